@@ -1,5 +1,6 @@
 //! A real head at one, ten and a hundred times a lab's size: `cargo bench --bench growth [-- SCALE...]`.
 
+mod users;
 mod workers;
 
 use anyhow::{Context, Result};
@@ -15,8 +16,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use users::{SHAPES, User};
+
 const LABQ: &str = env!("CARGO_BIN_EXE_labq");
-const HTTP: &str = "http://127.0.0.1:17470";
 const USERS: usize = 50;
 const CONNECTIONS: usize = 64;
 const CHURN: Duration = Duration::from_secs(20);
@@ -25,7 +27,8 @@ struct Head(Child);
 
 impl Head {
     fn start(dir: &Path) -> Result<Head> {
-        let flags = ["--head", "--listen", HTTP, "--listen", "https://127.0.0.1:17471", "--state-dir"];
+        let http = format!("http://{}", users::ADDRESS);
+        let flags = ["--head", "--listen", &http, "--listen", "https://127.0.0.1:17471", "--state-dir"];
         let mut head =
             Head(Command::new(LABQ).args(flags).arg(dir).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
         let mut greeting = BufReader::new(head.0.stdout.as_mut().context("no pipe")?).lines();
@@ -67,20 +70,12 @@ fn make_history(dir: &Path, jobs: usize) -> Result<()> {
     ))?)
 }
 
-/// Each user has jobs of eight shapes.
-async fn submit(users: &[Client], number: usize) -> Result<()> {
-    let shape = number / USERS % 8;
-    let (gpus, nodes) = [(1, 1), (1, 1), (2, 1), (4, 1), (8, 1), (8, 2), (0, 1), (1, 1)][shape];
-    let job = json!({"script": format!("echo {number}"), "gpus_per_node": gpus, "nodes": nodes, "cpus_per_task": 1 + shape, "time": 10 + shape * 30});
-    let _: Value = users[number % users.len()].send_json(Method::POST, "jobs", &job, false).await?;
-    Ok(())
-}
-
-async fn median_submit_ms(users: &[Client]) -> Result<f64> {
+/// One at a time, each user in turn.
+async fn median_submit_ms(tokens: &[String]) -> Result<f64> {
     let mut times = Vec::new();
-    for number in 0..USERS * 8 {
-        let began = Instant::now();
-        submit(users, number).await?;
+    for number in 0..USERS * SHAPES.len() {
+        let (mut user, began) = (User::connect(&tokens[number % USERS], number / USERS).await?, Instant::now());
+        user.submit().await?;
         times.push(began.elapsed());
     }
     times.sort();
@@ -109,6 +104,10 @@ async fn measure(scale: usize) -> Result<String> {
         Ok(made["token"].as_str().context("no token")?.to_string())
     };
     workers::ARE_JOBS_ENDING.store(false, Relaxed);
+    let mut tokens = Vec::new();
+    for number in 0..CONNECTIONS {
+        tokens.push(token(json!({"kind": "personal", "user": format!("user{}", number % USERS)})).await?);
+    }
     for node in 0..nodes {
         let worker = workers::run(format!("n{node}"), token(json!({"kind": "join"})).await?);
         tokio::spawn(async { worker.await.inspect_err(|error| eprintln!("a worker failed: {error:#}")) });
@@ -116,23 +115,19 @@ async fn measure(scale: usize) -> Result<String> {
     while admin.nodes().await?.len() < nodes {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    let mut users = Vec::new();
-    for number in 0..CONNECTIONS {
-        let secret = token(json!({"kind": "personal", "user": format!("user{}", number % USERS)})).await?;
-        users.push(Client::new(&[HTTP.to_string()], Some(&secret), None)?);
-    }
 
-    let at_first = median_submit_ms(&users[..USERS]).await?;
-    let began = Instant::now();
-    let flood = async |connection: usize| -> Result<()> {
-        for round in 0..pending.div_ceil(CONNECTIONS) {
-            submit(&users[connection..=connection], round * USERS + connection % USERS).await?;
+    let at_first = median_submit_ms(&tokens).await?;
+    let users = try_join_all(tokens.iter().map(|token| User::connect(token, 0))).await?;
+    let (each, began) = (pending.div_ceil(CONNECTIONS), Instant::now());
+    let flood = async |mut user: User| -> Result<()> {
+        for _ in 0..each {
+            user.submit().await?;
         }
         Ok(())
     };
-    try_join_all((0..CONNECTIONS).map(flood)).await?;
-    let rate = pending as f64 / began.elapsed().as_secs_f64();
-    let when_full = median_submit_ms(&users[..USERS]).await?;
+    try_join_all(users.into_iter().map(flood)).await?;
+    let rate = (each * CONNECTIONS) as f64 / began.elapsed().as_secs_f64();
+    let when_full = median_submit_ms(&tokens).await?;
 
     let (before, launched) = (passes(&admin).await?, workers::LAUNCHES.load(Relaxed));
     workers::ARE_JOBS_ENDING.store(true, Relaxed);
@@ -147,6 +142,7 @@ async fn measure(scale: usize) -> Result<String> {
     drop(head);
     let began = Instant::now();
     let _head = Head::start(dir.path())?;
+    User::connect(&tokens[0], 0).await?.submit().await?;
     let restart = began.elapsed().as_secs_f64();
     Ok(format!(
         "| {history}, {pending}, {nodes} | {at_first:.2} | {when_full:.2} | {rate:.0} | {starts} | {}, {} | {mib} | {restart:.2} |",

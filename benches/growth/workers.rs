@@ -12,6 +12,7 @@ use std::{
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
+use tokio::io::AsyncWriteExt;
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{Message, handshake::client::generate_key, protocol::Role},
@@ -29,6 +30,13 @@ async fn pretend(attempt: AttemptId) -> ToHead {
 
     tokio::time::sleep(Duration::from_millis(attempt.task * 7919 % 20_000)).await;
     ToHead::Ended(Outcome { exit: Some(Exit::Code(0)), ..Outcome::unmeasured(attempt, Ending::Exited) })
+}
+
+/// The only errand is the question whether a job's folder is there.
+async fn affirm(client: Client, id: String) -> Result<()> {
+    let mut stream = client.upgrade(client.request(Method::GET, "link/stream", &[("id", id)])?, RAW_STREAM).await?;
+    stream.write_all(b"{\"Ok\":true}\n").await?;
+    Ok(stream.shutdown().await?)
 }
 
 /// Returns when the head goes away.
@@ -61,9 +69,13 @@ pub async fn run(name: String, join_token: String) -> Result<()> {
             _ = heartbeat.tick() => Some(ToHead::Observation(Observation::default())),
             received = socket.next() => {
                 let Some(Ok(message)) = received else { return Ok(()) };
-                if let Ok(ToWorker::Launch(launch)) = serde_json::from_slice(&message.into_data()) {
-                    LAUNCHES.fetch_add(1, Relaxed);
-                    running.push(pretend(launch.attempt));
+                match serde_json::from_slice(&message.into_data()) {
+                    Ok(ToWorker::Launch(launch)) => {
+                        LAUNCHES.fetch_add(1, Relaxed);
+                        running.push(pretend(launch.attempt));
+                    }
+                    Ok(ToWorker::Errand { stream, .. }) => _ = tokio::spawn(affirm(client.clone(), stream)),
+                    _ => {}
                 }
                 None
             }

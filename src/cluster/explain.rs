@@ -12,28 +12,47 @@ use super::{
 use crate::model::{
     Condition, Dependency, Gpu, Job, Reason, Shape, Share, State, Task, TaskId, Term, TermStatus, units,
 };
-use std::{cell::LazyCell, collections::HashMap};
+use std::{cell::OnceCell, collections::HashMap};
+
+/// Why groups wait, by their first tasks. It holds until [`Cluster::schedule`] next has something to think about.
+pub type KnownReasons = HashMap<TaskId, Option<Reason>>;
+
+/// Plans at most once, however many tasks it is asked about.
+pub struct Explainer<'a> {
+    cluster: &'a Cluster,
+    known: &'a mut KnownReasons,
+    plan: OnceCell<Plan<'a>>,
+}
+
+impl Explainer<'_> {
+    /// For a task that waits, or that runs and is in trouble.
+    pub fn reason(&mut self, id: TaskId) -> Option<Reason> {
+        let (cluster, task) = (self.cluster, self.cluster.tasks.get(&id)?);
+        if task.state != State::Pending {
+            return cluster.why_unreachable(task).or_else(|| cluster.why_warned(task));
+        }
+        let Some(leader) = cluster.queue.leader_of(id) else { return cluster.why_not_eligible(task) };
+        let work_out = || cluster.why_not_placed(leader, self.plan.get_or_init(|| cluster.plan(true)));
+        let reason = self.known.entry(leader).or_insert_with(work_out).as_ref()?;
+        Some(match reason.code.as_str() {
+            "Resources" if leader != id => {
+                let ahead = cluster.tasks[&leader].label();
+                Reason::new("Priority", format!("behind job {ahead}, which is {}", reason.text))
+            }
+            _ => reason.clone(),
+        })
+    }
+}
 
 impl Cluster {
-    /// A reason for each task that waits, or that runs and is in trouble.
+    pub fn explainer<'a>(&'a self, known: &'a mut KnownReasons) -> Explainer<'a> {
+        Explainer { cluster: self, known, plan: OnceCell::new() }
+    }
+
     pub fn explain(&self, ids: &[TaskId]) -> Vec<Option<Reason>> {
-        let (mut by_leader, plan) = (HashMap::new(), LazyCell::new(|| self.plan(true)));
-        let explain = |id: &TaskId| {
-            let task = self.tasks.get(id)?;
-            if task.state != State::Pending {
-                return self.why_unreachable(task).or_else(|| self.why_warned(task));
-            }
-            let Some(leader) = self.queue.leader_of(*id) else { return self.why_not_eligible(task) };
-            let reason = by_leader.entry(leader).or_insert_with(|| self.why_not_placed(leader, &plan)).clone()?;
-            let ahead = &self.tasks[&leader];
-            Some(match reason.code.as_str() {
-                "Resources" if leader != *id => {
-                    Reason::new("Priority", format!("behind job {}, which is {}", ahead.label(), reason.text))
-                }
-                _ => reason,
-            })
-        };
-        ids.iter().map(explain).collect()
+        let mut known = KnownReasons::new();
+        let mut explainer = self.explainer(&mut known);
+        ids.iter().map(|&id| explainer.reason(id)).collect()
     }
 
     fn why_unreachable(&self, task: &Task) -> Option<Reason> {

@@ -21,6 +21,11 @@ fn unsatisfiable(detail: String) -> Refusal {
 impl Cluster {
     /// Passes if the known nodes, all empty and in service, could run the request, or if none has joined yet.
     pub(super) fn check_feasible(&self, shape: &Shape, user: &str, avoided: &[String]) -> Result<(), Refusal> {
+        // Most jobs fit on the first node, and a large cluster's others need no look.
+        let mut nodes = self.nodes.values().map(|state| [Room::ideal(&state.node)]);
+        if node_range(shape).1 == 1 && nodes.any(|room| self.place(shape, user, avoided, &room).is_some()) {
+            return Ok(());
+        }
         let mut rooms = self.ideal_rooms(|node| self.partitions_for(shape, user).any(|p| p.contains(&node.name)));
         if rooms.is_empty() {
             return Ok(());

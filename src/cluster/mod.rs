@@ -28,12 +28,14 @@ mod steps;
 mod storage;
 mod submit;
 mod tasks;
+mod timeline;
 mod update;
 mod victims;
 mod why;
 
 pub use activity::LiveUse;
 pub use control::{Action, Selection};
+pub use explain::{Explainer, KnownReasons};
 pub use nodes::NodeState;
 pub use steps::{Attended, NewStep};
 pub use submit::{Forecast, Submission};

@@ -188,6 +188,7 @@ impl Cluster {
             )));
         }
         self.nodes.remove(name);
+        self.may_schedule = true;
         self.changes.push(Change::NodeRemoved(name.to_string()));
         Ok(())
     }

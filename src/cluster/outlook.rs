@@ -13,7 +13,7 @@ pub struct Holding<'a> {
     pub room: usize,
     pub share: Cow<'a, Share>,
     /// What it really has of a shared card.
-    slice: Option<u64>,
+    pub slice: Option<u64>,
     pub task: TaskId,
     pub since: Time,
     pub expected_end: Time,
@@ -126,7 +126,7 @@ impl<'a> Outlook<'a> {
         for reservation in cluster.reservations_against(seeker, start) {
             rooms.iter_mut().for_each(|room| reservation.fence(room));
         }
-        could_hold(&rooms, group).then_some(())?;
+        Total::of(&rooms).could_hold(group).then_some(())?;
         let within = |partition: &Partition| {
             let place = |shape: &Shape| cluster.place_in(partition, shape, &group.user, &group.avoided, &rooms);
             let is_allowed = |shares: &Vec<Share>| {
@@ -142,16 +142,36 @@ impl<'a> Outlook<'a> {
     }
 }
 
-/// A quick test that most waiting jobs fail.
-pub fn could_hold(rooms: &[Room], group: &Group) -> bool {
-    let total =
-        rooms.iter().fold((0, 0), |(cpus, cards), room| (cpus + u64::from(room.cpus), cards + room.cards.len()));
-    u64::from(group.cpus) <= total.0 && group.gpus as usize <= total.1
+/// All that some rooms have together.
+#[derive(Clone, Copy)]
+pub struct Total {
+    cpus: u64,
+    cards: usize,
+}
+
+impl Total {
+    pub fn of(rooms: &[Room]) -> Total {
+        let (cpus, cards) = (rooms.iter().map(|room| u64::from(room.cpus)), rooms.iter().map(|room| room.cards.len()));
+        Total { cpus: cpus.sum(), cards: cards.sum() }
+    }
+
+    /// A quick test that most waiting jobs fail.
+    pub fn could_hold(self, group: &Group) -> bool {
+        u64::from(group.cpus) <= self.cpus && group.gpus as usize <= self.cards
+    }
 }
 
 /// The least count up to `most` for which `attempt` succeeds, given that it then does for every larger one.
 pub fn fewest<T>(most: usize, attempt: impl Fn(usize) -> Option<T>) -> Option<(usize, T)> {
-    let (mut low, mut best) = (0, (most, attempt(most)?));
+    // Small counts come first, since they are the likeliest and the quickest to try.
+    let (mut low, mut count) = (0, 0);
+    let mut best = loop {
+        match attempt(count) {
+            Some(found) => break (count, found),
+            None if count == most => return None,
+            None => (low, count) = (count + 1, most.min(count * 4 + 1)),
+        }
+    };
     while low < best.0 {
         let middle = low.midpoint(best.0);
         match attempt(middle) {

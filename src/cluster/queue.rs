@@ -1,7 +1,8 @@
 //! The tasks that could start now. Those that the scheduler would treat alike form a group, and only the first of each
 //! group is ever tried, so a long queue costs no more than a short one.
 
-use crate::model::{Job, JobId, Shape, Task, TaskId, Time};
+use super::{placement::node_range, room::Room};
+use crate::model::{Gpus, Job, JobId, Shape, Task, TaskId, Time};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
@@ -24,6 +25,8 @@ pub struct Group {
     /// The least that each task takes.
     pub gpus: u32,
     pub cpus: u32,
+    /// The least that it takes of each of its nodes, in CPUs and GPUs.
+    on_each_node: (u32, u32),
     pub user: String,
     pub shape: Shape,
     pub avoided: Vec<String>,
@@ -34,10 +37,22 @@ pub struct Group {
     array: Option<JobId>,
 }
 
+fn on_each_node(shape: &Shape) -> (u32, u32) {
+    let count = |gpus: &Option<Gpus>| gpus.as_ref().map_or(0, |gpus| gpus.count);
+    let alone = if node_range(shape).1 == 1 { count(&shape.gpus) } else { 0 };
+    let gpus = alone.max(count(&shape.gpus_per_node)).max(count(&shape.gpus_per_rank)).max(shape.wants_gpus().into());
+    (shape.cpus_per_rank.unwrap_or(1), gpus)
+}
+
 impl Group {
     pub fn with_shape(&self, shape: Shape) -> Group {
         let least = shape.least();
-        Group { gpus: least.gpus, cpus: least.cpus, shape, ..self.clone() }
+        Group { gpus: least.gpus, cpus: least.cpus, on_each_node: on_each_node(&shape), shape, ..self.clone() }
+    }
+
+    /// A quick test that most of a busy cluster's rooms fail.
+    pub fn could_use(&self, room: &Room) -> bool {
+        self.on_each_node.0 <= room.cpus && self.on_each_node.1 as usize <= room.cards.len()
     }
 }
 
@@ -56,6 +71,7 @@ impl Queue {
         let entry = self.groups.entry(Arc::new(Group {
             gpus: least.gpus,
             cpus: least.cpus,
+            on_each_node: on_each_node(&request.resources),
             user: job.user.clone(),
             shape: request.resources.clone(),
             avoided: task.avoided.clone(),

@@ -93,11 +93,6 @@ impl<'a> Room<'a> {
         }
     }
 
-    pub fn close(&mut self) {
-        (self.cpus, self.memory_mib, self.whole) = (0, 0, false);
-        self.cards.clear();
-    }
-
     /// Keeps only what `other` has too.
     pub fn keep_within(&mut self, other: &Room) {
         (self.cpus, self.memory_mib) = (self.cpus.min(other.cpus), self.memory_mib.min(other.memory_mib));

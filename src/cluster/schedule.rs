@@ -3,14 +3,18 @@
 
 use super::{
     Cluster,
-    outlook::{Holding, Outlook, Seeker, Spot, UNKNOWN, could_hold, fewest},
+    outlook::{Outlook, Seeker, Spot, Total, UNKNOWN, fewest},
     rank::Candidate,
     room::Room,
+    timeline::Timeline,
 };
 use crate::model::{Control, Policy, Share, State, TaskId, Time, Verdict};
+use std::cell::OnceCell;
 
 /// The most groups that one plan tries in each of its two rounds.
 const DEPTH: usize = 500;
+/// The most jobs that claim nodes in one plan. Each takes a node or more, so only a large cluster comes to it.
+const MOST_CLAIMANTS: usize = 24;
 /// For filling gaps, so long a wait makes a job count as half its size.
 const HOURS_PER_HALVING: f64 = 8.0;
 
@@ -34,7 +38,10 @@ pub struct Claim<'a> {
 pub struct Plan<'a> {
     pub outlook: Outlook<'a>,
     pub claims: Vec<Claim<'a>>,
-    is_claimed: Vec<bool>,
+    /// For each node, a place in `claims`.
+    claimed_by: Vec<Option<usize>>,
+    /// By predictions, and by limits.
+    timelines: [OnceCell<Timeline<'a>>; 2],
     pub free: Vec<Room<'a>>,
     next_move: Option<Move>,
 }
@@ -71,15 +78,16 @@ impl Cluster {
     }
 
     fn is_worth_planning(&self) -> bool {
-        let could_start = |free: Vec<Room>| self.queue.firsts().any(|(_, group)| could_hold(&free, group));
-        !self.queue.is_empty() && (self.books.preemptible > 0 || could_start(self.free_rooms()))
+        let could_start = |free: Total| self.queue.firsts().any(|(_, group)| free.could_hold(group));
+        !self.queue.is_empty() && (self.books.preemptible > 0 || could_start(Total::of(&self.free_rooms())))
     }
 
     /// Stops at the first thing to do. Unless it is to be `complete`, it also stops once nothing more could start.
     pub(super) fn plan(&self, complete: bool) -> Plan<'_> {
         let outlook = self.outlook();
-        let (free, is_claimed) = (outlook.rooms_with(&outlook.holdings), vec![false; outlook.usable.len()]);
-        let mut plan = Plan { outlook, claims: Vec::new(), is_claimed, free, next_move: None };
+        let (free, claimed_by) = (outlook.rooms_with(&outlook.holdings), vec![None; outlook.usable.len()]);
+        let mut plan =
+            Plan { outlook, claims: Vec::new(), claimed_by, timelines: Default::default(), free, next_move: None };
         let mut ranked = self.ranked();
         if !self.heirs.is_empty() {
             ranked.sort_by_key(|one| one.group.preemptible || !self.heirs.contains(&one.place.task));
@@ -101,31 +109,30 @@ impl Cluster {
 
 impl<'a> Plan<'a> {
     fn make(&mut self, mut ranked: Vec<Candidate<'a>>, complete: bool) -> Option<Move> {
-        let cluster = self.outlook.cluster;
-        let has_a_chance =
-            |free: &[Room], one: &Candidate| cluster.books.preemptible > 0 || could_hold(free, one.group);
+        let (cluster, free) = (self.outlook.cluster, Total::of(&self.free));
+        let has_a_chance = |one: &Candidate| cluster.books.preemptible > 0 || free.could_hold(one.group);
         let is_allowed =
             |one: &Candidate| cluster.bar(one.group, &cluster.jobs[&cluster.tasks[&one.place.task].job], &[]).is_none();
         let opportunists = ranked.split_off(ranked.partition_point(|one| !one.group.preemptible));
-        let hopeful =
-            ranked.iter().rposition(|one| complete || has_a_chance(&self.free, one)).map_or(0, |last| last + 1);
+        let hopeful = ranked.iter().rposition(|one| complete || has_a_chance(one)).map_or(0, |last| last + 1);
 
-        let mut served = Vec::new();
+        let (mut served, mut claimants) = (Vec::new(), 0);
         for candidate in ranked[..hopeful].iter().filter(|one| is_allowed(one)).take(DEPTH) {
-            if self.is_claimed.iter().all(|&claimed| claimed) {
+            if self.claimed_by.iter().all(Option::is_some) {
                 break;
             }
             let (seeker, promised) = (cluster.seeker(candidate), self.outlook.promised.len());
             if let Some(next_move) = self.try_for(&seeker, false) {
                 return Some(next_move);
             }
-            match self.outlook.promised.len() > promised {
-                true => served.push(seeker.task.id),
-                false => self.claim(&seeker, candidate.is_protected()),
+            if self.outlook.promised.len() > promised {
+                served.push(seeker.task.id);
+            } else if claimants < MOST_CLAIMANTS {
+                claimants += usize::from(self.claim(&seeker, candidate.is_protected()));
             }
         }
 
-        let fillers = ranked.iter().filter(|one| !self.claims.is_empty() && has_a_chance(&self.free, one));
+        let fillers = ranked.iter().filter(|one| !self.claims.is_empty() && has_a_chance(one));
         let fillers = fillers.filter(|one| is_allowed(one) && !served.contains(&one.place.task)).take(DEPTH);
         let mut fillers: Vec<(f64, Seeker)> = fillers.map(|one| self.as_filler(one)).collect();
         fillers.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -134,12 +141,10 @@ impl<'a> Plan<'a> {
         }
 
         // They can be made to yield, so no claim stands in their way.
-        opportunists.iter().filter(|one| could_hold(&self.free, one.group) && is_allowed(one)).take(DEPTH).find_map(
-            |one| {
-                let spot = self.outlook.find(&cluster.seeker(one), self.free.clone(), cluster.now)?;
-                Some(Move::Start(one.place.task, spot))
-            },
-        )
+        opportunists.iter().filter(|one| free.could_hold(one.group) && is_allowed(one)).take(DEPTH).find_map(|one| {
+            let spot = self.outlook.find(&cluster.seeker(one), self.free.clone(), cluster.now)?;
+            Some(Move::Start(one.place.task, spot))
+        })
     }
 
     /// Gaps go to GPU jobs in the queue's order, and then to the jobs that are smallest in CPUs times duration.
@@ -154,27 +159,33 @@ impl<'a> Plan<'a> {
         (area.log2() - waited / HOURS_PER_HALVING + f64::from(group.nice) / 100.0, seeker)
     }
 
+    /// The claim on a node, if there is one.
+    fn claim_at(&self, node: usize) -> Option<&Claim<'a>> {
+        self.claims.get(self.claimed_by[node]?)
+    }
+
+    fn is_open(&self, node: usize) -> bool {
+        self.claim_at(node).is_none()
+    }
+
     /// What the claims leave of `rooms` to the job. Unless it `fills_gaps`, they leave nothing of their nodes.
-    fn open_to(&self, seeker: &Seeker, mut rooms: Vec<Room<'a>>, fills_gaps: bool) -> Vec<Room<'a>> {
-        for claim in &self.claims {
+    fn open_to(&self, seeker: &Seeker, rooms: &[Room<'a>], fills_gaps: bool) -> Vec<Room<'a>> {
+        let open = |(node, room): (usize, &Room<'a>)| {
+            let Some(claim) = self.claim_at(node) else { return Some(room.clone()) };
+            let mut room = fills_gaps.then(|| room.clone())?;
             let length = if claim.is_strict { seeker.limit } else { seeker.predicted };
-            let is_in_time = length.is_some_and(|seconds| self.outlook.cluster.now.plus_seconds(seconds) <= claim.at);
-            for (at, spare) in &claim.spare {
-                match (fills_gaps, is_in_time) {
-                    (false, _) => rooms[*at].close(),
-                    (true, false) => rooms[*at].keep_within(spare),
-                    (true, true) => {}
-                }
+            if length.is_none_or(|seconds| self.outlook.cluster.now.plus_seconds(seconds) > claim.at) {
+                room.keep_within(&claim.spare.iter().find(|(at, _)| *at == node)?.1);
             }
-        }
-        rooms
+            Some(room)
+        };
+        rooms.iter().enumerate().filter(|(_, room)| seeker.group.could_use(room)).filter_map(open).collect()
     }
 
     /// Whether the job would start at once, given the claims of other jobs.
     pub fn would_start(&self, seeker: &Seeker) -> bool {
         let cluster = self.outlook.cluster;
-        let rooms =
-            if seeker.group.preemptible { self.free.clone() } else { self.open_to(seeker, self.free.clone(), true) };
+        let rooms = if seeker.group.preemptible { self.free.clone() } else { self.open_to(seeker, &self.free, true) };
         cluster.bar(seeker.group, &cluster.jobs[&seeker.task.job], &[]).is_none()
             && self.outlook.find(seeker, rooms, cluster.now).is_some()
     }
@@ -186,61 +197,59 @@ impl<'a> Plan<'a> {
     /// Starts the job, or has preemptible ones make room. What they are already leaving is promised to it.
     fn try_for(&mut self, seeker: &Seeker<'a>, fills_gaps: bool) -> Option<Move> {
         let cluster = self.outlook.cluster;
-        let find =
-            |plan: &Plan<'a>, rooms| plan.outlook.find(seeker, plan.open_to(seeker, rooms, fills_gaps), cluster.now);
-        if let Some(spot) = find(self, self.free.clone()) {
+        let find = |plan: &Plan<'a>, rooms: &[Room<'a>]| {
+            plan.outlook.find(seeker, plan.open_to(seeker, rooms, fills_gaps), cluster.now)
+        };
+        if let Some(spot) = find(self, &self.free) {
             return Some(Move::Start(seeker.task.id, spot));
         }
         (cluster.books.preemptible > 0).then_some(())?;
         for member in cluster.queue.members(seeker.group) {
             let task = &cluster.tasks[&member.task];
             cluster.bar(seeker.group, &cluster.jobs[&task.job], &self.outlook.promised).is_none().then_some(())?;
-            let (victims, spot) = self.outlook.victims(|rooms| find(self, rooms))?;
+            let (victims, spot) = self.outlook.victims(|rooms| find(self, &rooms))?;
             if !victims.is_empty() {
                 return Some(Move::Preempt { victims, for_task: task.id });
             }
             self.outlook.promise(task, spot, cluster.now);
-            self.free = self.outlook.rooms_with(&self.outlook.holdings);
+            (self.free, self.timelines) = (self.outlook.rooms_with(&self.outlook.holdings), Default::default());
         }
         None
     }
 
-    fn claim(&mut self, seeker: &Seeker, is_strict: bool) {
+    /// Says whether it found anything to claim.
+    fn claim(&mut self, seeker: &Seeker, is_strict: bool) -> bool {
+        let before = self.claims.len();
         while let Some((claim, is_bounded)) = self.earliest_claim(seeker, is_strict) {
-            claim.spare.iter().for_each(|&(room, _)| self.is_claimed[room] = true);
+            claim.spare.iter().for_each(|&(room, _)| self.claimed_by[room] = Some(self.claims.len()));
             self.claims.push(claim);
             // If it waits for a job without a limit, any other place may be free first, so nothing may fill those either.
             if is_bounded || !is_strict {
-                return;
+                break;
             }
         }
+        self.claims.len() > before
     }
 
     /// On the nodes that no job has claimed yet. Also says whether every job that it waits for has a known end.
     fn earliest_claim(&self, seeker: &Seeker, is_strict: bool) -> Option<(Claim<'a>, bool)> {
         let (outlook, now) = (&self.outlook, self.outlook.cluster.now);
-        let end = |holding: &Holding| if is_strict { holding.latest_end } else { holding.expected_end };
-        let mut holdings: Vec<&Holding> =
-            outlook.holdings.iter().filter(|one| !one.preemptible && !self.is_claimed[one.room]).collect();
-        // Of those without an end the oldest go first, so that new jobs cannot move the claim about.
-        holdings.sort_unstable_by_key(|holding| (end(holding), holding.since, holding.task));
+        let timeline = self.timelines[usize::from(is_strict)].get_or_init(|| Timeline::of(outlook, is_strict));
         let attempt = |ended: usize| {
-            let rooms = self.open_to(seeker, outlook.rooms_with(holdings[ended..].iter().copied()), false);
-            outlook.find(seeker, rooms, now)
+            let rooms = (0..self.claimed_by.len()).filter(|&at| self.is_open(at)).map(|at| timeline.room(at, ended));
+            outlook.find(seeker, rooms.filter(|room| seeker.group.could_use(room)).cloned().collect(), now)
         };
-        let (ended, (_, shares)) = fewest(holdings.len(), attempt)?;
-        let is_bounded = holdings[..ended].last().is_none_or(|last| end(last) != UNKNOWN);
+        let (ended, (_, shares)) = fewest(timeline.ends.len(), attempt)?;
+        let mut awaited = timeline.ends[..ended].iter().rev().filter(|(_, at)| self.is_open(*at)).map(|&(end, _)| end);
+        let is_bounded = awaited.clone().next() != Some(UNKNOWN);
         // A job without a limit may end at any moment, so its time is nothing to rely on.
-        let ends = holdings[..ended].iter().map(|holding| end(holding));
-        let at = ends.filter(|&end| end != UNKNOWN || !is_strict).max().unwrap_or(now);
-        let outlasting =
-            holdings[ended..].iter().copied().filter(|holding| end(holding) > at || end(holding) == UNKNOWN);
-        let then = outlook.rooms_with(outlasting);
+        let at = awaited.find(|&end| end != UNKNOWN || !is_strict).unwrap_or(now);
+        let ended_by_then = timeline.ends.partition_point(|&(end, _)| end <= at && end != UNKNOWN).max(ended);
         let spare = shares.iter().filter_map(|share| {
-            let at = outlook.room_of(share)?;
-            let mut room = then[at].clone();
+            let node = outlook.room_of(share)?;
+            let mut room = timeline.room(node, ended_by_then).clone();
             room.take(share, share.gpu_memory_mib);
-            Some((at, room))
+            Some((node, room))
         });
         Some((Claim { task: seeker.task.id, spare: spare.collect(), shares, at, is_strict }, is_bounded))
     }

@@ -31,7 +31,8 @@ impl Cluster {
         self.insert_task(task);
         self.changed_jobs.insert(id);
         self.changed_tasks.insert(id);
-        self.may_schedule = true;
+        // Only the first of a group is tried, except that preemptible jobs yield to all of it.
+        self.may_schedule |= self.queue.leader_of(id).is_some_and(|leader| leader == id || self.books.preemptible > 0);
         self.log(id, "submitted", Some(&actor.user), "");
         dependency.into_iter().for_each(|dependency| self.set_dependency(id, dependency));
         Ok(id)

@@ -3,7 +3,7 @@
 
 use super::{launch, metrics::Activity, notify::Notifier};
 use crate::{
-    cluster::{Cluster, Order, OrderKind},
+    cluster::{Cluster, Explainer, KnownReasons, Order, OrderKind},
     model::{Code, Refusal, Settings, Time},
     protocol::{self, link::ToWorker},
     store::{self, Store},
@@ -20,7 +20,14 @@ const MOST_EVENTS_IN_A_COMMIT: usize = 1000;
 const LONGEST_SLEEP_MS: u64 = 60_000;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 
-type Reply = Box<dyn FnOnce(Result<(), &Refusal>)>;
+/// The state in which a turn has left things.
+pub struct Committed<'a> {
+    pub store: &'a Store,
+    pub now: Time,
+    pub explainer: Explainer<'a>,
+}
+
+type Reply = Box<dyn FnOnce(Result<&mut Committed, &Refusal>)>;
 type Event = Box<dyn FnOnce(&mut Core) -> Option<Reply> + Send>;
 
 pub struct Core {
@@ -30,6 +37,8 @@ pub struct Core {
     pub links: HashMap<String, UnboundedSender<ToWorker>>,
     pub activity: Activity,
     notifier: Notifier,
+    /// For replies, so that a flood of like jobs is explained once.
+    reasons: KnownReasons,
     /// Set when the open transaction can no longer be committed.
     failure: Option<Refusal>,
     /// Something that listings show is different.
@@ -48,10 +57,21 @@ impl Handle {
         &self,
         work: impl FnOnce(&mut Core) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
+        self.call_then(work, |done, _| Ok(done)).await
+    }
+
+    /// As [`Handle::call`], and `look` sees what the scheduler then made of it.
+    pub async fn call_then<T: 'static, U: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Core) -> Result<T, Refusal> + Send + 'static,
+        look: impl FnOnce(T, &mut Committed) -> Result<U, Refusal> + Send + 'static,
+    ) -> Result<U, Refusal> {
         let ((answer, answered), turn) = (oneshot::channel(), super::turns::at_the_loop().await);
         _ = self.events.send(Box::new(move |core| {
             let (result, _turn) = (work(core), turn);
-            Some(Box::new(move |committed| _ = answer.send(committed.map_err(Refusal::clone).and(result))))
+            Some(Box::new(move |committed| {
+                _ = answer.send(committed.map_err(Refusal::clone).and_then(|committed| look(result?, committed)))
+            }))
         }));
         answered.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the head is stopping; try again")))
     }
@@ -75,7 +95,8 @@ pub fn start(store: Store, settings: Settings, mut notifier: Notifier) -> anyhow
     let cluster = Cluster::restore(settings, store.snapshot()?, protocol::now());
     notifier.restore(&cluster, &store)?;
     let (links, activity) = Default::default();
-    let mut core = Core { cluster, store, links, activity, notifier, failure: None, changed: false };
+    let mut core =
+        Core { cluster, store, links, activity, notifier, reasons: KnownReasons::new(), failure: None, changed: false };
     let ((events, inbox), (publisher, revision)) = (mpsc::channel(), watch::channel(0));
     std::thread::Builder::new().name("cluster".into()).spawn(move || {
         let turn = std::panic::AssertUnwindSafe(|| core.run(&inbox, &publisher));
@@ -129,6 +150,7 @@ impl Core {
         let began = std::time::Instant::now();
         if self.cluster.schedule() {
             self.activity.note_pass(began.elapsed());
+            self.reasons.clear();
         }
         self.save();
         self.notify(Notifier::look_around);
@@ -142,7 +164,9 @@ impl Core {
         if std::mem::take(&mut self.changed) {
             publisher.send_modify(|revision| *revision += 1);
         }
-        replies.into_iter().for_each(|reply| reply(committed.as_ref().copied()));
+        let explainer = self.cluster.explainer(&mut self.reasons);
+        let mut state = Committed { store: &self.store, now: self.cluster.now(), explainer };
+        replies.into_iter().for_each(|reply| reply(committed.as_ref().map(|()| &mut state)));
         Ok(())
     }
 

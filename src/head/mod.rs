@@ -18,6 +18,7 @@ mod storage;
 mod turns;
 mod variables;
 mod views;
+mod visits;
 
 use crate::{
     model::{Actor, Refusal, Time, TokenKind},
@@ -32,6 +33,7 @@ use tokio::{
     sync::watch,
 };
 
+const BLOBS_AT_ONCE: usize = 2000;
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub struct Options {
@@ -53,6 +55,7 @@ pub struct Head {
     readers: readers::Readers,
     streams: routes::Streams,
     attendance: attendance::Attendance,
+    visits: visits::Visits,
     /// One walk through shared storage at a time.
     storage_turn: tokio::sync::Mutex<()>,
     couriers: notify::Couriers,
@@ -100,6 +103,7 @@ impl Head {
             readers: readers::Readers::new(database),
             streams: routes::Streams::default(),
             attendance: attendance::Attendance::default(),
+            visits: visits::Visits::default(),
             seats: Seats::new(),
             failed_logins: Default::default(),
             storage_turn: Default::default(),
@@ -162,16 +166,28 @@ impl Head {
         loop {
             let mut config = self.current.subscribe();
             let Config { keep_scripts, keep_series, keep_jobs, .. } = *config.borrow();
-            self.events.post(move |core| _ = core.write(|store, now| store.expire(now, keep_scripts)));
+            _ = self.expire_scripts(keep_scripts).await;
             let forget = move |store: &Store, now: crate::model::Time| {
                 let jobs_are_left =
                     keep_jobs.map_or(Ok(false), |keep| store.forget_jobs(now.minus_seconds(keep), now))?;
-                Ok(store.forget_series(now.minus_seconds(keep_series))? || jobs_are_left)
+                let logs_are_left = store.forget_log_ends(now.minus_seconds(keep_scripts))?;
+                Ok(store.forget_series(now.minus_seconds(keep_series))? || jobs_are_left || logs_are_left)
             };
             while self.events.call(move |core| core.write(forget)).await.unwrap_or(false) {}
             self.expire_snapshots().await;
             _ = tokio::time::timeout(EXPIRY_INTERVAL, config.changed()).await;
         }
+    }
+
+    /// The search reads every recent job, so it is done beside the loop.
+    async fn expire_scripts(&self, keep_seconds: u64) -> Result<(), Refusal> {
+        let began = protocol::now();
+        let unused = self.readers.read(move |store| Ok(store.unused_blobs(began.minus_seconds(keep_seconds))?)).await?;
+        self.events.call(|core| core.write(Store::expire_keys)).await?;
+        for digests in unused.chunks(BLOBS_AT_ONCE).map(<[String]>::to_vec) {
+            self.events.call(move |core| core.write(|store, _| store.forget_blobs(&digests, began))).await?;
+        }
+        Ok(())
     }
 
     pub fn cluster_name(&self) -> &str {

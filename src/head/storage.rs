@@ -3,26 +3,24 @@
 use super::{Head, routes::until};
 use crate::{
     cluster::{Cluster, NodeState},
-    model::{Accounts, Area, Code, Footprint, Mount, PurgeNotice, Refusal, Request, Time},
+    model::{Accounts, Area, Code, Footprint, Mount, PurgeNotice, Refusal, Time},
     protocol::{
         self,
         link::ToWorker,
         storage::{Census, Errand, Purged, Stale},
     },
 };
-use futures_util::{TryFutureExt, future::join_all};
+use futures_util::TryFutureExt;
 use serde::de::DeserializeOwned;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader},
-    time::{Instant, timeout},
+    time::Instant,
 };
 
 const ROUND: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(300);
 const ANSWER_BYTES: u64 = 16 << 20;
-/// A node that takes longer to find a folder is given the benefit of the doubt.
-const VISIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns the errand's answer, and the stream of what follows it.
 pub async fn send<T: DeserializeOwned>(
@@ -196,23 +194,4 @@ pub async fn tend_regularly(head: Arc<Head>) {
             due_at.insert(area.path, Instant::now() + pause);
         }
     }
-}
-
-/// The nodes that lack a new job's folder or account. A batch script finds that out by trying, but a step cannot be
-/// sent elsewhere, so jobs that consist of steps ask first.
-pub async fn nodes_without(head: &Head, user: &str, request: &Request) -> Vec<String> {
-    if request.snapshot.is_some() || !(request.interactive || request.resources.min_nodes() > 1) {
-        return Vec::new();
-    }
-    let computing = |state: &&NodeState| state.silent_since.is_none() && state.node.inventory.cpus > 0;
-    let nodes = head.events.call(move |core| {
-        Ok(core.cluster.nodes().filter(computing).map(|state| state.node.name.clone()).collect::<Vec<_>>())
-    });
-    let nodes = nodes.await.ok().filter(|nodes| nodes.len() > 1).unwrap_or_default();
-    let visits = nodes.into_iter().map(|node| async move {
-        let errand = Errand::Visit { user: user.to_string(), folder: request.chdir.clone() };
-        let found = timeout(VISIT_TIMEOUT, send::<bool>(head, &node, errand)).await;
-        matches!(found, Ok(Ok((false, _)))).then_some(node)
-    });
-    join_all(visits).await.into_iter().flatten().collect()
 }

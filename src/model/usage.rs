@@ -60,6 +60,18 @@ impl GpuUse {
 }
 
 impl Usage {
+    /// With counters that began at `earlier`.
+    pub fn since(self, earlier: &Usage) -> Usage {
+        let less = |now: Option<u64>, then: Option<u64>| now.map(|now| now.saturating_sub(then.unwrap_or(0)));
+        Usage {
+            user_cpu_ms: less(self.user_cpu_ms, earlier.user_cpu_ms),
+            system_cpu_ms: less(self.system_cpu_ms, earlier.system_cpu_ms),
+            read_bytes: less(self.read_bytes, earlier.read_bytes),
+            written_bytes: less(self.written_bytes, earlier.written_bytes),
+            ..self
+        }
+    }
+
     pub fn cpu_ms(&self) -> Option<u64> {
         sum_of_known([self.user_cpu_ms, self.system_cpu_ms])
     }

@@ -17,22 +17,29 @@ pub struct Account {
     pub gid: Gid,
     pub home: PathBuf,
     pub shell: PathBuf,
+    groups: Vec<Gid>,
 }
 
 impl Account {
     pub fn find(name: &str, accounts: &Accounts) -> Result<Account, String> {
         let found = User::from_name(name).map_err(|error| format!("cannot look up the user {name}: {error}"))?;
-        let account = match found {
-            Some(User { name, uid, gid, dir, shell, .. }) => Account { name, uid, gid, home: dir, shell },
+        let mut account = match found {
+            Some(User { name, uid, gid, dir, shell, .. }) => {
+                Account { name, uid, gid, home: dir, shell, groups: Vec::new() }
+            }
             None if name == places::own_user() => Account {
                 name: name.to_string(),
                 uid: Uid::effective(),
                 gid: Gid::effective(),
                 home: env::home_dir().unwrap_or_else(|| "/".into()),
                 shell: "/bin/sh".into(),
+                groups: Vec::new(),
             },
             None => return Err(format!("it has no user {name}; make the account there")),
         };
+        // Here and not in each child, which would load the directory service's libraries anew.
+        let groups = unistd::getgrouplist(&CString::new(name).unwrap_or_default(), account.gid);
+        account.groups = groups.map_err(|error| format!("cannot look up the groups of {name}: {error}"))?;
         match accounts {
             Accounts::People if account.uid.as_raw() < FIRST_PERSON => {
                 Err(format!("{name} is a system account, which needs a worker with --allow-root"))
@@ -49,8 +56,8 @@ impl Account {
         if !Uid::effective().is_root() {
             return Ok(());
         }
-        let name = CString::new(self.name.as_str()).unwrap_or_default();
-        let switched = unistd::initgroups(&name, self.gid).and_then(|()| unistd::setgid(self.gid));
+
+        let switched = unistd::setgroups(&self.groups).and_then(|()| unistd::setgid(self.gid));
         switched
             .and_then(|()| unistd::setuid(self.uid))
             .map_err(|error| format!("cannot become {}: {error}", self.name))

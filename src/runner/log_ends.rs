@@ -3,7 +3,10 @@
 use super::{account::Account, log_reader, spool::Spec};
 use crate::model::{LogEnd, limits};
 use nix::{
-    sys::signal::{Signal, kill},
+    sys::{
+        signal::{Signal, kill},
+        wait::waitpid,
+    },
     unistd::{ForkResult, fork},
 };
 use std::{
@@ -17,6 +20,9 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A child reads them, as the user. The calling process must have one thread.
 pub fn collect(spec: &Spec, account: &Account) -> io::Result<Vec<LogEnd>> {
+    if spec.launch.batch.as_ref().is_none_or(|batch| batch.stdout == "/dev/null" && batch.stderr == "/dev/null") {
+        return Ok(Vec::new());
+    }
     let (mut ours, mut theirs) = UnixStream::pair()?;
     // SAFETY: with one thread no lock can be held, so the child may run any code.
     let ForkResult::Parent { child } = (unsafe { fork() })? else {
@@ -34,6 +40,8 @@ pub fn collect(spec: &Spec, account: &Account) -> io::Result<Vec<LogEnd>> {
     let mut said = Vec::new();
     let heard = ours.set_read_timeout(Some(PATIENCE)).and_then(|()| ours.read_to_end(&mut said));
     _ = kill(child, Signal::SIGKILL);
+    // One that is stuck may not die either.
+    _ = heard.is_ok().then(|| waitpid(child, None));
     heard.and_then(|_| Ok(serde_json::from_slice(&said)?))
 }
 

@@ -2,6 +2,7 @@
 //! reader, an errand in storage, and the probe of the GPUs.
 
 mod account;
+pub mod assignment;
 pub mod cgroup;
 pub mod devices;
 pub mod errands;
@@ -19,7 +20,7 @@ mod supervisor;
 pub mod tree;
 pub mod workspace;
 
-pub use processes::{JOB_WIDE, ignores, signal};
+pub use processes::{Beginning, JOB_WIDE, ignores, signal};
 pub use spawn::open_output;
 
 use std::process::ExitCode;
@@ -40,7 +41,7 @@ pub fn helper(role: &str) -> tokio::process::Command {
 /// `None` if the arguments ask for no helper.
 pub fn run(arguments: &[String]) -> Option<ExitCode> {
     let done = match arguments {
-        [role, dir] if role == SUPERVISE => supervisor::run(&spool::Claim::at(dir.into())),
+        [role] if role == SUPERVISE => supervisor::run(),
         [role, dir, number] if role == KEEP_STEP => keeper::run(&spool::Claim::at(dir.into()), number.parse().ok()?),
         [role, accounts, request] if role == READ_LOG => log_reader::run(accounts, request),
         [role, porter, errand] if role == ERRAND => errands::run(porter, errand),

@@ -1,15 +1,16 @@
 //! Processes: whose they are, how they are related, and what a parent does with its children.
 
-use crate::model::{Exit, Usage};
+use crate::model::{Exit, Usage, sum_of_known};
 use nix::{
     poll::{PollFd, PollTimeout, poll},
     sys::{
         resource::{UsageWho, getrusage},
         time::TimeValLike,
     },
+    time::ClockId,
     unistd::{Pid, Uid, User},
 };
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::{
     collections::BTreeMap,
     fs,
@@ -101,23 +102,60 @@ pub fn signal_with_job(pid: Pid, number: i32) {
     }
 }
 
-/// The children that have ended, and whether any is left.
-pub fn reap() -> (Vec<(i32, Exit)>, bool) {
-    let mut ended = Vec::new();
+#[derive(Default)]
+pub struct Reaped {
+    pub ended: Vec<(i32, Exit)>,
+    pub children_left: bool,
+    /// The peak memory of the largest process among those that ended, and those that they had reaped.
+    pub largest_kib: u64,
+}
+
+pub fn reap() -> Reaped {
+    let mut reaped = Reaped::default();
     loop {
-        let mut status = 0;
-        // SAFETY: `status` outlives the call. nix's wrapper loses a child that a real-time signal ended.
-        match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG) } {
-            pid @ 1.. if libc::WIFEXITED(status) => ended.push((pid, Exit::Code(libc::WEXITSTATUS(status)))),
-            pid @ 1.. => ended.push((pid, Exit::Signal(libc::WTERMSIG(status)))),
-            none => return (ended, none == 0),
-        }
+        // SAFETY: `rusage` is all numbers.
+        let (mut status, mut used) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+        // SAFETY: both outlive the call. nix's wrapper loses a child that a real-time signal ended.
+        reaped.ended.push(match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut used) } {
+            pid @ 1.. if libc::WIFEXITED(status) => (pid, Exit::Code(libc::WEXITSTATUS(status))),
+            pid @ 1.. => (pid, Exit::Signal(libc::WTERMSIG(status))),
+            none => return Reaped { children_left: none == 0, ..reaped },
+        });
+        reaped.largest_kib = reaped.largest_kib.max(used.ru_maxrss.unsigned_abs());
+    }
+}
+
+/// A supervisor as it takes up a job. The kernel's counters for it include the jobs that it had before.
+#[derive(Serialize, Deserialize)]
+pub struct Beginning {
+    pub pid: u32,
+    /// Absent if the job is as old as the process.
+    pub uptime_ms: Option<u64>,
+    pub used: Usage,
+}
+
+impl Beginning {
+    pub fn now() -> Beginning {
+        let uptime_ms = ClockId::CLOCK_BOOTTIME.now().ok().map(|time| time.num_milliseconds().unsigned_abs());
+        let (own, children) = (usage_of(UsageWho::RUSAGE_SELF), usage_of_children());
+        // /proc adds a process's own reads and writes to its children's.
+        let read_bytes = sum_of_known([own.read_bytes, children.read_bytes]);
+        let written_bytes = sum_of_known([own.written_bytes, children.written_bytes]);
+        Beginning { pid: std::process::id(), uptime_ms, used: Usage { read_bytes, written_bytes, ..children } }
+    }
+
+    pub fn of_new_process(pid: u32) -> Beginning {
+        Beginning { pid, uptime_ms: None, used: Usage::default() }
     }
 }
 
 /// The peak is that of the largest single process.
 pub fn usage_of_children() -> Usage {
-    getrusage(UsageWho::RUSAGE_CHILDREN).map_or(Usage::default(), |used| Usage {
+    usage_of(UsageWho::RUSAGE_CHILDREN)
+}
+
+fn usage_of(who: UsageWho) -> Usage {
+    getrusage(who).map_or(Usage::default(), |used| Usage {
         user_cpu_ms: Some(used.user_time().num_milliseconds().unsigned_abs()),
         system_cpu_ms: Some(used.system_time().num_milliseconds().unsigned_abs()),
         peak_memory_kib: Some(used.max_rss().unsigned_abs()),

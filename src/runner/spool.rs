@@ -1,12 +1,13 @@
 //! An attempt's folder on a node. Supervisors outlive upgrades, so every released [`FORMAT`] must stay readable.
 //!
 //! Making the folder claims the attempt. `spec` says what to run, `control` is the supervisor's socket and takes a
-//! [`Control`](crate::model::Control) a line, `started` has its pid once the job may have run, and `outcome` stays until the
+//! [`Control`](crate::model::Control) a line, `started` has its [`Beginning`] once the job may have run, and `outcome` stays until the
 //! head has committed it.
 //!
 //! Step N has `step-N` until its keeper has read it, that keeper's socket `step-N.socket`, and `step-N.outcome`. Output
 //! that no client had fetched when a keeper left lies beside the folder, in `unread-ATTEMPT/N`, since it outlasts the claim.
 
+use super::Beginning;
 use super::{cgroup::Cgroup, hooks::Hooks};
 use crate::{
     model::{Accounts, Outcome, StepOutcome, StepStart},
@@ -75,7 +76,7 @@ impl Claim {
     /// Fails if the attempt has been claimed before. Returns the socket that the supervisor is to listen on.
     pub fn stake(&self, spec: &Spec) -> io::Result<UnixListener> {
         fs::create_dir(&self.dir)?;
-        state_dir::make_passable(&self.dir)?;
+        fs::set_permissions(&self.dir, PermissionsExt::from_mode(0o711))?;
         self.put("spec", spec)?;
         self.with_socket_path("control", UnixListener::bind)
     }
@@ -175,13 +176,13 @@ impl Claim {
         self.dir.join("script")
     }
 
-    pub fn mark_started(&self) -> io::Result<()> {
+    pub fn mark_started(&self, beginning: &Beginning) -> io::Result<()> {
         // Room for the outcome is taken now, so that a disk that fills up meanwhile does not lose it.
         self.overwrite_outcome(Vec::new())?;
-        self.put("started", &std::process::id())
+        self.put("started", beginning)
     }
 
-    pub fn supervisor_pid(&self) -> Option<u32> {
+    pub fn beginning(&self) -> Option<Beginning> {
         self.get("started")
     }
 

@@ -3,11 +3,12 @@
 
 use super::{
     account::Account,
+    assignment::Channel,
     cgroup::{self, Limits},
     devices, hooks,
     keepers::Keepers,
     log_ends,
-    processes::{self, Lines},
+    processes::{self, Beginning, Lines, Reaped},
     spawn::{self, Child},
     spool::{Claim, Spec},
     tree, workspace,
@@ -28,8 +29,10 @@ use nix::{
     unistd::{self, Pid, Uid},
 };
 use std::{
+    fs::File,
     io::{self, Write},
     os::{fd::AsFd, unix::net::UnixListener},
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -45,8 +48,8 @@ fn process_limit(cpus: u32) -> u64 {
     4096 + 1024 * u64::from(cpus)
 }
 
-/// Standard input is the listening control socket.
-pub fn run(claim: &Claim) -> io::Result<()> {
+/// Standard input is the [`Channel`] from the worker.
+pub fn run() -> io::Result<()> {
     processes::close_inherited();
     unistd::setsid()?;
     prctl::set_child_subreaper(true)?;
@@ -56,32 +59,42 @@ pub fn run(claim: &Claim) -> io::Result<()> {
     let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM]);
     watched.thread_block()?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-    listener.set_nonblocking(true)?;
-    let spec = claim.spec().ok_or(io::ErrorKind::InvalidData)?;
+    let channel = Channel(io::stdin().as_fd().try_clone_to_owned()?.into());
+    unistd::dup2_stdin(File::open("/dev/null")?)?;
 
-    let mut supervisor = Supervisor::new(&spec, claim, signals, listener);
-    if let Err(failure) = supervisor.launch(claim) {
-        supervisor.ending = Some(failure);
+    let mut refuge = None;
+    while let Some((claim, listener)) = channel.next_assignment() {
+        listener.set_nonblocking(true)?;
+        let spec = claim.spec().ok_or(io::ErrorKind::InvalidData)?;
+        let mut supervisor = Supervisor::new(&spec, &claim, &signals, listener);
+        if let Err(failure) = take_refuge(&spec, &mut refuge).and_then(|()| supervisor.launch(&claim)) {
+            supervisor.ending = Some(failure);
+        }
+        supervisor.see_through(&claim)?;
+        // A child that is stuck on a mount would be taken for the next job's.
+        if !processes::reap().children_left {
+            channel.offer();
+        }
     }
-    let mut outcome = supervisor.watch()?;
-    if let Some(account) = supervisor.account.as_ref().filter(|_| outcome.exit.is_some()) {
-        outcome.log_ends = log_ends::collect(&spec, account).unwrap_or_default();
+    Ok(())
+}
+
+fn failed(what: &'static str) -> impl Fn(io::Error) -> Ending {
+    move |error| Ending::BadNode(format!("cannot {what}: {error}"))
+}
+
+/// `taken` is where this process is already. A move can stall for tens of milliseconds, even to the same place.
+fn take_refuge(spec: &Spec, taken: &mut Option<PathBuf>) -> Result<(), Ending> {
+    if let Some(dir) = spec.refuge.as_ref().filter(|_| spec.refuge != *taken) {
+        cgroup::write(&dir.join("cgroup.procs"), 0).map_err(failed("leave the worker's service"))?;
+        *taken = Some(dir.clone());
     }
-    // Before the outcome, which gives the space to the next job. The worker's next start tries again.
-    _ = tree::remove(&spec.disk.tmpdir(spec.launch.attempt));
-    claim.put_outcome(&outcome)?;
-    // The worker reports the outcome when this process exits, so the epilog has the job's cards to itself.
-    if supervisor.owes_epilog {
-        hooks::epilog(&spec, claim, outcome.exit.map(Exit::status));
-    }
-    supervisor.read_controls();
-    if supervisor.workers.is_empty() { claim.sync() } else { Ok(()) }
+    Ok(())
 }
 
 struct Supervisor<'a> {
     spec: &'a Spec,
-    signals: SignalFd,
+    signals: &'a SignalFd,
     listener: UnixListener,
     workers: Vec<Lines>,
     script: Option<Child>,
@@ -98,11 +111,14 @@ struct Supervisor<'a> {
     ending: Option<Ending>,
     exit: Option<(Exit, Duration)>,
     peak_bytes: u64,
+    /// What the children of this process had used before the job, and the largest of them since.
+    used_before: Usage,
+    largest_child_kib: u64,
     owes_epilog: bool,
 }
 
 impl<'a> Supervisor<'a> {
-    fn new(spec: &'a Spec, claim: &'a Claim, signals: SignalFd, listener: UnixListener) -> Supervisor<'a> {
+    fn new(spec: &'a Spec, claim: &'a Claim, signals: &'a SignalFd, listener: UnixListener) -> Supervisor<'a> {
         let began = Instant::now();
         Supervisor {
             spec,
@@ -121,16 +137,15 @@ impl<'a> Supervisor<'a> {
             ending: None,
             exit: None,
             peak_bytes: 0,
+            used_before: processes::usage_of_children(),
+            largest_child_kib: 0,
             owes_epilog: false,
         }
     }
 
     fn launch(&mut self, claim: &Claim) -> Result<(), Ending> {
         let (spec, share) = (self.spec, &self.spec.launch.share);
-        let failed = |what: &'static str| move |error: io::Error| Ending::BadNode(format!("cannot {what}: {error}"));
-        let moved = spec.refuge.as_ref().map(|dir| cgroup::write(&dir.join("cgroup.procs"), 0));
-        moved.transpose().map_err(failed("leave the worker's service"))?;
-        claim.mark_started().map_err(failed("write to the spool"))?;
+        claim.mark_started(&Beginning::now()).map_err(failed("write to the spool"))?;
         let account = Account::find(&spec.launch.user, &spec.accounts).map_err(Ending::NoAccount)?;
         let limits = Limits {
             memory_mib: share.memory_mib,
@@ -161,6 +176,22 @@ impl<'a> Supervisor<'a> {
         self.script = Some(spawn::start(spec, &account, &spec.cores, exec).map_err(failed("start a process"))?);
         self.account = Some(account);
         Ok(())
+    }
+
+    fn see_through(&mut self, claim: &Claim) -> io::Result<()> {
+        let (spec, mut outcome) = (self.spec, self.watch()?);
+        if let Some(account) = self.account.as_ref().filter(|_| outcome.exit.is_some()) {
+            outcome.log_ends = log_ends::collect(spec, account).unwrap_or_default();
+        }
+        // Before the outcome, which gives the space to the next job. The worker's next start tries again.
+        _ = tree::remove(&spec.disk.tmpdir(spec.launch.attempt));
+        claim.put_outcome(&outcome)?;
+        // The worker reports the outcome when the control socket closes, so the epilog has the job's cards to itself.
+        if self.owes_epilog {
+            hooks::epilog(spec, claim, outcome.exit.map(Exit::status));
+        }
+        self.read_controls();
+        if self.workers.is_empty() { claim.sync() } else { Ok(()) }
     }
 
     /// Returns when no process of the job is left, however long one takes to die.
@@ -202,7 +233,8 @@ impl<'a> Supervisor<'a> {
 
     /// Whether any child is left.
     fn reap(&mut self) -> bool {
-        let (ended, children_left) = processes::reap();
+        let Reaped { ended, children_left, largest_kib } = processes::reap();
+        self.largest_child_kib = self.largest_child_kib.max(largest_kib);
         for &(pid, exit) in &ended {
             let Some(script) = self.script.take_if(|script| script.pid.as_raw() == pid) else { continue };
             let failure = script.failure();
@@ -339,7 +371,7 @@ impl<'a> Supervisor<'a> {
 
     fn outcome(&mut self) -> Outcome {
         let ran = self.exit.is_some() || self.keepers.any_started();
-        let used = if ran { processes::usage_of_children() } else { Usage::default() };
+        let used = if ran { processes::usage_of_children().since(&self.used_before) } else { Usage::default() };
         let elapsed = self.exit.map_or(self.began.elapsed(), |(_, elapsed)| elapsed);
         Outcome {
             attempt: self.spec.launch.attempt,
@@ -347,7 +379,7 @@ impl<'a> Supervisor<'a> {
             exit: self.exit.map(|(exit, _)| exit),
             elapsed_ms: u64::try_from(elapsed.as_millis()).ok(),
             // Sampling misses a short peak, and the largest single process misses a sum.
-            usage: Usage { peak_memory_kib: used.peak_memory_kib.map(|kib| kib.max(self.peak_bytes >> 10)), ..used },
+            usage: Usage { peak_memory_kib: ran.then(|| self.largest_child_kib.max(self.peak_bytes >> 10)), ..used },
             series: Default::default(),
             log_ends: Vec::new(),
         }

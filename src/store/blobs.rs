@@ -1,11 +1,14 @@
 //! Scripts and environments, the keys that make a repeated submission harmless, and their expiry.
 
-use super::{Result, Store};
+use super::{Result, Store, rows::Json};
 use crate::model::{JobId, Time};
 use rusqlite::params;
 use sha2::{Digest, Sha256};
 
 const KEY_LIFETIME_SECONDS: u64 = 7 * 86_400;
+
+const IN_USE: &str = "WITH kept AS (SELECT script, environment FROM jobs WHERE ended_at IS NULL OR ended_at >= ?1), \
+    in_use AS (SELECT script FROM kept UNION SELECT environment FROM kept WHERE environment IS NOT NULL)";
 
 /// SHA-256, in hexadecimal.
 pub fn digest(content: &[u8]) -> String {
@@ -32,15 +35,22 @@ impl Store {
             .map(drop)
     }
 
-    /// Drops old keys and tokens, and the blobs that no unfinished job, nor one that ended within `keep_seconds`, uses.
-    pub fn expire(&self, now: Time, keep_seconds: u64) -> Result<()> {
-        self.execute(
-            "WITH kept AS (SELECT script, environment FROM jobs WHERE ended_at IS NULL OR ended_at >= ?) \
-             DELETE FROM blobs WHERE digest NOT IN \
-             (SELECT script FROM kept UNION SELECT environment FROM kept WHERE environment IS NOT NULL)",
-            [now.minus_seconds(keep_seconds)],
-        )?;
-        self.execute("DELETE FROM log_ends WHERE at < ?", [now.minus_seconds(keep_seconds)])?;
+    /// Those that no job uses which is unfinished, or has ended since then.
+    pub fn unused_blobs(&self, since: Time) -> Result<Vec<String>> {
+        let sql = format!("{IN_USE} SELECT digest FROM blobs WHERE digest NOT IN in_use");
+        self.all(&sql, [since], |row| row.get(0))
+    }
+
+    /// Spares those that a job has taken up since they were `found_at`.
+    pub fn forget_blobs(&self, digests: &[String], found_at: Time) -> Result<()> {
+        let sql = format!(
+            "{IN_USE} DELETE FROM blobs WHERE digest IN (SELECT value FROM json_each(?2)) AND digest NOT IN in_use"
+        );
+        self.execute(&sql, params![found_at, Json(digests)]).map(drop)
+    }
+
+    /// Of submissions, and tokens.
+    pub fn expire_keys(&self, now: Time) -> Result<()> {
         self.execute("DELETE FROM submission_keys WHERE at < ?", [now.minus_seconds(KEY_LIFETIME_SECONDS)])?;
         self.execute("DELETE FROM tokens WHERE expires_at <= ?", [now]).map(drop)
     }

@@ -14,10 +14,15 @@ impl Store {
     pub fn snapshot(&self) -> Result<Snapshot> {
         let mut jobs = self.all(&format!("{JOB} WHERE ended_at IS NULL"), [], |row| Columns::of(row).job())?;
         jobs.sort_by_key(|job| job.id);
-        let mut tasks = Vec::new();
-        for job in &jobs {
-            tasks.extend(self.tasks_in_states(job, &State::UNFINISHED)?);
-        }
+        let unfinished = format!(
+            "{} WHERE t.job IN (SELECT id FROM jobs WHERE ended_at IS NULL) AND t.state IN (SELECT value FROM json_each(?))",
+            select_tasks()
+        );
+        let mut tasks = self.all(&unfinished, [Json(State::UNFINISHED)], |row| {
+            let job: JobId = row.get(0)?;
+            let at = jobs.binary_search_by_key(&job, |job| job.id).map_err(|_| rusqlite::Error::QueryReturnedNoRows)?;
+            Columns::of(row).task(&jobs[at].request)
+        })?;
         tasks.sort_by_key(|task| task.id);
         let mut steps = Vec::new();
         for id in tasks.iter().filter_map(|task| Some(task.attempt.as_ref()?.id)) {

@@ -34,6 +34,12 @@ impl Store {
         Ok(self.execute(sql, params![before, BATCH])? == BATCH)
     }
 
+    /// Rows are in order of age, so only the first need be read. Says whether more is left to forget.
+    pub fn forget_log_ends(&self, before: Time) -> Result<bool> {
+        let sql = "DELETE FROM log_ends WHERE rowid IN (SELECT rowid FROM log_ends ORDER BY rowid LIMIT ?) AND at < ?";
+        Ok(self.execute(sql, params![BATCH, before])? > 0)
+    }
+
     /// Forgets jobs that ended before the day of `before`, and the charges of those days. Says whether more is left.
     pub fn forget_jobs(&self, before: Time, now: Time) -> Result<bool> {
         let day = before.0.div_euclid(DAY_MS);

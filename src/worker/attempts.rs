@@ -8,6 +8,7 @@ use super::{
     job_log,
     meters::{Meters, Subject},
     steps,
+    supervisors::{Supervisor, Supervisors},
 };
 use crate::{
     model::{
@@ -16,7 +17,7 @@ use crate::{
     },
     protocol::{link::Launch, state_dir},
     runner::{
-        self,
+        self, Beginning,
         cgroup::Cgroup,
         hooks::Hooks,
         spool::{self, Claim, Spec},
@@ -25,9 +26,8 @@ use crate::{
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     fs, io,
-    os::{fd::OwnedFd, unix::net::UnixStream},
+    os::unix::net::UnixStream,
     path::PathBuf,
-    process::Stdio,
     time::Duration,
 };
 use tokio::{
@@ -64,6 +64,8 @@ struct Live {
     cores: Vec<usize>,
     share: Share,
     cgroup: Cgroup,
+    /// Absent for one that an earlier worker started.
+    supervisor: Option<Supervisor>,
 }
 
 pub enum News {
@@ -81,6 +83,7 @@ pub struct Attempts {
     told_steps: BTreeSet<(AttemptId, u32)>,
     untold_steps: VecDeque<StepOutcome>,
     pub meters: Meters,
+    pub supervisors: Supervisors,
     news: (UnboundedSender<News>, UnboundedReceiver<News>),
 }
 
@@ -95,6 +98,7 @@ impl Attempts {
             told_steps: BTreeSet::new(),
             untold_steps: VecDeque::new(),
             meters: Meters::default(),
+            supervisors: Supervisors::default(),
             news: unbounded_channel(),
         };
         for entry in fs::read_dir(&attempts.site.spool)? {
@@ -102,14 +106,14 @@ impl Attempts {
             let Some(id) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
             let claim = Claim::at(entry.path());
             // In this order: once the supervisor is known to be gone, its files no longer change.
-            let (supervisor, outcome) = (claim.connect().ok(), claim.outcome());
+            let (control, outcome) = (claim.connect().ok(), claim.outcome());
             let spec = claim.spec().filter(|spec| spec.boot_id == attempts.site.machine.boot_id);
             match (outcome, spec) {
                 (Some(mut outcome), _) => {
                     outcome.series = attempts.meters.finish((id, None), claim.dir(), &mut outcome.usage);
                     _ = (claim.sync(), attempts.ended.insert(id, outcome));
                 }
-                (None, Some(spec)) if supervisor.is_some() || claim.has_started() => attempts.watch(spec, supervisor),
+                (None, Some(spec)) if control.is_some() || claim.has_started() => attempts.watch(spec, control, None),
                 // Forgetting it would have the head launch it again.
                 (None, None) if claim.has_started() && claim.spec().is_none() => {
                     attempts
@@ -175,9 +179,12 @@ impl Attempts {
                 dir: claim.dir().to_path_buf(),
             };
             let memory_kib = cgroup.needed_bytes().map(|bytes| bytes >> 10);
-            subjects.extend(claim.supervisor_pid().map(|pid| subject(None, pid, share.gpus.clone(), memory_kib)));
+            subjects.extend(claim.beginning().map(|root| subject(None, root, share.gpus.clone(), memory_kib)));
             subjects.extend(
-                claim.running_steps().into_iter().map(|(number, pid, cards)| subject(Some(number), pid, cards, None)),
+                claim
+                    .running_steps()
+                    .into_iter()
+                    .map(|(number, pid, cards)| subject(Some(number), Beginning::of_new_process(pid), cards, None)),
             );
         }
         self.meters.look(&subjects, cards);
@@ -204,7 +211,9 @@ impl Attempts {
         self.collect_step_outcomes(outcome.attempt);
         outcome.series =
             self.meters.finish((outcome.attempt, None), self.claim(outcome.attempt).dir(), &mut outcome.usage);
-        self.live.remove(&outcome.attempt);
+        if let Some(supervisor) = self.live.remove(&outcome.attempt).and_then(|live| live.supervisor) {
+            self.supervisors.take_back(supervisor);
+        }
         self.ended.insert(outcome.attempt, outcome.clone());
         self.untold.push_back(outcome);
     }
@@ -225,7 +234,7 @@ impl Attempts {
     pub fn holders(&self, gpu: u32) -> Vec<(AttemptId, Option<u32>)> {
         self.shares()
             .filter(|(_, share)| share.gpus.contains(&gpu))
-            .map(|(id, _)| (id, self.claim(id).supervisor_pid()))
+            .map(|(id, _)| (id, self.claim(id).beginning().map(|beginning| beginning.pid)))
             .collect()
     }
 
@@ -249,14 +258,12 @@ impl Attempts {
         job_log::note_start(&launch);
         self.site.hierarchy.renew();
         let (spec, claim) = (self.specify(launch, cards), self.claim(id));
-        let start = || {
-            let listener = claim.stake(&spec)?;
-            let supervisor = claim.connect()?;
-            let mut command = runner::helper(runner::SUPERVISE);
-            command.arg(claim.dir()).stdin(OwnedFd::from(listener)).stdout(Stdio::null()).spawn().map(|_| supervisor)
+        let mut start = || {
+            let (listener, control) = (claim.stake(&spec)?, claim.connect()?);
+            self.supervisors.assign(&spec.launch.user, &claim, &listener).map(|supervisor| (control, supervisor))
         };
         match start() {
-            Ok(supervisor) => self.watch(spec, Some(supervisor)),
+            Ok((control, supervisor)) => self.watch(spec, Some(control), Some(supervisor)),
             Err(error) => self.end_unstarted(
                 id,
                 Ending::BadNode(format!("cannot start a supervisor in {}: {error}", claim.dir().display())),
@@ -318,13 +325,16 @@ impl Attempts {
         }
     }
 
-    fn watch(&mut self, spec: Spec, supervisor: Option<UnixStream>) {
+    fn watch(&mut self, spec: Spec, control: Option<UnixStream>, supervisor: Option<Supervisor>) {
         let id = spec.launch.attempt;
         let ((controls, to_pass_on), claim, news) = (unbounded_channel(), self.claim(id), self.news.0.clone());
-        self.live.insert(id, Live { controls, cores: spec.cores, share: spec.launch.share, cgroup: spec.cgroup });
+        self.live.insert(
+            id,
+            Live { controls, cores: spec.cores, share: spec.launch.share, cgroup: spec.cgroup, supervisor },
+        );
         tokio::spawn(async move {
-            if let Some(supervisor) = supervisor {
-                _ = pass_on_until_exit(supervisor, to_pass_on, || _ = news.send(News::OfSteps(id))).await;
+            if let Some(control) = control {
+                _ = pass_on_until_done(control, to_pass_on, || _ = news.send(News::OfSteps(id))).await;
             }
             let outcome = match claim.outcome() {
                 Some(outcome) => outcome,
@@ -332,13 +342,15 @@ impl Attempts {
             };
             _ = news.send(News::Ended(outcome.into()));
             tokio::time::sleep(SYNC_AFTER).await;
-            spawn_blocking(move || claim.sync());
+            if claim.dir().exists() {
+                spawn_blocking(move || claim.sync());
+            }
         });
     }
 }
 
 /// A supervisor says nothing but a byte when a step has ended.
-async fn pass_on_until_exit(
+async fn pass_on_until_done(
     supervisor: UnixStream,
     mut controls: UnboundedReceiver<Control>,
     on_step_end: impl Fn(),

@@ -1,6 +1,6 @@
 //! The box's processes at one moment, and what the family under each has used.
 
-use crate::model::Usage;
+use crate::{model::Usage, runner::Beginning};
 use procfs::{
     Current, Uptime,
     process::{Process, Stat},
@@ -39,7 +39,8 @@ impl Census {
     }
 
     /// The root is labq's own, so of it only the children that it has reaped count.
-    pub fn family(&self, root: u32) -> Option<Family> {
+    pub fn family(&self, beginning: &Beginning) -> Option<Family> {
+        let root = beginning.pid;
         let own = self.stats.get(&root)?;
         let (mut user, mut system) = (own.cutime.unsigned_abs(), own.cstime.unsigned_abs());
         let (mut memory_kib, mut mapped_kib) = (0, 0);
@@ -71,6 +72,7 @@ impl Census {
             written_bytes,
             ..Usage::default()
         };
-        Some(Family { age_ms: self.uptime_ms.saturating_sub(millis(own.starttime)), usage, mapped_kib })
+        let age_ms = self.uptime_ms.saturating_sub(beginning.uptime_ms.unwrap_or(millis(own.starttime)));
+        Some(Family { age_ms, usage: usage.since(&beginning.used), mapped_kib })
     }
 }

@@ -27,7 +27,7 @@ pub type Key = (AttemptId, Option<u32>);
 pub struct Subject {
     pub key: Key,
     /// The supervisor or the step's keeper, from which all its processes descend.
-    pub root: u32,
+    pub root: crate::runner::Beginning,
     pub cards: Vec<u32>,
     pub has_whole_cards: bool,
     /// From its cgroup, which counts the pages that processes share only once.
@@ -133,12 +133,12 @@ impl Meters {
         for subject in subjects {
             let (dir, step) = (&subject.dir, subject.key.1);
             let meter = self.meters.entry(subject.key).or_insert_with(|| Meter::load(dir, step).unwrap_or_default());
-            let root = Some(subject.root).filter(|_| !subject.has_whole_cards);
+            let root = Some(subject.root.pid).filter(|_| !subject.has_whole_cards);
             let loads =
                 subject.cards.iter().filter(|_| cards.are_watched()).map(|&index| (index, cards.load(index, root)));
             meter.add_loads(&loads.collect::<Vec<_>>());
             if meter.is_due()
-                && let Some(family) = census.get_or_insert_with(Census::take).family(subject.root)
+                && let Some(family) = census.get_or_insert_with(Census::take).family(&subject.root)
             {
                 meter.add_count(family, subject.memory_kib);
                 meter.save(dir, step);

@@ -16,6 +16,7 @@ mod relay;
 mod scratch;
 mod snapshots;
 mod steps;
+mod supervisors;
 mod tending;
 
 pub use inventory::Declared;

@@ -166,6 +166,7 @@ impl Worker {
             }
             self.attempts.settle(outcome);
         }
+        self.attempts.supervisors.dismiss_the_idle();
         self.attempts.measure(&self.cards);
         self.observe();
         self.pending.looks += 1;

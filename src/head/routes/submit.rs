@@ -1,12 +1,22 @@
 //! `POST /api/v1/jobs`.
 
-use super::{Shared, extract, jobs, snapshots};
+use super::{Shared, extract, snapshots};
 use crate::{
     cluster::{Forecast, Submission},
-    head::{Head, auth::Caller, storage, turns},
-    model::{Code, Refusal, SignalTarget, limits},
+    head::{
+        Head,
+        auth::Caller,
+        event_loop::{Committed, Core},
+        turns,
+        views::Viewer,
+        visits,
+    },
+    model::{Code, JobId, Refusal, SignalTarget, limits},
     options::{self, Draft, Effect, Origin, Setting, environment::Environment, script},
-    protocol::api::{IDEMPOTENCY_KEY, NewJob, Rehearsal, Submitted},
+    protocol::{
+        JobView,
+        api::{IDEMPOTENCY_KEY, NewJob, Rehearsal, Submitted},
+    },
     store::digest,
 };
 use axum::{
@@ -46,8 +56,7 @@ pub async fn submit(
     let Draft { mut request, mut notices, test_only, .. } = draft;
     request.relay = caller.relay.clone().filter(|_| request.interactive);
     notices.extend(head.current.borrow().notify.objection(&caller.actor.user, &request));
-    let lacking =
-        if test_only { Vec::new() } else { storage::nodes_without(&head, &caller.actor.user, &request).await };
+    let lacking = if test_only { Vec::new() } else { visits::nodes_without(&head, &caller.actor.user, &request).await };
     let (folder, snapshot) = (request.chdir.clone(), request.snapshot.clone());
     let submission = Submission { request, script: digest(&script), environment: environment.as_deref().map(digest) };
     let actor = caller.actor.clone();
@@ -57,7 +66,7 @@ pub async fn submit(
         return Ok(Json(Rehearsal { partition, allocation, at_once, expected_start, notices }).into_response());
     }
     let most = head.current.borrow().max_jobs_per_user;
-    let id = head.events.call(move |core| {
+    let submit = move |core: &mut Core| {
         if let Some((key, fingerprint)) = &key
             && let Some((id, earlier)) = core.store.submission(&actor.user, key)?
         {
@@ -82,13 +91,19 @@ pub async fn submit(
                 store.put_submission(&actor.user, &key, &fingerprint, id, now).map(|()| id)
             })
         })
-    });
-    let id = id.await?;
+    };
+    let actor = caller.actor.clone();
+    let show = move |id: JobId, Committed { store, now, explainer }: &mut Committed| {
+        let (view, unfinished) =
+            Viewer { store, actor: &actor, now: *now, with_attempts: true }.selection(&id.into())?;
+        Ok((id, JobView { reason: unfinished.and_then(|task| explainer.reason(task)).or(view.reason), ..view }))
+    };
+    let (id, job) = head.events.call_then(submit, show).await?;
     if !head.current.borrow().settings.areas.is_empty() {
         let user = caller.actor.user.clone();
         notices.extend(head.events.call(move |core| Ok(core.cluster.storage_notices(&user))).await.unwrap_or_default());
     }
-    let job = jobs::view(&head, &caller, id.into()).await?;
+
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{id}"))], Json(Submitted { job, notices }))
         .into_response())
 }

@@ -113,7 +113,7 @@ impl Keeper<'_> {
     fn watch(&mut self) -> io::Result<StepOutcome> {
         loop {
             while self.signals.read_signal()?.is_some() {}
-            let (ended, children_left) = processes::reap();
+            let processes::Reaped { ended, children_left, .. } = processes::reap();
             // After the reaping, since the order that explains a death was sent before it.
             self.listen();
             self.pmi.serve(&mut self.journal);
