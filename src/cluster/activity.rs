@@ -99,7 +99,7 @@ impl Cluster {
     /// Those that are still growing.
     pub fn open_charges(&self) -> Vec<Charge> {
         let attempts = self.books.running.keys().filter_map(|id| self.tasks[id].attempt.as_ref());
-        let so_far = attempts.map(|attempt| Attempt { usage: self.usage_so_far(attempt), ..attempt.clone() });
+        let so_far = attempts.map(|attempt| Attempt { usage: self.usage_so_far(attempt), ..Attempt::clone(attempt) });
         let outside = self.spells.iter().flat_map(|(card, spell)| spell.charges(card));
         so_far.flat_map(|attempt| self.charges_of(&attempt)).chain(outside).collect()
     }

@@ -29,7 +29,7 @@ impl Cluster {
         attempt.allocation.iter().for_each(|share| self.order(&share.node, attempt.id, OrderKind::Launch));
         self.log(id, "started", None, format!("on {}", attempt.node_list()));
         self.edit(id, |task| {
-            (task.state, task.attempts, task.attempt) = (State::Running, attempt.id.number, Some(attempt))
+            (task.state, task.attempts, task.attempt) = (State::Running, attempt.id.number, Some(attempt.into()))
         });
     }
 
@@ -65,7 +65,7 @@ impl Cluster {
     }
 
     pub(super) fn edit_attempt(&mut self, id: TaskId, change: impl FnOnce(&mut Attempt)) {
-        self.edit(id, |task| task.attempt.as_mut().map(change));
+        self.edit(id, |task| task.attempt.as_deref_mut().map(change));
     }
 
     /// After a restore, a node may still run an attempt of the task that the head has no record of.
@@ -108,7 +108,8 @@ impl Cluster {
         let (at, finished) = (attempt.ended_at.unwrap_or(now), attempt.allocation.iter().all(|share| share.released));
         if finished {
             self.charge(id, at, verdict.state);
-            let charges = self.charges_of(&Attempt { state: verdict.state, ended_at: Some(at), ..attempt.clone() });
+            let charges =
+                self.charges_of(&Attempt { state: verdict.state, ended_at: Some(at), ..Attempt::clone(&attempt) });
             self.changes.extend(charges.into_iter().map(Change::Charge));
         }
         (attempt.state, attempt.verdict) = (verdict.state, Some(verdict.clone()));
@@ -185,7 +186,7 @@ impl Cluster {
         if matches!(ending, Ending::Declined(_)) {
             return true;
         }
-        let Task { job, request, indices, .. } = self.tasks[&id].clone();
+        let Task { job, request, indices, .. } = Task::clone(&self.tasks[&id]);
         if indices.is_some() && matches!(ending, Ending::NoFolder(_) | Ending::NoAccount(_)) {
             // The rest of the array need not find that out one by one.
             self.keep_away(job, request.chdir.as_deref(), &[node.to_string()]);

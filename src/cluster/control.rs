@@ -151,7 +151,7 @@ impl Cluster {
             (task.state, task.end, task.queued_at) = (State::Pending, None, now);
             task.attempt.take()
         });
-        self.changes.extend(left_behind.map(Change::Attempt));
+        self.changes.extend(left_behind.map(|attempt| Change::Attempt(*attempt)));
         self.log(id, "requeued", by, why);
     }
 }

@@ -260,7 +260,7 @@ impl Cluster {
         selector: &Selector,
         archive: &dyn Archive,
     ) -> Result<(Job, Option<IndexSet>), Refusal> {
-        let job = |id| self.jobs.get(&id).map_or_else(|| archive.job(id), |job| Ok(Some(job.clone())));
+        let job = |id| self.job(id).map_or_else(|| archive.job(id), |job| Ok(Some(job.clone())));
         let found = match (job(selector.id)?, &selector.indices) {
             (Some(job), None) => Some((job, None)),
             (Some(job), Some(wanted)) => {

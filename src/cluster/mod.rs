@@ -67,10 +67,12 @@ pub struct Cluster {
     now: Time,
     last_id: TaskId,
     /// Unfinished work, and what has finished since the last [`Cluster::take_changes`].
-    jobs: BTreeMap<JobId, Job>,
+    jobs: BTreeMap<JobId, Box<Job>>,
+    shapes: crate::model::RecentShapes,
     job_counts: BTreeMap<String, usize>,
-    tasks: BTreeMap<TaskId, Task>,
+    tasks: BTreeMap<TaskId, Box<Task>>,
     tasks_by_job: BTreeSet<(JobId, TaskId)>,
+    needing_a_client: BTreeSet<TaskId>,
     steps: steps::Steps,
     nodes: BTreeMap<String, NodeState>,
     queue: queue::Queue,
@@ -103,9 +105,11 @@ impl Cluster {
             now,
             last_id: snapshot.last_id,
             jobs: BTreeMap::new(),
+            shapes: Default::default(),
             job_counts: BTreeMap::new(),
             tasks: BTreeMap::new(),
             tasks_by_job: BTreeSet::new(),
+            needing_a_client: BTreeSet::new(),
             steps: snapshot.steps.into_iter().filter_map(|step| Some(((step.attempt, step.number?), step))).collect(),
             nodes: snapshot.nodes.into_iter().map(|node| (node.name.clone(), NodeState::new(node, now))).collect(),
             queue: queue::Queue::default(),
@@ -137,8 +141,8 @@ impl Cluster {
         Snapshot {
             last_id: self.last_id,
             nodes: self.nodes.values().map(|state| state.node.clone()).collect(),
-            jobs: self.jobs.values().cloned().collect(),
-            tasks: self.tasks.values().cloned().collect(),
+            jobs: self.jobs.values().map(|job| Job::clone(job)).collect(),
+            tasks: self.tasks.values().map(|task| Task::clone(task)).collect(),
             steps: self.steps.values().cloned().collect(),
             restored_at: self.restored_at,
             ledgers: self.books.ledgers().map(|(payer, ledger)| (payer, ledger.clone())).collect(),
@@ -156,11 +160,11 @@ impl Cluster {
     }
 
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.jobs.get(&id)
+        self.jobs.get(&id).map(Box::as_ref)
     }
 
     pub fn task(&self, id: TaskId) -> Option<&Task> {
-        self.tasks.get(&id)
+        self.tasks.get(&id).map(Box::as_ref)
     }
 
     /// Moves the clock, and does what has fallen due.
@@ -199,14 +203,14 @@ impl Cluster {
     pub fn take_changes(&mut self) -> Vec<Change> {
         self.settle_dependencies();
         let jobs = std::mem::take(&mut self.changed_jobs);
-        let mut changes: Vec<Change> = jobs.iter().map(|id| Change::Job(self.jobs[id].clone())).collect();
+        let mut changes: Vec<Change> = jobs.iter().map(|id| Change::Job(Job::clone(&self.jobs[id]))).collect();
         for id in std::mem::take(&mut self.changed_tasks) {
             let task = self.tasks[&id].clone();
             if task.state.is_final() {
                 self.tasks.remove(&id);
                 self.tasks_by_job.remove(&(task.job, id));
             }
-            changes.push(Change::Task { own_request: task.request != self.jobs[&task.job].request, task: task.into() });
+            changes.push(Change::Task { own_request: task.request != self.jobs[&task.job].request, task });
         }
         for id in jobs {
             if self.jobs[&id].ended_at.is_some() {

@@ -25,17 +25,20 @@ impl Fitter<'_> {
             && self.shape.ranks_per_node.is_none_or(|most| portion.ranks <= most)
     }
 
-    /// Slices fill the fullest card that has room. Whole cards are the smallest that will do, of one type if they can be.
+    /// Lower goes first. Slices fill the fullest card that has room, and whole cards are the smallest that will do.
+    fn card_order<'a>(&self, card: &Card<'a>) -> impl Ord + use<'a> {
+        match self.shape.gpu_slice() {
+            Some(_) => (card.empty, Some(card.free_mib), "", Reverse(0)),
+            // Of equal cards, one that drives a desktop goes last.
+            None => (false, card.gpu.memory_mib, card.gpu.kind.as_str(), Reverse(card.free_mib)),
+        }
+    }
+
+    /// Of one type, if they can be.
     fn choose_cards<'a>(&self, room: &Room<'a>, count: usize) -> Vec<Card<'a>> {
         let mut cards: Vec<Card> = room.cards_for(self.shape).copied().collect();
         let too_few = |kind: &str| room.cards_for(self.shape).filter(|card| card.gpu.kind == kind).count() < count;
-        match self.shape.gpu_slice() {
-            Some(_) => cards.sort_by_key(|card| (card.empty, card.free_mib)),
-            // Of equal cards, one that drives a desktop goes last.
-            None => cards.sort_by_key(|card| {
-                (too_few(&card.gpu.kind), card.gpu.memory_mib, &card.gpu.kind, Reverse(card.free_mib))
-            }),
-        }
+        cards.sort_by_cached_key(|card| (too_few(&card.gpu.kind), self.card_order(card)));
         cards.truncate(count);
         cards.sort_by_key(|card| card.gpu.index);
         cards
@@ -101,15 +104,16 @@ impl Fitter<'_> {
     /// How many cards of each type these nodes have.
     fn commonness<'a>(&self, rooms: &[&Room<'a>]) -> BTreeMap<&'a str, u32> {
         let mut counts = BTreeMap::new();
-        let cards = rooms.iter().filter(|_| self.shape.wants_gpus()).flat_map(|room| &room.node.inventory.gpus);
-        cards.for_each(|gpu| *counts.entry(gpu.kind.as_str()).or_default() += 1);
+        let nodes = rooms.iter().filter(|_| self.shape.wants_gpus()).map(|room| &room.node.inventory);
+        let runs = nodes.flat_map(|node| node.gpus.chunk_by(|a, b| a.kind == b.kind));
+        runs.for_each(|run| *counts.entry(run[0].kind.as_str()).or_default() += run.len() as u32);
         counts
     }
 
     /// Lower is better: the humblest hardware that will do, and then the tightest fit, so that large places stay free.
     fn preference(&self, room: &Room, commonness: &BTreeMap<&str, u32>) -> impl Ord + use<> {
         let (shape, all) = (self.shape, &room.node.inventory);
-        let card = self.choose_cards(room, usize::from(shape.wants_gpus())).pop();
+        let card = shape.wants_gpus().then(|| room.cards_for(shape).min_by_key(|card| self.card_order(card))).flatten();
         let breaks_into_a_card = shape.gpu_slice().is_some() && card.is_some_and(|card| card.empty);
         let card_value =
             card.map(|card| (card.gpu.nominal_memory_mib(), Reverse(commonness.get(card.gpu.kind.as_str()).copied())));
@@ -142,7 +146,7 @@ impl Fitter<'_> {
         }
         let mut largest = rooms.clone();
         let gpus = |room: &Room| if shape.wants_gpus() { room.cards_for(shape).count() } else { 0 };
-        largest.sort_by_key(|room| (optional(room), Reverse((gpus(room), room.cpus, room.memory_mib))));
+        largest.sort_by_cached_key(|room| (optional(room), Reverse((gpus(room), room.cpus, room.memory_mib))));
         let mut counts: Vec<usize> = (least as usize..=rooms.len().min(most as usize)).collect();
         if shape.nodes.is_some() {
             counts.reverse();

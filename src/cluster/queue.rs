@@ -73,7 +73,7 @@ impl Queue {
             cpus: least.cpus,
             on_each_node: on_each_node(&request.resources),
             user: job.user.clone(),
-            shape: request.resources.clone(),
+            shape: Shape::clone(&request.resources),
             avoided: task.avoided.clone(),
             nice: request.nice,
             preemptible: request.preemptible,

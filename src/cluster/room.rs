@@ -26,16 +26,6 @@ pub struct Card<'a> {
     pub empty: bool,
 }
 
-impl Card<'_> {
-    /// Whether it would do for the request, as it is now.
-    pub fn suits(&self, shape: &Shape) -> bool {
-        match shape.gpu_slice() {
-            Some(mib) => mib <= self.free_mib,
-            None => self.empty && is_wanted(self.gpu, shape),
-        }
-    }
-}
-
 /// Whether the card is of the type and size that the request names.
 pub fn is_wanted(gpu: &Gpu, shape: &Shape) -> bool {
     shape.gpu_kind().is_none_or(|kind| kind == gpu.kind) && shape.gpu_memory_mib <= gpu.nominal_memory_mib()
@@ -106,7 +96,11 @@ impl<'a> Room<'a> {
     }
 
     pub fn cards_for(&self, shape: &Shape) -> impl Iterator<Item = &Card<'a>> {
-        self.cards.iter().filter(move |card| card.suits(shape))
+        let (slice, takes_any) = (shape.gpu_slice(), shape.gpu_kind().is_none() && shape.gpu_memory_mib.is_none());
+        self.cards.iter().filter(move |card| match slice {
+            Some(mib) => mib <= card.free_mib,
+            None => card.empty && (takes_any || is_wanted(card.gpu, shape)),
+        })
     }
 
     pub fn idle_cards(&self) -> u32 {

@@ -240,12 +240,7 @@ impl Cluster {
 
     /// All that needs a client, each with the node whose worker relayed that client at first.
     pub fn attended(&self) -> Vec<(Attended, Option<&str>)> {
-        let needs_one = |task: &&Task| {
-            task.request.interactive
-                && !task.request.unattended
-                && matches!(task.state, State::Pending | State::Running)
-        };
-        let jobs = self.tasks.values().filter(needs_one);
+        let jobs = self.needing_a_client.iter().map(|id| &self.tasks[id]);
         let jobs = jobs.map(|task| (Attended { task: task.id, step: None }, task.request.relay.as_deref()));
         let steps = self.steps.iter().filter_map(|((attempt, number), step)| {
             let plan = step.plan.as_ref().filter(|plan| plan.ending.is_none() && !plan.request.ends_job)?;

@@ -32,7 +32,7 @@ impl Cluster {
     }
 
     pub fn has_work_of(&self, user: &str) -> bool {
-        self.jobs.values().any(|job| job.user == user && job.ended_at.is_none())
+        self.unfinished_jobs_of(user) > 0
     }
 
     pub(super) fn over_storage_quota(&self, user: &str) -> Option<Reason> {

@@ -24,7 +24,8 @@ pub struct Forecast {
 
 impl Cluster {
     pub fn submit(&mut self, actor: &Actor, submission: Submission, archive: &dyn Archive) -> Result<JobId, Refusal> {
-        let (job, dependency) = self.admit(actor, submission, archive)?;
+        let (mut job, dependency) = self.admit(actor, submission, archive)?;
+        self.shapes.share(&mut Arc::make_mut(&mut job.request).resources);
         let (id, task) = (job.id, first_task(&job));
         self.last_id = id;
         self.insert_job(job);
@@ -60,8 +61,8 @@ impl Cluster {
     fn expected_start_of(&mut self, job: Job, has_room: bool) -> Option<Time> {
         let (id, task, begin) = (job.id, first_task(&job), job.request.begin.unwrap_or_default());
         self.queue.insert(&task, &job, self.now);
-        self.jobs.insert(id, job);
-        self.tasks.insert(id, task);
+        self.jobs.insert(id, job.into());
+        self.tasks.insert(id, task.into());
         // The forecast leaves out gap-filling, and the plan does not.
         let start = match has_room && self.would_start(id) {
             true => Some(self.now),

@@ -7,7 +7,7 @@ impl Cluster {
     pub(super) fn insert_job(&mut self, job: Job) {
         self.waiting.note_job(&job);
         *self.job_counts.entry(job.user.clone()).or_default() += usize::from(!self.jobs.contains_key(&job.id));
-        self.jobs.insert(job.id, job);
+        self.jobs.insert(job.id, job.into());
     }
 
     pub(super) fn remove_job(&mut self, id: JobId) {
@@ -24,11 +24,11 @@ impl Cluster {
     pub(super) fn insert_task(&mut self, task: Task) {
         self.index(&task);
         self.tasks_by_job.insert((task.job, task.id));
-        self.tasks.insert(task.id, task);
+        self.tasks.insert(task.id, task.into());
     }
 
     pub(super) fn tasks_of(&self, job: JobId) -> impl Iterator<Item = &Task> {
-        self.tasks_by_job.range((job, 0)..=(job, TaskId::MAX)).map(|(_, id)| &self.tasks[id])
+        self.tasks_by_job.range((job, 0)..=(job, TaskId::MAX)).map(|(_, id)| &*self.tasks[id])
     }
 
     pub(super) fn edit<T: Default>(&mut self, id: TaskId, change: impl FnOnce(&mut Task) -> T) -> T {
@@ -66,7 +66,7 @@ impl Cluster {
             return Some(id).filter(|_| !part.is_empty());
         }
         self.last_id += 1;
-        let split = Task { id: self.last_id, indices: Some(part.clone()), ..task.clone() };
+        let split = Task { id: self.last_id, indices: Some(part.clone()), ..Task::clone(task) };
         self.edit(id, |task| task.indices.iter_mut().for_each(|indices| indices.remove_all(&part)));
         self.changed_tasks.insert(split.id);
         self.insert_task(split);
@@ -94,7 +94,7 @@ impl Cluster {
 
     /// A pending task's timer has run out.
     pub(super) fn wake(&mut self, id: TaskId) {
-        if self.tasks.get(&id).and_then(last_chance).is_some_and(|last| last <= self.now) {
+        if self.task(id).and_then(last_chance).is_some_and(|last| last <= self.now) {
             let cause = "it could no longer end before its deadline".to_string();
             self.end_task(id, State::Deadline, End { at: self.now, cause, by: None });
         } else {
@@ -110,6 +110,10 @@ impl Cluster {
         }
         if let Some(attempt) = task.attempt.as_ref().filter(|_| task.state.holds_allocation()) {
             self.open_books(task, attempt);
+        }
+        if task.request.interactive && !task.request.unattended && matches!(task.state, State::Pending | State::Running)
+        {
+            self.needing_a_client.insert(task.id);
         }
         if task.state != State::Pending {
             return;
@@ -131,6 +135,7 @@ impl Cluster {
                 node.shares.remove(&attempt);
             }
         }
+        self.needing_a_client.remove(&task.id);
         self.books.close(task.id);
         self.waiting.remove(task);
         self.queue.remove(task.id);

@@ -83,7 +83,7 @@ impl Cluster {
     fn check_while_running(&self, task: &Task, new: &Request) -> Result<(), Refusal> {
         let Some(attempt) = &task.attempt else { return Ok(()) };
         let fixed = |request: &Request| {
-            let resources = Shape { time_limit: None, ..request.resources.clone() };
+            let resources = Shape { time_limit: None, ..Shape::clone(&request.resources) };
             (
                 resources,
                 request.preemptible,

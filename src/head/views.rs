@@ -146,7 +146,7 @@ impl Viewer<'_> {
     }
 
     pub fn task(&self, job: &Job, task: &Task) -> store::Result<Unexplained> {
-        let (request, attempt) = (&task.request, task.attempt.as_ref());
+        let (request, attempt) = (&task.request, task.attempt.as_deref());
         let (names, least) = (names(job, task, attempt), request.resources.least());
         let allocation = attempt.map(|attempt| attempt.allocation.clone()).unwrap_or_default();
         let (exit, ended_at) = (attempt.and_then(|attempt| attempt.exit), task.end.as_ref().map(|end| end.at));

@@ -70,7 +70,7 @@ impl Line {
     /// What a step asks of a job that exists. A job that is made for the step has it all already.
     fn resources(&self) -> Result<Shape, Refusal> {
         let Some(job) = &self.job else { return Ok(Shape::default()) };
-        let mut shape = Shape { exclusive: false, ..self.draft.request.resources.clone() };
+        let mut shape = Shape { exclusive: false, ..Shape::clone(&self.draft.request.resources) };
         shape.nodelist = submission::node_file(&self.draft)?.unwrap_or(shape.nodelist);
         let counts = shape.total_ranks().or(shape.ranks_per_node).or(shape.ranks_per_gpu).is_some();
         let places =

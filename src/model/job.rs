@@ -47,7 +47,7 @@ pub struct Task {
     /// Nodes that could not launch it.
     pub avoided: Vec<String>,
     /// The attempt that is running, or that ended the task.
-    pub attempt: Option<Attempt>,
+    pub attempt: Option<Box<Attempt>>,
     pub end: Option<End>,
 }
 

@@ -1,6 +1,6 @@
 //! What a person asked for. A request records only what was said: defaults are applied where they are used.
 
-use super::{Constraint, IndexSet, Time};
+use super::{Constraint, IndexSet, SharedShape, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -55,7 +55,8 @@ sparse_record! {
 sparse_record! {
     pub struct Request {
         pub name: String,
-        pub resources: Shape,
+        #[schema(value_type = Shape)]
+        pub resources: SharedShape,
         /// `gpus_per_node` was written as `--gres`, for which Slurm sets no variable.
         pub gpus_as_gres: bool,
         /// Without one, the job runs in its user's home.

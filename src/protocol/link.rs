@@ -10,6 +10,8 @@ const PROTOCOL: u32 = 1;
 /// Each side speaks this often, and gives up on a connection that has been quiet for [`SILENCE`].
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
 pub const SILENCE: Duration = Duration::from_secs(35);
+/// Each link has such a buffer, and clears it before each read.
+pub const READ_BYTES: usize = 16 << 10;
 /// The `Upgrade` header of a connection that then carries plain bytes.
 pub const RAW_STREAM: &str = "labq-stream";
 

@@ -12,7 +12,10 @@ const JOIN: &str = "labqjoin_";
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange; the provider that has it is eight times as large")]
 pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Every command on a worker's box shakes hands, and this exchange takes a tenth of the time of P-384.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider.into()
 }
 
 pub fn new_secret() -> String {

@@ -6,7 +6,7 @@ use nix::{
 };
 use serde::{Deserialize, Serialize};
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs::{self, OpenOptions},
     io::{self, Write},
     path::{Path, PathBuf},
@@ -37,6 +37,10 @@ pub fn write(path: &Path, value: impl ToString) -> io::Result<()> {
     written.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
+fn number_after(key: &str, text: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))?.parse().ok()
+}
+
 impl Cgroup {
     pub fn child(&self, name: &str) -> Cgroup {
         Cgroup {
@@ -53,8 +57,11 @@ impl Cgroup {
         self.controllers.contains_key(controller)
     }
 
-    fn dirs(&self) -> BTreeSet<&PathBuf> {
-        self.unified.iter().chain(self.controllers.values()).collect()
+    fn dirs(&self) -> Vec<&PathBuf> {
+        let mut dirs: Vec<_> = self.unified.iter().chain(self.controllers.values()).collect();
+        dirs.sort_by_key(|dir| dir.as_os_str());
+        dirs.dedup_by_key(|dir| dir.as_os_str());
+        dirs
     }
 
     fn file(&self, name: &str) -> Option<PathBuf> {
@@ -66,12 +73,8 @@ impl Cgroup {
         self.file(name).map_or(Ok(()), |path| write(&path, value))
     }
 
-    /// A file's one number, or the number after `key`.
-    fn number(&self, name: &str, key: Option<&str>) -> Option<u64> {
-        let text = fs::read_to_string(self.file(name)?).ok()?;
-        let value = key
-            .map_or(Some(text.trim()), |key| text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')));
-        value?.parse().ok()
+    fn read(&self, name: &str) -> Option<String> {
+        fs::read_to_string(self.file(name)?).ok()
     }
 
     pub fn make(&self) -> io::Result<()> {
@@ -141,17 +144,18 @@ impl Cgroup {
 
     pub fn ran_out_of_memory(&self) -> bool {
         let file = if self.unified.is_some() { "memory.events" } else { "memory.oom_control" };
-        self.number(file, Some("oom_kill")).is_some_and(|kills| kills > 0)
+        self.read(file).and_then(|text| number_after("oom_kill", &text)).is_some_and(|kills| kills > 0)
     }
 
     /// As the kernel counts it against the limit, page cache included.
     pub fn peak_bytes(&self) -> Option<u64> {
-        self.number(if self.unified.is_some() { "memory.peak" } else { "memory.max_usage_in_bytes" }, None)
+        self.read(if self.unified.is_some() { "memory.peak" } else { "memory.max_usage_in_bytes" })?.trim().parse().ok()
     }
 
     /// What the job could not do without just now, which leaves out the page cache.
     pub fn needed_bytes(&self) -> Option<u64> {
         let keys = if self.unified.is_some() { ["anon", "shmem"] } else { ["total_rss", "total_shmem"] };
-        keys.into_iter().map(|key| self.number("memory.stat", Some(key))).sum()
+        let text = self.read("memory.stat")?;
+        keys.into_iter().map(|key| number_after(key, &text)).sum()
     }
 }

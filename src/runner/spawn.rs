@@ -202,8 +202,14 @@ pub fn open_output(path: &Path, append: bool) -> io::Result<File> {
         }
         opened => opened?,
     };
-    if !append && file.metadata()?.is_file() {
-        file.set_len(0)?;
+    if !append {
+        empty(&file)?;
     }
     Ok(file)
+}
+
+/// ext4 writes a file to the disk at once if it has been truncated, even from nothing.
+pub fn empty(file: &File) -> io::Result<()> {
+    let found = file.metadata()?;
+    if found.is_file() && found.len() > 0 { file.set_len(0) } else { Ok(()) }
 }

@@ -225,7 +225,7 @@ impl Claim {
     /// A file that was cut short is no valid JSON, and so reads as absent.
     fn put(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
         let mut file = state_dir::private_file(&self.dir.join(name))?;
-        file.set_len(0)?;
+        super::spawn::empty(&file)?;
         file.write_all(&serde_json::to_vec(value)?)
     }
 

@@ -73,7 +73,7 @@ fn job(line: &str) -> Result<Option<Arrival>> {
     Ok((cpus > 0.0 && ran > 0.0 && limit > 0.0 && submitted >= 0.0).then(|| Arrival {
         at: Time::default().plus_seconds(submitted as u64),
         user: format!("user{user}"),
-        request: Request { resources, ..Request::default() },
+        request: Request { resources: resources.into(), ..Request::default() },
         seconds: vec![ran.ceil() as u64],
     }))
 }

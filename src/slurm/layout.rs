@@ -236,8 +236,9 @@ pub fn sort<R>(rows: &mut Vec<R>, fields: &[Field<R>], order: &str) -> Result<()
     let keys_of = |row: &R| keys.iter().map(|(field, _)| field.sort_key(row)).collect::<Vec<_>>();
     let mut keyed: Vec<_> = rows.drain(..).map(|row| (keys_of(&row), row)).collect();
     keyed.sort_by(|(a, _), (b, _)| {
-        let each = a.iter().zip(b).zip(&keys).map(|((a, b), (_, falling))| if *falling { b.cmp(a) } else { a.cmp(b) });
-        each.fold(Ordering::Equal, Ordering::then)
+        let mut each =
+            a.iter().zip(b).zip(&keys).map(|((a, b), (_, falling))| if *falling { b.cmp(a) } else { a.cmp(b) });
+        each.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     });
     rows.extend(keyed.into_iter().map(|(_, row)| row));
     Ok(())

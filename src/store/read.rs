@@ -5,15 +5,21 @@ use super::{
     rows::{ATTEMPT_COLUMNS, Columns, JOB, Json, select_tasks},
 };
 use crate::model::{
-    Archive, Attempt, AttemptId, IndexSet, Job, JobEvent, JobId, Ledger, Node, Payer, Refusal, Snapshot, State, Step,
-    Tally, Task, TaskId,
+    Archive, Attempt, AttemptId, IndexSet, Job, JobEvent, JobId, Ledger, Node, Payer, RecentShapes, Refusal, Snapshot,
+    State, Step, Tally, Task, TaskId,
 };
 use rusqlite::params;
+use std::sync::Arc;
 
 impl Store {
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let mut jobs = self.all(&format!("{JOB} WHERE ended_at IS NULL"), [], |row| Columns::of(row).job())?;
-        jobs.sort_by_key(|job| job.id);
+        let mut shapes = RecentShapes::default();
+        let mut jobs = self.all(&format!("{JOB} WHERE ended_at IS NULL"), [], |row| {
+            let mut job = Columns::of(row).job()?;
+            shapes.share(&mut Arc::make_mut(&mut job.request).resources);
+            Ok(job)
+        })?;
+        jobs.sort_unstable_by_key(|job| job.id);
         let unfinished = format!(
             "{} WHERE t.job IN (SELECT id FROM jobs WHERE ended_at IS NULL) AND t.state IN (SELECT value FROM json_each(?))",
             select_tasks()
@@ -23,7 +29,7 @@ impl Store {
             let at = jobs.binary_search_by_key(&job, |job| job.id).map_err(|_| rusqlite::Error::QueryReturnedNoRows)?;
             Columns::of(row).task(&jobs[at].request)
         })?;
-        tasks.sort_by_key(|task| task.id);
+        tasks.sort_unstable_by_key(|task| task.id);
         let mut steps = Vec::new();
         for id in tasks.iter().filter_map(|task| Some(task.attempt.as_ref()?.id)) {
             let running = "task = ? AND attempt = ? AND number >= 0 AND ended_at IS NULL ORDER BY number";

@@ -127,7 +127,7 @@ impl<'a> Columns<'a> {
                 (Some(at), Some(cause), by) => Some(End { at, cause, by }),
                 _ => None,
             },
-            attempt: if self.row.get_ref(self.at)? == ValueRef::Null { None } else { Some(self.attempt()?) },
+            attempt: if self.row.get_ref(self.at)? == ValueRef::Null { None } else { Some(self.attempt()?.into()) },
         })
     }
 

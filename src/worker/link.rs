@@ -4,7 +4,7 @@ use super::{Worker, areas, logs, steps};
 use crate::{
     client::{Client, Error, Stream},
     model::Code,
-    protocol::link::{HEARTBEAT, SILENCE, ToHead, ToWorker, protocol_version},
+    protocol::link::{HEARTBEAT, READ_BYTES, SILENCE, ToHead, ToWorker, protocol_version},
 };
 use anyhow::{Context, Result, anyhow};
 use futures_util::{SinkExt, StreamExt};
@@ -16,7 +16,11 @@ use tokio::{
 };
 use tokio_tungstenite::{
     WebSocketStream,
-    tungstenite::{Message, handshake::client::generate_key, protocol::Role},
+    tungstenite::{
+        Message,
+        handshake::client::generate_key,
+        protocol::{Role, WebSocketConfig},
+    },
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -59,7 +63,9 @@ impl Worker {
         let mut request = client.request(Method::GET, "link", &[("protocol", protocol_version())])?;
         request.headers_mut().insert(header::SEC_WEBSOCKET_VERSION, 13.into());
         request.headers_mut().extend(generate_key().parse().map(|key| (header::SEC_WEBSOCKET_KEY, key)));
-        Ok(WebSocketStream::from_raw_socket(client.upgrade(request, "websocket").await?, Role::Client, None).await)
+        let config = WebSocketConfig::default().read_buffer_size(READ_BYTES);
+        Ok(WebSocketStream::from_raw_socket(client.upgrade(request, "websocket").await?, Role::Client, Some(config))
+            .await)
     }
 
     async fn converse(

@@ -86,7 +86,8 @@ impl<'a> Story<'a> {
                 }
             }
             ["idle", name, time] => {
-                let attempts: Vec<Attempt> = self.running(name).into_iter().flat_map(|task| task.attempt).collect();
+                let attempts: Vec<Attempt> =
+                    self.running(name).into_iter().flat_map(|task| task.attempt.map(|attempt| *attempt)).collect();
                 let progress = |attempt: &Attempt| {
                     let card = |&index: &u32| GpuUse { index, idle_ms: seconds(time) * 1000, ..GpuUse::default() };
                     let usage =

@@ -15,7 +15,7 @@ use crate::{
     model::{Accounts, Code, Refusal, Token, TokenKind, check_name},
     protocol::{
         self,
-        link::{HEARTBEAT, JoinRequest, Joined, RAW_STREAM, SILENCE, ToHead, ToWorker, protocol_version},
+        link::{HEARTBEAT, JoinRequest, Joined, RAW_STREAM, READ_BYTES, SILENCE, ToHead, ToWorker, protocol_version},
         tokens,
     },
 };
@@ -114,7 +114,7 @@ pub async fn connect(
         let release = protocol::VERSION;
         return Err(Code::Conflict.because(format!("the head is labq {release}, more than one release apart; {mend}")));
     }
-    Ok(upgrade.on_upgrade(async move |socket| {
+    Ok(upgrade.read_buffer_size(READ_BYTES).on_upgrade(async move |socket| {
         let why = converse(&head.0, &name, socket).await.unwrap_or("its connection closed");
         tracing::warn!("node {name} is silent: {why}");
     }))

@@ -132,7 +132,7 @@ pub async fn usage(head: Shared, caller: Caller, Path(id): Path<Selector>) -> An
     let quotes = failures.iter_mut().take(FAILURES_QUOTED).map(|group| quote(&head, &caller, group));
     _ = tokio::time::timeout(PATIENCE, futures_util::future::join_all(quotes)).await;
     let view = match &tasks[..] {
-        [Task { attempt: Some(attempt), .. }] => of_one(&head, attempt.clone()).await?,
+        [Task { attempt: Some(attempt), .. }] => of_one(&head, Attempt::clone(attempt)).await?,
         _ => of_several(&tasks, protocol::now()),
     };
     Ok(Json(UsageView { failures, ..view }))
