@@ -208,7 +208,7 @@ fn output_is_private() -> io::Result<bool> {
 async fn greeting(head: Option<&Head>, worker: Option<&Worker>, socket: &std::path::Path, own_socket: bool) -> String {
     let is_service = env::var_os("INVOCATION_ID").is_some() && env::var_os("NOTIFY_SOCKET").is_some();
     let mut rows = Vec::new();
-    let mut row = |name: &str, text: String| rows.push(vec![format!("  {name}"), text]);
+    let mut row = |name: &'static str, text: String| rows.push((name, text));
     let socket = socket.display().to_string();
     let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
     if let Some(worker) = worker {
@@ -227,5 +227,5 @@ async fn greeting(head: Option<&Head>, worker: Option<&Worker>, socket: &std::pa
     if own_socket && !is_service {
         row("Commands", format!("export LABQ_URL={}", quoted(&format!("unix:{socket}"))));
     }
-    format!("labq is ready.\n{}", terminal::columns(&rows).trim_end())
+    terminal::list("labq is ready.", rows)
 }

@@ -13,9 +13,7 @@ const USAGE: &str = "Run a command in a new job, and stay with it
 
 Usage: labq run [OPTIONS] COMMAND [ARGUMENTS]...
 
-A single task that is started from a terminal gets one, so `labq run --gpus 1 bash` is a shell on a GPU.
-
-Options:";
+A single task that is started from a terminal gets one, so `labq run --gpus 1 bash` is a shell on a GPU.";
 
 #[derive(clap::Args)]
 pub struct ShellFlags {
@@ -42,9 +40,7 @@ pub async fn run(words: &[String]) -> Outcome {
     let mut line = Line::read(Launcher::Srun, words, false)?;
     let command = line.draft.command.clone();
     if command.help {
-        terminal::write(
-            format!("{USAGE}\n{}", terminal::columns(&options::help_rows(Launcher::Srun.options()))).as_bytes(),
-        );
+        terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
         return Ok(0);
     } else if command.version {
         terminal::say(&format!("labq {}", protocol::VERSION));

@@ -1,7 +1,7 @@
 //! Manual pages and shell completions, made from the definitions that `--help` prints.
 
 use crate::{
-    options::{Effect, JobOption, Launcher, TABLE, getopt::Takes},
+    options::{JobOption, Launcher, TABLE, getopt::Takes},
     terminal,
 };
 use anyhow::{Context, Result};
@@ -30,14 +30,12 @@ fn whole_command() -> Command {
 }
 
 fn described<'a>(options: impl IntoIterator<Item = &'a JobOption>) -> impl Iterator<Item = Arg> {
-    options.into_iter().filter(|option| !matches!(option.effect, Effect::Notice(_) | Effect::Refused(_))).map(
-        |option| {
-            let flag = Arg::new(option.long).long(option.long).short(option.short).help(option.help);
-            match option.takes {
-                Takes::Nothing => flag.action(ArgAction::SetTrue),
-                Takes::Value => flag.value_name(option.placeholder),
-                Takes::OptionalValue => flag.value_name(option.placeholder).num_args(0..=1).require_equals(true),
-            }
-        },
-    )
+    options.into_iter().filter(|option| option.is_listed()).map(|option| {
+        let flag = Arg::new(option.long).long(option.long).short(option.short).help(option.help);
+        match option.takes {
+            Takes::Nothing => flag.action(ArgAction::SetTrue),
+            Takes::Value => flag.value_name(option.placeholder),
+            Takes::OptionalValue => flag.value_name(option.placeholder).num_args(0..=1).require_equals(true),
+        }
+    })
 }

@@ -18,14 +18,15 @@ const USAGE: &str = "Submit a script, or a command after `--`
 Usage: labq submit [OPTIONS] SCRIPT [ARGUMENTS]...
        labq submit [OPTIONS] -- COMMAND...
 
-The same options may stand on #SBATCH and #LABQ lines at the top of the script.
-
-Options:";
+The same options may stand on #SBATCH and #LABQ lines at the top of the script.";
 
 pub async fn run(client: &Client, words: &[String]) -> Outcome {
     let Ready { mut job, draft } = match submission::prepare(words, Dialect::Labq)? {
         Prepared::Job(ready) => *ready,
-        Prepared::Help => return Ok(help()),
+        Prepared::Help => {
+            terminal::print_help(USAGE, options::help_rows(options::TABLE));
+            return Ok(0);
+        }
         Prepared::Version => {
             terminal::say(&format!("labq {}", protocol::VERSION));
             return Ok(0);
@@ -84,9 +85,4 @@ async fn wait(client: &Client, job: &JobView, quiet: bool) -> Result<JobView, cr
     let ended = client.wait(&job.label, if bar.is_hidden() { 30.0 } else { 0.25 }, draw).await;
     bar.finish_and_clear();
     ended
-}
-
-fn help() -> u8 {
-    terminal::write(format!("{USAGE}\n{}", terminal::columns(&options::help_rows(options::TABLE))).as_bytes());
-    0
 }

@@ -14,6 +14,8 @@ pub trait Flag {
     fn long(&self) -> &'static str;
     fn short(&self) -> Option<char>;
     fn takes(&self) -> Takes;
+    /// The value's name in help.
+    fn placeholder(&self) -> &'static str;
     /// Other long names.
     fn aliases(&self) -> &'static [&'static str] {
         &[]
@@ -21,6 +23,16 @@ pub trait Flag {
     /// False for a name that Slurm lacks, so that it cannot make one of Slurm's prefixes ambiguous.
     fn may_shorten(&self, _name: &str) -> bool {
         true
+    }
+    /// `-c, --cpus-per-task N`.
+    fn synopsis(&self) -> String {
+        let short = self.short().map(|letter| format!("-{letter}, ")).unwrap_or_default();
+        let (long, value) = (self.long(), self.placeholder());
+        match self.takes() {
+            Takes::Value => format!("{short}--{long} {value}"),
+            Takes::OptionalValue if !value.is_empty() => format!("{short}--{long}[={value}]"),
+            _ => format!("{short}--{long}"),
+        }
     }
 }
 
@@ -36,15 +48,20 @@ pub struct Parsed<'t, F> {
     pub operands: Vec<String>,
 }
 
-pub fn parse<'t, F: Flag>(table: &'t [F], words: &[String], mode: Operands) -> Result<Parsed<'t, F>, String> {
+pub fn parse<'t, F: Flag>(
+    table: impl IntoIterator<Item = &'t F>,
+    words: &[String],
+    mode: Operands,
+) -> Result<Parsed<'t, F>, String> {
+    let table = Vec::from_iter(table);
     let mut parser = lexopt::Parser::from_args(words);
     parser.set_short_equals(false);
     let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
     let mut parsed = Parsed { options: Vec::new(), operands: Vec::new() };
     while let Some(arg) = parser.next().map_err(|error| error.to_string())? {
         let flag = match arg {
-            Arg::Long(name) => find_long(table, name)?,
-            Arg::Short(letter) => (table.iter().find(|flag| flag.short() == Some(letter)))
+            Arg::Long(name) => find_long(&table, name)?,
+            Arg::Short(letter) => (table.iter().copied().find(|flag| flag.short() == Some(letter)))
                 .ok_or_else(|| format!("invalid option -- '{letter}'; --help lists the options"))?,
             Arg::Value(word) => {
                 parsed.operands.push(refuse_pasted_dash(text(word))?);
@@ -79,20 +96,20 @@ fn names<F: Flag>(flag: &F) -> impl Iterator<Item = &'static str> {
     std::iter::once(flag.long()).chain(flag.aliases().iter().copied())
 }
 
-pub fn find_exact<'t, F: Flag>(table: &'t [F], name: &str) -> Option<&'t F> {
-    table.iter().find(|flag| names(*flag).any(|known| known == name))
+pub fn find_exact<'t, F: Flag>(table: impl IntoIterator<Item = &'t F>, name: &str) -> Option<&'t F> {
+    table.into_iter().find(|flag| names(*flag).any(|known| known == name))
 }
 
-fn find_long<'t, F: Flag>(table: &'t [F], name: &str) -> Result<&'t F, String> {
+fn find_long<'t, F: Flag>(table: &[&'t F], name: &str) -> Result<&'t F, String> {
     if name.contains(is_unicode_dash) {
         return Err(format!("\"--{name}\" has a Unicode dash; retype it with plain hyphens"));
     }
+    let all = || table.iter().copied();
     let begins = |flag: &&F| names(*flag).any(|known| known.starts_with(name) && flag.may_shorten(known));
-    let candidates: Vec<&F> =
-        find_exact(table, name).map_or_else(|| table.iter().filter(begins).collect(), |f| vec![f]);
+    let candidates: Vec<&F> = find_exact(all(), name).map_or_else(|| all().filter(begins).collect(), |f| vec![f]);
     match candidates[..] {
         [flag] => Ok(flag),
-        [] => Err(match nearest(table.iter().flat_map(names), name) {
+        [] => Err(match nearest(all().flat_map(names), name) {
             Some(known) => format!("unrecognized option '--{name}'; did you mean --{known}?"),
             None => format!("unrecognized option '--{name}'; --help lists the options"),
         }),

@@ -3,8 +3,7 @@
 use super::{
     Draft, Effect,
     Effect::Command,
-    JobOption, Origin, Setting, TABLE,
-    getopt::{self, Flag, Operands, Takes},
+    JobOption, Origin, Setting, TABLE, sources,
     table::{notice, option, refused, set},
     values::{self, flag},
 };
@@ -212,14 +211,7 @@ impl Launcher {
 
     /// The settings, and the command.
     pub fn read_arguments(self, words: &[String]) -> Result<(Vec<Setting>, Vec<String>), String> {
-        let options = self.options();
-        let parsed = getopt::parse(&options, words, Operands::EndOptions)?;
-        let setting = |(option, value): (&&'static JobOption, Option<String>)| Setting {
-            option,
-            value: value.unwrap_or_default(),
-            origin: Origin::Argument,
-        };
-        Ok((parsed.options.into_iter().map(setting).collect(), parsed.operands))
+        sources::from_arguments_among(self.options(), words, &Origin::Argument)
     }
 
     /// A job's own `SLURM_*` variables describe that job, so srun reads few of them.
@@ -246,28 +238,6 @@ impl Launcher {
         };
         let named =
             self.options().into_iter().flat_map(|option| names(option).into_iter().map(move |name| (option, name)));
-        super::sources::from_named_variables(named, lookup)
-    }
-}
-
-impl Flag for &JobOption {
-    fn long(&self) -> &'static str {
-        self.long
-    }
-
-    fn short(&self) -> Option<char> {
-        self.short
-    }
-
-    fn takes(&self) -> Takes {
-        self.takes
-    }
-
-    fn aliases(&self) -> &'static [&'static str] {
-        self.aliases
-    }
-
-    fn may_shorten(&self, name: &str) -> bool {
-        (*self).may_shorten(name)
+        sources::from_named_variables(named, lookup)
     }
 }

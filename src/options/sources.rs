@@ -9,7 +9,15 @@ use crate::model::Refusal;
 
 /// The settings, and the words from the first operand on.
 pub fn from_arguments(words: &[String], origin: &Origin) -> Result<(Vec<Setting>, Vec<String>), String> {
-    let parsed = getopt::parse(TABLE, words, Operands::EndOptions)?;
+    from_arguments_among(TABLE, words, origin)
+}
+
+pub(super) fn from_arguments_among(
+    options: impl IntoIterator<Item = &'static JobOption>,
+    words: &[String],
+    origin: &Origin,
+) -> Result<(Vec<Setting>, Vec<String>), String> {
+    let parsed = getopt::parse(options, words, Operands::EndOptions)?;
     let setting = |(option, value): (_, Option<String>)| Setting {
         option,
         value: value.unwrap_or_default(),

@@ -64,18 +64,13 @@ impl JobOption {
         self
     }
 
-    pub fn sets_memory(&self) -> bool {
-        matches!(self.long, "mem" | "mem-per-cpu" | "mem-per-gpu")
+    /// Whether it does something, and so has a place in help and the manual pages.
+    pub fn is_listed(&self) -> bool {
+        !matches!(self.effect, Notice(_) | Refused(_))
     }
 
-    /// `-c, --cpus-per-task N`.
-    pub fn synopsis(&self) -> String {
-        let short = self.short.map(|letter| format!("-{letter}, ")).unwrap_or_default();
-        match self.takes {
-            Takes::Nothing => format!("{short}--{}", self.long),
-            Takes::Value => format!("{short}--{} {}", self.long, self.placeholder),
-            Takes::OptionalValue => format!("{short}--{}[={}]", self.long, self.placeholder),
-        }
+    pub fn sets_memory(&self) -> bool {
+        matches!(self.long, "mem" | "mem-per-cpu" | "mem-per-gpu")
     }
 }
 
@@ -92,6 +87,10 @@ impl Flag for JobOption {
         self.takes
     }
 
+    fn placeholder(&self) -> &'static str {
+        self.placeholder
+    }
+
     fn aliases(&self) -> &'static [&'static str] {
         self.aliases
     }
@@ -102,9 +101,9 @@ impl Flag for JobOption {
 }
 
 /// The synopsis and the help of each option that does something.
-pub fn help_rows<'a>(options: impl IntoIterator<Item = &'a JobOption>) -> Vec<Vec<String>> {
-    let listed = options.into_iter().filter(|option| !matches!(option.effect, Notice(_) | Refused(_)));
-    listed.map(|option| vec![format!("  {}", option.synopsis()), option.help.to_string()]).collect()
+pub fn help_rows<'a>(options: impl IntoIterator<Item = &'a JobOption>) -> Vec<(String, String)> {
+    let listed = options.into_iter().filter(|option| option.is_listed());
+    listed.map(|option| (option.synopsis(), option.help.to_string())).collect()
 }
 
 /// An empty placeholder makes a flag.

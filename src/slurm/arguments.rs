@@ -1,10 +1,7 @@
 //! The command lines of Slurm's commands other than sbatch.
 
 use super::failure::Failure;
-use crate::{
-    options::getopt::{self, Flag, Operands, Takes},
-    terminal,
-};
+use crate::options::getopt::{self, Flag, Operands, Takes};
 use std::env;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,14 +64,13 @@ impl Switch {
         Switch { takes: Takes::OptionalValue, ..self }
     }
 
-    fn help_row(&self) -> Vec<String> {
-        let short = self.short.map(|letter| format!("-{letter}, ")).unwrap_or_default();
+    pub fn help_row(&self) -> (String, String) {
         let help = match self.kind {
             Kind::Works => self.help.to_string(),
             Kind::Moot => format!("Changes nothing: {}", self.help),
             Kind::Refused => format!("Refused: {}", self.help),
         };
-        vec![format!("  {short}--{} {}", self.long, self.placeholder), help]
+        (self.synopsis(), help)
     }
 }
 
@@ -91,14 +87,13 @@ impl Flag for Switch {
         self.takes
     }
 
+    fn placeholder(&self) -> &'static str {
+        self.placeholder
+    }
+
     fn aliases(&self) -> &'static [&'static str] {
         self.aliases
     }
-}
-
-pub fn print_help(usage: &str, table: &[Switch]) {
-    let rows: Vec<_> = table.iter().map(Switch::help_row).collect();
-    terminal::say(&format!("{usage}\n\nOptions:\n{}", terminal::columns(&rows).trim_end()));
 }
 
 pub struct Arguments {

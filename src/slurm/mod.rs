@@ -85,7 +85,7 @@ pub fn run(name: &str, words: &[String]) -> Option<ExitCode> {
 fn start(words: &[String], usage: &str, table: &'static [Switch], run: impl AsyncFn(&Arguments) -> Outcome) -> Outcome {
     let arguments = Arguments::parse(table, words)?;
     if arguments.has("help") {
-        arguments::print_help(usage, table);
+        terminal::print_help(usage, table.iter().map(Switch::help_row));
         return Ok(0);
     }
     if arguments.has("version") { print_version() } else { block_on(run(&arguments)) }

@@ -16,9 +16,7 @@ const USAGE: &str = "Get an allocation, and hold it while a shell or a command r
 
 Usage: salloc [OPTIONS] [COMMAND [ARGUMENTS]...]
 
-Without a command, it opens a shell on the job's first node. A command runs here, and reaches the nodes through srun.
-
-Options:";
+Without a command, it opens a shell on the job's first node. A command runs here, and reaches the nodes through srun.";
 
 /// For the job's nodes to let go, so that the next command finds them free.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,10 +26,7 @@ pub async fn run(words: &[String]) -> Outcome {
         .map_err(|why| Failure::from(why).with_status(sbatch::BAD_OPTIONS))?;
     let (command, own) = (&line.draft.command, &line.draft.command.launch);
     if command.help {
-        terminal::say(&format!(
-            "{USAGE}\n{}",
-            terminal::columns(&options::help_rows(Launcher::Salloc.options())).trim_end()
-        ));
+        terminal::print_help(USAGE, options::help_rows(Launcher::Salloc.options()));
         return Ok(0);
     } else if command.version {
         return super::print_version();

@@ -23,24 +23,21 @@ const USAGE: &str = "Submit a script to labq
 
 Usage: sbatch [OPTIONS] [SCRIPT [ARGUMENTS]...]
 
-Without a script, it is read from standard input. The same options may stand on #SBATCH lines at its top.
-
-Options:";
+Without a script, it is read from standard input. The same options may stand on #SBATCH lines at its top.";
 
 /// Slurm's exit status for a command line that it cannot read, unless a plain number is at fault.
 pub const BAD_OPTIONS: u8 = 255;
 
 pub async fn run(words: &[String]) -> Outcome {
-    let Ready { mut job, draft } = match submission::prepare(words, Dialect::Sbatch)
-        .map_err(|why| unreadable(why, words))?
-    {
-        Prepared::Job(ready) => *ready,
-        Prepared::Help => {
-            terminal::say(&format!("{USAGE}\n{}", terminal::columns(&options::help_rows(options::TABLE)).trim_end()));
-            return Ok(0);
-        }
-        Prepared::Version => return super::print_version(),
-    };
+    let Ready { mut job, draft } =
+        match submission::prepare(words, Dialect::Sbatch).map_err(|why| unreadable(why, words))? {
+            Prepared::Job(ready) => *ready,
+            Prepared::Help => {
+                terminal::print_help(USAGE, options::help_rows(options::TABLE));
+                return Ok(0);
+            }
+            Prepared::Version => return super::print_version(),
+        };
     let (client, command) = (Client::from_environment()?, &draft.command);
     if command.verbose {
         terminal::complain(&format!("sbatch: options: {}", job.options.join(" ")));

@@ -13,19 +13,14 @@ const USAGE: &str = "Run a command's tasks across a job's nodes
 
 Usage: srun [OPTIONS] COMMAND [ARGUMENTS]...
 
-Inside a job, the options choose among what that job has. Outside one, they make a job that ends with the command.
-
-Options:";
+Inside a job, the options choose among what that job has. Outside one, they make a job that ends with the command.";
 
 pub async fn run(words: &[String]) -> Outcome {
     let mut line =
         Line::read(Launcher::Srun, words, true).map_err(|why| Failure::from(why).with_status(sbatch::BAD_OPTIONS))?;
     let command = line.draft.command.clone();
     if command.help {
-        terminal::say(&format!(
-            "{USAGE}\n{}",
-            terminal::columns(&options::help_rows(Launcher::Srun.options())).trim_end()
-        ));
+        terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
         return Ok(0);
     } else if command.version {
         return super::print_version();

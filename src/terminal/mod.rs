@@ -7,6 +7,7 @@ pub use raw::{RawMode, window};
 use crate::model::Time;
 use std::{
     borrow::Cow,
+    fmt::Display,
     io::{self, Write},
 };
 use unicode_width::UnicodeWidthStr;
@@ -64,6 +65,17 @@ pub fn columns(rows: &[Vec<String>]) -> String {
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let rows: Vec<Vec<String>> = [header.map(String::from)].into_iter().chain(rows).map(Vec::from).collect();
     write(columns(&rows).as_bytes());
+}
+
+/// A heading, and below it names and their texts in two indented columns.
+pub fn list<Name: Display>(heading: &str, rows: impl IntoIterator<Item = (Name, String)>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|(name, text)| vec![format!("  {name}"), text]).collect();
+    format!("{heading}\n{}", columns(&rows).trim_end())
+}
+
+/// Each option is its synopsis and its help.
+pub fn print_help(usage: &str, options: impl IntoIterator<Item = (String, String)>) {
+    say(&list(&format!("{usage}\n\nOptions:"), options));
 }
 
 /// At most `most` characters, with an ellipsis if some are left out.

@@ -83,8 +83,7 @@ pub fn install(flags: Flags) -> Result<()> {
     let units: Vec<String> = services.iter().map(|service| format!("-u {}", service.name)).collect();
     rows.push(("Logs", format!("sudo journalctl {}", units.join(" "))));
     rows.push(("Page", "`labq web` prints a link that logs you in".to_string()));
-    let rows: Vec<Vec<String>> = rows.into_iter().map(|(name, text)| vec![format!("  {name}"), text]).collect();
-    terminal::say(&format!("labq {} is running.\n{}", protocol::VERSION, terminal::columns(&rows).trim_end()));
+    terminal::say(&terminal::list(&format!("labq {} is running.", protocol::VERSION), rows));
     if flags.head {
         let created = client::block_on(async { HEAD.client()?.create_token(&join_token()).await })?;
         terminal::say(&match created.install {

@@ -64,7 +64,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         () if is("ping", 3) => return ping().await,
         () if is("version", 4) => return super::print_version(),
         () if is("help", 2) => {
-            arguments::print_help(USAGE, SWITCHES);
+            terminal::print_help(USAGE, SWITCHES.iter().map(Switch::help_row));
             return Ok(0);
         }
         () if is("hold", 4) => ("hold", ActionQuery::default()),
