@@ -1,9 +1,8 @@
 //! The parts of the `labq` executable, public only for its tests and benchmarks. Each group uses only those after it.
 #![doc(hidden)]
 
+pub mod admin;
 pub mod cli;
-
-pub mod simulate;
 pub mod slurm;
 
 pub mod launcher;
@@ -14,6 +13,8 @@ pub mod worker;
 
 pub mod client;
 pub mod runner;
+
+pub mod simulate;
 
 pub mod cluster;
 pub mod options;

@@ -1,25 +1,19 @@
-//! labq's own commands. They only format what the public API gives them.
+//! labq's command line, and those of its commands that only format what the public API gives them.
 
-mod backup;
-mod config;
 mod control;
-mod daemon;
-mod doctor;
 mod gpus;
-mod install;
 mod interactive;
-mod journal;
+mod local;
 mod login;
 mod logs;
-mod manual;
 mod nodes;
 mod notify;
 mod pull;
 mod queue;
 mod report;
+mod reservations;
 mod rules;
 mod show;
-mod simulate;
 mod storage;
 mod submit;
 mod tokens;
@@ -27,9 +21,10 @@ mod usage;
 mod why;
 
 use crate::{
+    admin::{daemon, doctor, install, simulate},
     client::{Client, Error},
     model::Code,
-    terminal,
+    terminal::{self, Format, Outcome, print_notices},
 };
 use clap::{Parser, Subcommand};
 use std::process::ExitCode;
@@ -88,7 +83,7 @@ enum Command {
     Boost(rules::Boost),
     /// Set nodes or cards aside for a user, or for maintenance
     #[command(subcommand)]
-    Reservation(rules::Reservations),
+    Reservation(reservations::Command),
     /// Have the head read its configuration again
     Reload(Format),
     /// Replay the lab's history or a log, with other hardware or settings
@@ -113,100 +108,24 @@ enum Command {
     /// Print a link that logs you in to the queue page
     #[command(alias = "page")]
     Web(Format),
-    /// Make links named sbatch, squeue... in a folder; `labq sbatch ...` works without them
-    SlurmLinks { folder: std::path::PathBuf },
 }
 
-#[derive(Clone, Copy, clap::Args)]
-struct Format {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Format {
-    fn print<T: serde::Serialize>(self, value: &T, for_people: impl FnOnce(&T)) -> Outcome {
-        if self.json {
-            terminal::say_json(value)
-        } else {
-            for_people(value)
-        }
-        Ok(0)
-    }
-}
-
-/// An exit status, or an error that is yet to be reported.
-type Outcome = Result<u8, Error>;
-
-/// `words` lacks the program's name.
-#[derive(clap::Subcommand)]
+#[derive(Subcommand)]
 enum AnyCommand {
     #[command(flatten)]
     OfHead(Command),
     #[command(flatten)]
-    Local(Local),
+    Local(local::Command),
 }
 
-/// They work on this box's files, and need no head.
-#[derive(clap::Subcommand)]
-enum Local {
-    /// Copy the head's database, keys and configuration into one file, while it runs
-    Backup(backup::Flags),
-    /// Make a new head's state folder from a backup
-    Restore(backup::Flags),
-    /// Set this box up as a head, a worker or both, under systemd; with no flags, upgrade it to this executable
-    Install(install::Flags),
-    /// Remove what `labq install` set up, and keep the data
-    Uninstall,
-    /// Check the head's configuration, or print an example
-    #[command(subcommand)]
-    Config(config::Command),
-    /// Have commands on this computer go to a lab elsewhere
-    Login(login::Flags),
-    /// Forget what `labq login` saved
-    Logout,
-    /// Print the completions for a shell
-    Completions { shell: clap_complete::Shell },
-    /// Write the manual pages into a folder
-    ManPages { folder: std::path::PathBuf },
-}
-
-impl Local {
-    fn run(self) -> ExitCode {
-        match self {
-            Local::Backup(flags) => backup::take(flags),
-            Local::Restore(flags) => backup::restore(flags),
-            Local::Install(flags) => conclude(install::install(flags)),
-            Local::Uninstall => conclude(install::uninstall()),
-            Local::Config(command) => conclude(config::run(command)),
-            Local::Login(flags) => conclude(login::log_in(flags)),
-            Local::Logout => conclude(login::log_out()),
-            Local::Completions { shell } => {
-                manual::print_completions(shell);
-                ExitCode::SUCCESS
-            }
-            Local::ManPages { folder } => conclude(manual::write_pages(&folder)),
-        }
-    }
-}
-
-fn conclude(result: anyhow::Result<()>) -> ExitCode {
-    result.map_or_else(
-        |error| {
-            terminal::complain(&format!("labq: {error:#}"));
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
-}
-
+/// `words` lacks the program's name.
 pub fn run(words: &[String]) -> ExitCode {
     // Job options have getopt's grammar and a table of their own.
     let for_clap =
         if words.first().is_some_and(|word| word == "submit" || word == "run") { &words[..1] } else { words };
     let arguments = Arguments::parse_from(["labq"].into_iter().chain(for_clap.iter().map(String::as_str)));
     let command = match arguments.command {
-        None => return daemon::run(arguments.daemon),
+        None => return conclude(daemon::run(arguments.daemon)),
         Some(AnyCommand::Local(local)) => return local.run(),
         Some(AnyCommand::OfHead(command)) => command,
     };
@@ -235,7 +154,7 @@ async fn dispatch(client: &Client, command: Command, words: &[String]) -> Outcom
         Command::Share(format) => rules::share(client, format).await,
         Command::Report(flags) => report::run(client, flags).await,
         Command::Boost(flags) => rules::boost(client, flags).await,
-        Command::Reservation(command) => rules::reservation(client, command).await,
+        Command::Reservation(command) => reservations::run(client, command).await,
         Command::Reload(format) => rules::reload(client, format).await,
         Command::Simulate(flags) => simulate::run(client, flags).await,
         Command::Nodes(format) => nodes::list(client, format).await,
@@ -245,11 +164,17 @@ async fn dispatch(client: &Client, command: Command, words: &[String]) -> Outcom
         Command::Notify(command) => notify::run(client, command).await,
         Command::Token(command) => tokens::run(client, command).await,
         Command::Web(format) => tokens::web(client, format).await,
-        Command::SlurmLinks { folder } => {
-            crate::slurm::make_links(&folder)?.iter().for_each(|link| terminal::say(&link.display().to_string()));
-            Ok(0)
-        }
     }
+}
+
+fn conclude(result: anyhow::Result<()>) -> ExitCode {
+    result.map_or_else(
+        |error| {
+            terminal::complain(&format!("labq: {error:#}"));
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }
 
 /// Prints the error, and returns the exit status for its kind.
@@ -266,8 +191,4 @@ fn report(error: &Error) -> u8 {
         Code::Unavailable | Code::HeadUnreachable => 5,
         _ => 1,
     }
-}
-
-fn print_notices(notices: &[String]) {
-    notices.iter().for_each(|notice| terminal::complain(&format!("labq: note: {notice}")));
 }

@@ -3,9 +3,12 @@
 use super::{Format, Outcome};
 use crate::{
     client::Client,
-    model::{Code, Inventory, units},
-    protocol::{NodeView, api::NodeQuery},
-    terminal,
+    model::{Code, Inventory, TokenKind, units},
+    protocol::{
+        NodeView,
+        api::{NewToken, NodeQuery},
+    },
+    terminal::{self, inventory::unenforced},
 };
 
 #[derive(clap::Subcommand)]
@@ -78,7 +81,7 @@ pub(super) async fn change(client: &Client, command: Command) -> Outcome {
 }
 
 async fn add(client: &Client, format: Format) -> Outcome {
-    let created = client.create_token(&super::install::join_token()).await?;
+    let created = client.create_token(&NewToken::of_kind(TokenKind::Join)).await?;
     let closed = "the head does not listen with HTTPS; give it `listen = [\"https://0.0.0.0:7443\"]` and restart it";
     let line = created.install.as_ref().ok_or_else(|| Code::Conflict.because(closed))?;
     super::print_notices(&created.notices);
@@ -120,25 +123,4 @@ fn row(node: &NodeView) -> [String; 8] {
 fn gpu_types(inventory: &Inventory) -> String {
     let kinds: std::collections::BTreeSet<&str> = inventory.supported_gpus().map(|gpu| gpu.kind.as_str()).collect();
     kinds.into_iter().collect::<Vec<_>>().join(",")
-}
-
-fn unenforced(inventory: &Inventory) -> Option<String> {
-    let limits = &inventory.enforcement.limits;
-    let gpus = inventory.gpus.iter().any(|gpu| gpu.uuid.is_some()).then_some("gpus");
-    let missing: Vec<&str> = ["cpu", "memory", "processes"]
-        .into_iter()
-        .chain(gpus)
-        .filter(|limit| !limits.iter().any(|l| l == limit))
-        .collect();
-    (!missing.is_empty()).then(|| format!("limits not enforced: {}", missing.join(", ")))
-}
-
-/// A node's offer in one line.
-pub(super) fn describe(inventory: &Inventory) -> String {
-    let (cpus, memory) = (units::counted(inventory.cpus, "CPU"), units::size(inventory.memory_mib));
-    let gpus = units::counted(inventory.supported_gpus().count() as u64, "GPU");
-    format!(
-        "{cpus}, {memory} of memory, {gpus}{}",
-        unenforced(inventory).map(|note| format!("; {note}")).unwrap_or_default()
-    )
 }

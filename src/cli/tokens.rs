@@ -55,7 +55,7 @@ pub(super) async fn run(client: &Client, command: Command) -> Outcome {
 }
 
 pub(super) async fn web(client: &Client, format: Format) -> Outcome {
-    create(client, NewToken { kind: TokenKind::Login, user: None, valid_for: None }, format).await
+    create(client, NewToken::of_kind(TokenKind::Login), format).await
 }
 
 async fn create(client: &Client, wanted: NewToken, format: Format) -> Outcome {

@@ -213,6 +213,13 @@ pub struct NewToken {
     pub valid_for: Option<String>,
 }
 
+impl NewToken {
+    /// The caller's own, for as long as its kind usually lasts.
+    pub fn of_kind(kind: TokenKind) -> NewToken {
+        NewToken { kind, user: None, valid_for: None }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CreatedToken {
     #[serde(flatten)]

@@ -1,7 +1,10 @@
 //! Writing for a terminal: safe text, columns and times.
 
+mod format;
+pub mod inventory;
 mod raw;
 
+pub use format::{Format, Outcome};
 pub use raw::{RawMode, window};
 
 use crate::model::Time;
@@ -33,6 +36,10 @@ pub fn say(text: &str) {
 /// Writes lines to standard error.
 pub fn complain(text: &str) {
     _ = io::stderr().write_all(text.lines().map(|line| format!("{}\n", harmless(line))).collect::<String>().as_bytes());
+}
+
+pub fn print_notices(notices: &[String]) {
+    notices.iter().for_each(|notice| complain(&format!("labq: note: {notice}")));
 }
 
 pub fn say_json(value: &impl serde::Serialize) {

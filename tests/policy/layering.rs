@@ -62,6 +62,17 @@ fn each_folder_uses_only_its_own_layer_and_those_below() {
 }
 
 #[test]
+fn only_admins_commands_go_past_the_api_and_they_do_not_use_cli() {
+    let past_the_api = ["head", "worker", "cluster", "store"];
+    for (folder, barred) in [("cli", &past_the_api[..]), ("slurm", &past_the_api[..]), ("admin", &["cli"][..])] {
+        for (file, source) in sources(folder) {
+            let used = folders_named(&source).into_iter().find(|used| barred.contains(used));
+            assert_eq!(used, None, "{}", file.display());
+        }
+    }
+}
+
+#[test]
 fn the_pure_folders_read_no_clock_file_socket_or_database() {
     for (file, source) in ["model", "options", "cluster"].into_iter().flat_map(sources) {
         for mark in ["::now()", "fs::", "std::net", "std::env", "tokio", "rusqlite", "TimeZone::system"] {

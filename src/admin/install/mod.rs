@@ -85,7 +85,8 @@ pub fn install(flags: Flags) -> Result<()> {
     rows.push(("Page", "`labq web` prints a link that logs you in".to_string()));
     terminal::say(&terminal::list(&format!("labq {} is running.", protocol::VERSION), rows));
     if flags.head {
-        let created = client::block_on(async { HEAD.client()?.create_token(&join_token()).await })?;
+        let created =
+            client::block_on(async { HEAD.client()?.create_token(&NewToken::of_kind(TokenKind::Join)).await })?;
         terminal::say(&match created.install {
             Some(line) => {
                 format!("\nPaste this on the next box, within an hour. `sudo labq node add` prints another.\n\n{line}")
@@ -128,18 +129,14 @@ fn require_root_and_systemd(command: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn join_token() -> NewToken {
-    NewToken { kind: TokenKind::Join, user: None, valid_for: None }
-}
-
 /// What to do when no head answers, if this box has labq's services.
-pub(super) fn advice_when_unreachable() -> Option<&'static str> {
+pub fn advice_when_unreachable() -> Option<&'static str> {
     (HEAD.is_installed() || WORKER.is_installed()).then_some("See `systemctl status 'labq-*'`, here and on the head.")
 }
 
 async fn join_own_head(name: Option<String>) -> Result<String> {
     let head = HEAD.client()?;
-    let created = head.create_token(&join_token()).await?;
+    let created = head.create_token(&NewToken::of_kind(TokenKind::Join)).await?;
     let joined = worker::join(WORKER.state_dir(), Some(&created.token), name).await;
     // A node that was a member already has not used it up.
     _ = head.revoke_token(created.record.id).await;
@@ -152,7 +149,7 @@ async fn await_connection(name: &str) -> Result<String> {
     while began.elapsed() < CONNECT_TIMEOUT {
         match tokio::time::timeout(CONNECT_TIMEOUT, client.node(name)).await {
             Ok(Ok(node)) if node.silent_since.is_none() => {
-                return Ok(format!("{name}: {}", super::nodes::describe(&node.inventory)));
+                return Ok(format!("{name}: {}", terminal::inventory::describe(&node.inventory)));
             }
             _ => tokio::time::sleep(Duration::from_millis(100)).await,
         }

@@ -5,27 +5,26 @@ use crate::{
     terminal,
 };
 use anyhow::{Context, Result};
-use clap::{Arg, ArgAction, Command, CommandFactory, ValueHint};
+use clap::{Arg, ArgAction, Command, ValueHint};
 use clap_complete::Shell;
 use std::{fs, path::Path};
 
-pub fn print_completions(shell: Shell) {
+pub fn print_completions(labq: Command, shell: Shell) {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut whole_command(), "labq", &mut script);
+    clap_complete::generate(shell, &mut with_job_options(labq), "labq", &mut script);
     terminal::write(&script);
 }
 
-pub fn write_pages(folder: &Path) -> Result<()> {
+pub fn write_pages(labq: Command, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(whole_command(), folder))
+        .and_then(|()| clap_mangen::generate_to(with_job_options(labq), folder))
         .with_context(|| format!("cannot write to {}; name another folder", folder.display()))
 }
 
-/// With the job options, which clap does not parse and so does not know.
-fn whole_command() -> Command {
+/// clap does not parse them, and so does not know them.
+fn with_job_options(labq: Command) -> Command {
     let rest = |name| Arg::new(name).num_args(1..).trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments);
-    super::Arguments::command()
-        .mut_subcommand("submit", |submit| submit.args(described(TABLE)).arg(rest("SCRIPT")))
+    labq.mut_subcommand("submit", |submit| submit.args(described(TABLE)).arg(rest("SCRIPT")))
         .mut_subcommand("run", |run| run.args(described(Launcher::Srun.options())).arg(rest("COMMAND")))
 }
 

@@ -1,11 +1,11 @@
 //! `labq doctor`: what a box enforces, what it cannot, and how to mend that.
 
-use super::{Format, Outcome};
 use crate::{
     client::{Client, Error, Patience},
     model::{Accounts, FaultKind, Gpu, Inventory, units},
     protocol::{NodeView, places},
-    terminal, worker,
+    terminal::{self, Format, Outcome},
+    worker,
 };
 
 #[derive(clap::Args)]

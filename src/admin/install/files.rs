@@ -1,7 +1,11 @@
 //! What an installation puts on a box besides its units: the executable, the Slurm-named links, and the head's account.
 
 use super::service::run;
-use crate::{cli::config::EXAMPLE, protocol::places, protocol::state_dir, slurm};
+use crate::{
+    admin::config::EXAMPLE,
+    protocol::{places, state_dir},
+    slurm,
+};
 use anyhow::{Context, Result};
 use nix::unistd::User;
 use std::{

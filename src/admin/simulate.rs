@@ -1,13 +1,12 @@
 //! `labq simulate`.
 
-use super::{Format, Outcome};
 use crate::{
     client::{Client, Error},
     head::Config,
     model::{Accounts, Inventory, Policy, Refusal, Settings, units},
     protocol::{self, api::ListQuery},
     simulate::{self, Arrival, Figures, Lab, history, swf},
-    terminal,
+    terminal::{self, Format, Outcome},
 };
 use std::path::{Path, PathBuf};
 

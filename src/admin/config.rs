@@ -32,7 +32,7 @@ pub fn run(command: Command) -> Result<()> {
 
 fn check(file: &Path) -> Result<()> {
     let config = crate::client::block_on(head::check_config(file))?;
-    super::print_notices(config.warning.as_slice());
+    terminal::print_notices(config.warning.as_slice());
     terminal::say(&format!("{} is valid. `labq reload` has a running head take it up.", file.display()));
     Ok(())
 }

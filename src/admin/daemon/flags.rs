@@ -1,0 +1,79 @@
+//! The flags of `labq --head` and `labq --worker`. `labq install` takes those under the heading "Worker" too.
+
+use crate::{
+    model::{Gpus, check_name, units},
+    options::parse_gpus,
+    runner::hooks,
+};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(group(clap::ArgGroup::new("role").args(["head", "worker"]).multiple(true)))]
+pub struct Flags {
+    /// Run the head: the queue, the API and the page
+    #[arg(long)]
+    pub(super) head: bool,
+    /// Run jobs on this box
+    #[arg(long)]
+    pub(super) worker: bool,
+    /// Where to keep state, and the socket labq.sock
+    #[arg(long, value_name = "DIR", requires = "role")]
+    pub(super) state_dir: Option<PathBuf>,
+    /// The configuration [default: labq.toml in the state folder, if it is there]
+    #[arg(long, value_name = "FILE", requires = "head", help_heading = "Head")]
+    pub(super) config: Option<PathBuf>,
+    /// Where to serve, such as https://0.0.0.0:7443; may be repeated [default: http://127.0.0.1:7070]
+    #[arg(long, value_name = "URL", requires = "head", help_heading = "Head")]
+    pub(super) listen: Vec<String>,
+    /// From `labq token create --worker`; needed only the first time. LABQ_JOIN in its place keeps it out of `ps`
+    #[arg(long, value_name = "TOKEN", requires = "worker", conflicts_with = "head", help_heading = "Worker")]
+    pub(super) join: Option<String>,
+    /// The node's name [default: the host's]
+    #[arg(long, requires = "worker", help_heading = "Worker", value_parser = |text: &str| name("node", text))]
+    pub(super) name: Option<String>,
+    /// Also run jobs of root and system accounts
+    #[arg(long, requires = "worker", help_heading = "Worker")]
+    pub(super) allow_root: bool,
+    /// Offer this many CPUs; 0 makes a login box
+    #[arg(long, value_name = "N", requires = "worker", help_heading = "Worker", value_parser = clap::value_parser!(u32).range(..=65_536))]
+    pub(super) cpus: Option<u32>,
+    /// Offer this much memory, such as 120G
+    #[arg(long, value_name = "SIZE", requires = "worker", help_heading = "Worker", value_parser = units::parse_size)]
+    pub(super) mem: Option<u64>,
+    /// Offer these GPUs, such as a100:4, unwatched and in place of those found
+    #[arg(long, value_name = "TYPE:N", requires = "worker", help_heading = "Worker", value_parser = declared_gpus)]
+    pub(super) gpus: Option<Gpus>,
+    /// A folder on a fast local disk, for jobs' $TMPDIR and copies of snapshots [default: the state folder]
+    #[arg(long, value_name = "DIR", requires = "worker", help_heading = "Worker")]
+    pub(super) scratch: Option<PathBuf>,
+    /// Words that jobs can ask for with --constraint
+    #[arg(long, value_name = "A,B", requires = "worker", help_heading = "Worker", value_delimiter = ',', value_parser = |text: &str| name("feature", text))]
+    pub(super) features: Vec<String>,
+    /// The address at which other nodes reach this one, for MASTER_ADDR [default: that of the default route]
+    #[arg(long, value_name = "IP", requires = "worker", help_heading = "Worker")]
+    pub(super) address: Option<std::net::IpAddr>,
+    /// A program of root's to run before each job; if it fails, the job goes elsewhere
+    #[arg(long, value_name = "FILE", requires = "worker", help_heading = "Worker", value_parser = hook)]
+    pub(super) prolog: Option<PathBuf>,
+    /// A program of root's to run after each job
+    #[arg(long, value_name = "FILE", requires = "worker", help_heading = "Worker", value_parser = hook)]
+    pub(super) epilog: Option<PathBuf>,
+    /// How long the prolog or the epilog may take [default: 5m]
+    #[arg(long, value_name = "TIME", requires = "worker", help_heading = "Worker", value_parser = units::parse_duration)]
+    pub(super) hook_timeout: Option<u64>,
+}
+
+fn name(what: &str, text: &str) -> Result<String, String> {
+    check_name(what, text.trim()).map(|()| text.trim().to_string())
+}
+
+fn hook(text: &str) -> Result<PathBuf, String> {
+    let path = PathBuf::from(text);
+    if path.is_absolute() { hooks::vet(&path).map(|_| path) } else { Err("give its whole path, from /".to_string()) }
+}
+
+fn declared_gpus(text: &str) -> Result<Gpus, String> {
+    let gpus = parse_gpus(text)?.unwrap_or(Gpus { count: 0, kind: None });
+    if gpus.count > 1024 { Err("no box has more than 1024 GPUs".to_string()) } else { Ok(gpus) }
+}

@@ -1,0 +1,117 @@
+//! `labq --head` and `labq --worker`: starting the roles.
+
+mod flags;
+mod greeting;
+mod journal;
+
+pub use flags::Flags;
+
+use crate::{
+    head::{self, Head},
+    protocol::{places, tokens::Ticket},
+    runner::hooks::Hooks,
+    terminal,
+    worker::{self, Admission, Membership, Worker},
+};
+use anyhow::{Context, Result};
+use nix::sys::stat::{Mode, umask};
+use sd_notify::NotifyState;
+use std::{env, sync::Arc};
+use tokio::signal::unix::{SignalKind, signal};
+
+const HOOK_TIMEOUT_SECONDS: u64 = 300;
+
+pub fn run(flags: Flags) -> Result<()> {
+    journal::start();
+    // Whoever could write in a folder that is made from here on could choose what root runs. Jobs have their own masks.
+    umask(umask(Mode::empty()) | Mode::S_IWGRP | Mode::S_IWOTH);
+    // Each running job and each open call takes a descriptor.
+    let files = nix::sys::resource::Resource::RLIMIT_NOFILE;
+    _ = nix::sys::resource::getrlimit(files).and_then(|(_, hard)| nix::sys::resource::setrlimit(files, hard, hard));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.context("cannot start")?;
+    let served = runtime.block_on(serve(flags));
+    runtime.shutdown_background();
+    served
+}
+
+async fn serve(flags: Flags) -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::select! {
+        failure = start(flags) => return failure,
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping; running jobs go on, and are picked up at the next start");
+    Ok(())
+}
+
+async fn start(flags: Flags) -> Result<()> {
+    let state_dir = std::path::absolute(flags.state_dir.clone().unwrap_or_else(places::default_state_dir))?;
+    let socket = flags.state_dir.as_ref().map_or_else(places::default_socket, |_| state_dir.join(places::SOCKET_NAME));
+    let mut head = None;
+    if flags.head {
+        let options = head::Options {
+            state_dir: state_dir.clone(),
+            socket: socket.clone(),
+            config: flags.config,
+            listen: flags.listen,
+        };
+        head = Some(Head::start(options).await?);
+    }
+    let mut worker = None;
+    if flags.worker {
+        let admission = match &head {
+            Some(head) => {
+                let name = flags.name.clone().unwrap_or_else(worker::default_name);
+                let urls = vec![format!("unix:{}", socket.display())];
+                let credential = Ticket { urls, pin: head.pin().to_string(), secret: head.enrol(&name).await? };
+                Admission::Local(Membership { name, cluster_name: head.cluster_name().to_string(), credential })
+            }
+            None => Admission::Remote(flags.join.or(env::var("LABQ_JOIN").ok().filter(|token| !token.is_empty()))),
+        };
+        let declared = worker::Declared {
+            cpus: flags.cpus,
+            memory_mib: flags.mem,
+            gpus: flags.gpus,
+            features: flags.features,
+            address: flags.address.map(|address| address.to_string()),
+        };
+        let options = worker::Options {
+            state_dir,
+            socket: socket.clone(),
+            name: flags.name,
+            declared,
+            allow_root: flags.allow_root,
+            hooks: Hooks {
+                prolog: flags.prolog,
+                epilog: flags.epilog,
+                timeout: flags.hook_timeout.unwrap_or(HOOK_TIMEOUT_SECONDS),
+            },
+            scratch: flags.scratch,
+        };
+        worker = Some(Worker::start(options, admission).await?);
+    }
+    _ = sd_notify::notify(&[NotifyState::Ready]);
+    tokio::spawn(feed_watchdog(head.clone()));
+    let mut greeting = Some(greeting::text(head.as_deref(), worker.as_ref(), &socket, flags.state_dir.is_some()).await);
+    let mut greet =
+        || greeting.take().map_or_else(|| tracing::info!("connected to the head again"), |text| terminal::say(&text));
+    match worker {
+        Some(mut worker) => Err(worker.run(greet).await),
+        None => {
+            greet();
+            std::future::pending().await
+        }
+    }
+}
+
+async fn feed_watchdog(head: Option<Arc<Head>>) {
+    while let Some(patience) = sd_notify::watchdog_enabled() {
+        if let Some(head) = &head {
+            head.wait_for_a_turn().await;
+        }
+        _ = sd_notify::notify(&[NotifyState::Watchdog]);
+        tokio::time::sleep(patience / 3).await;
+    }
+}

@@ -1,0 +1,25 @@
+//! What a node offers, in words.
+
+use crate::model::{Inventory, units};
+
+/// The limits that it does not enforce, if there are any.
+pub fn unenforced(inventory: &Inventory) -> Option<String> {
+    let limits = &inventory.enforcement.limits;
+    let gpus = inventory.gpus.iter().any(|gpu| gpu.uuid.is_some()).then_some("gpus");
+    let missing: Vec<&str> = ["cpu", "memory", "processes"]
+        .into_iter()
+        .chain(gpus)
+        .filter(|limit| !limits.iter().any(|l| l == limit))
+        .collect();
+    (!missing.is_empty()).then(|| format!("limits not enforced: {}", missing.join(", ")))
+}
+
+/// A node's offer in one line.
+pub fn describe(inventory: &Inventory) -> String {
+    let (cpus, memory) = (units::counted(inventory.cpus, "CPU"), units::size(inventory.memory_mib));
+    let gpus = units::counted(inventory.supported_gpus().count() as u64, "GPU");
+    format!(
+        "{cpus}, {memory} of memory, {gpus}{}",
+        unenforced(inventory).map(|note| format!("; {note}")).unwrap_or_default()
+    )
+}
