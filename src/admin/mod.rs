@@ -5,5 +5,6 @@ pub mod config;
 pub mod daemon;
 pub mod doctor;
 pub mod install;
+mod join_token;
 pub mod manual;
 pub mod simulate;

@@ -4,11 +4,8 @@ use crate::{
     client::{self, Login},
     terminal,
 };
-use anyhow::{Context, Result, ensure};
-use std::{
-    env,
-    io::{self, IsTerminal},
-};
+use anyhow::{Context, Result};
+use std::{env, io};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -35,15 +32,12 @@ pub fn log_in(Flags { url }: Flags) -> Result<()> {
 }
 
 fn token() -> Result<String> {
-    let mut token = env::var("LABQ_TOKEN").unwrap_or_default();
-    if token.trim().is_empty() {
-        if io::stdin().is_terminal() {
-            terminal::complain("Run `labq token create` on a lab box, and paste the token here:");
-        }
-        io::stdin().read_line(&mut token).context("cannot read the token")?;
+    if let Some(token) = env::var("LABQ_TOKEN").ok().filter(|token| !token.trim().is_empty()) {
+        return Ok(token.trim().to_string());
     }
-    ensure!(!token.trim().is_empty(), "no token was given; make one with `labq token create` on a lab box");
-    Ok(token.trim().to_string())
+    terminal::ask("Run `labq token create` on a lab box, and paste the token here:")
+        .context("cannot read the token from standard input; pipe it in as text, or set LABQ_TOKEN")?
+        .context("no token was given; make one with `labq token create` on a lab box")
 }
 
 pub fn log_out() -> Result<()> {

@@ -11,7 +11,7 @@ use crate::model::Time;
 use std::{
     borrow::Cow,
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
 };
 use unicode_width::UnicodeWidthStr;
 
@@ -36,6 +36,16 @@ pub fn say(text: &str) {
 /// Writes lines to standard error.
 pub fn complain(text: &str) {
     _ = io::stderr().write_all(text.lines().map(|line| format!("{}\n", harmless(line))).collect::<String>().as_bytes());
+}
+
+/// One line of standard input, unless it is blank. Only a person at a terminal is shown the question.
+pub fn ask(question: &str) -> io::Result<Option<String>> {
+    if io::stdin().is_terminal() {
+        complain(question);
+    }
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    Ok(Some(line.trim().to_string()).filter(|line| !line.is_empty()))
 }
 
 pub fn print_notices(notices: &[String]) {

@@ -79,6 +79,9 @@ fn a_join_token_buys_one_node_and_is_needed_only_once() {
     over_tcp(&lab, "jobs", &["--oauth2-bearer", &token]).refused(401, "unknown");
     lab.add_daemon("a", join("a", &format!("--name a --join {token}")));
     Ran::of(&mut join("b", &format!("--name b --join {token}"))).fails(1, "used or expired");
+    let piped = |input: &str| Ran::with_input(&mut join("b", "--name b --join -"), input.as_bytes());
+    piped(&format!("{token}\n")).fails(1, "used or expired");
+    piped("\n").fails(1, "no token was given");
     let another = lab.labq("token create --worker").ok();
     Ran::of(&mut join("b", &format!("--name a --join {another}"))).fails(1, "named a already");
 

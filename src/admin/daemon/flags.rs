@@ -26,7 +26,7 @@ pub struct Flags {
     /// Where to serve, such as https://0.0.0.0:7443; may be repeated [default: http://127.0.0.1:7070]
     #[arg(long, value_name = "URL", requires = "head", help_heading = "Head")]
     pub(super) listen: Vec<String>,
-    /// From `labq token create --worker`; needed only the first time. LABQ_JOIN in its place keeps it out of `ps`
+    /// From `labq token create --worker`; needed only the first time. `-` for standard input, or LABQ_JOIN, keeps it out of `ps`
     #[arg(long, value_name = "TOKEN", requires = "worker", conflicts_with = "head", help_heading = "Worker")]
     pub(super) join: Option<String>,
     /// The node's name [default: the host's]

@@ -6,6 +6,7 @@ mod journal;
 
 pub use flags::Flags;
 
+use super::join_token;
 use crate::{
     head::{self, Head},
     protocol::{places, tokens::Ticket},
@@ -16,12 +17,14 @@ use crate::{
 use anyhow::{Context, Result};
 use nix::sys::stat::{Mode, umask};
 use sd_notify::NotifyState;
-use std::{env, sync::Arc};
+use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
 
 const HOOK_TIMEOUT_SECONDS: u64 = 300;
 
-pub fn run(flags: Flags) -> Result<()> {
+pub fn run(mut flags: Flags) -> Result<()> {
+    // Before signals are caught, so that Ctrl-C ends a wait for standard input.
+    flags.join = join_token::find(flags.join.take())?;
     journal::start();
     // Whoever could write in a folder that is made from here on could choose what root runs. Jobs have their own masks.
     umask(umask(Mode::empty()) | Mode::S_IWGRP | Mode::S_IWOTH);
@@ -68,7 +71,7 @@ async fn start(flags: Flags) -> Result<()> {
                 let credential = Ticket { urls, pin: head.pin().to_string(), secret: head.enrol(&name).await? };
                 Admission::Local(Membership { name, cluster_name: head.cluster_name().to_string(), credential })
             }
-            None => Admission::Remote(flags.join.or(env::var("LABQ_JOIN").ok().filter(|token| !token.is_empty()))),
+            None => Admission::Remote(flags.join),
         };
         let declared = worker::Declared {
             cpus: flags.cpus,

@@ -4,6 +4,7 @@ mod files;
 mod service;
 mod worker_flags;
 
+use super::join_token;
 use crate::{
     client::{self, Client, Patience},
     head::Config,
@@ -53,6 +54,8 @@ pub fn install(flags: Flags) -> Result<()> {
     }
     // Before anything is put in place, so that a bad token leaves the box as it was.
     let WorkerFlags { join, name, kept } = flags.of_worker;
+    // LABQ_JOIN counts only where --join is allowed, so a leftover one does not disturb an upgrade.
+    let join = if flags.worker && !flags.head { join_token::find(join)? } else { None };
     let joins_own_head = flags.worker && head && join.is_none();
     let mut node = None;
     if worker && !joins_own_head {

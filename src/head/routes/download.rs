@@ -30,6 +30,7 @@ pub async fn executable(Path(name): Path<String>) -> Result<Response, Refusal> {
 }
 
 /// `-k` turns off only the search for an authority: curl still holds the server to the pinned key.
+/// `echo` is part of the shell, so the token is in no process's arguments, and not in sudo's log.
 pub fn install_line(head: &Head, address: &Address, token: &str) -> String {
     let (place, key) = (address.authority_for_others(), &head.key_pin);
     // Beside an admin's certificate, the head shows its own only to those who ask for it by name.
@@ -39,6 +40,7 @@ pub fn install_line(head: &Head, address: &Address, token: &str) -> String {
     };
     format!(
         "f=$(mktemp) && curl -fsSk --noproxy '*' --pinnedpubkey sha256//{key} -o \"$f\" \
-         {source}/download/labq-$(uname -m)\" && chmod +x \"$f\" && sudo \"$f\" install --worker --join {token}"
+         {source}/download/labq-$(uname -m)\" && chmod +x \"$f\" && \
+         echo {token} | sudo \"$f\" install --worker --join -"
     )
 }

@@ -27,17 +27,18 @@ fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
     }
 }
 
-/// Runs the line with a `sudo` that installs nothing: it compares what was fetched, and prints its arguments.
+/// Runs the line with a `sudo` that installs nothing: it compares what was fetched, and prints its arguments and
+/// its input.
 fn paste(lab: &Lab, line: &str) -> Ran {
-    lab.shell(&format!("export TMPDIR=$PWD; sudo() {{ cmp \"$1\" {LABQ} && echo \"${{@:2}}\"; }}; {line}"))
+    lab.shell(&format!("export TMPDIR=$PWD; sudo() {{ cmp \"$1\" {LABQ} && echo \"${{@:2}}\" && cat; }}; {line}"))
 }
 
 #[test]
 fn the_install_line_fetches_the_executable_from_this_head_only() {
     let (lab, other) = (Lab::with_head(""), Lab::with_head(""));
     let line = lab.labq("node add").ok();
-    let arguments = paste(&lab, &line).ok();
-    let token = arguments.trim().strip_prefix("install --worker --join ").unwrap();
+    let given = paste(&lab, &line).ok();
+    let token = given.trim().strip_prefix("install --worker --join -\n").unwrap();
     lab.add_daemon("n1", lab.daemon_command("n1", &format!("--worker --name n1 --join {token}")));
 
     paste(&lab, &line.replace(&lab.https(), &other.https())).fails(90, "pinned public key");
@@ -51,7 +52,7 @@ fn the_install_line_works_beside_an_admins_certificate() {
     let (certificate, key) =
         (files.write("c.pem", made.cert.pem()), files.write("k.pem", made.signing_key.serialize_pem()));
     let lab = Lab::with_head(&format!("tls = {{ certificate = {certificate:?}, key = {key:?} }}"));
-    assert_has(paste(&lab, &lab.labq("node add").ok()).ok(), "install --worker --join labqjoin_");
+    assert_has(paste(&lab, &lab.labq("node add").ok()).ok(), "install --worker --join -\nlabqjoin_");
 }
 
 #[test]

@@ -82,6 +82,8 @@ fn the_bare_executable_installs_upgrades_and_uninstalls() {
         hide_real_slurm();
         refused(&format!("{dist}/labq install"), "nothing here to upgrade");
         refused(&format!("{dist}/labq install --worker --join labqjoin_x"), "cut short");
+        refused(&format!("LABQ_JOIN=labqjoin_x {dist}/labq install --worker"), "cut short");
+        refused(&format!("{dist}/labq install --worker --join - </dev/null"), "no token was given");
         assert!(!Path::new("/usr/local/bin/labq").exists());
 
         prefer_a_cheap_cipher();
@@ -130,7 +132,8 @@ fn the_deb_installs_upgrades_and_uninstalls() {
         as_root("install /bin/true /usr/bin/squeue");
         let said = as_root("labq install --head --worker");
         assert_has(&said, "/usr/bin/squeue is not labq's");
-        assert_has(&said, "install --worker --join labqjoin_");
+        assert_has(&said, "echo labqjoin_");
+        assert_has(&said, "install --worker --join -\n");
         assert_eq!(as_root("find /usr/local/bin -name labq -o -name sbatch -o -name squeue"), "");
         as_root("rm /usr/bin/squeue");
 
