@@ -6,30 +6,14 @@ leave the queue. Dask listens on loopback only. Needs nodes n1..n3 and partition
 """
 import logging
 import os
-import signal
 import subprocess
-import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
-from types import FrameType
 
+from acceptance import check, output_of, run, until
 from dask_jobqueue import SLURMCluster
 from distributed import Client
 
 NAME = f"accept-dask-{os.getpid()}"
-
-
-def check(ok: bool, what: str) -> None:
-    if not ok:
-        raise AssertionError(what)
-
-
-def until(condition: Callable[[], bool], what: str, seconds: int = 30) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        check(time.monotonic() < deadline, f"gave up waiting for {what}")
-        time.sleep(0.3)
 
 
 def queued() -> set[str]:
@@ -66,34 +50,15 @@ def scenario(work: Path) -> None:
             check(log.exists() and "Start worker" in log.read_text(), f"no worker log in {log.name}")
         del halves
         cluster.scale(jobs=1)
-        until(lambda: len(queued()) == 1, "scaling down to one job")
+        until(lambda: len(queued()) == 1, "scaling down to one job", 30)
         check(client.submit(pow, 2, 20).result(timeout=30) == 1048576, "the remaining worker did not compute")
-    until(lambda: not queued(), "the jobs to leave the queue after close")
+    until(lambda: not queued(), "the jobs to leave the queue after close", 30)
 
 
-def main() -> int:
-    def interrupted(number: int, _frame: FrameType | None) -> None:
-        raise TimeoutError(f"stopped by {signal.Signals(number).name}")
-
-    for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, interrupted)
-    signal.alarm(120)
-    began, problem = time.monotonic(), None
-    with tempfile.TemporaryDirectory(prefix="accept-dask-", ignore_cleanup_errors=True) as work:
-        os.chdir(work)
-        try:
-            scenario(Path(work))
-        except Exception as error:
-            problem = " ".join(f"{type(error).__name__}: {error}".split())[:600]
-        finally:
-            signal.alarm(0)
-            logging.disable()
-            subprocess.run(["scancel", "--name", NAME], capture_output=True, timeout=20)
-            os.chdir("/")
-    print(f"FAIL dask-jobqueue: {problem}" if problem else f"PASS dask-jobqueue ({time.monotonic() - began:.0f} s)",
-          flush=True)
-    return 1 if problem else 0
+def clean_up(_failed: bool) -> None:
+    logging.disable()
+    output_of("scancel", "--name", NAME)
 
 
 if __name__ == "__main__":
-    os._exit(main())  # Dask's exit handlers would print after the verdict
+    os._exit(run("dask-jobqueue", scenario, clean_up, 120))  # Dask's exit handlers would print after the verdict

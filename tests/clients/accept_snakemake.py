@@ -13,11 +13,9 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
-from types import FrameType
+
+from acceptance import check, output_of, run, until
 
 PIPELINE = r'''
 rule merge:
@@ -41,22 +39,6 @@ BROKEN = 'rule broken:\n    output: "never"\n    shell: "echo bad-$((6 * 7)) >&2
 ENDLESS = 'rule endless:\n    output: "never"\n    shell: "touch started; sleep 300"\n'
 
 runs = {}
-
-
-def check(ok: object, what: str) -> None:
-    if not ok:
-        raise AssertionError(what)
-
-
-def until(condition: Callable[[], object], what: str, seconds: int = 60) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        check(time.monotonic() < deadline, f"gave up waiting for {what}")
-        time.sleep(0.3)
-
-
-def output_of(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, timeout=20).stdout.strip()
 
 
 def log(folder: Path) -> str:
@@ -126,31 +108,15 @@ def scenario(work: Path) -> None:
           "the interrupted workflow's job to be CANCELLED", 15)
 
 
-def main() -> int:
-    def interrupted(number: int, _frame: FrameType | None) -> None:
-        raise TimeoutError(f"stopped by {signal.Signals(number).name}")
-
-    for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, interrupted)
-    signal.alarm(180)
-    began, problem = time.monotonic(), None
-    with tempfile.TemporaryDirectory(prefix="accept-snakemake-", ignore_cleanup_errors=True) as work:
-        try:
-            scenario(Path(work))
-        except Exception as error:
-            problem = " ".join(f"{type(error).__name__}: {error}".split())[:600]
-        finally:
-            signal.alarm(0)
-            for folder, process in runs.items():
-                process.kill()
-                process.wait()
-                if job_ids(folder):
-                    output_of("scancel", *job_ids(folder))
-                if problem:
-                    print(f"--- {folder.name}", *log(folder).splitlines()[-25:], sep="\n")
-    print(f"FAIL snakemake: {problem}" if problem else f"PASS snakemake ({time.monotonic() - began:.0f} s)")
-    return 1 if problem else 0
+def clean_up(failed: bool) -> None:
+    for folder, process in runs.items():
+        process.kill()
+        process.wait()
+        if job_ids(folder):
+            output_of("scancel", *job_ids(folder))
+        if failed:
+            print(f"--- {folder.name}", *log(folder).splitlines()[-25:], sep="\n")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run("snakemake", scenario, clean_up, 180))

@@ -5,34 +5,14 @@ Covers one job, map_array, a 2-node job, a Python exception, a hard crash, cance
 time-limit warning -> checkpoint -> requeue -> resume. Needs nodes n1..n3 and partition main.
 """
 import os
-import signal
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
-from types import FrameType
 
 import submitit
+from acceptance import check, output_of, run, until
 
 submitted = []
-
-
-def check(ok: object, what: str) -> None:
-    if not ok:
-        raise AssertionError(what)
-
-
-def until(condition: Callable[[], object], what: str, seconds: int = 60) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        check(time.monotonic() < deadline, f"gave up waiting for {what}")
-        time.sleep(0.3)
-
-
-def output_of(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, timeout=20).stdout.strip()
 
 
 def state(job: submitit.Job) -> str:
@@ -138,28 +118,10 @@ def scenario(work: Path) -> None:
     check("first life" in trainer.stdout() and "second life" in trainer.stdout(), "requeue lost part of the log")
 
 
-def main() -> int:
-    def interrupted(number: int, _frame: FrameType | None) -> None:
-        raise TimeoutError(f"stopped by {signal.Signals(number).name}")
-
-    for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, interrupted)
-    signal.alarm(150)
-    began, problem = time.monotonic(), None
-    with tempfile.TemporaryDirectory(prefix="accept-submitit-", ignore_cleanup_errors=True) as work:
-        os.chdir(work)
-        try:
-            scenario(Path(work))
-        except Exception as error:
-            problem = " ".join(f"{type(error).__name__}: {error}".split())[:600]
-        finally:
-            signal.alarm(0)
-            if submitted:
-                output_of("scancel", *{job_id.split("_")[0] for job_id in submitted})
-            os.chdir("/")
-    print(f"FAIL submitit: {problem}" if problem else f"PASS submitit ({time.monotonic() - began:.0f} s)")
-    return 1 if problem else 0
+def clean_up(_failed: bool) -> None:
+    if submitted:
+        output_of("scancel", *{job_id.split("_")[0] for job_id in submitted})
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run("submitit", scenario, clean_up, 150))
