@@ -21,15 +21,19 @@ pub struct Flags {
     /// Only your own jobs
     #[arg(long, conflicts_with = "user")]
     mine: bool,
-    #[arg(short, long, value_name = "USER,...")]
+    /// Only these users' jobs
+    #[arg(short, long, value_name = "NAME,...")]
     user: Option<String>,
     /// Such as running, failed, finished or unsuccessful
     #[arg(short, long, value_name = "STATE,...")]
     state: Option<String>,
+    /// Only the jobs in these partitions
     #[arg(short, long, value_name = "NAME,...")]
     partition: Option<String>,
+    /// Only the jobs on these nodes
     #[arg(long, value_name = "NODES")]
     node: Option<String>,
+    /// Only the jobs with these names
     #[arg(long, value_name = "NAME,...")]
     name: Option<String>,
     /// The most rows to show [default: all unfinished jobs, or the latest 100]
@@ -57,7 +61,7 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         jobs.sort_by_key(|job| (unfinished && job.state == State::Pending, job.id));
     }
     if flags.limit.is_none() && limit == Some(jobs.len() as u32) {
-        terminal::complain(&format!("labq: note: these are the latest {FINISHED_ROWS}; --limit shows more"));
+        terminal::print_notices(&[format!("these are the latest {FINISHED_ROWS}; --limit shows more")]);
     }
     flags.format.print(&jobs, |jobs| match &jobs[..] {
         [] if unfinished => terminal::say("No job is waiting or running. `labq queue --all` lists finished ones."),
@@ -100,6 +104,6 @@ pub fn detail(job: &JobView) -> String {
         .as_ref()
         .filter(|_| array.is_none() || job.state != State::Completed)
         .map(|reason| reason.text.clone());
-    let idle = job.gpu_idle_for.map(|seconds| format!("GPU idle for {}", crate::model::units::duration(seconds)));
+    let idle = job.gpu_idle_for.map(|seconds| format!("GPU idle for {}", units::duration(seconds)));
     [array.map(|array| counts(&array.states)), place, reason, idle].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

@@ -17,6 +17,7 @@ pub enum Command {
     List(Format),
     /// End a reservation
     Remove {
+        /// From `labq reservation list`
         name: String,
         #[command(flatten)]
         format: Format,
@@ -26,15 +27,16 @@ pub enum Command {
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("purpose").required(true)), group(clap::ArgGroup::new("end").required(true)))]
 pub struct Add {
+    /// What to call it
     name: String,
     /// Such as n1, or n[1-3]
     #[arg(long)]
     nodes: String,
     /// Only these cards, as `labq gpus` numbers them
-    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    #[arg(long, value_name = "N,...", value_delimiter = ',')]
     gpu: Vec<u32>,
     /// Whose jobs may run there
-    #[arg(long, value_name = "NAME,NAME", value_delimiter = ',', group = "purpose")]
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', group = "purpose")]
     user: Vec<String>,
     /// Nobody's jobs may
     #[arg(long, group = "purpose")]

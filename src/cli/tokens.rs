@@ -18,8 +18,8 @@ pub enum Command {
         /// Whose it is; only admins may name someone else [default: you]
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
-        /// Such as 2h or 30d
-        #[arg(long, value_name = "TIME")]
+        /// How long it works, such as 2h or 30d
+        #[arg(long, value_name = "DURATION")]
         valid_for: Option<String>,
         #[command(flatten)]
         format: Format,

@@ -41,7 +41,9 @@ impl Line {
         let mut draft = Draft::new(jiff::ZonedDateTime::now());
         if let Some(job) = &job {
             if early.test_only {
-                return Err(Refusal::invalid(format!("--test-only is for new jobs, and this would run in job {job}")));
+                return Err(Refusal::invalid(format!(
+                    "--test-only is for new jobs, and this would run in job {job}; remove the option"
+                )));
             }
             draft.is_step = true;
             let moot = settings.extract_if(.., |setting| setting.is_for_jobs());

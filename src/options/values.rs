@@ -27,14 +27,14 @@ pub fn count_or_zero(text: &str) -> Result<Option<u32>, String> {
 /// Short text on one line. An empty one unsets the option.
 pub fn label(text: &str) -> Result<Option<String>, String> {
     if text.len() > limits::LABEL_BYTES {
-        return Err(format!("it is {} bytes long; the most is {}", text.len(), limits::LABEL_BYTES));
+        return Err(format!("it is {} bytes long; the most is {}, so shorten it", text.len(), limits::LABEL_BYTES));
     }
     path(text)
 }
 
 pub fn path(text: &str) -> Result<Option<String>, String> {
     if text.len() > 4096 {
-        return Err(format!("it is {} bytes long; the most is 4096", text.len()));
+        return Err(format!("it is {} bytes long; the most is 4096, so shorten it", text.len()));
     }
     if text.contains(char::is_control) {
         return Err(format!("{text:?} contains a line break or another control character; remove it"));

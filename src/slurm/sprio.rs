@@ -28,7 +28,7 @@ pub static SWITCHES: &[Switch] = &[
     switch("norm", "", "Factors from 0 to 1").short('n'),
     switch("weights", "", "What each factor is at its highest").short('w'),
     switch("sort", "FIELDS", "Such as -y, for the highest priority first").short('S'),
-    switch("noheader", "", "No titles").short('h'),
+    switch("noheader", "", "No header").short('h'),
     arguments::CLUSTERS,
     arguments::HELP,
     arguments::VERSION,

@@ -60,7 +60,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", requires = "worker", help_heading = "Worker", value_parser = hook)]
     pub(super) epilog: Option<PathBuf>,
     /// How long the prolog or the epilog may take [default: 5m]
-    #[arg(long, value_name = "TIME", requires = "worker", help_heading = "Worker", value_parser = units::parse_duration)]
+    #[arg(long, value_name = "DURATION", requires = "worker", help_heading = "Worker", value_parser = units::parse_duration)]
     pub(super) hook_timeout: Option<u64>,
 }
 
@@ -75,5 +75,5 @@ fn hook(text: &str) -> Result<PathBuf, String> {
 
 fn declared_gpus(text: &str) -> Result<Gpus, String> {
     let gpus = parse_gpus(text)?.unwrap_or(Gpus { count: 0, kind: None });
-    if gpus.count > 1024 { Err("no box has more than 1024 GPUs".to_string()) } else { Ok(gpus) }
+    if gpus.count > 1024 { Err("no box has more than 1024 GPUs; give fewer".to_string()) } else { Ok(gpus) }
 }

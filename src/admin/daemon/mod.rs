@@ -32,7 +32,7 @@ pub fn run(mut flags: Flags) -> Result<()> {
     let files = nix::sys::resource::Resource::RLIMIT_NOFILE;
     _ = nix::sys::resource::getrlimit(files).and_then(|(_, hard)| nix::sys::resource::setrlimit(files, hard, hard));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    let runtime = runtime.context("cannot start")?;
+    let runtime = runtime.context("cannot start its threads; check the limits in `ulimit -a`")?;
     let served = runtime.block_on(serve(flags));
     runtime.shutdown_background();
     served
