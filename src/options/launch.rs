@@ -3,8 +3,9 @@
 use super::{
     Draft, Effect,
     Effect::Command,
-    JobOption, Origin, Setting, TABLE, sources,
-    table::{notice, option, refused, set},
+    JobOption, Origin, Setting, TABLE,
+    job_option::{notice, option, refused, set},
+    sources,
     values::{self, flag},
 };
 use crate::model::{Selector, signals};

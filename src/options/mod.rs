@@ -4,6 +4,7 @@
 mod draft;
 pub mod environment;
 pub mod getopt;
+mod job_option;
 mod launch;
 pub mod script;
 mod sources;
@@ -11,8 +12,9 @@ mod table;
 mod values;
 pub mod when;
 
-pub use draft::{CommandOptions, Draft, Origin, Setting};
+pub use draft::{Draft, Origin, Setting};
+pub use job_option::{Effect, JobOption, help_rows};
 pub use launch::{LaunchOptions, Launcher};
 pub use sources::{from_arguments, from_field, from_variables};
-pub use table::{Effect, JobOption, TABLE, help_rows};
-pub use values::{flag as parse_flag, gpus as parse_gpus};
+pub use table::TABLE;
+pub use values::gpus as parse_gpus;
