@@ -1,12 +1,6 @@
 //! Joining a step that runs.
 
-use super::{
-    Context, Manner,
-    allocation::Attending,
-    input::Source,
-    run,
-    session::{self, Files},
-};
+use super::{Context, Manner, allocation::Attending, input::Source, run, session, streams::Files};
 use crate::{
     client::{Client, Error},
     model::{Code, Refusal, Selector},

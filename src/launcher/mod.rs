@@ -9,6 +9,7 @@ mod printer;
 mod run;
 mod session;
 mod signals;
+mod streams;
 
 pub use allocation::{Held, ending};
 pub use attach::{attach, find_step};

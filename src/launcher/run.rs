@@ -5,7 +5,8 @@ use super::{
     allocation::{self, Attending},
     input::Source,
     printer::Destination,
-    session::{self, End, Files},
+    session::{self, End},
+    streams::Files,
 };
 use crate::{
     client::{Error, Patience, submission},

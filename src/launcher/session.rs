@@ -4,21 +4,16 @@ use super::{
     Context,
     input::{self, Source},
     link::{Link, News},
-    printer::{self, Destination, Outlet, Outlets, Print},
+    printer::{self, Destination, Outlets, Print},
+    streams::{self, Files},
 };
 use crate::{
     client::Patience,
-    model::{
-        Exit, Refusal, StepEnding,
-        output::{Names, RankNames},
-        signals,
-    },
+    model::{Exit, Refusal, StepEnding, signals},
     protocol::{
-        JobView,
         steps::StepDetail,
         stream::{Command, Event, Pairs, Role},
     },
-    runner::open_output,
     terminal::{self, RawMode},
 };
 use std::{
@@ -26,9 +21,6 @@ use std::{
     fs::File,
     future::pending,
     io::{self, IsTerminal},
-    os::fd::{AsFd, BorrowedFd},
-    path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 use tokio::{
@@ -51,13 +43,6 @@ pub struct Manner {
     pub source: Source,
     /// For standard output, then standard error.
     pub destinations: [Destination; 2],
-}
-
-/// What the names of files depend on.
-pub struct Files<'a> {
-    pub job: &'a JobView,
-    pub folder: &'a str,
-    pub append: bool,
 }
 
 pub enum End {
@@ -84,55 +69,6 @@ struct Session<'a> {
     first_exit: Notify,
 }
 
-impl Files<'_> {
-    fn path(&self, pattern: &str, step: &StepDetail, position: usize, rank: u32) -> PathBuf {
-        let names = Names {
-            request: &self.job.request,
-            user: &self.job.user,
-            job: self.job.label.id,
-            task: Some(self.job.id),
-            index: self.job.label.indices.as_ref().and_then(|indices| indices.only()),
-            node: step.layout.get(position).map(|share| share.node.as_str()),
-        };
-        Path::new(self.folder).join(names.of_rank(pattern, RankNames { step: step.number, position, rank }))
-    }
-}
-
-fn own(stream: BorrowedFd) -> Result<File, Refusal> {
-    stream
-        .try_clone_to_owned()
-        .map(File::from)
-        .map_err(|error| Refusal::invalid(format!("a standard stream is unusable: {error}")))
-}
-
-fn outlets(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Outlets, Refusal> {
-    let ranks =
-        step.ranks.iter().enumerate().flat_map(|(position, ranks)| ranks.iter().map(move |&rank| (position, rank)));
-    let count = ranks.clone().count();
-    let (width, whole_lines) =
-        (count.saturating_sub(1).to_string().len(), count > 1 && !manner.unbuffered && !step.has_terminal);
-    let standard = [Arc::new(own(io::stdout().as_fd())?), Arc::new(own(io::stderr().as_fd())?)];
-    let (mut opened, mut outlets) = (BTreeMap::<PathBuf, Arc<File>>::new(), Outlets::new());
-    for ((position, rank), stream) in ranks.flat_map(|rank| [(rank, 0), (rank, 1)]) {
-        let file = match &manner.destinations[stream] {
-            Destination::Own(only) if only.is_some_and(|only| only != rank) => continue,
-            Destination::Own(_) => standard[stream].clone(),
-            Destination::File(pattern) => {
-                let path = files.path(pattern, step, position, rank);
-                let failed =
-                    |error| Refusal::invalid(format!("cannot write the output to {}: {error}", path.display()));
-                let file =
-                    opened.get(&path).cloned().map_or_else(|| open_output(&path, files.append).map(Arc::new), Ok);
-                let file = file.map_err(failed)?;
-                opened.entry(path).or_insert(file).clone()
-            }
-        };
-        let label = manner.label.then(|| format!("{rank:width$}: "));
-        outlets.insert((rank, stream == 1), Outlet::new(file, label, whole_lines));
-    }
-    Ok(outlets)
-}
-
 /// Returns when the step has ended and all its output is written, or the command is to go.
 pub async fn attend(
     context: &Context,
@@ -141,16 +77,8 @@ pub async fn attend(
     manner: &Manner,
     files: &Files<'_>,
 ) -> Result<End, Refusal> {
-    let input = match &manner.source {
-        Source::Nothing => None,
-        Source::Stdin => Some(own(io::stdin().as_fd())?),
-        Source::File(pattern) => {
-            let path = files.path(pattern, step, 0, 0);
-            let failed = |error| Refusal::invalid(format!("cannot read the input from {}: {error}", path.display()));
-            Some(File::open(&path).map_err(failed)?)
-        }
-    };
-    let outlets = outlets(step, manner, files)?;
+    let input = streams::input(step, manner, files)?;
+    let outlets = streams::outlets(step, manner, files)?;
     let raw_mode = (step.has_terminal && role != Role::Watch).then(RawMode::enter).flatten();
     let session = Session {
         context,
