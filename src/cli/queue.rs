@@ -91,7 +91,7 @@ fn row(job: &JobView) -> [String; 9] {
 
 pub fn counts(states: &Tally) -> String {
     let counts =
-        states.0.iter().map(|(state, count)| format!("{count} {}", state.word().to_lowercase().replace('_', " ")));
+        states.iter().map(|(state, count)| format!("{count} {}", state.word().to_lowercase().replace('_', " ")));
     counts.collect::<Vec<_>>().join(", ")
 }
 

@@ -27,8 +27,13 @@ enum News {
 pub struct Waiting {
     dependents: BTreeSet<(JobId, Part, TaskId)>,
     /// Unfinished jobs by user and name, for `singleton`.
-    namesakes: BTreeSet<(String, String, JobId)>,
+    namesakes: BTreeSet<(Box<str>, JobId)>,
     news: VecDeque<News>,
+}
+
+/// No user's name has a NUL.
+fn full_name(job: &Job) -> Box<str> {
+    [job.user.as_str(), "\0", &job.request.name].concat().into()
 }
 
 fn part(term: &Term) -> Part {
@@ -80,18 +85,18 @@ impl Waiting {
 
     pub fn note_job(&mut self, job: &Job) {
         if job.ended_at.is_none() {
-            self.namesakes.insert((job.user.clone(), job.request.name.clone(), job.id));
+            self.namesakes.insert((full_name(job), job.id));
         }
     }
 
     pub fn forget_job(&mut self, job: &Job) {
-        self.namesakes.remove(&(job.user.clone(), job.request.name.clone(), job.id));
+        self.namesakes.remove(&(full_name(job), job.id));
         self.news.extend(self.first_of_name(job).map(News::FirstOfItsName));
     }
 
     fn first_of_name(&self, job: &Job) -> Option<JobId> {
-        let key = |id| (job.user.clone(), job.request.name.clone(), id);
-        self.namesakes.range(key(0)..=key(JobId::MAX)).next().map(|&(_, _, id)| id)
+        let key = |id| (full_name(job), id);
+        self.namesakes.range(key(0)..=key(JobId::MAX)).next().map(|&(_, id)| id)
     }
 
     /// The earlier job of the same user and name that a `singleton` waits for.

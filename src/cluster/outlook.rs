@@ -123,6 +123,7 @@ impl<'a> Outlook<'a> {
     /// Where the job fits at `start`, outside others' reservations.
     pub fn find(&self, seeker: &Seeker, mut rooms: Vec<Room>, start: Time) -> Option<Spot> {
         let (cluster, group) = (self.cluster, seeker.group);
+        (!rooms.is_empty()).then_some(())?;
         for reservation in cluster.reservations_against(seeker, start) {
             rooms.iter_mut().for_each(|room| reservation.fence(room));
         }

@@ -3,6 +3,7 @@
 use super::{
     Cluster,
     needs::Portion,
+    queue::Group,
     room::{Card, Room},
 };
 use crate::model::{Node, Partition, Placement, Settings, Shape, Share, hostlist};
@@ -132,7 +133,7 @@ impl Fitter<'_> {
     fn place(&self, mut rooms: Vec<&Room>) -> Option<Vec<Share>> {
         let shape = self.shape;
         let (least, most) = node_range(shape);
-        let smallest = if most == 1 { Portion::fullest(shape, 1) } else { Portion::least(shape) };
+        let smallest = smallest_portion(shape);
         rooms.retain(|room| self.fits(room, smallest));
         let optional = |room: &Room| !shape.nodelist.contains(&room.node.name);
         if rooms.iter().filter(|room| !optional(room)).count() < shape.nodelist.len() {
@@ -162,6 +163,10 @@ impl Fitter<'_> {
     }
 }
 
+fn smallest_portion(shape: &Shape) -> Portion {
+    if node_range(shape).1 == 1 { Portion::fullest(shape, 1) } else { Portion::least(shape) }
+}
+
 /// The fewest and the most nodes that a request allows.
 pub fn node_range(shape: &Shape) -> (u32, u32) {
     let least = shape.min_nodes();
@@ -187,6 +192,13 @@ impl Cluster {
     pub(super) fn partitions_for<'a>(&'a self, shape: &'a Shape, user: &'a str) -> impl Iterator<Item = &'a Partition> {
         let named = shape.partitions.iter().filter_map(|name| self.settings.partition(name));
         named.filter(|partition| partition.allows_time(shape.time_limit) && partition.admits(user))
+    }
+
+    /// A test of whether a room could be one of the group's, whoever may use it.
+    pub(super) fn sieve<'a>(&'a self, group: &'a Group) -> impl Fn(&Room) -> bool {
+        let (fitter, smallest) =
+            (Fitter { shape: &group.shape, settings: &self.settings }, smallest_portion(&group.shape));
+        move |room| group.could_use(room) && fitter.fits(room, smallest)
     }
 
     pub(super) fn place_in(

@@ -4,12 +4,13 @@
 use super::{
     Cluster,
     outlook::{Outlook, Seeker, Spot, Total, UNKNOWN, fewest},
+    queue::Group,
     rank::Candidate,
     room::Room,
     timeline::Timeline,
 };
-use crate::model::{Control, Policy, Share, State, TaskId, Time, Verdict};
-use std::cell::OnceCell;
+use crate::model::{Control, Policy, Shape, Share, State, TaskId, Time, Verdict};
+use std::{collections::HashMap, rc::Rc};
 
 /// The most groups that one plan tries in each of its two rounds.
 const DEPTH: usize = 500;
@@ -35,13 +36,22 @@ pub struct Claim<'a> {
     spare: Vec<(usize, Room<'a>)>,
 }
 
+/// What has been worked out since the outlook last changed. Many users' jobs have the same shape.
+#[derive(Default)]
+struct Memo<'a> {
+    /// By predictions, and by limits.
+    timelines: [Option<Timeline<'a>>; 2],
+    openings: HashMap<(&'a Shape, bool), Vec<(usize, usize)>>,
+    /// The free rooms that are large enough.
+    large_enough: HashMap<&'a Shape, Rc<[usize]>>,
+}
+
 pub struct Plan<'a> {
     pub outlook: Outlook<'a>,
     pub claims: Vec<Claim<'a>>,
     /// For each node, a place in `claims`.
     claimed_by: Vec<Option<usize>>,
-    /// By predictions, and by limits.
-    timelines: [OnceCell<Timeline<'a>>; 2],
+    memo: Memo<'a>,
     pub free: Vec<Room<'a>>,
     next_move: Option<Move>,
 }
@@ -86,8 +96,7 @@ impl Cluster {
     pub(super) fn plan(&self, complete: bool) -> Plan<'_> {
         let outlook = self.outlook();
         let (free, claimed_by) = (outlook.rooms_with(&outlook.holdings), vec![None; outlook.usable.len()]);
-        let mut plan =
-            Plan { outlook, claims: Vec::new(), claimed_by, timelines: Default::default(), free, next_move: None };
+        let mut plan = Plan { outlook, claims: Vec::new(), claimed_by, memo: Memo::default(), free, next_move: None };
         let mut ranked = self.ranked();
         if !self.heirs.is_empty() {
             ranked.sort_by_key(|one| one.group.preemptible || !self.heirs.contains(&one.place.task));
@@ -110,16 +119,21 @@ impl Cluster {
 impl<'a> Plan<'a> {
     fn make(&mut self, mut ranked: Vec<Candidate<'a>>, complete: bool) -> Option<Move> {
         let (cluster, free) = (self.outlook.cluster, Total::of(&self.free));
-        let has_a_chance = |one: &Candidate| cluster.books.preemptible > 0 || free.could_hold(one.group);
+        let has_a_chance = |plan: &mut Plan<'a>, one: &Candidate<'a>| {
+            cluster.books.preemptible > 0 || (free.could_hold(one.group) && !plan.large_enough(one.group).is_empty())
+        };
         let is_allowed =
             |one: &Candidate| cluster.bar(one.group, &cluster.jobs[&cluster.tasks[&one.place.task].job], &[]).is_none();
         let opportunists = ranked.split_off(ranked.partition_point(|one| !one.group.preemptible));
-        let hopeful = ranked.iter().rposition(|one| complete || has_a_chance(one)).map_or(0, |last| last + 1);
+        let hopeful = ranked.iter().rposition(|one| complete || has_a_chance(self, one)).map_or(0, |last| last + 1);
 
         let (mut served, mut claimants) = (Vec::new(), 0);
         for candidate in ranked[..hopeful].iter().filter(|one| is_allowed(one)).take(DEPTH) {
             if self.claimed_by.iter().all(Option::is_some) {
                 break;
+            }
+            if claimants == MOST_CLAIMANTS && !has_a_chance(self, candidate) {
+                continue;
             }
             let (seeker, promised) = (cluster.seeker(candidate), self.outlook.promised.len());
             if let Some(next_move) = self.try_for(&seeker, false) {
@@ -132,8 +146,8 @@ impl<'a> Plan<'a> {
             }
         }
 
-        let fillers = ranked.iter().filter(|one| !self.claims.is_empty() && has_a_chance(one));
-        let fillers = fillers.filter(|one| is_allowed(one) && !served.contains(&one.place.task)).take(DEPTH);
+        ranked.retain(|one| !self.claims.is_empty() && has_a_chance(self, one));
+        let fillers = ranked.iter().filter(|one| is_allowed(one) && !served.contains(&one.place.task)).take(DEPTH);
         let mut fillers: Vec<(f64, Seeker)> = fillers.map(|one| self.as_filler(one)).collect();
         fillers.sort_by(|a, b| a.0.total_cmp(&b.0));
         if let Some(next_move) = fillers.iter().find_map(|(_, seeker)| self.try_for(seeker, true)) {
@@ -159,17 +173,29 @@ impl<'a> Plan<'a> {
         (area.log2() - waited / HOURS_PER_HALVING + f64::from(group.nice) / 100.0, seeker)
     }
 
+    fn large_enough(&mut self, group: &'a Group) -> Rc<[usize]> {
+        let sift = || {
+            let passes = self.outlook.cluster.sieve(group);
+            (0..self.free.len()).filter(|&node| passes(&self.free[node])).collect()
+        };
+        self.memo.large_enough.entry(&group.shape).or_insert_with(sift).clone()
+    }
+
     /// The claim on a node, if there is one.
     fn claim_at(&self, node: usize) -> Option<&Claim<'a>> {
         self.claims.get(self.claimed_by[node]?)
     }
 
-    fn is_open(&self, node: usize) -> bool {
-        self.claim_at(node).is_none()
-    }
-
     /// What the claims leave of `rooms` to the job. Unless it `fills_gaps`, they leave nothing of their nodes.
-    fn open_to(&self, seeker: &Seeker, rooms: &[Room<'a>], fills_gaps: bool) -> Vec<Room<'a>> {
+    fn open_to<'r>(
+        &self,
+        seeker: &Seeker,
+        rooms: impl Iterator<Item = (usize, &'r Room<'a>)>,
+        fills_gaps: bool,
+    ) -> Vec<Room<'a>>
+    where
+        'a: 'r,
+    {
         let open = |(node, room): (usize, &Room<'a>)| {
             let Some(claim) = self.claim_at(node) else { return Some(room.clone()) };
             let mut room = fills_gaps.then(|| room.clone())?;
@@ -179,13 +205,17 @@ impl<'a> Plan<'a> {
             }
             Some(room)
         };
-        rooms.iter().enumerate().filter(|(_, room)| seeker.group.could_use(room)).filter_map(open).collect()
+        rooms.filter(|(_, room)| seeker.group.could_use(room)).filter_map(open).collect()
     }
 
     /// Whether the job would start at once, given the claims of other jobs.
     pub fn would_start(&self, seeker: &Seeker) -> bool {
         let cluster = self.outlook.cluster;
-        let rooms = if seeker.group.preemptible { self.free.clone() } else { self.open_to(seeker, &self.free, true) };
+        let rooms = if seeker.group.preemptible {
+            self.free.clone()
+        } else {
+            self.open_to(seeker, self.free.iter().enumerate(), true)
+        };
         cluster.bar(seeker.group, &cluster.jobs[&seeker.task.job], &[]).is_none()
             && self.outlook.find(seeker, rooms, cluster.now).is_some()
     }
@@ -197,28 +227,29 @@ impl<'a> Plan<'a> {
     /// Starts the job, or has preemptible ones make room. What they are already leaving is promised to it.
     fn try_for(&mut self, seeker: &Seeker<'a>, fills_gaps: bool) -> Option<Move> {
         let cluster = self.outlook.cluster;
-        let find = |plan: &Plan<'a>, rooms: &[Room<'a>]| {
-            plan.outlook.find(seeker, plan.open_to(seeker, rooms, fills_gaps), cluster.now)
-        };
-        if let Some(spot) = find(self, &self.free) {
+        let nodes = self.large_enough(seeker.group);
+        let rooms = self.open_to(seeker, nodes.iter().map(|&node| (node, &self.free[node])), fills_gaps);
+        if let Some(spot) = self.outlook.find(seeker, rooms, cluster.now) {
             return Some(Move::Start(seeker.task.id, spot));
         }
         (cluster.books.preemptible > 0).then_some(())?;
         for member in cluster.queue.members(seeker.group) {
             let task = &cluster.tasks[&member.task];
             cluster.bar(seeker.group, &cluster.jobs[&task.job], &self.outlook.promised).is_none().then_some(())?;
-            let (victims, spot) = self.outlook.victims(|rooms| find(self, &rooms))?;
+            let (victims, spot) = self.outlook.victims(|rooms| {
+                self.outlook.find(seeker, self.open_to(seeker, rooms.iter().enumerate(), fills_gaps), cluster.now)
+            })?;
             if !victims.is_empty() {
                 return Some(Move::Preempt { victims, for_task: task.id });
             }
             self.outlook.promise(task, spot, cluster.now);
-            (self.free, self.timelines) = (self.outlook.rooms_with(&self.outlook.holdings), Default::default());
+            (self.free, self.memo) = (self.outlook.rooms_with(&self.outlook.holdings), Memo::default());
         }
         None
     }
 
     /// Says whether it found anything to claim.
-    fn claim(&mut self, seeker: &Seeker, is_strict: bool) -> bool {
+    fn claim(&mut self, seeker: &Seeker<'a>, is_strict: bool) -> bool {
         let before = self.claims.len();
         while let Some((claim, is_bounded)) = self.earliest_claim(seeker, is_strict) {
             claim.spare.iter().for_each(|&(room, _)| self.claimed_by[room] = Some(self.claims.len()));
@@ -232,15 +263,22 @@ impl<'a> Plan<'a> {
     }
 
     /// On the nodes that no job has claimed yet. Also says whether every job that it waits for has a known end.
-    fn earliest_claim(&self, seeker: &Seeker, is_strict: bool) -> Option<(Claim<'a>, bool)> {
+    fn earliest_claim(&mut self, seeker: &Seeker<'a>, is_strict: bool) -> Option<(Claim<'a>, bool)> {
         let (outlook, now) = (&self.outlook, self.outlook.cluster.now);
-        let timeline = self.timelines[usize::from(is_strict)].get_or_init(|| Timeline::of(outlook, is_strict));
-        let attempt = |ended: usize| {
-            let rooms = (0..self.claimed_by.len()).filter(|&at| self.is_open(at)).map(|at| timeline.room(at, ended));
-            outlook.find(seeker, rooms.filter(|room| seeker.group.could_use(room)).cloned().collect(), now)
+        let is_open = |node: usize| self.claimed_by[node].is_none();
+        let timeline =
+            &*self.memo.timelines[usize::from(is_strict)].get_or_insert_with(|| Timeline::of(outlook, is_strict));
+        let openings = self.memo.openings.entry((&seeker.group.shape, is_strict));
+        let openings = openings.or_insert_with(|| timeline.openings(outlook.cluster.sieve(seeker.group)));
+        let openings = openings.iter().filter(|(_, node)| is_open(*node));
+        let &(soonest, _) = openings.clone().next()?;
+        let attempt = |more: usize| {
+            let nodes = openings.clone().take_while(|(from, _)| *from <= soonest + more);
+            outlook.find(seeker, nodes.map(|&(_, node)| timeline.room(node, soonest + more).clone()).collect(), now)
         };
-        let (ended, (_, shares)) = fewest(timeline.ends.len(), attempt)?;
-        let mut awaited = timeline.ends[..ended].iter().rev().filter(|(_, at)| self.is_open(*at)).map(|&(end, _)| end);
+        let (more, (_, shares)) = fewest(timeline.ends.len() - soonest, attempt)?;
+        let ended = soonest + more;
+        let mut awaited = timeline.ends[..ended].iter().rev().filter(|(_, at)| is_open(*at)).map(|&(end, _)| end);
         let is_bounded = awaited.clone().next() != Some(UNKNOWN);
         // A job without a limit may end at any moment, so its time is nothing to rely on.
         let at = awaited.find(|&end| end != UNKNOWN || !is_strict).unwrap_or(now);

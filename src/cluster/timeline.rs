@@ -30,6 +30,16 @@ impl<'a> Timeline<'a> {
         Timeline { ends: holdings.iter().map(|holding| (end(holding), holding.room)).collect(), stages }
     }
 
+    /// Each node that comes to pass the test, after how many of `ends`. The soonest is first.
+    pub fn openings(&self, test: impl Fn(&Room) -> bool) -> Vec<(usize, usize)> {
+        let opening = |(node, stages): (usize, &Vec<(usize, Room)>)| {
+            stages.iter().rev().find(|(_, room)| test(room)).map(|&(ended, _)| (ended, node))
+        };
+        let mut openings: Vec<_> = self.stages.iter().enumerate().filter_map(opening).collect();
+        openings.sort_unstable();
+        openings
+    }
+
     /// A node's room once the first `ended` shares have.
     pub fn room(&self, node: usize, ended: usize) -> &Room<'a> {
         let stages = &self.stages[node];

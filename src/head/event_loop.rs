@@ -22,8 +22,8 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 
 /// The state in which a turn has left things.
 pub struct Committed<'a> {
+    pub cluster: &'a Cluster,
     pub store: &'a Store,
-    pub now: Time,
     pub explainer: Explainer<'a>,
 }
 
@@ -165,7 +165,7 @@ impl Core {
             publisher.send_modify(|revision| *revision += 1);
         }
         let explainer = self.cluster.explainer(&mut self.reasons);
-        let mut state = Committed { store: &self.store, now: self.cluster.now(), explainer };
+        let mut state = Committed { cluster: &self.cluster, store: &self.store, explainer };
         replies.into_iter().for_each(|reply| reply(committed.as_ref().map(|()| &mut state)));
         Ok(())
     }

@@ -98,30 +98,54 @@ impl FromStr for State {
 
 /// How many of a job's tasks are in each state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Tally(pub BTreeMap<State, u64>);
+#[serde(from = "BTreeMap<State, u64>", into = "BTreeMap<State, u64>")]
+#[schema(value_type = BTreeMap<State, u64>)]
+// In order of state. A tree would take five times the memory, in each waiting job.
+pub struct Tally(Vec<(State, u64)>);
+
+impl From<BTreeMap<State, u64>> for Tally {
+    fn from(counts: BTreeMap<State, u64>) -> Tally {
+        let mut list = Vec::with_capacity(counts.len());
+        list.extend(counts);
+        Tally(list)
+    }
+}
+
+impl From<Tally> for BTreeMap<State, u64> {
+    fn from(tally: Tally) -> BTreeMap<State, u64> {
+        tally.0.into_iter().collect()
+    }
+}
 
 impl Tally {
     pub fn of_one_state(state: State, count: u64) -> Tally {
-        Tally(BTreeMap::from([(state, count)]))
+        Tally(vec![(state, count)])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (State, u64)> {
+        self.0.iter().copied()
     }
 
     pub fn add(&mut self, state: State, count: u64) {
-        *self.0.entry(state).or_default() += count;
+        match self.0.binary_search_by_key(&state, |&(state, _)| state) {
+            Ok(at) => self.0[at].1 += count,
+            Err(at) => self.0.insert(at, (state, count)),
+        }
     }
 
     pub fn remove(&mut self, state: State, count: u64) {
-        match self.of(state).saturating_sub(count) {
-            0 => self.0.remove(&state),
-            left => self.0.insert(state, left),
-        };
+        self.0.retain_mut(|(other, left)| {
+            *left = left.saturating_sub(if *other == state { count } else { 0 });
+            *left > 0
+        });
     }
 
     pub fn of(&self, state: State) -> u64 {
-        self.0.get(&state).copied().unwrap_or(0)
+        self.count(|other| other == state)
     }
 
     pub fn count(&self, wanted: impl Fn(State) -> bool) -> u64 {
-        self.0.iter().filter(|(state, _)| wanted(**state)).map(|(_, count)| count).sum()
+        self.iter().filter(|&(state, _)| wanted(state)).map(|(_, count)| count).sum()
     }
 
     /// One word for the whole job. It is COMPLETED only if every task is.

@@ -15,7 +15,7 @@ mod write;
 
 pub use backup::Restored;
 pub use blobs::digest;
-pub use listing::{Filter, Heading, TaskRow};
+pub use listing::{Filter, Heading};
 pub use storage::UNUSED_SNAPSHOT_SECONDS;
 
 use crate::model::{Code, Refusal};
@@ -55,15 +55,18 @@ impl Store {
         let mut store = Store::over(Connection::open(path)?)?;
         store.connection.pragma_update(None, "journal_mode", "WAL")?;
         store.connection.pragma_update(None, "synchronous", "FULL")?;
+        // In pages. Each submission writes two at random places, so a flood fills the default in a few commits.
+        store.connection.pragma_update(None, "wal_autocheckpoint", 4000)?;
         migrate::run(&mut store.connection, path, migrate::ALL)?;
         Ok(store)
     }
 
     pub fn open_read_only(path: &Path) -> Result<Store> {
-        Store::over(Connection::open_with_flags(
-            path,
-            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-        )?)
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let store = Store::over(Connection::open_with_flags(path, flags)?)?;
+        // In pages. Each commit empties a reader's cache anyway.
+        store.connection.pragma_update(None, "cache_size", 100)?;
+        Ok(store)
     }
 
     fn over(connection: Connection) -> Result<Store> {

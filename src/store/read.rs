@@ -9,7 +9,7 @@ use crate::model::{
     State, Step, Tally, Task, TaskId,
 };
 use rusqlite::params;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 impl Store {
     pub fn snapshot(&self) -> Result<Snapshot> {
@@ -120,7 +120,7 @@ impl Store {
     /// The tasks of all unfinished jobs together.
     pub fn queue_tally(&self) -> Result<Tally> {
         let sql = "SELECT key, sum(value) FROM jobs, json_each(jobs.tally) WHERE ended_at IS NULL GROUP BY key";
-        Ok(Tally(self.all(sql, [], |row| row.try_into())?.into_iter().collect()))
+        Ok(BTreeMap::from_iter(self.all(sql, [], |row| row.try_into())?).into())
     }
 
     /// Oldest first.

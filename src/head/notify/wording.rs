@@ -17,7 +17,7 @@ pub fn one_line(text: &str) -> String {
 
 /// `8 COMPLETED, 2 FAILED`.
 pub fn tally(tally: &Tally) -> String {
-    tally.0.iter().map(|(state, count)| format!("{count} {state}")).collect::<Vec<_>>().join(", ")
+    tally.iter().map(|(state, count)| format!("{count} {state}")).collect::<Vec<_>>().join(", ")
 }
 
 pub fn notice(cluster: &Cluster, event: Occasion, summary: &str, details: &[String]) -> Notice {

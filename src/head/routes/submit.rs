@@ -93,9 +93,12 @@ pub async fn submit(
         })
     };
     let actor = caller.actor.clone();
-    let show = move |id: JobId, Committed { store, now, explainer }: &mut Committed| {
-        let (view, unfinished) =
-            Viewer { store, actor: &actor, now: *now, with_attempts: true }.selection(&id.into())?;
+    let show = move |id: JobId, Committed { cluster, store, explainer }: &mut Committed| {
+        let viewer = Viewer { store, actor: &actor, now: cluster.now(), with_attempts: true };
+        let (view, unfinished) = match cluster.job(id).filter(|job| job.request.array.is_none()).zip(cluster.task(id)) {
+            Some((job, task)) => viewer.task(job, task)?,
+            None => viewer.selection(&id.into())?,
+        };
         Ok((id, JobView { reason: unfinished.and_then(|task| explainer.reason(task)).or(view.reason), ..view }))
     };
     let (id, job) = head.events.call_then(submit, show).await?;
