@@ -1,6 +1,6 @@
 //! Recorded use against jobs whose use is known.
 
-use crate::lab::{Lab, assert_has, until};
+use crate::lab::{Lab, assert_has, eventually, is_alive, until};
 use serde_json::Value;
 
 /// Until the shell has had two seconds of CPU time, however busy the machine is.
@@ -42,6 +42,36 @@ fn a_spin_an_allocation_and_a_write_are_recorded_as_they_were() {
     let (_, wrote) = finish(&lab, "", &format!("dd if=/dev/zero of={} bs=1M count=100", file.path().display()));
     assert_within(wrote["usage"]["written_bytes"].as_u64().unwrap() >> 20, 100..105);
     assert_within(wrote["usage"]["peak_memory_kib"].as_u64().unwrap() >> 10, 1..30);
+}
+
+#[test]
+fn a_task_is_not_charged_for_what_its_supervisor_ran_before() {
+    let lab = Lab::new();
+    // The last task is still running when it is first measured.
+    let script = format!(
+        "#!/bin/bash\necho $PPID >>parents; case $SLURM_ARRAY_TASK_ID in 1) {ALLOCATE}; {SPIN};; 3) exec sleep 1000;; esac"
+    );
+    let id = eventually("a supervisor that stays for the next task", || {
+        lab.write("parents", "");
+        let id = lab.submit("--array 1-3%1 --mem 1G", &script);
+        let parents = eventually("three tasks", || Some(lab.read("parents")).filter(|text| text.lines().count() == 3));
+        let is_reused = parents.lines().all(|parent| parents.starts_with(parent));
+        is_reused.then(|| id.clone()).or_else(|| {
+            lab.labq(&format!("cancel {id}")).ok();
+            None
+        })
+    });
+    let usage = |index: u32| {
+        lab.await_job(&format!("{id}_{index}"), |job| job["usage"]["user_cpu_ms"].is_u64())["usage"].clone()
+    };
+    assert_within(cpu_ms(&usage(1)), 1990..9000);
+    for later in [usage(2), usage(3)] {
+        assert_within(cpu_ms(&later), 0..500);
+        assert_within(later["peak_memory_kib"].as_u64().unwrap() >> 10, 0..50);
+    }
+
+    lab.labq(&format!("cancel {id}")).ok();
+    until("the supervisor's exit", || !is_alive(lab.read("parents").lines().next().unwrap()));
 }
 
 #[test]

@@ -96,3 +96,14 @@ fn the_quick_listing_of_a_long_queue_equals_the_full_one() {
     assert!(lab.get("outline").as_array().unwrap().len() < 21, "too few are alike for the quick way");
     assert_eq!(lab.labq("squeue").ok(), lab.labq("squeue --sort P,t,-p").ok());
 }
+
+#[test]
+fn the_answer_to_a_submission_gives_the_reason_that_holds_now() {
+    let lab = Lab::new();
+    let reason = || lab.call("POST", "jobs?exclusive=true", "sleep 1000").json()["reason"].clone();
+    assert_eq!(reason(), serde_json::Value::Null);
+    assert_eq!(reason()["code"], "Resources");
+    crate::lab::assert_has(&reason()["text"], "behind job 2");
+    lab.labq("node drain n1").ok();
+    assert_eq!(reason()["code"], "ReqNodeNotAvail");
+}

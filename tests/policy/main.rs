@@ -11,6 +11,7 @@ mod failures;
 mod fair_share;
 mod faults;
 mod gpus;
+mod growth;
 mod idle;
 mod layering;
 mod limits;
