@@ -131,7 +131,8 @@ fn cards(job: &JobView) -> String {
 fn event_row(job: &JobView, event: &JobEvent) -> Vec<String> {
     let by = event.by.as_ref().map(|user| format!("by {user}")).filter(|by| !event.detail.ends_with(by));
     // A detail goes on from the kind ("started" "on n1"), unless it is a cause.
-    let is_cause = matches!(event.kind.as_str(), "stopping" | "warned" | "idle_gpu" | "idle_warning");
+    let is_cause = matches!(event.kind.as_str(), "stopping" | "warned" | "idle_gpu" | "idle_warning")
+        || (event.kind == "requeued" && !event.detail.starts_with("by "));
     let kind = format!("{}{}", event.kind, if is_cause && !event.detail.is_empty() { ":" } else { "" });
     let parts = [Some(kind), by, Some(event.detail.clone()).filter(|detail| !detail.is_empty())];
     let label = job.array.as_ref().map(|_| terminal::shortened(&event.label, 30));

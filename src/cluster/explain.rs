@@ -10,7 +10,7 @@ use super::{
     tasks::eligible_at,
 };
 use crate::model::{
-    Condition, Dependency, Gpu, Job, Reason, Shape, Share, State, Task, TaskId, Term, TermStatus, units,
+    Condition, Dependency, Gpu, Job, Reason, Shape, Share, State, Task, TaskId, Term, TermStatus, hostlist, units,
 };
 use std::{cell::OnceCell, collections::HashMap};
 
@@ -34,13 +34,20 @@ impl Explainer<'_> {
         let Some(leader) = cluster.queue.leader_of(id) else { return cluster.why_not_eligible(task) };
         let work_out = || cluster.why_not_placed(leader, self.plan.get_or_init(|| cluster.plan(true)));
         let reason = self.known.entry(leader).or_insert_with(work_out).as_ref()?;
-        Some(match reason.code.as_str() {
+        let mut reason = match reason.code.as_str() {
             "Resources" if leader != id => {
                 let ahead = cluster.tasks[&leader].label();
                 Reason::new("Priority", format!("behind job {ahead}, which is {}", reason.text))
             }
             _ => reason.clone(),
-        })
+        };
+        if !task.avoided.is_empty() {
+            let (nodes, job) = (hostlist::compress(&task.avoided), task.job);
+            reason.text += &format!(
+                "; it keeps away from {nodes}, for a missing folder or a failed launch (see `labq show {job}`)"
+            );
+        }
+        Some(reason)
     }
 }
 
@@ -159,7 +166,7 @@ impl Cluster {
             let obstacles: Vec<String> = states().flat_map(|state| obstacles(state, shape)).collect();
             let all_in_service = !obstacles.is_empty() && states().all(NodeState::is_in_service);
             let text = if obstacles.is_empty() {
-                "no node that could run it has joined yet".into()
+                format!("no node of the partition {} that could run it has joined yet", shape.partitions.join(","))
             } else {
                 some_of(obstacles)
             };

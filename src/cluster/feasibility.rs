@@ -6,7 +6,7 @@ use super::{
     placement::{is_candidate, node_range},
     room::Room,
 };
-use crate::model::{Code, Refusal, Shape, hostlist, units};
+use crate::model::{Accounts, Code, Node, Refusal, Shape, hostlist, units};
 use std::collections::BTreeSet;
 
 fn listed<'a>(items: impl Iterator<Item = &'a String>) -> String {
@@ -50,11 +50,12 @@ impl Cluster {
                  --allow-root. Submit as another user, or restart a worker accordingly"
             )));
         }
+        if let Some(detail) = self.only_admission_lacks(shape, user, avoided, &rooms) {
+            return Err(unsatisfiable(detail));
+        }
         rooms.retain(|room| is_candidate(room.node, shape, user) && !avoided.contains(&room.node.name));
         if let Some(name) = shape.nodelist.iter().find(|name| !rooms.iter().any(|room| room.node.name == **name)) {
-            return Err(unsatisfiable(format!(
-                "{name} is outside the job's partition, lacks its features, or does not run jobs of {user}; name another"
-            )));
+            return Err(unsatisfiable(self.why_unusable(&self.nodes[name].node, shape, user, avoided)));
         }
         let (least, most) = node_range(shape);
         if most as usize == shape.nodelist.len() {
@@ -65,6 +66,42 @@ impl Cluster {
             return Err(unsatisfiable(format!("the job asks for {asked}; it may use {}. Ask for fewer", rooms.len())));
         }
         Err(unsatisfiable(self.shortage(shape, &rooms, least, most.min(rooms.len() as u32))))
+    }
+
+    /// If the job would fit were every node to admit its user, the nodes that it would take and that do not.
+    fn only_admission_lacks(&self, shape: &Shape, user: &str, avoided: &[String], rooms: &[Room]) -> Option<String> {
+        let is_closed = |node: &Node| !node.inventory.accounts.admits(user);
+        let mut opened: Vec<Node> =
+            rooms.iter().map(|room| room.node).filter(|node| is_closed(node)).cloned().collect();
+        if opened.is_empty() {
+            return None;
+        }
+        opened.iter_mut().for_each(|node| node.inventory.accounts = Accounts::All);
+        let open = rooms.iter().filter(|room| !is_closed(room.node)).cloned();
+        let all_open: Vec<Room> = open.chain(opened.iter().map(Room::ideal)).collect();
+        let (_, shares) = self.place(shape, user, avoided, &all_open)?;
+        let closed: Vec<&Node> =
+            shares.iter().map(|share| &self.nodes[&share.node].node).filter(|node| is_closed(node)).collect();
+        let names = hostlist::compress(closed.iter().map(|node| &node.name));
+        Some(format!("the job would fit with {names}, but {}", why_closed(closed.first()?, user)))
+    }
+
+    /// For a node that the job names.
+    fn why_unusable(&self, node: &Node, shape: &Shape, user: &str, avoided: &[String]) -> String {
+        let cause = if !self.partitions_for(shape, user).any(|partition| partition.contains(&node.name)) {
+            format!("is outside the partition {}", shape.partitions.join(","))
+        } else if !node.inventory.accounts.admits(user) {
+            return why_closed(node, user);
+        } else if let Some(wanted) = shape.constraint.as_ref().filter(|one| !one.is_met_by(&node.inventory.features)) {
+            format!("lacks the features {wanted}")
+        } else if avoided.contains(&node.name) {
+            "cannot launch the job".to_string()
+        } else if shape.exclude.contains(&node.name) {
+            "is also in --exclude".to_string()
+        } else {
+            "offers no CPUs".to_string()
+        };
+        format!("{} {cause}; name another node", node.name)
     }
 
     fn shortage(&self, shape: &Shape, rooms: &[Room], least: u32, most: u32) -> String {
@@ -87,9 +124,13 @@ impl Cluster {
             }),
             (&|_| shape.tmp_mib, &|room| room.tmp_mib, &|mib| format!("{} of scratch", units::exact_size(mib))),
         ];
+        let has_the_cards = |room: &&Room| room.cards_for(shape).count() >= need(room).gpus as usize;
         for (at, (asked, has, words)) in measures.into_iter().enumerate() {
-            let enough = rooms.iter().filter(|room| has(room) >= asked(&need(room))).count();
-            let Some(largest) = rooms.iter().rev().max_by_key(|room| has(room)) else { continue };
+            // A node's CPUs and memory are no use to the job without the cards.
+            let useful = || rooms.iter().filter(|room| at == 0 || has_the_cards(room));
+            let among = if useful().count() < rooms.len() { "of the nodes with its GPUs, " } else { "" };
+            let enough = useful().filter(|room| has(room) >= asked(&need(room))).count();
+            let Some(largest) = useful().rev().max_by_key(|room| has(room)) else { continue };
             let (asked, name) = (words(asked(&need(largest))), &largest.node.name);
             let has = if at >= 2 { units::exact_size(has(largest)) } else { has(largest).to_string() };
             if enough == 0 {
@@ -100,12 +141,14 @@ impl Cluster {
                 };
                 let spread = if most > 1 { format!(", even when spread over {most}") } else { String::new() };
                 return format!(
-                    "the job asks for {asked} on one node{spread}; the most is {has}, on {name}{kept}. Ask for less"
+                    "the job asks for {asked} on one node{spread}; {among}the most is {has}, on {name}{kept}. \
+                     Ask for less"
                 );
             }
             if enough < least as usize {
                 return format!(
-                    "the job asks for {asked} on each of {least} nodes; only {enough} can give that. Ask for less"
+                    "the job asks for {asked} on each of {least} nodes; {among}only {enough} can give that. \
+                     Ask for less"
                 );
             }
         }
@@ -116,6 +159,15 @@ impl Cluster {
             "the job asks for {cpus}{memory} and {gpus}, and {nodes} cannot give all of that together; see `labq nodes`"
         )
     }
+}
+
+fn why_closed(node: &Node, user: &str) -> String {
+    let allowing_root = if user == "root" { " with --allow-root" } else { "" };
+    let mend = match &node.inventory.accounts {
+        Accounts::Only(only) => format!("its worker is not root. Submit as {only}, or run that as root{allowing_root}"),
+        _ => "its worker lacks --allow-root. Submit as another user, or restart it with that".to_string(),
+    };
+    format!("{} does not run jobs of {user}: {mend}", node.name)
 }
 
 fn no_such_card(shape: &Shape, rooms: &[Room]) -> String {

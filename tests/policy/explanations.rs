@@ -1,6 +1,10 @@
-//! What `why` says.
+//! What `why` and refusals say.
 
-use crate::story::tell;
+use crate::{
+    sim::{Sim, machine},
+    story::tell,
+};
+use labq::model::{Accounts, Ending, Inventory, Outcome};
 
 #[test]
 fn it_names_what_is_short_and_who_has_it() {
@@ -48,4 +52,60 @@ fn it_offers_what_would_start_now() {
             "r = bob -w n2; x = cy -w n1 -c 60 -t 2:00:00; big = ada -w n1 -c 80; s = bob -w n1; why s => --time",
         ),
     ]);
+}
+
+#[test]
+fn a_refusal_names_the_one_cause_that_applies() {
+    tell(&[
+        (
+            "the most among nodes with the cards",
+            "",
+            "refused ada --gpus 2 --mem 900G => with its GPUs, the most is 256G, on n8;
+             refused ada --mem 900G => the most is 320G, on n1",
+        ),
+        (
+            "a named node",
+            "partitions.small.nodes = 'n1'",
+            "refused ada -p small -w n2 => n2 is outside the partition small",
+        ),
+        (
+            "a partition of unknown nodes",
+            "partitions.new.nodes = 'n99'",
+            "a = ada -p new; why a => no node of the partition new",
+        ),
+    ]);
+}
+
+#[test]
+fn a_job_that_only_closed_nodes_could_run_is_told_so() {
+    let mut sim = Sim::new(&[
+        Inventory { accounts: Accounts::All, ..machine(4, "", 0) },
+        Inventory { features: ["fast".to_string()].into(), ..machine(4, "a100", 1) },
+        Inventory { accounts: Accounts::Only("bob".into()), ..machine(16, "", 0) },
+    ]);
+    let lacks_the_flag = "n2 does not run jobs of root: its worker lacks --allow-root";
+    for (user, options, saying) in [
+        ("root", "--gpus 1", lacks_the_flag),
+        ("root", "-C fast", lacks_the_flag),
+        ("root", "-w n2", lacks_the_flag),
+        ("root", "-w n2 -c 99", lacks_the_flag),
+        ("ada", "-c 16", "n3 does not run jobs of ada: its worker is not root. Submit as bob"),
+        ("ada", "-c 17", "the most is 4"),
+        ("ada", "-w n1 -C fast", "n1 lacks the features fast"),
+    ] {
+        let refusal = sim.try_submit(user, options).unwrap_err().to_string();
+        assert!(refusal.contains(saying), "{options}: {refusal}");
+    }
+}
+
+#[test]
+fn a_waiting_job_names_the_nodes_that_it_keeps_away_from() {
+    let mut sim = Sim::new(&[machine(1, "", 0), machine(1, "", 0)]);
+    sim.submit("-w n2");
+    sim.submit("");
+    let attempt = sim.task("2").attempt.unwrap().id;
+    sim.report("n1", Outcome::unmeasured(attempt, Ending::NoFolder("/data".into())));
+    let reason = sim.reason("2");
+    assert_eq!(reason.code, "Resources");
+    assert!(reason.text.contains("keeps away from n1") && reason.text.contains("`labq show 2`"), "{reason:?}");
 }
