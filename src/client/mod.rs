@@ -5,6 +5,7 @@ mod dial;
 mod http;
 mod login;
 mod notifications;
+mod slips;
 pub mod snapshot;
 mod steps;
 pub mod submission;

@@ -1,5 +1,6 @@
 //! From a command line to a submission, for `labq submit` and `sbatch` alike.
 
+use super::slips;
 use crate::{
     model::{Refusal, hostlist, limits},
     options::{self, Draft, Effect, Origin, Setting, environment::Environment, getopt::Takes, script},
@@ -63,6 +64,14 @@ pub fn prepare(words: &[String], dialect: Dialect) -> Result<Prepared, Refusal> 
         return Err(Refusal::invalid("--wrap cannot stand in a script; write the command as a line of its own"));
     }
     draft.finish()?;
+    if dialect == Dialect::Labq {
+        if let (Some(_), [name, ..]) = (&script.path, &operands[..]) {
+            slips::check_language(name, &script.bytes)?;
+        }
+        draft.notices.extend(slips::option_after_script(&script.args, &settings));
+        draft.notices.extend(slips::memory_without_unit(&settings));
+        draft.notices.extend(slips::missing_folder(&working_folder(&draft)?));
+    }
 
     let described = describe(&script.name, dialect == Dialect::Sbatch, &settings, &draft)?;
     let environment = match &draft.command.export_file {

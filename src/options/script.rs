@@ -43,17 +43,21 @@ fn is_command(line: &str) -> bool {
 /// The program that runs the script, with its argument if it has one. Comments may stand above the `#!` line.
 pub fn interpreter(script: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(script);
-    let mut header = text.lines().take_while(|line| !is_command(line)).enumerate();
-    // Below line 1, "#!" also begins banner comments, so only a path counts there.
-    let shebang = header.find_map(|(at, line)| {
-        Some(line.trim().strip_prefix("#!")?.trim())
-            .filter(|rest| rest.starts_with('/') || (at == 0 && !rest.is_empty()))
-    });
-    let line = shebang.unwrap_or("/bin/bash");
+    let line = shebang(&text).unwrap_or("/bin/bash");
     match line.split_once([' ', '\t']) {
         Some((program, argument)) => vec![program.to_string(), argument.trim().to_string()],
         None => vec![line.to_string()],
     }
+}
+
+/// What follows the script's `#!`.
+pub fn shebang(script: &str) -> Option<&str> {
+    let mut header = script.lines().take_while(|line| !is_command(line)).enumerate();
+    // Below line 1, "#!" also begins banner comments, so only a path counts there.
+    header.find_map(|(at, line)| {
+        Some(line.trim().strip_prefix("#!")?.trim())
+            .filter(|rest| rest.starts_with('/') || (at == 0 && !rest.is_empty()))
+    })
 }
 
 #[derive(Default)]

@@ -42,6 +42,14 @@ pub fn path(text: &str) -> Result<Option<String>, String> {
     Ok(Some(text.to_string()).filter(|text| !text.is_empty()))
 }
 
+pub fn output_file(text: &str) -> Result<Option<String>, String> {
+    let file = path(text)?;
+    if text.ends_with('/') {
+        return Err(format!("{text:?} is a folder; name a file in it, such as {text}%j.out"));
+    }
+    Ok(file)
+}
+
 pub fn list(text: &str) -> Result<Vec<String>, String> {
     let text = label(text)?.unwrap_or_default();
     Ok(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_string).collect())
