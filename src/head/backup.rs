@@ -26,6 +26,7 @@ pub fn take(dir: &Path, to: &Path) -> Result<()> {
         )
     })?;
     let to = std::path::absolute(to)?;
+    check_replaceable(&to)?;
     let (beside, unwritable) = (to.parent().unwrap_or(&to), || format!("cannot write {}", to.display()));
     let new = || tempfile::NamedTempFile::new_in(beside).with_context(unwritable);
     let (copy, mut archive) = (new()?, tar::Builder::new(new()?));
@@ -36,7 +37,24 @@ pub fn take(dir: &Path, to: &Path) -> Result<()> {
     }
     let whole = archive.into_inner().with_context(unwritable)?;
     whole.as_file().sync_all().with_context(unwritable)?;
-    whole.persist(&to).map(drop).with_context(unwritable)
+    whole.persist(&to).map(drop).map_err(|failure| failure.error).with_context(unwritable)
+}
+
+/// A mistyped name must not cost a file, so only an earlier backup or an empty file gives way.
+fn check_replaceable(path: &Path) -> Result<()> {
+    let Ok(found) = fs::metadata(path) else { return Ok(()) };
+    let name = path.display();
+    ensure!(!found.is_dir(), "{name} is a folder; name a file, such as {}", path.join("labq.tar").display());
+    let is_backup = || -> Result<bool> {
+        let mut archive = tar::Archive::new(File::open(path).with_context(|| format!("cannot read {name}"))?);
+        let first = archive.entries()?.next().and_then(Result::ok);
+        Ok(first.is_some_and(|entry| *entry.path_bytes() == *DATABASE.as_bytes()))
+    };
+    ensure!(
+        found.is_file() && (found.len() == 0 || is_backup()?),
+        "{name} exists and is not a backup of labq's; name another file, or remove it"
+    );
+    Ok(())
 }
 
 pub fn restore(from: &Path, dir: &Path) -> Result<Restored> {

@@ -47,6 +47,21 @@ fn a_restored_head_repeats_nothing_and_harms_nothing() {
 }
 
 #[test]
+fn a_backup_replaces_only_a_backup() {
+    let lab = Lab::with_head("");
+    let back_up = |to: &str| lab.labq(&format!("backup {to} --state-dir ../head"));
+    lab.write("thesis.tex", "years of work");
+    lab.shell("tar cf other.tar thesis.tex; touch empty; mkdir folder").ok();
+    back_up("thesis.tex").fails(1, "is not a backup");
+    back_up("other.tar").fails(1, "is not a backup");
+    back_up("folder").fails(1, "is a folder; name a file");
+    assert_eq!(lab.read("thesis.tex"), "years of work");
+    for name in ["empty", "lab.tar", "lab.tar"] {
+        back_up(name).ok();
+    }
+}
+
+#[test]
 fn a_newer_database_is_refused_and_left_alone() {
     let lab = Lab::with_head("");
     lab.kill("head");
