@@ -12,6 +12,9 @@ pub enum Command {
     Check {
         /// The file [default: labq.toml in the head's state folder]
         file: Option<PathBuf>,
+        /// The head's state folder
+        #[arg(long, value_name = "DIR", conflicts_with = "file")]
+        state_dir: Option<PathBuf>,
     },
     /// Print a configuration with comments, to start from
     Example,
@@ -20,7 +23,8 @@ pub enum Command {
 pub fn run(command: Command) -> Result<()> {
     match command {
         Command::Example => terminal::write(EXAMPLE.as_bytes()),
-        Command::Check { file } => {
+        Command::Check { state_dir: Some(dir), .. } => check(&dir.join("labq.toml"))?,
+        Command::Check { file, state_dir: None } => {
             let folders = [places::default_state_dir(), places::SYSTEM_STATE_DIR.into()];
             let found = || folders.iter().map(|dir| dir.join("labq.toml")).find(|file| file.exists());
             let none = "this box has no labq.toml; name a file, or begin one with `labq config example`";

@@ -2,6 +2,7 @@
 
 use crate::{
     client::{self, Login},
+    protocol::tokens,
     terminal,
 };
 use anyhow::{Context, Result};
@@ -15,6 +16,7 @@ pub struct Flags {
 
 pub fn log_in(Flags { url }: Flags) -> Result<()> {
     let login = Login { url, token: token()? };
+    tokens::check_personal(&login.token).map_err(anyhow::Error::msg)?;
     let cluster = client::block_on(async { login.client()?.cluster().await })
         .context("cannot log in; check the address and the token")?;
     let file = Login::file();

@@ -56,7 +56,8 @@ impl Endpoint {
             let stream = TcpStream::connect((host, port)).await?;
             stream.set_nodelay(true)?;
             let Some((config, name)) = tls.clone() else { return Ok(Box::new(stream) as Stream) };
-            Ok(Box::new(tokio_rustls::TlsConnector::from(config).connect(name, stream).await?) as Stream)
+            let secured = tokio_rustls::TlsConnector::from(config).connect(name, stream).await;
+            Ok(Box::new(secured.map_err(suggest_plain_http)?) as Stream)
         };
         tokio::time::timeout(DIAL_TIMEOUT, connect).await?
     }
@@ -79,6 +80,13 @@ impl fmt::Display for Endpoint {
                 write!(f, "http{}://{}", if tls.is_some() { "s" } else { "" }, self.authority())
             }
         }
+    }
+}
+
+fn suggest_plain_http(error: io::Error) -> io::Error {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidMessage(_)) => io::Error::other("it does not answer in TLS; try http://"),
+        _ => error,
     }
 }
 

@@ -224,7 +224,13 @@ impl Client {
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(|e| lost(&e))?;
         tokio::spawn(connection.with_upgrades());
         let response = tokio::time::timeout(patience, sender.send_request(request)).await;
-        let response = response.map_err(|error| lost(&error))?.map_err(|error| lost(&error))?;
+        let response = response.map_err(|error| lost(&error))?.map_err(|error| match &self.endpoints[at] {
+            plain @ Endpoint::Tcp { tls: None, .. } if error.is_parse() => {
+                let error = Error::Unreachable(format!("{plain} does not answer in plain HTTP; try https://"));
+                Failure { error, maybe_done: true }
+            }
+            _ => lost(&error),
+        })?;
         let status = response.status();
         if status.is_success() || status.is_informational() {
             return Ok(response);

@@ -107,7 +107,8 @@ impl FromRequestParts<Arc<Head>> for Caller {
 impl Caller {
     /// With the id of the token that was shown.
     async fn identify(parts: &Parts, head: &Head) -> Result<(Caller, Option<u64>), Refusal> {
-        let mend = "get one with `labq token create` on a lab box, and send it as `Authorization: Bearer TOKEN`";
+        let mend = "get one with `labq token create` on a lab box, and give it to `labq login`, or send it as \
+                    `Authorization: Bearer TOKEN`";
         let token = match (bearer(&parts.headers), parts.extensions.get::<Peer>().cloned()) {
             (Some(secret), _) => (head.log_in(secret, TokenKind::Personal).await?)
                 .ok_or_else(|| format!("the token is unknown, expired or revoked; {mend}")),

@@ -38,6 +38,18 @@ pub fn split(token: &str) -> (&str, Option<&str>) {
     personal.map_or((token, None), |(secret, pin)| (secret, Some(pin)))
 }
 
+/// Without its whole pin, a token would fail as if the head's certificate were at fault.
+pub fn check_personal(token: &str) -> Result<(), String> {
+    let mend = "make one with `labq token create` on a lab box";
+    if token.starts_with(JOIN) {
+        return Err(format!("that token is for a worker to join with, and not for a person; {mend}"));
+    }
+    match split(token).1 {
+        Some(pin) if pin.len() == pin_of(b"").len() => Ok(()),
+        _ => Err(format!("the token is cut short or damaged; paste all of it, from {PERSONAL} on, or {mend}")),
+    }
+}
+
 /// How to reach a head, and what to show it: a join token's content, and then a node's credential.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {

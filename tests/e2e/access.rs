@@ -67,6 +67,7 @@ fn a_token_speaks_for_its_user_over_pinned_tls_until_it_is_revoked() {
         .fails(5, "another head");
     lab.labq(&format!("token revoke {}", as_ada("token list --json").json()[0]["id"])).ok();
     as_ada("queue").fails(4, "revoked");
+    as_ada("queue").fails(4, "`labq login`");
 }
 
 #[test]

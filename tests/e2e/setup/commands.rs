@@ -27,6 +27,8 @@ fn config_check_names_what_would_keep_a_head_from_starting() {
         lab.write("bad.toml", text);
         lab.labq("config check bad.toml").fails(1, saying);
     }
+    lab.shell("mkdir state; cp bad.toml state/labq.toml").ok();
+    lab.labq("config check --state-dir state").fails(1, "unencrypted");
     lab.labq("config check absent.toml").fails(1, "cannot read absent.toml");
 }
 
@@ -38,6 +40,14 @@ fn a_laptop_logs_in_once_and_then_submits() {
     let log_in = |token: &str| Ran::with_input(&mut lab.labq_command(&format!("login {url}")), token.as_bytes());
     log_in("").fails(1, "no token was given");
     log_in(&token.replacen("labq_", "labq_x", 1)).fails(1, "the token is unknown");
+    log_in(&token[..20]).fails(1, "cut short");
+    log_in(&token[..token.len() - 9]).fails(1, "cut short");
+    log_in(&lab.labq("token create --worker").ok()).fails(1, "for a worker");
+    for (mixed_up, saying) in
+        [(url.replace("https", "http"), "try https://"), (lab.http().replace("http", "https"), "try http://")]
+    {
+        Ran::with_input(&mut lab.labq_command(&format!("login {mixed_up}")), token.as_bytes()).fails(1, saying);
+    }
     assert!(!file.exists());
 
     assert_has(log_in(&token).ok(), &format!("Logged in to {url} as {}.", own_user()));
