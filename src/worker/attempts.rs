@@ -60,6 +60,8 @@ pub struct Site {
 }
 
 struct Live {
+    /// For the log.
+    label: String,
     controls: UnboundedSender<Control>,
     cores: Vec<usize>,
     share: Share,
@@ -207,7 +209,8 @@ impl Attempts {
     }
 
     pub fn settle(&mut self, mut outcome: Outcome) {
-        job_log::note_end(&outcome, &self.claim(outcome.attempt));
+        let label = self.live.get(&outcome.attempt).map(|live| live.label.clone());
+        job_log::note_end(&outcome, &self.claim(outcome.attempt), label);
         self.collect_step_outcomes(outcome.attempt);
         outcome.series =
             self.meters.finish((outcome.attempt, None), self.claim(outcome.attempt).dir(), &mut outcome.usage);
@@ -326,11 +329,11 @@ impl Attempts {
     }
 
     fn watch(&mut self, spec: Spec, control: Option<UnixStream>, supervisor: Option<Supervisor>) {
-        let id = spec.launch.attempt;
+        let (id, label) = (spec.launch.attempt, job_log::label(&spec.launch));
         let ((controls, to_pass_on), claim, news) = (unbounded_channel(), self.claim(id), self.news.0.clone());
         self.live.insert(
             id,
-            Live { controls, cores: spec.cores, share: spec.launch.share, cgroup: spec.cgroup, supervisor },
+            Live { label, controls, cores: spec.cores, share: spec.launch.share, cgroup: spec.cgroup, supervisor },
         );
         tokio::spawn(async move {
             if let Some(control) = control {

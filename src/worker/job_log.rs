@@ -6,14 +6,25 @@ use crate::{
     runner::spool::Claim,
 };
 
-pub fn note_start(Launch { attempt, user, share, .. }: &Launch) {
-    let (cpus, memory) = (units::counted(share.cpus, "CPU"), units::size(share.memory_mib));
-    let cards: String = share.gpus.iter().map(|index| format!(", GPU {index}")).collect();
-    tracing::info!("job {} of {user} starts with {cpus}, {memory}{cards}", attempt.task);
+/// The job as its owner knows it: 12, or 12_3 in an array.
+pub fn label(launch: &Launch) -> String {
+    match ["LABQ_ARRAY_JOB_ID", "LABQ_ARRAY_INDEX"].map(|name| launch.variables.get(name)) {
+        [Some(job), Some(index)] => format!("{job}_{index}"),
+        _ => launch.attempt.task.to_string(),
+    }
 }
 
-pub fn note_end(outcome: &Outcome, claim: &Claim) {
-    let job = outcome.attempt.task;
+pub fn note_start(launch: &Launch) {
+    let Launch { user, share, .. } = launch;
+    let (cpus, memory) = (units::counted(share.cpus, "CPU"), units::size(share.memory_mib));
+    let cards: String = share.gpus.iter().map(|index| format!(", GPU {index}")).collect();
+    tracing::info!("job {} of {user} starts with {cpus}, {memory}{cards}", label(launch));
+}
+
+/// Without a `known_label`, it is read from the spool.
+pub fn note_end(outcome: &Outcome, claim: &Claim, known_label: Option<String>) {
+    let job = known_label.or_else(|| Some(label(&claim.spec()?.launch)));
+    let job = job.unwrap_or_else(|| outcome.attempt.task.to_string());
     match (&outcome.ending, outcome.exit) {
         (Ending::Exited, Some(exit)) => tracing::info!("job {job} ended with status {}", exit.status()),
         (Ending::Exited | Ending::Stopped, _) => tracing::info!("job {job} was stopped"),
