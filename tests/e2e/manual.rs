@@ -84,3 +84,16 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
         assert_has(fs::read_to_string(&readme).unwrap(), &format!("(docs/{})", page.file_name().unwrap().display()));
     }
 }
+
+#[test]
+fn curl_reaches_the_head_over_https_with_its_key_and_no_other() {
+    let (lab, other) = (Lab::with_head(""), Lab::with_head(""));
+    let block = blocks("docs/api.md").into_iter().find(|block| block.contains("--pinnedpubkey")).unwrap();
+    let run = |key_from: &Lab| {
+        let block = block.replace("127.0.0.1:7443", &key_from.https()["https://".len()..]);
+        let block = block.replace("https://gpu1:7443", &lab.https());
+        lab.shell(&format!("LABQ_TOKEN=$(labq token create)\n{block}"))
+    };
+    assert_has(run(&lab).ok(), "\"jobs\"");
+    run(&other).fails(90, "pinned");
+}
