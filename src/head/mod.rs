@@ -205,7 +205,7 @@ impl Head {
     /// A link that logs the head's own user in to the page.
     pub async fn login_link(&self) -> Result<String, Refusal> {
         let caller = auth::Caller::admin_by_right(Actor { user: places::own_user(), admin: true });
-        let wanted = NewToken { kind: TokenKind::Login, user: None, valid_for: None };
+        let wanted = NewToken::of_kind(TokenKind::Login);
         routes::create_token(self, &caller, wanted).await.map(|created| created.token)
     }
 

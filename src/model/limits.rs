@@ -21,6 +21,8 @@ pub const JOB_NODE_NAMES: usize = 4096;
 pub const DEPENDENCIES: usize = 10_000;
 /// CPUs, ranks, GPUs or nodes in one option.
 pub const COUNT: u32 = 1_000_000;
+/// That can be declared for one node.
+pub const NODE_GPUS: u32 = 1024;
 pub const MEMORY_MIB: u64 = 1 << 30;
 pub const SECONDS: u64 = 10 * 366 * 86_400;
 /// Of one user, unless the configuration says otherwise. An array is one.
@@ -47,3 +49,7 @@ pub const SNAPSHOT_FILES: usize = 100_000;
 /// What the head keeps of a finished job's output, and of how many files.
 pub const LOG_END_BYTES: u64 = 16 << 10;
 pub const LOG_ENDS: u32 = 20_000;
+
+pub fn check_node_gpus(count: u32) -> Result<(), String> {
+    if count > NODE_GPUS { Err(format!("no box has more than {NODE_GPUS} GPUs; give fewer")) } else { Ok(()) }
+}

@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MARKER: &str = "LABQ_LOGIN_ENVIRONMENT";
 
 /// What `login` would set before it starts the shell.
-pub fn basics(account: &Account) -> Variables {
+fn basics(account: &Account) -> Variables {
     let path = OsStr::new("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     let (name, home, shell) = (OsStr::new(&account.name), account.home.as_os_str(), account.shell.as_os_str());
     let pairs = [("HOME", home), ("USER", name), ("LOGNAME", name), ("SHELL", shell), ("PATH", path)];

@@ -2,7 +2,7 @@
 
 use super::{Arrival, Lab};
 use crate::{
-    model::{Accounts, Gpu, Gpus, Inventory, JobId, Request, units},
+    model::{Accounts, Gpu, Gpus, Inventory, JobId, Request, limits, units},
     options::parse_gpus,
     protocol::JobView,
 };
@@ -92,6 +92,6 @@ impl Lab {
             .find(|gpu| gpu.kind == kind)
             .and_then(|gpu| gpu.memory_mib);
         let cards = (0..count).map(|index| Gpu { index, kind: kind.clone(), memory_mib, ..Gpu::default() });
-        if count > 1024 { Err("no box has more than 1024 GPUs; give fewer".to_string()) } else { Ok(cards.collect()) }
+        limits::check_node_gpus(count).map(|()| cards.collect())
     }
 }

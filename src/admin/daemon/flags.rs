@@ -1,7 +1,7 @@
 //! The flags of `labq --head` and `labq --worker`. `labq install` takes those under the heading "Worker" too.
 
 use crate::{
-    model::{Gpus, check_name, units},
+    model::{Gpus, check_name, limits, units},
     options::parse_gpus,
     runner::hooks,
 };
@@ -75,5 +75,5 @@ fn hook(text: &str) -> Result<PathBuf, String> {
 
 fn declared_gpus(text: &str) -> Result<Gpus, String> {
     let gpus = parse_gpus(text)?.unwrap_or(Gpus { count: 0, kind: None });
-    if gpus.count > 1024 { Err("no box has more than 1024 GPUs; give fewer".to_string()) } else { Ok(gpus) }
+    limits::check_node_gpus(gpus.count).map(|()| gpus)
 }
