@@ -3,8 +3,11 @@
 use super::{Format, Outcome, print_notices, report};
 use crate::{
     client::Client,
-    model::{Refusal, Selector, SignalTarget, units},
-    protocol::api::ActionQuery,
+    model::{Refusal, Selector, SignalTarget, State, units},
+    protocol::{
+        JobView,
+        api::{ActionQuery, ListQuery},
+    },
     terminal,
 };
 use serde_json::{Map, Value, json};
@@ -35,6 +38,23 @@ impl Targets {
         let as_json: Vec<Value> = results.iter().map(|(id, tasks)| json!({ "id": id, "tasks": tasks })).collect();
         self.format.print(&as_json, |_| results.iter().for_each(|(id, tasks)| say_done(done, id, *tasks)))?;
         Ok(status.unwrap_or(0))
+    }
+
+    pub(super) async fn hold(self, client: &Client) -> Outcome {
+        let (id, state) = (Some(self.ids.join(",")), self.state.clone().or(Some("running".to_string())));
+        let status = self.act(client, "hold", "Held", ActionQuery::default()).await?;
+        if status == 0 {
+            // The hold stands, whether or not this lookup succeeds.
+            let held = client.jobs(ListQuery { id, state, ..ListQuery::default() }).await.unwrap_or_default();
+            let notice = |job: &JobView| {
+                format!(
+                    "job {} runs on; its hold applies only if it is requeued, and `labq cancel` stops it",
+                    job.label
+                )
+            };
+            print_notices(&held.iter().filter(|job| job.state == State::Running).map(notice).collect::<Vec<_>>());
+        }
+        Ok(status)
     }
 }
 

@@ -145,7 +145,7 @@ async fn dispatch(client: &Client, command: Command, words: &[String]) -> Outcom
         Command::Pull(flags) => pull::run(client, flags).await,
         Command::Storage(flags) => storage::run(client, flags).await,
         Command::Cancel(targets) => targets.act(client, "cancel", "Cancelled", Default::default()).await,
-        Command::Hold(targets) => targets.act(client, "hold", "Held", Default::default()).await,
+        Command::Hold(targets) => targets.hold(client).await,
         Command::Release(targets) => targets.act(client, "release", "Released", Default::default()).await,
         Command::Requeue(flags) => flags.run(client).await,
         Command::Signal(flags) => flags.run(client).await,
@@ -180,8 +180,11 @@ fn conclude(result: anyhow::Result<()>) -> ExitCode {
 /// Prints the error, and returns the exit status for its kind.
 fn report(error: &Error) -> u8 {
     terminal::complain(&format!("labq: {error}"));
-    if let Error::Unreachable(_) = error {
-        let elsewhere = "Start it (`labq --head --worker` for one box), or name a lab with `labq login` or LABQ_URL.";
+    if let Error::Unreachable(why) = error {
+        let elsewhere = match why.starts_with(crate::protocol::link::RELAY_FAILED) {
+            true => "See that the head runs on its box, and that this one can reach it. Running jobs go on meanwhile.",
+            false => "Start it (`labq --head --worker` for one box), or name a lab with `labq login` or LABQ_URL.",
+        };
         terminal::complain(install::advice_when_unreachable().unwrap_or(elsewhere));
     }
     match error.code() {

@@ -19,7 +19,7 @@ pub struct Flags {
     #[arg(short, long)]
     all: bool,
     /// Only your own jobs
-    #[arg(long, conflicts_with = "user")]
+    #[arg(long, visible_alias = "me", conflicts_with = "user")]
     mine: bool,
     /// Only these users' jobs
     #[arg(short, long, value_name = "NAME,...")]
@@ -56,6 +56,7 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         limit,
         ..ListQuery::default()
     };
+    let is_narrowed = [&query.user, &query.partition, &query.node, &query.name].into_iter().any(Option::is_some);
     let mut jobs = if flags.ids.is_empty() { client.jobs(query).await? } else { client.tasks(query).await? };
     if flags.ids.is_empty() {
         jobs.sort_by_key(|job| (unfinished && job.state == State::Pending, job.id));
@@ -64,6 +65,9 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         terminal::print_notices(&[format!("these are the latest {FINISHED_ROWS}; --limit shows more")]);
     }
     flags.format.print(&jobs, |jobs| match &jobs[..] {
+        [] if unfinished && is_narrowed => {
+            terminal::say("No waiting or running job matches. --all adds finished ones.")
+        }
         [] if unfinished => terminal::say("No job is waiting or running. `labq queue --all` lists finished ones."),
         [] => terminal::say("No job matches."),
         _ => terminal::table(

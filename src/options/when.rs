@@ -18,7 +18,11 @@ pub fn parse(text: &str, now: &ZonedDateTime, looking: Looking) -> Result<Time, 
         Some(offset) => relative(offset, now.timestamp().into()),
         None => text.parse().ok().or_else(|| local(&lower, now, looking)),
     };
-    moment.ok_or_else(|| format!("{text:?} is not a time; write it like now+2h, 16:00, tomorrow or 2030-01-31T14:00"))
+    let examples = match looking {
+        Looking::Ahead => "now+2h, 16:00, tomorrow or 2030-01-31T14:00",
+        Looking::Back => "now-7d, 09:00, yesterday or 2025-01-31T14:00",
+    };
+    moment.ok_or_else(|| format!("{text:?} is not a time; write it like {examples}"))
 }
 
 fn relative(offset: &str, now: Time) -> Option<Time> {

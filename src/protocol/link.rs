@@ -14,6 +14,8 @@ pub const SILENCE: Duration = Duration::from_secs(35);
 pub const READ_BYTES: usize = 16 << 10;
 /// The `Upgrade` header of a connection that then carries plain bytes.
 pub const RAW_STREAM: &str = "labq-stream";
+/// How a worker's answer begins when it cannot pass a local call on to the head.
+pub const RELAY_FAILED: &str = "this box's worker";
 
 /// `LABQ_PROTOCOL` lets a test play another release.
 pub fn protocol_version() -> u32 {

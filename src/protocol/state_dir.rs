@@ -1,6 +1,6 @@
 //! A daemon's folder and its socket. Every user can reach the socket, and nothing else there.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use std::{
     fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError},
     io::{self, Write},
@@ -57,5 +57,5 @@ pub fn listen(socket: &Path) -> Result<UnixListener> {
         let listener = UnixListener::bind(socket)?;
         fs::set_permissions(socket, Permissions::from_mode(0o666)).map(|()| listener)
     };
-    bind().with_context(|| format!("cannot listen at {}; name another, short --state-dir", socket.display()))
+    bind().map_err(|error| anyhow!("cannot listen at {}: {error}; name another, short --state-dir", socket.display()))
 }

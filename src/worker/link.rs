@@ -17,7 +17,7 @@ use tokio::{
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
-        Message,
+        self, Message,
         handshake::client::generate_key,
         protocol::{Role, WebSocketConfig},
     },
@@ -74,6 +74,8 @@ impl Worker {
         on_welcome: &mut dyn FnMut(),
     ) -> Result<Infallible> {
         let broke = "the connection to the head broke";
+        // These errors quote their source, which a context would print again.
+        let quoting = |error: tungstenite::Error| anyhow!("{broke}: {error}");
         let (mut heartbeat, mut last_heard) = (tokio::time::interval(HEARTBEAT), Instant::now());
         let mut next = Some(self.hello());
         loop {
@@ -81,12 +83,12 @@ impl Worker {
                 timeout(SILENCE, socket.send(Message::text(serde_json::to_string(&message)?)))
                     .await
                     .context(broke)?
-                    .context(broke)?;
+                    .map_err(quoting)?;
             }
             next = tokio::select! {
                 received = socket.next() => {
                     last_heard = Instant::now();
-                    if let Message::Text(text) = received.context(broke)?.context(broke)? {
+                    if let Message::Text(text) = received.context(broke)?.map_err(quoting)? {
                         match serde_json::from_str(&text) {
                             Ok(message) => self.obey(message, on_welcome),
                             Err(error) => tracing::warn!("passed over a message from the head ({error}); upgrade this worker"),

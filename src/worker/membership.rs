@@ -79,7 +79,8 @@ pub(super) async fn establish(dir: &Path, seed: &str, token: Option<&str>, name:
             Some(stored) if stored.name == name => Ok(stored),
             Some(stored) => bail!("this worker joined as {}; drop --name, or join again with --join", stored.name),
             None => bail!(
-                "this worker has not joined a lab; run `labq token create --worker` on the head, and add --join TOKEN here"
+                "this worker has not joined a lab; run `labq token create --worker` on the head, and add \
+                 `--join -` here, which asks for it"
             ),
         };
     };

@@ -4,7 +4,7 @@ use crate::{
     client::{Client, Error},
     model::{Code, Refusal},
     protocol::{
-        link::RAW_STREAM,
+        link::{RAW_STREAM, RELAY_FAILED},
         places,
         seats::{Holder, Seat, Seats},
     },
@@ -42,7 +42,7 @@ async fn relay(mut caller: UnixStream, uid: Uid, seat: &Seat, client: Client) ->
     {
         Ok(mut head) => return Ok(tokio::io::copy_bidirectional(&mut caller, &mut head).await.map(drop)?),
         Err(Error::Refused(refusal)) => refusal,
-        Err(Error::Unreachable(why)) => Code::HeadUnreachable.because(format!("this box's worker {why}")),
+        Err(Error::Unreachable(why)) => Code::HeadUnreachable.because(format!("{RELAY_FAILED} {why}")),
     };
     refuse(caller, refusal).await
 }

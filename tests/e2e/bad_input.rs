@@ -1,6 +1,6 @@
 //! What is refused says why, and leaves nothing stored.
 
-use crate::lab::{Lab, Ran, assert_has};
+use crate::lab::{Lab, Ran, assert_has, until};
 use serde_json::json;
 
 #[test]
@@ -26,6 +26,8 @@ fn bad_submissions_name_the_cause_and_store_nothing() {
         ("array=9-1", b"true", 400, "write 1-9"),
         ("time=soon", b"true", 400, "time: \"soon\" is not a length of time"),
         ("name=%1B[2J", b"true", 400, "control character"),
+        ("output=logs/", b"true", 400, "such as logs/%j.out"),
+        ("", b"#SBATCH -e logs/\ntrue", 400, "line 1: --error: \"logs/\" is a folder"),
         ("gpus=8", b"true", 422, "asks for 8 GPUs on one node; the most is 4, on n1"),
         ("gpus=h100:1", b"true", 422, "Their types are: a100"),
         ("mem=17G", b"true", 422, "17G of memory on one node; the most is 16G"),
@@ -41,10 +43,63 @@ fn bad_submissions_name_the_cause_and_store_nothing() {
     }
     lab.labq("submit --gpsu 1 --wrap true").fails(2, "did you mean --gpus?");
     lab.labq("submit python train.py").fails(2, "labq submit -- python");
+    lab.write("train.py", "import os\n");
+    lab.labq("submit train.py").fails(2, "labq submit -- python3 train.py");
     lab.labq("submit /dev/zero").fails(2, "over 4 MiB");
     lab.labq("submit --gpus 8 --wrap true").fails(1, "the most is 4");
     assert_eq!(lab.get("jobs")["jobs"], json!([]));
     assert_eq!(lab.submit("--hold", "true"), "1");
+}
+
+#[test]
+fn likely_slips_get_a_notice_from_labq_submit_alone() {
+    let lab = Lab::with_head("");
+    lab.write("t.sh", "#!/bin/sh\ntrue\n");
+    lab.write("t.py", "#!/usr/bin/env python3\n");
+    for (arguments, saying) in [
+        ("t.sh --gpus 1", "--gpus stands after the script"),
+        ("t.sh --lr 1 --time=2h", "--time stands after the script"),
+        ("--mem 8 t.sh", "did you mean 8G?"),
+        ("-D /no/such/folder t.sh", "there is no folder /no/such/folder on this box"),
+    ] {
+        lab.labq(&format!("submit {arguments}")).fails(0, saying);
+        assert_eq!(lab.labq(&format!("sbatch {arguments}")).stderr, "");
+    }
+    for meant in ["t.py", "--gpus 1 t.sh --gpus 1", "-- python3 t.py --gpus 1", "--mem 8M t.sh", "--mem 0 t.sh"] {
+        assert_eq!(lab.labq(&format!("submit {meant}")).stderr, "", "{meant}");
+    }
+}
+
+#[test]
+fn commands_say_what_applies_to_the_case() {
+    let lab = Lab::new();
+    lab.submit("--array 4", "sleep 600");
+    lab.await_state("1", "RUNNING");
+    lab.labq("hold 1").fails(0, "applies only if it is requeued");
+    let waiting = lab.submit("-c 4", "true");
+    assert_eq!(lab.labq(&format!("hold {waiting}")).stderr, "");
+    assert_has(lab.labq("queue --me").ok(), "RUNNING");
+    assert_has(lab.labq("queue --user nobody").ok(), "No waiting or running job matches");
+    lab.labq("report --since 2025-01-01 --until 2025-01-01").fails(2, "the period is empty");
+    lab.labq("report --since 7d").fails(2, "now-7d");
+    lab.labq("report --since now-7d").ok();
+    lab.labq("cancel 1").ok();
+    until("the end is logged", || lab.log("n1").contains("job 1_4 was stopped"));
+    assert_has(lab.log("n1"), "job 1_4 of");
+
+    lab.kill("head");
+    let on_the_worker = lab.shell(&format!("LABQ_URL=unix:{} labq queue", lab.socket("n1")));
+    assert!(!on_the_worker.stderr.contains("--head --worker"), "{on_the_worker:?}");
+    on_the_worker.fails(5, "See that the head runs");
+}
+
+#[test]
+fn a_job_whose_folder_no_node_has_tries_each_and_fails() {
+    let lab = Lab::new();
+    lab.add_worker("n2", "--cpus 4 --mem 4G");
+    let id = lab.submit("-D /no/such/folder", "true");
+    lab.await_state(&id, "FAILED");
+    assert_has(lab.labq(&format!("show {id}")).ok(), "requeued: n1 could not launch it");
 }
 
 #[test]

@@ -185,7 +185,12 @@ pub async fn report(head: Shared, _: Caller, Query(query): Query<ReportQuery>) -
     let (now, open) = head.events.call(|core| Ok((core.cluster.now(), core.cluster.open_charges()))).await?;
     let until = time("until", &query.until)?.unwrap_or(now.plus_millis(1));
     let since = time("since", &query.since)?.unwrap_or(until.minus_seconds(30 * 86_400));
-    if since >= until {
+    if since == until {
+        return Err(Refusal::invalid(format!(
+            "the period is empty, as its end ({until}) is not included; end it later"
+        )));
+    }
+    if since > until {
         return Err(Refusal::invalid(format!("the period would end ({until}) before it begins ({since}); swap them")));
     }
     let wants_csv = match query.format.as_deref() {
