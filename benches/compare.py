@@ -130,6 +130,9 @@ def at_rest(bench: Bench, seconds: float) -> Figures:
     return {
         "Idle CPU, % of a core": (sum(map(cpu_seconds, bench.daemons())) - before) / seconds * 100,
         "Idle RSS of all daemons, MiB": sum(kib(daemon, "status", "VmRSS") for daemon in bench.daemons()) / 1024,
+        "The same with shared pages counted once (PSS), MiB": (
+            sum(kib(daemon, "smaps_rollup", "Pss") for daemon in bench.daemons()) / 1024
+        ),
     }
 
 

@@ -44,8 +44,7 @@ struct Script {
 
 pub fn prepare(words: &[String], dialect: Dialect) -> Result<Prepared, Refusal> {
     let (arguments, operands) = options::from_arguments(words, &Origin::Argument).map_err(Refusal::invalid)?;
-    let now = jiff::ZonedDateTime::now();
-    let mut early = Draft::new(now.clone());
+    let mut early = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
     early.apply_all(&arguments)?;
     if early.command.help || early.command.version {
         return Ok(if early.command.help { Prepared::Help } else { Prepared::Version });
@@ -57,7 +56,7 @@ pub fn prepare(words: &[String], dialect: Dialect) -> Result<Prepared, Refusal> 
     let directives = script::directives(&script.bytes)?;
     let variables = options::from_variables(|name| env::var(name).ok().filter(|_| dialect == Dialect::Sbatch));
     let settings: Vec<Setting> = directives.settings.into_iter().chain(variables).chain(arguments).collect();
-    let mut draft = Draft::new(now);
+    let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
     draft.notices = directives.notices;
     draft.apply_all(&settings)?;
     if draft.wrap.is_some() && early.wrap.is_none() {

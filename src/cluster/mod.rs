@@ -195,7 +195,11 @@ impl Cluster {
             .values()
             .flat_map(|node| [node.give_up_at(&self.settings), node.launches.paused_until])
             .flatten();
-        let others = self.reservations().map(|one| one.until).chain(self.next_plan());
+        let others = self
+            .reservations()
+            .map(|one| one.until)
+            .chain(self.next_plan())
+            .chain(self.may_schedule.then_some(self.now));
         nodes.chain(others).chain(self.timers_in_order.first().map(|&(time, _)| time)).min()
     }
 

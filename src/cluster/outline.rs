@@ -16,7 +16,8 @@ impl Cluster {
         let mut groups: HashMap<_, Vec<(JobId, String)>> = HashMap::new();
         for (job, reason) in alike.into_iter().zip(reasons) {
             let request = &self.tasks[&job.id].request;
-            let likeness = (&job.user, &request.resources, reason.map(|reason| reason.code));
+            // Like jobs share their shape, and its address is quicker to compare.
+            let likeness = (&job.user, std::ptr::from_ref(&*request.resources), reason.map(|reason| reason.code));
             groups.entry(likeness).or_default().push((job.id, request.name.clone()));
         }
         let alone = apart.into_iter().map(|job| vec![(job.id, job.request.name.clone())]);

@@ -16,6 +16,8 @@ use std::{collections::HashMap, rc::Rc};
 const DEPTH: usize = 500;
 /// The most jobs that claim nodes in one plan. Each takes a node or more, so only a large cluster comes to it.
 const MOST_CLAIMANTS: usize = 24;
+/// Over all the plans of one pass.
+const NODES_IN_A_PASS: usize = 800;
 /// For filling gaps, so long a wait makes a job count as half its size.
 const HOURS_PER_HALVING: f64 = 8.0;
 
@@ -59,9 +61,22 @@ pub struct Plan<'a> {
 impl Cluster {
     /// Starts all that can start. Says whether there was anything to think about.
     pub fn schedule(&mut self) -> bool {
+        self.make_moves(usize::MAX)
+    }
+
+    /// Each start takes a plan, and a plan looks at every node. So that callers and the first launches need not wait for
+    /// a long series, the rest is left for [`Cluster::next_timer`], which is then due at once.
+    pub fn schedule_briefly(&mut self) -> bool {
+        self.make_moves((NODES_IN_A_PASS / self.nodes.len().max(1)).max(2))
+    }
+
+    fn make_moves(&mut self, most: usize) -> bool {
         self.settle_dependencies();
         let was_due = self.may_schedule;
-        while self.may_schedule {
+        for _ in 0..most {
+            if !self.may_schedule {
+                break;
+            }
             self.planned_at = self.now;
             match self.is_worth_planning().then(|| self.plan(false).next_move).flatten() {
                 Some(Move::Start(task, (partition, allocation))) => {
@@ -77,7 +92,10 @@ impl Cluster {
             // A start can be what another job waits for.
             self.settle_dependencies();
         }
-        if !self.heirs.is_empty() && !self.books.running.values().any(|job| job.preemptible && job.stopping) {
+        if !self.may_schedule
+            && !self.heirs.is_empty()
+            && !self.books.running.values().any(|job| job.preemptible && job.stopping)
+        {
             self.heirs.clear();
         }
         was_due

@@ -76,7 +76,7 @@ impl Cluster {
     /// Ends a task that holds no allocation.
     pub(super) fn end_task(&mut self, id: TaskId, state: State, end: End) {
         self.log(id, "ended", end.by.as_deref(), format!("{state}: {}", end.cause));
-        self.edit(id, |task| (task.state, task.end, task.hold) = (state, Some(end), None));
+        self.edit(id, |task| (task.state, task.end, task.hold) = (state, Some(end.into()), None));
     }
 
     pub(super) fn log(&mut self, id: TaskId, kind: &str, by: Option<&str>, detail: impl Into<String>) {

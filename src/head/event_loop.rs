@@ -148,7 +148,7 @@ impl Core {
             self.save();
         }
         let began = std::time::Instant::now();
-        if self.cluster.schedule() {
+        if self.cluster.schedule_briefly() {
             self.activity.note_pass(began.elapsed());
             self.reasons.clear();
         }

@@ -95,8 +95,10 @@ pub async fn bind(urls: &[String], allow_plain_http: bool) -> Result<Vec<(Addres
     for url in urls {
         let (tls, host, addresses) = resolve(url, allow_plain_http).await?;
         let listener = TcpListener::bind(&addresses[..]).await;
-        let listener = listener.with_context(|| {
-            format!("cannot listen at {url}; choose another port with --listen, or `listen` in the configuration")
+        let listener = listener.map_err(|error| {
+            anyhow::anyhow!(
+                "cannot listen at {url}: {error}; choose another port with --listen, or `listen` in the configuration"
+            )
         })?;
         listeners.push((Address { tls, host, bound: listener.local_addr()? }, listener));
     }

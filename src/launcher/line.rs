@@ -30,7 +30,7 @@ impl Line {
     /// With `joins`, a command inside a job runs in that job.
     pub fn read(launcher: Launcher, words: &[String], joins: bool) -> Result<Line, Refusal> {
         let (arguments, command) = launcher.read_arguments(words).map_err(Refusal::invalid)?;
-        let mut early = Draft::new(jiff::ZonedDateTime::now());
+        let mut early = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
         early.apply_all(&arguments)?;
         let around = variable("SLURM_JOB_ID").or_else(|| variable("SLURM_JOBID")).filter(|_| joins);
         let around = || around.map(|id| id.parse().map_err(|why| Refusal::invalid(format!("SLURM_JOB_ID: {why}"))));
@@ -38,7 +38,7 @@ impl Line {
 
         let mut settings = launcher.read_variables(variable, job.is_none());
         settings.extend(arguments);
-        let mut draft = Draft::new(jiff::ZonedDateTime::now());
+        let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
         if let Some(job) = &job {
             if early.test_only {
                 return Err(Refusal::invalid(format!(

@@ -48,7 +48,7 @@ pub struct Task {
     pub avoided: Vec<String>,
     /// The attempt that is running, or that ended the task.
     pub attempt: Option<Box<Attempt>>,
-    pub end: Option<End>,
+    pub end: Option<Box<End>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -1,6 +1,6 @@
 use super::{Effect, JobOption, environment::Export, when};
 use crate::model::{Code, Memory, Refusal, Request, Time, limits, units};
-use jiff::ZonedDateTime;
+use jiff::tz::TimeZone;
 use std::fmt;
 
 /// One option with its value, and where it was written.
@@ -58,12 +58,14 @@ pub struct Draft {
     pub clusters: Vec<String>,
     /// What was accepted but will have no effect.
     pub notices: Vec<String>,
-    now: ZonedDateTime,
+    now: Time,
+    /// Finding it takes a millisecond, and few submissions name a time of day.
+    zone: fn() -> TimeZone,
     memory_set_by: Option<Setting>,
 }
 
 impl Draft {
-    pub fn new(now: ZonedDateTime) -> Draft {
+    pub fn new(now: Time, zone: fn() -> TimeZone) -> Draft {
         Draft {
             request: Request::default(),
             command: CommandOptions::default(),
@@ -74,6 +76,7 @@ impl Draft {
             clusters: Vec::new(),
             notices: Vec::new(),
             now,
+            zone,
             memory_set_by: None,
         }
     }
@@ -124,7 +127,7 @@ impl Draft {
     }
 
     pub(super) fn moment(&self, text: &str) -> Result<Option<Time>, String> {
-        when::parse(text, &self.now, when::Looking::Ahead).map(Some)
+        when::parse(text, &self.now.in_zone(&(self.zone)()), when::Looking::Ahead).map(Some)
     }
 
     /// Checks what only the options together can get wrong, and settles what Slurm settles with a warning.
@@ -175,7 +178,7 @@ impl Draft {
         }
         let limit = shape.time_limit;
         if let Some(deadline) = self.request.deadline {
-            let start = self.request.begin.unwrap_or_default().max(self.now.timestamp().into());
+            let start = self.request.begin.unwrap_or_default().max(self.now);
             if start.plus_seconds(limit.unwrap_or(0)) > deadline {
                 return refuse("the job cannot end before its --deadline; move that, or shorten --time".into());
             }

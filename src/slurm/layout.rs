@@ -109,7 +109,15 @@ pub fn parse_width(digits: &str) -> usize {
 
 /// Cuts or pads to `width` characters.
 pub fn fit(text: &str, width: usize, to_the_right: bool) -> String {
-    if to_the_right { format!("{text:>width$.width$}") } else { format!("{text:<width$.width$}") }
+    let mut out = String::new();
+    add_fitted(&mut out, text, width, to_the_right);
+    out
+}
+
+fn add_fitted(out: &mut String, text: &str, width: usize, to_the_right: bool) {
+    let text = text.char_indices().nth(width).map_or(text, |(end, _)| &text[..end]);
+    let padding = " ".repeat(width - text.chars().count());
+    out.extend(if to_the_right { [&padding, text] } else { [text, &padding] });
 }
 
 pub struct Layout<R: 'static> {
@@ -207,7 +215,7 @@ impl<R> Layout<R> {
             match (terminal::harmless(&cell), *width) {
                 (cell, 0) => out.push_str(&cell),
                 (cell, width) if uncut && cell.len() > width => out.push_str(&cell),
-                (cell, width) => out.push_str(&fit(&cell, width, *to_the_right)),
+                (cell, width) => add_fitted(out, &cell, width, *to_the_right),
             }
             out.push_str(suffix);
         }

@@ -79,7 +79,8 @@ pub async fn run(words: &[String]) -> Outcome {
 
 fn unreadable(refusal: Refusal, words: &[String]) -> Failure {
     let is_bad = |setting: &Setting| {
-        setting.option.placeholder != "N" && Draft::new(jiff::ZonedDateTime::now()).apply_all([setting]).is_err()
+        setting.option.placeholder != "N"
+            && Draft::new(protocol::now(), jiff::tz::TimeZone::system).apply_all([setting]).is_err()
     };
     let readable = options::from_arguments(words, &Origin::Argument).is_ok_and(|(given, _)| !given.iter().any(is_bad));
     Failure::from(refusal).with_status(if readable { 1 } else { BAD_OPTIONS })

@@ -124,7 +124,7 @@ impl<'a> Columns<'a> {
             node_failures: self.get()?,
             avoided: self.json()?,
             end: match (self.get()?, self.get()?, self.get()?) {
-                (Some(at), Some(cause), by) => Some(End { at, cause, by }),
+                (Some(at), Some(cause), by) => Some(End { at, cause, by }.into()),
                 _ => None,
             },
             attempt: if self.row.get_ref(self.at)? == ValueRef::Null { None } else { Some(self.attempt()?.into()) },

@@ -284,8 +284,8 @@ impl Attempts {
         let taken: BTreeSet<usize> = self.live.values().flat_map(|live| live.cores.iter().copied()).collect();
         let wanted = if site.pin_cores { share.cpus as usize } else { 0 };
         let cores = cores::choose(&site.machine.cores, |cpu| !taken.contains(&cpu), wanted, &access.near_cores);
-        let cgroup = site.hierarchy.cgroup_for(launch.attempt, access.minors.is_some());
-        let confined = !cores.is_empty() && cgroup.has("cpuset");
+        let cgroup = site.hierarchy.cgroup_for(launch.attempt, access.minors.is_some(), !cores.is_empty());
+        let confined = cgroup.has("cpuset");
         if share.gpu_memory_mib.is_some() {
             launch.defaults.extend(SLICE_DEFAULTS.map(|(name, value)| (name.to_string(), value.to_string())));
         }

@@ -79,9 +79,11 @@ impl Hierarchy {
         }
     }
 
-    pub fn cgroup_for(&self, attempt: AttemptId, filtered: bool) -> Cgroup {
+    pub fn cgroup_for(&self, attempt: AttemptId, filtered: bool, pinned: bool) -> Cgroup {
         let mut cgroup = self.parent.child(&format!("{}-{attempt}", self.prefix));
-        cgroup.controllers.retain(|controller, _| filtered || controller != "devices");
+        cgroup
+            .controllers
+            .retain(|controller, _| (filtered || controller != "devices") && (pinned || controller != "cpuset"));
         cgroup
     }
 }

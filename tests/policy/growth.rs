@@ -50,3 +50,15 @@ fn a_script_that_is_submitted_again_during_its_expiry_is_kept() {
     sim.store.forget_blobs(&unused, began).unwrap();
     assert_eq!([&wanted, &other].map(|digest| sim.store.blob(digest).unwrap().is_some()), [true, false]);
 }
+
+#[test]
+fn a_long_series_of_starts_is_spread_over_passes_that_follow_at_once() {
+    let mut sim = Sim::new(&vec![machine(1, "", 0); 100]);
+    let (cluster, mut starts) = (&mut sim.cluster, Vec::new());
+    cluster.submit(&person("ada"), submission("--array 1-20", cluster.now()).unwrap(), &sim.store).unwrap();
+    while cluster.next_timer() == Some(cluster.now()) {
+        cluster.schedule_briefly();
+        starts.push(cluster.take_orders().len());
+    }
+    assert_eq!(starts, [8, 8, 4]);
+}

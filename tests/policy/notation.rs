@@ -67,7 +67,7 @@ proptest! {
     fn a_refused_value_is_blamed_on_its_option(value in "([0-9]{1,22}|[-:,%@+.\\[\\]_/ ]|now|gpu|afterok|[GTdé]){0,6}") {
         for option in TABLE {
             let setting = Setting { option, value: value.clone(), origin: Origin::Argument };
-            if let Err(refusal) = Draft::new(START.in_zone(&jiff::tz::TimeZone::UTC)).apply_all([&setting]) {
+            if let Err(refusal) = Draft::new(START, || jiff::tz::TimeZone::UTC).apply_all([&setting]) {
                 prop_assert!(refusal.detail.contains(option.long), "{}", refusal);
             }
         }

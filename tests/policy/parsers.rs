@@ -120,7 +120,7 @@ proptest! {
     fn options_that_are_taken_can_be_stored(words in vec(option_word(), 0..4)) {
         let for_launchers = [Launcher::Srun, Launcher::Salloc].map(|launcher| launcher.read_arguments(&words));
         for (settings, _) in for_launchers.into_iter().chain([options::from_arguments(&words, &Origin::Argument)]).flatten() {
-            let mut draft = Draft::new(START.in_zone(&jiff::tz::TimeZone::UTC));
+            let mut draft = Draft::new(START, || jiff::tz::TimeZone::UTC);
             if draft.apply_all(&settings).and_then(|()| draft.finish()).is_ok() {
                 let stored = serde_json::to_string(&draft.request).unwrap();
                 prop_assert_eq!(serde_json::from_str::<Request>(&stored).unwrap(), draft.request);

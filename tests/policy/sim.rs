@@ -25,7 +25,7 @@ pub fn person(user: &str) -> Actor {
 
 pub fn submission(options: &str, now: Time) -> Result<Submission, Refusal> {
     let (settings, _) = options::from_arguments(&shlex::split(options).unwrap(), &Origin::Argument).unwrap();
-    let mut draft = Draft::new(now.in_zone(&jiff::tz::TimeZone::UTC));
+    let mut draft = Draft::new(now, || jiff::tz::TimeZone::UTC);
     draft.apply_all(&settings)?;
     draft.finish()?;
     Ok(Submission { request: draft.request, script: String::new(), environment: None })

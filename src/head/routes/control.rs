@@ -129,7 +129,7 @@ pub async fn update(head: Shared, caller: Caller, Path(id): Path<Selector>, body
     if let Some(setting) = fixed {
         return Err(Refusal::invalid(format!("{setting}: it is fixed at submission; submit the job again")));
     }
-    let mut draft = Draft::new(jiff::ZonedDateTime::now());
+    let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
     draft.apply_all(&settings)?;
     if settings.iter().any(|setting| setting.option.long.starts_with("mail-")) {
         let (selector, change) = (id.clone(), draft.request.clone());
@@ -138,7 +138,7 @@ pub async fn update(head: Shared, caller: Caller, Path(id): Path<Selector>, body
         draft.notices.extend(head.current.borrow().notify.objection(&job.user, &request));
     }
     let change = move |request: &Request| {
-        let mut draft = Draft::new(jiff::ZonedDateTime::now());
+        let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
         draft.request = request.clone();
         draft.request.throttle = throttle.map_or(request.throttle, |most| Some(most).filter(|&most| most > 0));
         draft.apply_all(&settings).and_then(|()| draft.finish()).map(|()| draft.request)

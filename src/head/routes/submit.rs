@@ -170,7 +170,7 @@ fn check(head: &Head, query: &str, headers: &HeaderMap, body: &[u8]) -> Result<C
         if name == "args" { args.push(value) } else { settings.push(options::from_field(&name, value)?) }
     }
 
-    let mut draft = Draft::new(jiff::ZonedDateTime::now());
+    let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
     draft.notices = directives.notices;
     for setting in settings.iter().filter(|setting| matches!(setting.option.effect, Effect::Command(_))) {
         let why = format!("{setting} is an option of the submitting command");
