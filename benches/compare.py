@@ -148,7 +148,7 @@ def supervisor_kib(bench: Bench) -> float:
 
 def measure(bench: Bench, sizes: argparse.Namespace, is_slow: bool) -> Figures:
     def start() -> float:
-        # Long enough that labq has no supervisor left to reuse, and random so as not to lock on to a periodic scheduler.
+        # Too long for labq to reuse a supervisor, and random so as not to lock on to a periodic scheduler.
         time.sleep(random.uniform(0.3, 1.3 if is_slow else 0.35))
         return bench.seconds_for(1, as_array=False) * 1000
 
