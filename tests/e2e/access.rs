@@ -39,6 +39,7 @@ fn the_openapi_document_is_public_and_defines_what_it_refers_to() {
     let document = over_tcp(&lab, "openapi.json", &[]).json();
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.contains_key("/api/v1/jobs/{id}/log") && paths.contains_key("/api/v1/nodes"));
+    assert!(!document.to_string().contains(r#""items":["#), "OpenAPI 3.1 has no such way to write a tuple");
     for reference in document.to_string().split("#/components/schemas/").skip(1) {
         let name = reference.split('"').next().unwrap();
         assert!(document["components"]["schemas"].get(name).is_some(), "{name} is not defined");

@@ -80,7 +80,8 @@ pub async fn reload(head: Shared, caller: Caller) -> Answer<Reloaded> {
 /// Lists the id and name of each unfinished job. Those of one user that wait for the same resources and the same reason
 /// are grouped, so that a client need look up only one of each group.
 #[utoipa::path(get, path = "/api/v1/outline", params(OutlineQuery),
-    responses((status = 200, description = "The groups, in no order", body = Vec<Vec<(u64, String)>>)))]
+    responses((status = 200, description = "The groups, in no order, of pairs such as [12, \"train\"]",
+        body = Vec<Vec<Vec<serde_json::Value>>>)))]
 pub async fn outline(head: Shared, _: Caller, Query(query): Query<OutlineQuery>) -> Answer<Vec<Vec<(u64, String)>>> {
     head.events.call(move |core| Ok(Json(core.cluster.outline(query.user.as_deref())))).await
 }

@@ -85,7 +85,8 @@ async fn receive(body: Body, draft: &mut NamedTempFile, most_bytes: u64) -> Resu
 }
 
 /// Stores a tar archive, plain or gzipped, for the caller's jobs to run in.
-#[utoipa::path(post, path = "/api/v1/snapshots", request_body(content = String, content_type = "application/x-tar"),
+#[utoipa::path(post, path = "/api/v1/snapshots",
+    request_body(content((String = "application/x-tar"), (String = "application/octet-stream"))),
     responses((status = 201, description = "The snapshot is on disk", body = SnapshotView)))]
 pub async fn upload_snapshot(head: Shared, caller: Caller, body: Body) -> Result<Response, Refusal> {
     let (dir, most_mib) = (head.snapshots_dir(), head.current.borrow().settings.snapshot_limit_mib);
