@@ -11,6 +11,7 @@ use crate::{
     terminal,
 };
 use serde_json::{Map, Value, json};
+use std::cmp::Reverse;
 
 #[derive(clap::Args)]
 pub struct Targets {
@@ -61,6 +62,45 @@ impl Targets {
 fn say_done(done: &str, id: &Selector, tasks: u64) {
     let count = if tasks > 1 { format!(" ({})", units::counted(tasks, "task")) } else { String::new() };
     terminal::say(&format!("{done} job {id}{count}"));
+}
+
+#[derive(clap::Args)]
+#[command(mut_arg("ids", |ids| ids.required(false).required_unless_present_any(["mine", "name"])))]
+pub struct CancelFlags {
+    #[command(flatten)]
+    targets: Targets,
+    /// All your own jobs
+    #[arg(long, visible_alias = "me", conflicts_with = "ids")]
+    mine: bool,
+    /// Your own jobs with these names
+    #[arg(long, value_name = "NAME,...", conflicts_with = "ids", value_parser = has_a_name)]
+    name: Option<String>,
+}
+
+/// An empty list, as from an unset variable, would match every job.
+fn has_a_name(list: &str) -> Result<String, &'static str> {
+    let is_empty = list.split(',').all(|name| name.trim().is_empty());
+    if is_empty { Err("give a job's name, or use --mine for all your jobs") } else { Ok(list.to_string()) }
+}
+
+impl CancelFlags {
+    pub(super) async fn run(self, client: &Client) -> Outcome {
+        let CancelFlags { mut targets, mine, name } = self;
+        if mine || name.is_some() {
+            let user = Some(client.cluster().await?.caller.user);
+            let state = targets.state.clone().or(Some("unfinished".to_string()));
+            let mut jobs = client.jobs(ListQuery { user, name, state, ..ListQuery::default() }).await?;
+            jobs.retain(|job| !job.state.is_final());
+            if jobs.is_empty() {
+                let none = |_: &[Value; 0]| terminal::say("No waiting or running job of yours matches.");
+                return targets.format.print(&[], none);
+            }
+            // Otherwise each end would let the next job start.
+            jobs.sort_by_key(|job| (job.state != State::Pending, Reverse(job.id)));
+            targets.ids = jobs.iter().map(|job| job.label.id.to_string()).collect();
+        }
+        targets.act(client, "cancel", "Cancelled", ActionQuery::default()).await
+    }
 }
 
 #[derive(clap::Args)]

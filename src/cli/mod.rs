@@ -62,7 +62,7 @@ enum Command {
     /// Fetch what a job with --snapshot wrote
     Pull(pull::Flags),
     /// Cancel jobs or tasks
-    Cancel(control::Targets),
+    Cancel(control::CancelFlags),
     /// Keep jobs from starting
     Hold(control::Targets),
     /// Let held jobs start
@@ -144,7 +144,7 @@ async fn dispatch(client: &Client, command: Command, words: &[String]) -> Outcom
         Command::Logs(flags) => logs::run(client, flags).await,
         Command::Pull(flags) => pull::run(client, flags).await,
         Command::Storage(flags) => storage::run(client, flags).await,
-        Command::Cancel(targets) => targets.act(client, "cancel", "Cancelled", Default::default()).await,
+        Command::Cancel(flags) => flags.run(client).await,
         Command::Hold(targets) => targets.hold(client).await,
         Command::Release(targets) => targets.act(client, "release", "Released", Default::default()).await,
         Command::Requeue(flags) => flags.run(client).await,

@@ -65,6 +65,12 @@ pub async fn run(client: &Client, words: &[String]) -> Outcome {
     if !command.wait {
         return format.print(&submitted, |_| ());
     }
+    if !command.quiet && !command.json {
+        terminal::complain(&format!(
+            "Waiting for its end. After Ctrl-C it goes on; `labq cancel {}` stops it.",
+            job.id
+        ));
+    }
     let ended = wait(client, job, command.quiet).await?;
     if !command.quiet && !command.json {
         terminal::complain(&format!("Job {} is {}: {}", ended.id, ended.state, queue::detail(&ended)));

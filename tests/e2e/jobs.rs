@@ -48,6 +48,7 @@ fn wait_returns_the_exit_status_and_a_signal_counts_as_in_a_shell() {
     let lab = Lab::new();
     lab.labq("submit --wait -- sh -c 'exit 42'").fails(42, "FAILED: it exited with status 42");
     lab.labq("submit --wait --wrap 'kill -ABRT $$'").fails(134, "SIGABRT");
+    assert_has(lab.labq("submit --wait -- true").stderr, "After Ctrl-C it goes on");
     assert_eq!((&lab.job("2")["exit_code"], &lab.job("2")["signal"]), (&json!(134), &json!(6)));
 }
 
@@ -89,6 +90,30 @@ fn cancelling_ends_a_setsid_child_that_ignores_term() {
     assert!(!is_alive(&pid));
     assert_eq!(lab.read("saw"), "term\n");
     lab.labq(&format!("cancel {id}")).fails(1, "already ended");
+}
+
+#[test]
+fn cancelling_by_name_or_all_at_once_takes_only_ones_own_jobs_and_starts_none() {
+    let lab = Lab::new();
+    let running = lab.submit("--exclusive -J sweep", "sleep 600");
+    lab.await_state(&running, "RUNNING");
+    let (array, other) = (lab.submit("--array 1-3 -J sweep", "true"), lab.submit("--hold -J other", "true"));
+    let token = lab.labq("token create --user ada").ok();
+    let as_ada = |command: &str| Ran::of(lab.labq_command(command).env("LABQ_TOKEN", token.trim())).ok();
+    let hers = as_ada("submit --parsable --hold -J sweep -- true");
+
+    lab.labq("cancel").fails(2, "required");
+    lab.labq("cancel --name ''").fails(2, "give a job's name");
+    lab.labq("cancel --mine 1").fails(2, "cannot be used with");
+    assert_has(lab.labq("cancel --name swep").ok(), "No waiting or running job of yours matches");
+    assert_eq!(
+        lab.labq("cancel --name sweep").ok(),
+        format!("Cancelled job {array} (3 tasks)\nCancelled job {running}\n")
+    );
+    lab.await_state(&running, "CANCELLED");
+    assert_eq!(lab.labq("cancel --mine --state running --json").json(), json!([]));
+    assert_eq!(lab.labq("cancel --mine").ok(), format!("Cancelled job {other}\n"));
+    assert_eq!(lab.job(hers.trim())["state"], "PENDING");
 }
 
 #[test]
