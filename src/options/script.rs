@@ -89,6 +89,7 @@ pub fn directives(script: &[u8]) -> Result<Directives, Refusal> {
             (None, None) if line.starts_with("#PBS ") || line.starts_with("#BSUB ") => {
                 "write it as #SBATCH".to_string()
             }
+            (None, None) if let Some(marker) = misspelt_marker(line) => format!("spell it {marker}"),
             (None, _) => {
                 first_command = first_command.or(is_command(line).then_some(number));
                 continue;
@@ -99,6 +100,18 @@ pub fn directives(script: &[u8]) -> Result<Directives, Refusal> {
         }
     }
     Ok(found)
+}
+
+/// People switch a directive off by adding to its marker, as in `##SBATCH`, `# SBATCH` or `#xSBATCH`. That is no slip.
+fn misspelt_marker(line: &str) -> Option<&'static str> {
+    let (word, rest) = line.split_once([' ', '\t'])?;
+    let is_near = |marker: &&str| {
+        word.len() <= marker.len() + 1
+            && !word.contains(&marker[1..])
+            && strsim::osa_distance(&word.to_ascii_uppercase(), marker) <= 1
+    };
+    let has_option = rest.trim_start().strip_prefix('-').is_some_and(|name| !name.starts_with(' '));
+    MARKERS.into_iter().find(is_near).filter(|_| word.starts_with('#') && has_option)
 }
 
 fn read_line(text: &str, number: usize) -> Result<Vec<Setting>, String> {

@@ -19,6 +19,22 @@ fn arguments_beat_variables_which_beat_directives() {
 }
 
 #[test]
+fn a_misspelt_directive_draws_a_notice_and_one_that_is_switched_off_does_not() {
+    let lab = lab();
+    let notice = |line: &str| {
+        lab.write("job.sh", format!("#!/bin/sh\n{line}\ntrue\n"));
+        lab.shell("sbatch -H job.sh").stderr
+    };
+    for marker in ["#SBACTH", "#sbatch", "#SBATH", "#BATCH", "#SBAATCH"] {
+        assert_has(notice(&format!("{marker} -c 2")), "line 2: this directive is ignored: spell it #SBATCH");
+    }
+    assert_has(notice("#labq --gpu-mem 1G"), "spell it #LABQ");
+    for line in ["##SBATCH -c 2", "# SBATCH -c 2", "#xSBATCH -c 2", "#sbatch job.sh", "#batch size", "#lab - notes"] {
+        assert_eq!(notice(line), "", "{line}");
+    }
+}
+
+#[test]
 fn harmless_options_draw_a_notice_and_impossible_ones_a_reason() {
     let lab = lab();
     let ran = lab.shell("printf 'true\\n#SBATCH -c2\\n' | sbatch -H --hint=nomultithread -A site --qos=long");
