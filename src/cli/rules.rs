@@ -53,7 +53,9 @@ pub(super) async fn boost(client: &Client, Boost { id, format }: Boost) -> Outco
 }
 
 pub(super) async fn reload(client: &Client, format: Format) -> Outcome {
-    format.print(&client.reload().await?, |reloaded| {
+    let reloaded = client.reload().await?;
+    terminal::print_notices(&reloaded.notices);
+    format.print(&reloaded, |reloaded| {
         terminal::say("The configuration is reloaded");
         reloaded
             .needs_restart

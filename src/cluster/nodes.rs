@@ -2,8 +2,8 @@
 
 use super::{Cluster, OrderKind, attempts::batch_step, health::Launches};
 use crate::model::{
-    AttemptId, Change, Code, Control, Ending, Inventory, Node, NodeReport, Observation, Outcome, Refusal, Settings,
-    Share, State, Time, Verdict, Withdrawal, units,
+    AttemptId, Change, Code, Control, Ending, Inventory, Node, NodeReport, Observation, Outcome, Partition, Refusal,
+    Settings, Share, State, Time, Verdict, Withdrawal, hostlist, units,
 };
 use std::collections::BTreeMap;
 
@@ -65,6 +65,19 @@ impl NodeState {
 impl Cluster {
     pub fn nodes(&self) -> impl Iterator<Item = &NodeState> {
         self.nodes.values()
+    }
+
+    /// A name that no node has is either misspelt, or that of a box which is yet to join.
+    pub fn doubts_about_partitions(&self) -> Vec<String> {
+        let doubt = |partition: &Partition| {
+            let unknown =
+                hostlist::compress(partition.nodes.iter().flatten().filter(|name| !self.nodes.contains_key(*name)));
+            let name = &partition.name;
+            (!unknown.is_empty()).then(|| {
+                format!("partition {name} names nodes that have not joined: {unknown}; `labq nodes` has the names")
+            })
+        };
+        self.settings.partitions.iter().filter_map(doubt).collect()
     }
 
     pub fn node(&self, name: &str) -> Result<&NodeState, Refusal> {

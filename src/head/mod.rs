@@ -22,7 +22,13 @@ mod visits;
 
 use crate::{
     model::{Actor, Refusal, Time, TokenKind},
-    protocol::{self, api::NewToken, places, seats::Seats, state_dir, tokens},
+    protocol::{
+        self,
+        api::{NewToken, Reloaded},
+        places,
+        seats::Seats,
+        state_dir, tokens,
+    },
     store::Store,
 };
 use anyhow::{Context, Result};
@@ -133,8 +139,7 @@ impl Head {
         Ok(head)
     }
 
-    /// Returns the keys whose change waits for a restart.
-    async fn reload(&self) -> Result<Vec<String>, Refusal> {
+    async fn reload(&self) -> Result<Reloaded, Refusal> {
         let loaded = Config::load(self.config_file.as_deref(), &self.state_dir);
         let mut new = loaded.map_err(|error| Refusal::invalid(format!("nothing was changed: {error:#}")))?;
         let first = &self.config;
@@ -146,20 +151,22 @@ impl Head {
         ];
         new.settings.cluster_name = first.settings.cluster_name.clone();
         let current = self.current.clone();
-        self.events
+        let notices = self
+            .events
             .call(move |core| {
                 core.cluster.reconfigure(new.settings.clone());
                 core.links.iter().for_each(|(node, link)| _ = link.send(storage::areas_for(&core.cluster, node)));
                 current.send_replace(new);
                 core.announce_change();
-                Ok(())
+                Ok(core.cluster.doubts_about_partitions())
             })
             .await?;
-        let waiting: Vec<String> =
+        let needs_restart: Vec<String> =
             fixed.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key.to_string()).collect();
         tracing::info!("the configuration is reloaded");
-        waiting.iter().for_each(|key| tracing::warn!("the new `{key}` takes a restart"));
-        Ok(waiting)
+        needs_restart.iter().for_each(|key| tracing::warn!("the new `{key}` takes a restart"));
+        notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+        Ok(Reloaded { needs_restart, notices })
     }
 
     async fn expire_regularly(self: Arc<Head>) {

@@ -264,6 +264,9 @@ pub struct NewReservation {
 pub struct Reloaded {
     /// Keys that have changed, and take effect at the head's next start.
     pub needs_restart: Vec<String>,
+    /// What is valid, and may yet be a slip.
+    #[serde(default)]
+    pub notices: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, IntoParams)]

@@ -57,6 +57,15 @@ fn a_reload_takes_effect_and_a_bad_file_changes_nothing() {
 }
 
 #[test]
+fn a_reload_points_out_nodes_that_have_not_joined() {
+    let lab = Lab::new();
+    lab.write("../labq.toml", "[partitions.main]\ndefault = true\nnodes = 'n[1-3]'\n[partitions.one]\nnodes = 'n1'");
+    let notices = lab.labq("reload").stderr;
+    assert_has(&notices, "partition main names nodes that have not joined: n[2-3];");
+    assert_eq!(notices.lines().count(), 1, "{notices}");
+}
+
+#[test]
 fn a_preempted_job_is_warned_and_runs_again() {
     let lab = Lab::with_head("");
     lab.add_worker("n1", "--cpus 2 --mem 2G");
@@ -90,7 +99,7 @@ fn a_reservation_keeps_jobs_out_until_it_is_removed() {
 fn the_quick_listing_of_a_long_queue_equals_the_full_one() {
     let lab = Lab::new();
     lab.await_state(&lab.submit("-c 4", FOR_EVER), "RUNNING");
-    let kinds = ["--hold", "-c 2", "-c 2 --nice=5", "-d afterok:1", "-c 3 -t 5"];
+    let kinds = ["--hold", "-c 2", "-c 2 --nice=5", "-d afterok:1", "-c 3 -t 5", "--begin now+1hour"];
     (0..40).for_each(|number| _ = lab.submit(&format!("-J n{number} {}", kinds[number % kinds.len()]), "true"));
     lab.submit("--array 1-9", "true");
     assert!(lab.get("outline").as_array().unwrap().len() < 21, "too few are alike for the quick way");

@@ -74,11 +74,11 @@ pub async fn unreserve(head: Shared, caller: Caller, Path(name): Path<String>) -
 #[utoipa::path(post, path = "/api/v1/reload", responses((status = 200, description = "It is in force", body = Reloaded)))]
 pub async fn reload(head: Shared, caller: Caller) -> Answer<Reloaded> {
     caller.require_admin("reload the configuration")?;
-    head.reload().await.map(|needs_restart| Json(Reloaded { needs_restart }))
+    head.reload().await.map(Json)
 }
 
-/// Lists the id and name of each unfinished job. Those of one user that wait for the same resources and the same reason
-/// are grouped, so that a client need look up only one of each group.
+/// Lists the id and name of each unfinished job. Those in one group are one user's, and wait for the same resources and
+/// the same reason, so a client need look up only one of each group.
 #[utoipa::path(get, path = "/api/v1/outline", params(OutlineQuery),
     responses((status = 200, description = "The groups, in no order, of pairs such as [12, \"train\"]",
         body = Vec<Vec<Vec<serde_json::Value>>>)))]
