@@ -85,7 +85,7 @@ impl Cluster {
         overdraft.map(|text| Reason::new("OverGpuMemory", text)).or_else(shared)
     }
 
-    fn why_not_eligible(&self, task: &Task) -> Option<Reason> {
+    pub(super) fn why_not_eligible(&self, task: &Task) -> Option<Reason> {
         let id = task.label();
         if let Some(hold) = &task.hold {
             let (code, who) = if hold.by_admin { ("JobHeldAdmin", "an admin's ") } else { ("JobHeldUser", "") };

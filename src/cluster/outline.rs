@@ -1,26 +1,40 @@
 //! The queue in brief, so that a long one can be listed without describing every job.
 
-use super::Cluster;
-use crate::model::{JobId, State, TaskId};
-use std::collections::HashMap;
+use super::{Cluster, queue::Group};
+use crate::model::{JobId, Shape, State, Task};
+use std::{collections::HashMap, ptr};
+
+/// Tasks for which this is equal wait for the same resources and the same reason. Groups and shapes are shared, so their
+/// addresses stand for them.
+#[derive(PartialEq, Eq, Hash)]
+enum Wait<'a> {
+    Queued { group: *const Group, is_first: bool },
+    Held { user: &'a str, shape: *const Shape, by_admin: bool },
+    KeptBack { user: &'a str, shape: *const Shape, code: Option<String> },
+}
 
 impl Cluster {
-    /// The id and name of each unfinished job, or of the user's. Jobs that one user has waiting for the same resources
-    /// and the same reason are together. An array, and a job that has started, is by itself.
+    /// The id and name of each unfinished job, or of the user's, in groups that differ in nothing else that a listing
+    /// usually shows. An array, and a job that has started, is by itself.
     pub fn outline(&self, user: Option<&str>) -> Vec<Vec<(JobId, String)>> {
-        let jobs = self.jobs.values().filter(|job| user.is_none_or(|user| job.user == user));
-        let (alike, apart): (Vec<_>, Vec<_>) = jobs.partition(|job| {
-            job.request.array.is_none() && self.tasks.get(&job.id).is_some_and(|task| task.state == State::Pending)
-        });
-        let reasons = self.explain(&alike.iter().map(|job| job.id).collect::<Vec<TaskId>>());
-        let mut groups: HashMap<_, Vec<(JobId, String)>> = HashMap::new();
-        for (job, reason) in alike.into_iter().zip(reasons) {
-            let request = &self.tasks[&job.id].request;
-            // Like jobs share their shape, and its address is quicker to compare.
-            let likeness = (&job.user, std::ptr::from_ref(&*request.resources), reason.map(|reason| reason.code));
-            groups.entry(likeness).or_default().push((job.id, request.name.clone()));
+        let (mut alike, mut apart) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        for job in self.jobs.values().filter(|job| user.is_none_or(|user| job.user == user)) {
+            match self.tasks.get(&job.id).filter(|task| job.request.array.is_none() && task.state == State::Pending) {
+                Some(task) => {
+                    alike.entry(self.wait(task, &job.user)).or_default().push((job.id, task.request.name.clone()))
+                }
+                None => apart.push(vec![(job.id, job.request.name.clone())]),
+            }
         }
-        let alone = apart.into_iter().map(|job| vec![(job.id, job.request.name.clone())]);
-        groups.into_values().chain(alone).collect()
+        alike.into_values().chain(apart).collect()
+    }
+
+    fn wait<'a>(&self, task: &Task, user: &'a str) -> Wait<'a> {
+        let shape = ptr::from_ref(&*task.request.resources);
+        match (&task.hold, self.queue.find(task.id)) {
+            (_, Some((place, group))) => Wait::Queued { group, is_first: self.queue.is_first(place) },
+            (Some(hold), None) => Wait::Held { user, shape, by_admin: hold.by_admin },
+            (None, None) => Wait::KeptBack { user, shape, code: self.why_not_eligible(task).map(|reason| reason.code) },
+        }
     }
 }

@@ -121,6 +121,10 @@ impl Queue {
         self.places.get(&task).map(|(group, place)| (*place, &**group))
     }
 
+    pub fn is_first(&self, place: Place) -> bool {
+        self.firsts.contains_key(&place)
+    }
+
     /// The first task of this one's group.
     pub fn leader_of(&self, task: TaskId) -> Option<TaskId> {
         Some(self.groups.get(&self.places.get(&task)?.0)?.first()?.task)

@@ -12,6 +12,9 @@ const BASE_PRIORITY: i64 = 10_000;
 
 #[derive(Clone)]
 pub struct Job {
+    /// These two hide the view's, so that like jobs can share one.
+    pub id: u64,
+    pub name: String,
     view: Rc<JobView>,
     /// The one index of a waiting range that this row stands for.
     index: Option<u32>,
@@ -34,6 +37,8 @@ impl Deref for Job {
 impl Job {
     pub fn new(view: JobView, settings: Rc<Settings>, now: Time) -> Job {
         Job {
+            id: view.id,
+            name: view.name.clone(),
             view: Rc::new(view),
             index: None,
             settings,
@@ -45,7 +50,12 @@ impl Job {
     }
 
     pub fn with_view(&self, view: JobView) -> Job {
-        Job { view: Rc::new(view), ..self.clone() }
+        Job { id: view.id, name: view.name.clone(), view: Rc::new(view), ..self.clone() }
+    }
+
+    /// Another job that is no array, and of which only the columns of a usual listing are read.
+    pub fn twin(&self, id: u64, name: String) -> Job {
+        Job { id, name, view: self.view.clone(), settings: self.settings.clone(), standing: None, ..*self }
     }
 
     /// A row for each index.
@@ -57,7 +67,8 @@ impl Job {
     }
 
     pub fn array_job_id(&self) -> u64 {
-        self.label.id
+        let is_twin = self.id != self.view.id;
+        if is_twin { self.id } else { self.label.id }
     }
 
     pub fn first_index(&self) -> Option<u32> {

@@ -2,7 +2,7 @@
 
 use super::arguments::{Arguments, items};
 use crate::{model::hostlist, terminal};
-use std::cmp::Ordering;
+use std::{cmp::Reverse, iter};
 
 /// A format cannot make a line take all memory.
 const WIDEST: usize = 10_000;
@@ -69,9 +69,13 @@ impl<R> Field<R> {
         if let Some(rank) = self.rank {
             return (rank(row), String::new(), None);
         }
-        let text = self.text(row);
+        let mut text = self.text(row);
+        if let Ok(number) = text.parse() {
+            return (number, String::new(), None);
+        }
         let (stem, number, _) = hostlist::natural_order(&text);
-        text.parse().map_or_else(|_| (0, stem.to_string(), number), |number| (number, String::new(), None))
+        text.truncate(stem.len());
+        (0, text, number)
     }
 }
 
@@ -116,8 +120,14 @@ pub fn fit(text: &str, width: usize, to_the_right: bool) -> String {
 
 fn add_fitted(out: &mut String, text: &str, width: usize, to_the_right: bool) {
     let text = text.char_indices().nth(width).map_or(text, |(end, _)| &text[..end]);
-    let padding = " ".repeat(width - text.chars().count());
-    out.extend(if to_the_right { [&padding, text] } else { [text, &padding] });
+    let padding = iter::repeat_n(' ', width - text.chars().count());
+    if to_the_right {
+        out.extend(padding);
+        out.push_str(text);
+    } else {
+        out.push_str(text);
+        out.extend(padding);
+    }
 }
 
 pub struct Layout<R: 'static> {
@@ -233,7 +243,7 @@ impl<R> Layout<R> {
 }
 
 /// Sorts by letters such as `P,-t`. Rows that tie keep their order.
-pub fn sort<R>(rows: &mut Vec<R>, fields: &[Field<R>], order: &str) -> Result<(), String> {
+pub fn sort<R>(rows: &mut [R], fields: &[Field<R>], order: &str) -> Result<(), String> {
     let mut keys = Vec::new();
     for item in items(order) {
         for (at, letter) in item.char_indices().filter(|(_, c)| !matches!(c, '+' | '-')) {
@@ -241,13 +251,12 @@ pub fn sort<R>(rows: &mut Vec<R>, fields: &[Field<R>], order: &str) -> Result<()
             keys.push((by_letter(fields, letter).ok_or_else(wrong)?, item[..at].ends_with('-')));
         }
     }
-    let keys_of = |row: &R| keys.iter().map(|(field, _)| field.sort_key(row)).collect::<Vec<_>>();
-    let mut keyed: Vec<_> = rows.drain(..).map(|row| (keys_of(&row), row)).collect();
-    keyed.sort_by(|(a, _), (b, _)| {
-        let mut each =
-            a.iter().zip(b).zip(&keys).map(|((a, b), (_, falling))| if *falling { b.cmp(a) } else { a.cmp(b) });
-        each.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-    });
-    rows.extend(keyed.into_iter().map(|(_, row)| row));
+    // Each sort is stable, so the last one counts most.
+    for (field, is_falling) in keys.into_iter().rev() {
+        match is_falling {
+            true => rows.sort_by_cached_key(|row| Reverse(field.sort_key(row))),
+            false => rows.sort_by_cached_key(|row| field.sort_key(row)),
+        }
+    }
     Ok(())
 }

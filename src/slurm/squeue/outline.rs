@@ -3,7 +3,7 @@
 use super::SWITCHES;
 use crate::{
     model::{Selector, State},
-    protocol::{JobView, api::ListQuery},
+    protocol::api::ListQuery,
     slurm::{arguments::Arguments, failure::Failure, job::Job, session::Session, spell},
 };
 use std::collections::HashMap;
@@ -19,24 +19,19 @@ pub async fn jobs(session: &Session, arguments: &Arguments) -> Result<Option<Vec
         return Ok(None);
     }
     // The youngest is the least likely to start meanwhile.
-    let groups: HashMap<_, _> = groups.into_iter().filter_map(|group| Some((group.iter().max()?.0, group))).collect();
+    let mut groups: HashMap<_, _> =
+        groups.into_iter().filter_map(|group| Some((group.iter().max()?.0, group))).collect();
     let query = ListQuery { state: spell::state_list(&State::UNFINISHED), ..ListQuery::default() };
     let examples = session.jobs(&groups.keys().copied().map(Selector::from).collect::<Vec<_>>(), query).await?;
     let waits = |id: &u64| examples.iter().any(|example| example.id == *id && example.state == State::Pending);
     if groups.iter().any(|(id, group)| group.len() > 1 && !waits(id)) {
         return Ok(None);
     }
-    let mut jobs = Vec::new();
+    let mut jobs = Vec::with_capacity(groups.values().map(Vec::len).sum());
     for example in examples {
-        let others =
-            groups.get(&example.array_job_id()).into_iter().flatten().filter(|(id, _)| *id != example.array_job_id());
-        let like = |(id, name): &(u64, String)| JobView {
-            id: *id,
-            label: (*id).into(),
-            name: name.clone(),
-            ..JobView::clone(&example)
-        };
-        jobs.extend(others.map(|other| example.with_view(like(other))));
+        let group = groups.remove(&example.array_job_id()).unwrap_or_default();
+        let others = group.into_iter().filter(|(id, _)| *id != example.array_job_id());
+        jobs.extend(others.map(|(id, name)| example.twin(id, name)));
         jobs.push(example);
     }
     jobs.sort_by_key(|job| (job.array_job_id(), job.first_index()));
