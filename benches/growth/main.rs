@@ -108,9 +108,10 @@ async fn measure(scale: usize) -> Result<String> {
     for number in 0..CONNECTIONS {
         tokens.push(token(json!({"kind": "personal", "user": format!("user{}", number % USERS)})).await?);
     }
+    let mut fleet = tokio::task::JoinSet::new();
     for node in 0..nodes {
         let worker = workers::run(format!("n{node}"), token(json!({"kind": "join"})).await?);
-        tokio::spawn(async { worker.await.inspect_err(|error| eprintln!("a worker failed: {error:#}")) });
+        fleet.spawn(async { worker.await.inspect_err(|error| eprintln!("a worker failed: {error:#}")) });
     }
     while admin.nodes().await?.len() < nodes {
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -139,7 +140,7 @@ async fn measure(scale: usize) -> Result<String> {
         |part: f64| during.iter().find(|(_, count)| *count >= all * part).map_or(f64::NAN, |(bound, _)| bound * 1000.0);
 
     let mib = head.mib()?;
-    drop(head);
+    drop((head, fleet));
     let began = Instant::now();
     let _head = Head::start(dir.path())?;
     User::connect(&tokens[0], 0).await?.submit().await?;
