@@ -3,7 +3,7 @@
 use super::{Format, Outcome, print_notices, report};
 use crate::{
     client::Client,
-    model::{Refusal, Selector, SignalTarget, State, units},
+    model::{Code, Refusal, Selector, SignalTarget, State, units},
     protocol::{
         JobView,
         api::{ActionQuery, ListQuery},
@@ -23,6 +23,9 @@ pub struct Targets {
     state: Option<String>,
     #[command(flatten)]
     format: Format,
+    /// They come from a listing, so one that has moved on since is no mistake.
+    #[arg(skip)]
+    were_listed: bool,
 }
 
 impl Targets {
@@ -33,6 +36,7 @@ impl Targets {
         for id in Selector::parse_list(&self.ids.join(",")).map_err(Refusal::invalid)? {
             match client.act(&id, action, &query).await {
                 Ok(affected) => results.push((id, affected.tasks)),
+                Err(error) if self.were_listed && matches!(error.code(), Code::AlreadyEnded | Code::Conflict) => {}
                 Err(error) => status = status.or(Some(report(&error))),
             }
         }
@@ -98,6 +102,7 @@ impl CancelFlags {
             // Otherwise each end would let the next job start.
             jobs.sort_by_key(|job| (job.state != State::Pending, Reverse(job.id)));
             targets.ids = jobs.iter().map(|job| job.label.id.to_string()).collect();
+            targets.were_listed = true;
         }
         targets.act(client, "cancel", "Cancelled", ActionQuery::default()).await
     }

@@ -93,7 +93,7 @@ fn cancelling_ends_a_setsid_child_that_ignores_term() {
 }
 
 #[test]
-fn cancelling_by_name_or_all_at_once_takes_only_ones_own_jobs_and_starts_none() {
+fn cancelling_by_name_or_all_at_once_takes_only_ones_own_jobs() {
     let lab = Lab::new();
     let running = lab.submit("--exclusive -J sweep", "sleep 600");
     lab.await_state(&running, "RUNNING");
@@ -114,6 +114,15 @@ fn cancelling_by_name_or_all_at_once_takes_only_ones_own_jobs_and_starts_none() 
     assert_eq!(lab.labq("cancel --mine --state running --json").json(), json!([]));
     assert_eq!(lab.labq("cancel --mine").ok(), format!("Cancelled job {other}\n"));
     assert_eq!(lab.job(hers.trim())["state"], "PENDING");
+}
+
+#[test]
+fn cancelling_all_ones_jobs_passes_over_one_that_ends_meanwhile() {
+    let lab = Lab::new();
+    let (older, younger) = (lab.submit("--hold --kill-on-invalid-dep yes", "true"), lab.submit("--hold", "true"));
+    lab.labq(&format!("update {older} dependency=afterok:{younger}")).ok();
+    assert_eq!(lab.labq("cancel --mine").ok(), format!("Cancelled job {younger}\n"));
+    assert_eq!(lab.job(&older)["state"], "CANCELLED");
 }
 
 #[test]
