@@ -311,8 +311,13 @@ impl Lab {
     }
 
     pub fn add_daemon(&self, name: &str, command: Command) {
-        self.daemons.borrow_mut().insert(name.to_string(), Daemon { command, process: None });
+        self.set_daemon(name, command);
         self.start(name);
+    }
+
+    /// Without starting it.
+    pub fn set_daemon(&self, name: &str, command: Command) {
+        self.daemons.borrow_mut().insert(name.to_string(), Daemon { command, process: None });
     }
 
     /// Returns when the daemon says that it is ready, which a worker does once the head has taken it in.

@@ -1,6 +1,13 @@
 //! A head and a worker of different releases, and how a box gets the head's.
 
-use crate::lab::{LABQ, Lab, Ran, assert_has, until};
+use crate::lab::{LABQ, Lab, Ran, assert_has, eventually, until};
+use serde_json::{Value, json};
+use std::{
+    fs,
+    net::{TcpListener, TcpStream},
+    time::Duration,
+};
+use tokio_tungstenite::tungstenite::{self, Message, WebSocket, client::IntoClientRequest};
 
 #[test]
 fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
@@ -18,13 +25,57 @@ fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
         assert_eq!(lab.output_of(&format!("-w {name}"), "echo hello"), "hello\n");
     }
     for (name, protocol, mend) in [("oldest", "3", "upgrade this worker"), ("newest", "7", "upgrade the head")] {
-        let log = std::fs::File::create(lab.dir(&format!("{name}.log"))).unwrap();
+        let log = fs::File::create(lab.dir(&format!("{name}.log"))).unwrap();
         let mut refused = worker(name, protocol).stderr(log).spawn().unwrap();
         until("the worker has been refused", || lab.log(name).contains("keeps trying"));
         refused.kill().and_then(|()| refused.wait()).unwrap();
         assert_has(lab.log(name), mend);
         assert_eq!(lab.call("GET", &format!("nodes/{name}"), "").status, 404);
     }
+}
+
+fn receive(socket: &mut WebSocket<TcpStream>) -> Value {
+    socket.get_ref().set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    serde_json::from_str(socket.read().unwrap().to_text().unwrap()).unwrap()
+}
+
+fn send_after_a_novelty(socket: &mut WebSocket<TcpStream>, known: Value) {
+    for message in [json!({"novelty": [1, 2]}), known] {
+        socket.send(Message::text(message.to_string())).unwrap();
+    }
+}
+
+#[test]
+fn each_side_passes_over_what_a_later_release_adds() {
+    let (lab, between) = (Lab::with_head(""), TcpListener::bind("127.0.0.1:0").unwrap());
+    lab.add_worker("n1", "--cpus 1 --mem 1G");
+    lab.kill("n1");
+    let file = lab.dir("n1/worker/membership.json");
+    let mut membership: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    membership["credential"]["urls"] = json!([format!("http://{}", between.local_addr().unwrap())]);
+    fs::write(&file, membership.to_string()).unwrap();
+    lab.set_daemon("n1", lab.daemon_command("n1", "--worker --cpus 1 --mem 1G"));
+    lab.spawn("n1");
+    between.set_nonblocking(true).unwrap();
+    // Its first connection only tries the address.
+    let mut worker = eventually("the worker dials", || tungstenite::accept(between.accept().ok()?.0).ok());
+
+    let address = lab.http().replace("http://", "");
+    let mut request = format!("ws://{address}/api/v1/link?protocol=2").into_client_request().unwrap();
+    let bearer = format!("Bearer {}", membership["credential"]["secret"].as_str().unwrap());
+    request.headers_mut().insert("authorization", bearer.parse().unwrap());
+    let (mut head, _) = tungstenite::client(request, TcpStream::connect(address).unwrap()).unwrap();
+
+    let mut hello = receive(&mut worker);
+    hello["hello"][0]["novelty"] = true.into();
+    hello["hello"][0]["inventory"]["novelty"] = true.into();
+    send_after_a_novelty(&mut head, hello);
+    assert_eq!(receive(&mut head), "welcome");
+    assert_has(lab.log("head"), "upgrade the head");
+
+    send_after_a_novelty(&mut worker, "welcome".into());
+    until("the worker is ready again", || lab.log("n1").matches("labq is ready.").count() == 2);
+    assert_has(lab.log("n1"), "upgrade this worker");
 }
 
 /// Runs the line with a `sudo` that installs nothing: it compares what was fetched, and prints its arguments and
