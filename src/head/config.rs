@@ -184,6 +184,21 @@ impl<'de> Deserialize<'de> for Words {
     }
 }
 
+/// TOML takes the dot in a user's name, such as `ada.king`, for the start of a table.
+fn explained(text: &str, error: toml::de::Error) -> anyhow::Error {
+    let around = error.span().and_then(|span| text.get(..span.start).zip(text.get(span.end..)));
+    let has_split_name = around.is_some_and(|(before, after)| match error.message().starts_with("unknown field") {
+        true => before.rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with("[users.")),
+        false => after.starts_with('.'),
+    });
+    let error = notify::without_secrets(text, error);
+    if has_split_name {
+        anyhow!("{}; a name with a dot needs quotes, as in \"ada.king\"", error.to_string().trim_end())
+    } else {
+        error
+    }
+}
+
 /// A bare number is refused, because Slurm's files count some times in seconds and others in minutes.
 fn with_unit<'de, D: Deserializer<'de>, T>(
     deserializer: D,
@@ -234,7 +249,7 @@ impl Config {
     }
 
     pub fn parse(text: &str) -> Result<Config> {
-        let file: File = toml::from_str(text).map_err(|error| notify::without_secrets(text, error))?;
+        let file: File = toml::from_str(text).map_err(|error| explained(text, error))?;
         let at = |name: &Spanned<String>, why: String| {
             anyhow!("line {}: {why}", text[..name.span().start].split('\n').count())
         };

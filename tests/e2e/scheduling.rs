@@ -42,6 +42,7 @@ fn a_reload_takes_effect_and_a_bad_file_changes_nothing() {
     for (text, fault) in [
         ("[users.'*']\nmax.jobs = 9\nmax.gpu = 1", "gpu"),
         ("[users.'*']\nmax.jobs = 9\nweight = 0", "weight"),
+        ("[users.'*']\nmax.jobs = 9\n[users.ada.king]\nweight = 2", "a name with a dot needs quotes"),
         ("[users.'*']\nmax.jobs = 9\n[partitions.a]\ngroups = ['nobody']", "nobody"),
         ("[users.'*']\nmax.jobs = 9\n[scheduling]\nhalf_life = 'soon'", "half_life"),
     ] {

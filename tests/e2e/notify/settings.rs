@@ -15,6 +15,10 @@ fn a_mistake_is_named_without_repeating_a_secret() {
         (format!("{mail}tls = 's3cr3t'"), "`starttls`"),
         (format!("{mail}sendmail = '/bin/true'"), "needs one of"),
         (format!("{mail}addresses.ada = 'ada'"), "mail.addresses.ada"),
+        (
+            format!("{mail}addresses.ada.king = 'a@lab.test'"),
+            "line 4: expected a string; a name with a dot needs quotes",
+        ),
         (mail.replace("smtp.lab", "smtps://a:s3cr3t@lab"), "only a host's name"),
         ("[mail]\nsmtp = 'localhost'".into(), "mail.from is missing"),
         ("[webhooks]\nops = 'https://lab.test/s3cr3t'".into(), "line 2: expected a table"),
