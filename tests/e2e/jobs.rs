@@ -94,13 +94,14 @@ fn cancelling_ends_a_setsid_child_that_ignores_term() {
 
 #[test]
 fn cancelling_by_name_or_all_at_once_takes_only_ones_own_jobs() {
-    let lab = Lab::new();
-    let running = lab.submit("--exclusive -J sweep", "sleep 600");
+    let lab = Lab::with_head("");
+    let token = lab.labq("token create --user ada").ok();
+    let mut as_ada = lab.labq_command("submit --parsable --hold -J sweep -- true");
+    let hers = Ran::of(as_ada.env("LABQ_TOKEN", token.trim())).ok();
+    lab.add_worker("n1", "--cpus 1 --mem 1G");
+    let running = lab.submit("-J sweep", "sleep 600");
     lab.await_state(&running, "RUNNING");
     let (array, other) = (lab.submit("--array 1-3 -J sweep", "true"), lab.submit("--hold -J other", "true"));
-    let token = lab.labq("token create --user ada").ok();
-    let as_ada = |command: &str| Ran::of(lab.labq_command(command).env("LABQ_TOKEN", token.trim())).ok();
-    let hers = as_ada("submit --parsable --hold -J sweep -- true");
 
     lab.labq("cancel").fails(2, "required");
     lab.labq("cancel --name ''").fails(2, "give a job's name");

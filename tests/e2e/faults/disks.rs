@@ -80,7 +80,8 @@ fn torn_spool_files_do_not_stop_a_worker_or_repeat_a_job() {
         lab.kill("n1");
         lab.write("go", "");
         until("the outcome is written", || lab.shell("grep -rqs --include=outcome exited ../n1").status == 0);
-        lab.shell(&format!("find ../n1/worker/spool-* -type f -name {torn} -exec truncate -s 3 {{}} +")).ok();
+        let tear = "-exec chmod u+w {} ';' -exec truncate -s 3 {} +";
+        lab.shell(&format!("find ../n1/worker/spool-* -type f -name {torn} {tear}")).ok();
         lab.start("n1");
         lab.await_state(&id, if ["outcome", "'*'"].contains(&torn) { "NODE_FAIL" } else { "FAILED" });
         lab.await_state(&lab.submit("", "true"), "COMPLETED");

@@ -52,7 +52,7 @@ fn mail_goes_to_the_owners_address_or_to_those_named() {
         server.take().into_iter().map(|mail| mail.to).collect::<Vec<_>>()
     };
     assert_eq!(recipients(""), [format!("{}@lab.test", own_user())]);
-    configure(&lab, &format!("{}addresses.{} = 'me@home.test'", mail_table(&lab), own_user()));
+    configure(&lab, &format!("{}addresses.'{}' = 'me@home.test'", mail_table(&lab), own_user()));
     assert_eq!(recipients(""), ["me@home.test"]);
     assert_eq!(recipients("--mail-user ada@other.test,bob"), ["ada@other.test", "bob@lab.test"]);
 

@@ -28,7 +28,9 @@ fn the_queue_is_ordered_searched_and_cut_by_the_head() {
     assert_eq!(names(&waiting("")["jobs"]), ["50%_first", "Polite", "held"]);
     assert_eq!(names(&waiting("sort=name&reverse=true")["jobs"]), ["Polite", "held", "50%_first"]);
     for (search, found) in [("poL", "Polite"), ("%25_", "50%_first"), ("3", "held")] {
-        assert_eq!(names(&waiting(&format!("search={search}"))["jobs"]), [found]);
+        let is_in_the_owners_name = own_user().to_lowercase().contains(&search.to_lowercase());
+        let found = if is_in_the_owners_name { vec!["50%_first", "Polite", "held"] } else { vec![found] };
+        assert_eq!(names(&waiting(&format!("search={search}"))["jobs"]), found);
     }
     let cut = waiting("limit=1");
     assert_eq!((&cut["total"], names(&cut["jobs"])), (&json!(3), vec!["50%_first"]));
