@@ -1,9 +1,9 @@
 //! The public API, one function a route.
 
-use super::{Client, Error, Patience};
+use super::{Client, Error, Patience, own_job};
 use crate::protocol::usage::{Report, ReportQuery, UsageView};
 use crate::{
-    model::{JobEvent, Reservation, Selector, Shares, Standing, Token, Why, limits},
+    model::{JobEvent, Reservation, Selector, Shares, Standing, Token, Why, limits, signals},
     protocol::{
         GpuList, GpuView, JobView, NodeView, Nodes,
         api::{
@@ -98,6 +98,13 @@ impl Client {
 
     /// `action` is cancel, hold, release, requeue or signal.
     pub async fn act(&self, id: &Selector, action: &str, query: &ActionQuery) -> Result<Affected, Error> {
+        let signal = match action {
+            "cancel" | "requeue" => Some(libc::SIGTERM),
+            _ => query.signal.as_deref().and_then(|name| signals::parse(name).ok()),
+        };
+        if let Some(signal) = signal {
+            own_job::outlive(signal, id);
+        }
         match action {
             "cancel" => self.call(Method::DELETE, &format!("jobs/{}", segment(id)), query).await,
             _ => self.call(Method::POST, &format!("jobs/{}/{action}", segment(id)), query).await,

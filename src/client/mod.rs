@@ -5,6 +5,7 @@ mod dial;
 mod http;
 mod login;
 mod notifications;
+mod own_job;
 mod slips;
 pub mod snapshot;
 mod steps;

@@ -1,6 +1,6 @@
 //! The public API's routes for steps and interactive jobs.
 
-use super::{Client, Error, Stream, calls::segment};
+use super::{Client, Error, Stream, calls::segment, own_job};
 use crate::{
     model::{Exit, Selector, StepRequest, TaskId},
     protocol::{
@@ -54,6 +54,7 @@ impl Client {
 
     /// Without a signal, it cancels the step.
     pub async fn signal_step(&self, id: &Selector, number: u32, signal: Option<i32>) -> Result<Affected, Error> {
+        own_job::outlive(signal.unwrap_or(libc::SIGTERM), id);
         let path = format!("jobs/{}/steps/{number}", segment(id));
         match signal.map(|signal| SignalQuery { signal: signal.to_string() }) {
             Some(query) => self.call(Method::POST, &format!("{path}/signal"), &query).await,

@@ -1,6 +1,6 @@
 //! scancel, and the changes that scontrol makes.
 
-use super::lab;
+use super::{CONFIG, lab, lab_with};
 use crate::as_root::Person;
 
 #[test]
@@ -78,4 +78,47 @@ fn people_see_each_others_jobs_and_control_only_their_own() {
     bob.shell(&lab, "scontrol write batch_script 1 -").fails(1, "only they or an admin");
     assert_eq!(bob.shell(&lab, "sacct -nP -o JobID; sacct -anP -o JobID").ok(), "2\n1\n2\n");
     assert_eq!(bob.shell(&lab, "scancel --name same && squeue -h -o '%i %U'").ok(), format!("1 {}\n", ada.0.uid));
+}
+
+/// Each command names its own job a hundred times, so that the signal comes while it is still at work.
+#[test]
+fn a_command_outlives_the_signal_that_it_brings_on_its_own_job() {
+    let lab = lab_with(&CONFIG.replace("kill_grace = '1s'", "kill_grace = '5m'"));
+    let cases = [
+        ("scontrol requeue", "$SLURM_JOB_ID"),
+        ("scontrol requeuehold", "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID"),
+        ("scancel", "$SLURM_JOB_ID"),
+        ("scancel --signal USR1", "$SLURM_JOB_ID"),
+        ("scancel", "$SLURM_JOB_ID.0"),
+        ("scancel --signal USR1", "$SLURM_JOB_ID.0"),
+        ("labq requeue", "$LABQ_JOB_ID"),
+        ("labq cancel", "$LABQ_ARRAY_JOB_ID"),
+        ("labq signal USR1", "$LABQ_JOB_ID"),
+    ];
+    let status_of = |(number, (command, id))| {
+        // A signal that the script ignored would be ignored by the command too.
+        let script = format!(
+            "[[ $SLURM_RESTART_COUNT || $SLURM_ARRAY_TASK_ID = 1 ]] && exit
+            trap : TERM USR1
+            ids=$(yes {id} | head -100)
+            {command} $ids
+            echo $? >status{number}"
+        );
+        lab.write(&format!("case{number}"), script);
+        // The first of two tasks has an id that is not the array's.
+        lab.shell(&format!("sbatch -a 0-1 --wrap 'exec srun bash case{number}'")).ok();
+        format!("{command} {id}: {}", lab.read_when_written(&format!("status{number}")).trim())
+    };
+    let statuses: Vec<String> = cases.into_iter().enumerate().map(status_of).collect();
+    assert_eq!(statuses, cases.map(|(command, id)| format!("{command} {id}: 0")));
+}
+
+#[test]
+fn a_command_in_a_job_that_acts_on_another_can_still_be_ended() {
+    let lab = lab();
+    lab.shell("sbatch -H --wrap true").ok();
+    lab.kill("head");
+    let cancel = "LABQ_JOB_ID=2 timeout --preserve-status 0.5 labq cancel 1";
+    assert_eq!(lab.shell(cancel).status, 128 + 15);
+    lab.start("head");
 }

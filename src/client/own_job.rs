@@ -1,0 +1,15 @@
+//! A command that runs inside the job that it acts on.
+
+use crate::model::Selector;
+use std::env;
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Lets this process survive a signal that it is about to bring on its own job. The signal can overtake the head's
+/// reply, and a caller such as submitit takes a `scontrol requeue` that died of it for a failure of the job.
+pub fn outlive(number: i32, target: &Selector) {
+    let names_target = |variable| env::var(variable).is_ok_and(|id| id.parse() == Ok(target.id));
+    if ["LABQ_JOB_ID", "LABQ_ARRAY_JOB_ID"].into_iter().any(names_target) {
+        // The handler stays for the life of the process. Some signals, such as KILL, can have none.
+        _ = signal(SignalKind::from_raw(number));
+    }
+}
