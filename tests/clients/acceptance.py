@@ -42,7 +42,7 @@ def run(client: str, scenario: Callable[[Path], None], clean_up: Callable[[bool]
         try:
             scenario(Path(work))
         except Exception as error:
-            problem = " ".join(f"{type(error).__name__}: {error}".split())[:600]
+            problem = f"{type(error).__name__}: {error}"
         finally:
             signal.alarm(0)
             clean_up(problem is not None)
