@@ -92,10 +92,10 @@ impl Client {
         {
             return Login { token: token.unwrap_or(saved.token), ..saved }.client();
         }
-        let mut urls = [places::default_socket(), places::SYSTEM_SOCKET.into()]
+        // One's own head comes first. Through a worker's socket, root would administer only that node.
+        let urls = [places::default_state_dir().join(places::SOCKET_NAME), places::SYSTEM_SOCKET.into()]
             .map(|path| format!("unix:{}", path.display()))
             .to_vec();
-        urls.dedup();
         let urls = variable("LABQ_URL").map_or(urls, |url| vec![url]);
         Client::new(&urls, token.as_deref(), token.as_deref().and_then(|token| tokens::split(token).1))
     }

@@ -94,7 +94,7 @@ fn the_units_can_be_restarted_under_a_running_job() {
         let node = lab.await_node("n1", |node| node["state"] == "idle");
         assert_eq!(node["enforcement"]["limits"], json!(["memory", "cpu", "cores", "processes", "gpus"]));
         assert_eq!(as_root("stat -c %U /proc/$(systemctl show -P MainPID labq-head)"), "labq\n");
-        assert_eq!(lab.get("cluster")["caller"], json!({ "user": "root", "admin": true }));
+        assert_eq!(fs::read_link("/run/labq/labq.sock").unwrap(), PathBuf::from("/var/lib/labq-worker/labq.sock"));
         let last_fed = || UNITS.map(|unit| as_root(&format!("systemctl show -P WatchdogTimestampMonotonic {unit}")));
         let at_start = last_fed();
 
@@ -120,9 +120,13 @@ fn the_units_can_be_restarted_under_a_running_job() {
         assert_waiting_job_ends_intact(&lab, &long, "long");
         until("the scope has gone with its last job", || !first_scope.exists());
 
-        // With no head's link in place, as on a second box, commands go through the worker.
-        as_root("rm /run/labq/labq.sock; systemctl restart labq-worker");
+        // The default socket is the worker's whichever unit starts last, and root's commands still reach the head.
+        as_root("systemctl restart labq-head");
         assert_eq!(lab.get("cluster")["caller"], json!({ "user": "root", "admin": false }));
+        assert_has(as_root("labq node add; systemctl reload labq-head"), "labqjoin_");
+        as_root("systemctl stop labq-worker");
+        assert_has(Ran::of(&mut alice.command("labq nodes")).ok(), "n1");
+        as_root("systemctl start labq-worker");
 
         as_root("systemctl stop 'labq-*.scope'");
         assert_runs_out_of_memory(&lab, &alice.submit("--mem 32M", HOG));
