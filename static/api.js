@@ -1,5 +1,18 @@
 // Calls to the public API.
 
+/** The half of a session's secret that is not in its cookie. Only this origin, port included, can read it. */
+export const pageKey = {
+  get: () => localStorage.getItem("page-key") ?? "",
+  /** @param {string | null} key */
+  set: (key) => localStorage.setItem("page-key", key ?? ""),
+};
+
+// A login link leads here.
+if (location.hash.startsWith("#key=")) {
+  pageKey.set(location.hash.slice("#key=".length));
+  history.replaceState(null, "", location.pathname + location.search);
+}
+
 /** The head answered, and said no. */
 export class Refusal extends Error {
   /**
@@ -21,8 +34,7 @@ export async function call(path, { method, json, headers, signal } = {}) {
   const response = await fetch(`/api/v1/${path}`, {
     method,
     signal,
-    // No other site can set `labq-page`, which is how the head knows that a change is ours.
-    headers: { "labq-page": "1", ...(json && { "content-type": "application/json" }), ...headers },
+    headers: { "labq-page": pageKey.get(), ...(json && { "content-type": "application/json" }), ...headers },
     body: json && JSON.stringify(json),
   });
   if (!response.ok) {

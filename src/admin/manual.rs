@@ -7,7 +7,7 @@ use crate::{
 use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, Command, ValueHint};
 use clap_complete::Shell;
-use std::{fs, path::Path};
+use std::path::Path;
 
 pub fn print_completions(labq: Command, shell: Shell) {
     let mut script = Vec::new();
@@ -16,7 +16,7 @@ pub fn print_completions(labq: Command, shell: Shell) {
 }
 
 pub fn write_pages(labq: Command, folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder)
+    crate::protocol::folders::make(folder)
         .and_then(|()| clap_mangen::generate_to(with_job_options(labq), folder))
         .with_context(|| format!("cannot write to {}; name another folder", folder.display()))
 }

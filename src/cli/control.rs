@@ -33,7 +33,11 @@ impl Targets {
     pub(super) async fn act(self, client: &Client, action: &str, done: &str, query: ActionQuery) -> Outcome {
         let query = ActionQuery { state: query.state.or(self.state), ..query };
         let (mut status, mut results) = (None, Vec::new());
-        for id in Selector::parse_list(&self.ids.join(",")).map_err(Refusal::invalid)? {
+        let mut ids = Selector::parse_list(&self.ids.join(",")).map_err(Refusal::invalid)?;
+        if action == "requeue" {
+            Selector::sort_for_requeue(&mut ids);
+        }
+        for id in ids {
             match client.act(&id, action, &query).await {
                 Ok(affected) => results.push((id, affected.tasks)),
                 Err(error) if self.were_listed && matches!(error.code(), Code::AlreadyEnded | Code::Conflict) => {}

@@ -109,7 +109,7 @@ async fn fetch(
 }
 
 fn unpack(source: impl Read, place: &Path, replace: bool) -> io::Result<(Footprint, Vec<String>)> {
-    fs::create_dir_all(place)?;
+    crate::protocol::folders::make(place)?;
     // A file takes its name only once it is whole, so a transfer that breaks off spoils no earlier one.
     let landing = tempfile::Builder::new().prefix(".labq-pull").tempdir_in(place)?;
     let (mut archive, mut names, mut kept, mut total) =

@@ -4,7 +4,7 @@ use super::{Endpoint, Login, Stream};
 use crate::{
     model::{Code, Refusal},
     protocol::{
-        api::{IDEMPOTENCY_KEY, Problem},
+        api::{FROM_ATTEMPT, IDEMPOTENCY_KEY, Problem},
         places, tokens,
     },
 };
@@ -124,7 +124,11 @@ impl Client {
 
     pub fn request(&self, method: Method, path: &str, query: &impl Serialize) -> Result<Request<Bytes>, Error> {
         let query = serde_urlencoded::to_string(query).map_err(|error| Refusal::invalid(error.to_string()))?;
-        let request = Request::builder().method(method).uri(format!("/api/v1/{path}?{query}")).body(Bytes::new());
+        let mut request = Request::builder().method(method).uri(format!("/api/v1/{path}?{query}"));
+        if let Some(attempt) = super::own_job::attempt() {
+            request = request.header(FROM_ATTEMPT, attempt.to_string());
+        }
+        let request = request.body(Bytes::new());
         Ok(request.map_err(|error| Refusal::invalid(format!("cannot ask for {path:.200}: {error}")))?)
     }
 

@@ -1,6 +1,6 @@
 //! A command that runs inside the job that it acts on.
 
-use crate::model::Selector;
+use crate::model::{AttemptId, Selector};
 use std::env;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -12,4 +12,12 @@ pub fn outlive(number: i32, target: &Selector) {
         // The handler stays for the life of the process. Some signals, such as KILL, can have none.
         _ = signal(SignalKind::from_raw(number));
     }
+}
+
+/// The attempt that this process belongs to, if any.
+pub fn attempt() -> Option<AttemptId> {
+    Some(AttemptId {
+        task: env::var("LABQ_JOB_ID").ok()?.parse().ok()?,
+        number: env::var("LABQ_JOB_ATTEMPT").ok()?.parse().ok()?,
+    })
 }

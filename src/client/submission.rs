@@ -63,6 +63,7 @@ pub fn prepare(words: &[String], dialect: Dialect) -> Result<Prepared, Refusal> 
         return Err(Refusal::invalid("--wrap cannot stand in a script; write the command as a line of its own"));
     }
     draft.finish()?;
+    expand_chdir(&mut draft)?;
     if dialect == Dialect::Labq {
         if let (Some(_), [name, ..]) = (&script.path, &operands[..]) {
             slips::check_language(name, &script.bytes)?;
@@ -100,6 +101,32 @@ pub fn describe(name: &str, span_nodes: bool, settings: &[Setting], draft: &Draf
     options.extend(node_file(draft)?.map(|names| format!("--nodelist={}", names.join(","))));
     let (submit_dir, submit_host) = (Some(current_folder()?.display().to_string()), Some(places::hostname()));
     Ok(NewJob { options, submit_dir, submit_host, ..NewJob::default() })
+}
+
+/// Does for `--chdir` what a shell would have done.
+pub fn expand_chdir(draft: &mut Draft) -> Result<(), Refusal> {
+    if draft.request.chdir.is_some() {
+        draft.expand_chdir(&places::own_user(), |name| env::var(name).ok())?;
+        expand_home(&mut draft.request.chdir);
+    }
+    Ok(())
+}
+
+/// The same for files that this command may open itself. A script's are left to the head and the node.
+pub fn expand_files(draft: &mut Draft) -> Result<(), Refusal> {
+    draft.expand_files(&places::own_user(), |name| env::var(name).ok())?;
+    for path in [&mut draft.request.input, &mut draft.request.output, &mut draft.request.error] {
+        expand_home(path);
+    }
+    Ok(())
+}
+
+fn expand_home(path: &mut Option<String>) {
+    if let Some(rest) = path.as_ref().and_then(|path| Path::new(path).strip_prefix("~").ok())
+        && let Some(home) = env::home_dir()
+    {
+        *path = Some(within(&home, &rest.to_string_lossy()).display().to_string());
+    }
 }
 
 pub fn working_folder(draft: &Draft) -> Result<String, Refusal> {

@@ -2,8 +2,8 @@
 
 use super::{Cluster, OrderKind};
 use crate::model::{
-    Attempt, AttemptId, Change, Control, End, Ending, Exit, IndexSet, Outcome, Request, Share, State, Step, Task,
-    TaskId, Time, Usage, Verdict, limits, signals, turned_away_by, units,
+    Attempt, AttemptId, Change, Control, End, Ending, Exit, IndexSet, Outcome, Request, Share, State, Step, Stop,
+    StopKind, Task, TaskId, Time, Usage, Verdict, limits, signals, turned_away_by, units,
 };
 
 impl Cluster {
@@ -21,6 +21,9 @@ impl Cluster {
             queued_at: task.queued_at,
             started_at: self.now,
             ended_at: None,
+            request: None,
+            stop: None,
+            signals: Vec::new(),
             verdict: None,
             exit: None,
             usage: Usage::default(),
@@ -47,13 +50,19 @@ impl Cluster {
         }
     }
 
-    /// Ends a running task with this verdict, whatever its script then exits with.
-    pub(super) fn stop(&mut self, id: TaskId, verdict: Verdict) {
-        self.log(id, "stopping", verdict.by.as_deref(), verdict.cause.clone());
-        self.edit_attempt(id, |attempt| match &mut attempt.verdict {
-            // The script's own ending stands. Only what follows it can still change.
-            Some(earlier) if earlier.by.is_none() && !earlier.requeue => earlier.requeue = verdict.requeue,
-            slot => *slot = Some(verdict),
+    /// Tells the nodes to end a running task. What that comes to is decided once they have reported.
+    pub(super) fn stop(&mut self, id: TaskId, stop: Stop) {
+        self.log(id, "stopping", stop.by.as_deref(), stop.cause.clone());
+        if stop.kind == StopKind::Preempt {
+            self.tell_nodes(id, &Control::Yield);
+        }
+        self.edit_attempt(id, |attempt| {
+            attempt.stop = Some(match attempt.stop.take() {
+                Some(earlier) if earlier.kind == StopKind::Cancel => earlier,
+                // The job only reacts to being stopped, so the cause is still the first.
+                Some(earlier) if stop.kind == StopKind::OwnRequeue => Stop { kind: stop.kind, ..earlier },
+                _ => stop,
+            });
         });
         self.begin_completing(id);
     }
@@ -83,15 +92,41 @@ impl Cluster {
         self.release(node, outcome);
     }
 
+    /// A node's word that the attempt has ended by itself, and that some of its processes have yet to go.
+    pub fn record_ending(&mut self, node: &str, outcome: &Outcome) {
+        let id = outcome.attempt.task;
+        if self.nodes.get(node).is_some_and(|state| state.shares.contains_key(&outcome.attempt)) {
+            self.note_ending(node, outcome);
+            self.begin_completing(id);
+        }
+    }
+
+    /// The first ending that is reported decides, unless it is the one that the head asked for.
+    fn note_ending(&mut self, node: &str, outcome: &Outcome) {
+        let id = outcome.attempt.task;
+        let Some(attempt) = self.tasks[&id].attempt.clone() else { return };
+        let has_succeeded = outcome.ending == Ending::Exited && outcome.exit == Some(Exit::Code(0));
+        let decides = match &attempt.verdict {
+            None => attempt.stop.is_none() || outcome.ending.is_jobs_own(),
+            // Work that was finished is not repeated for another node's failure.
+            Some(verdict) => verdict.state == State::NodeFail && has_succeeded,
+        };
+        let verdict = if decides { Some(self.judge_outcome(id, &attempt, node, outcome)) } else { attempt.verdict };
+        let exit = outcome.exit.filter(|_| attempt.allocation[0].node == node).or(attempt.exit);
+        self.edit_attempt(id, |attempt| (attempt.verdict, attempt.exit) = (verdict, exit));
+    }
+
+    /// Nothing of the attempt is left on the node.
     pub(super) fn release(&mut self, node: &str, outcome: &Outcome) {
         let Some(state) = self.nodes.get_mut(node).filter(|state| state.shares.contains_key(&outcome.attempt)) else {
             return;
         };
         state.launches.note(&outcome.ending, self.now);
         self.release_steps(node, outcome.attempt);
+        self.note_ending(node, outcome);
         let (id, now) = (outcome.attempt.task, self.now);
         let Some(mut attempt) = self.tasks[&id].attempt.clone() else { return };
-        let verdict = attempt.verdict.take().unwrap_or_else(|| self.judge_outcome(id, &attempt, node, outcome));
+        let Some(verdict) = final_verdict(&attempt, &self.tasks[&id].request) else { return };
         attempt.allocation.iter_mut().filter(|share| share.node == node).for_each(|share| share.released = true);
         let mut usage = Usage::default();
         usage.merge(node, &self.final_usage(node, outcome));
@@ -99,25 +134,29 @@ impl Cluster {
         if attempt.allocation[0].node == node {
             // The report can be late, as when the head was down. The node's stopwatch is not.
             attempt.ended_at = Some(outcome.elapsed_ms.map_or(now, |ms| attempt.started_at.plus_millis(ms).min(now)));
-            attempt.exit = outcome.exit.or(attempt.exit);
             let state = if verdict.state == State::Requeued { State::Cancelled } else { verdict.state };
             let step = batch_step(&self.tasks[&id], &attempt).map(|step| Step { state, usage, ..step });
             self.changes.extend(step.map(Change::Step));
             self.changes.extend(outcome.log_ends.iter().map(|end| Change::LogEnd(attempt.id, end.clone(), now)));
         }
-        let (at, finished) = (attempt.ended_at.unwrap_or(now), attempt.allocation.iter().all(|share| share.released));
-        if finished {
-            self.charge(id, at, verdict.state);
-            let charges =
-                self.charges_of(&Attempt { state: verdict.state, ended_at: Some(at), ..Attempt::clone(&attempt) });
-            self.changes.extend(charges.into_iter().map(Change::Charge));
+        if attempt.allocation.iter().any(|share| !share.released) {
+            self.edit(id, |task| task.attempt = Some(attempt));
+            return self.begin_completing(id);
         }
-        (attempt.state, attempt.verdict) = (verdict.state, Some(verdict.clone()));
+
+        let at = *attempt.ended_at.get_or_insert(now);
+        attempt.state = verdict.state;
+        attempt.verdict = Some(verdict.clone());
+        attempt.signals.clear();
+        self.charge(id, at, verdict.state);
+        let charges = self.charges_of(&attempt);
+        self.changes.extend(charges.into_iter().map(Change::Charge));
+        let stop = attempt.stop.clone();
         self.edit(id, |task| task.attempt = Some(attempt));
-        match verdict {
-            _ if !finished => self.begin_completing(id),
-            Verdict { requeue: true, cause, by, .. } => self.return_to_queue(id, by.as_deref(), &cause),
-            Verdict { state, cause, by, .. } => self.end_task(id, state, End { at, cause, by }),
+        match (verdict, stop) {
+            (Verdict { requeue: true, .. }, Some(Stop { cause, by, .. }))
+            | (Verdict { requeue: true, cause, by, .. }, None) => self.return_to_queue(id, by.as_deref(), &cause),
+            (Verdict { state, cause, by, .. }, _) => self.end_task(id, state, End { at, cause, by }),
         }
     }
 
@@ -129,6 +168,9 @@ impl Cluster {
             (Ending::Exited, Some(Exit::Code(code))) => verdict(State::Failed, format!("it exited with status {code}")),
             (Ending::Exited, Some(Exit::Signal(signal))) => {
                 verdict(State::Failed, format!("it was ended by {}", signals::name(signal)))
+            }
+            (Ending::TimedOut, _) if !reached_limit(attempt, outcome) => {
+                verdict(State::Timeout, format!("it reached its time limit before the extension had reached {node}"))
             }
             (Ending::TimedOut, _) => {
                 let limit = units::duration(attempt.time_limit.unwrap_or_default());
@@ -181,29 +223,6 @@ impl Cluster {
         }
     }
 
-    /// After a launch that failed, a task keeps away from the node if it has anywhere else to go.
-    fn may_try_again(&mut self, id: TaskId, node: &str, ending: &Ending) -> bool {
-        if matches!(ending, Ending::Declined(_)) {
-            return true;
-        }
-        let Task { job, request, indices, .. } = Task::clone(&self.tasks[&id]);
-        if indices.is_some() && matches!(ending, Ending::NoFolder(_) | Ending::NoAccount(_)) {
-            // The rest of the array need not find that out one by one.
-            self.keep_away(job, request.chdir.as_deref(), &[node.to_string()]);
-        }
-        let task = &self.tasks[&id];
-        let avoided = [&task.avoided[..], &[node.to_string()]].concat();
-        let elsewhere = self.check_feasible(&task.request.resources, &self.jobs[&task.job].user, &avoided).is_ok();
-        self.edit(id, |task| {
-            if elsewhere {
-                task.avoided = avoided
-            } else {
-                task.node_failures += 1
-            }
-            elsewhere || (matches!(ending, Ending::BadNode(_)) && task.node_failures <= limits::AUTOMATIC_REQUEUES)
-        })
-    }
-
     fn node_failure(&mut self, id: TaskId, cause: String) -> Verdict {
         let requeue = self.edit(id, |task: &mut Task| {
             task.node_failures += 1;
@@ -211,6 +230,26 @@ impl Cluster {
         });
         Verdict { state: State::NodeFail, cause, by: None, requeue }
     }
+}
+
+/// What the attempt's own ending and the head's wish come to together. `None` while it has neither.
+fn final_verdict(attempt: &Attempt, request: &Request) -> Option<Verdict> {
+    let Some(Stop { kind, cause, by }) = attempt.stop.clone() else { return attempt.verdict.clone() };
+    let own = attempt.verdict.clone().filter(|verdict| !verdict.requeue && kind != StopKind::OwnRequeue);
+    if let Some(own) = own {
+        return Some(Verdict { requeue: kind == StopKind::Requeue, ..own });
+    }
+    let requeue = match kind {
+        StopKind::Cancel => false,
+        StopKind::Preempt => !request.no_requeue,
+        StopKind::Requeue | StopKind::OwnRequeue => true,
+    };
+    Some(Verdict { state: if requeue { State::Requeued } else { State::Cancelled }, cause, by, requeue })
+}
+
+/// Whether it ran for as long as the head now allows it.
+fn reached_limit(attempt: &Attempt, outcome: &Outcome) -> bool {
+    attempt.time_limit.is_some_and(|limit| outcome.elapsed_ms.is_none_or(|ms| ms >= limit * 1000))
 }
 
 /// An interactive job has none.

@@ -2,8 +2,8 @@
 
 use super::Cluster;
 use crate::model::{
-    Actor, Archive, Change, Code, Control, End, Hold, IndexSet, Job, Refusal, Selector, SignalTarget, State, Task,
-    TaskId, Verdict, signals,
+    Actor, Archive, AttemptId, Code, End, Hold, IndexSet, Job, Refusal, Selector, SignalTarget, State, Stop, StopKind,
+    Task, TaskId, signals,
 };
 
 #[derive(Clone, Debug)]
@@ -23,6 +23,8 @@ pub enum Action {
     Release,
     Requeue {
         hold: bool,
+        /// The attempt in which the command runs, if it runs in a job.
+        from: Option<AttemptId>,
     },
     Signal {
         signal: i32,
@@ -61,11 +63,11 @@ impl Cluster {
         if tasks.is_empty() {
             return Err(nothing_to_do(selection, action, any_unfinished));
         }
-        tasks.iter().try_for_each(|task| check_allowed(actor, task, action))?;
-        // What a finished task still waited for may have happened since.
+        tasks.iter().try_for_each(|task| self.check_allowed(actor, task, action))?;
+        // Nobody tells a finished task what becomes of the jobs that it depends on.
         let recheck = |task: &Task| {
-            let open = task.dependency.clone().filter(|d| task.state.is_final() && d.unmet().next().is_some());
-            open.map(|dependency| self.resolve(dependency, &job, task.indices.as_ref(), archive)).transpose()
+            let stale = task.dependency.clone().filter(|_| task.state.is_final());
+            stale.map(|dependency| self.resolve(dependency, &job, task.indices.as_ref(), archive)).transpose()
         };
         let dependencies = tasks.iter().map(recheck).collect::<Result<Vec<_>, _>>()?;
 
@@ -81,7 +83,9 @@ impl Cluster {
             let Some(id) = self.isolate(id, indices.as_ref()) else { continue };
             count += self.tasks[&id].count();
             self.apply(actor, &owner, id, action);
-            dependency.into_iter().for_each(|dependency| self.set_dependency(id, dependency));
+            if let Some(dependency) = dependency {
+                self.set_dependency(id, dependency);
+            }
         }
         Ok(count)
     }
@@ -103,17 +107,15 @@ impl Cluster {
     fn apply(&mut self, actor: &Actor, owner: &str, id: TaskId, action: Action) {
         let by = Some(actor.user.as_str());
         let running = self.tasks[&id].state.holds_allocation();
-        let verdict = |state, verb: &str| Verdict {
-            state,
-            cause: format!("{verb} by {}", actor.user),
-            by: Some(actor.user.clone()),
-            requeue: state == State::Requeued,
-        };
         match action {
-            Action::Cancel if running => self.stop(id, verdict(State::Cancelled, "cancelled")),
             Action::Cancel => {
-                let Verdict { cause, by, .. } = verdict(State::Cancelled, "cancelled");
-                self.end_task(id, State::Cancelled, End { at: self.now, cause, by });
+                let cause = format!("cancelled by {}", actor.user);
+                let by = Some(actor.user.clone());
+                if running {
+                    self.stop(id, Stop { kind: StopKind::Cancel, cause, by });
+                } else {
+                    self.end_task(id, State::Cancelled, End { at: self.now, cause, by });
+                }
             }
             Action::Hold { for_owner } => {
                 let hold = Hold { by: actor.user.clone(), by_admin: actor.user != owner && !for_owner };
@@ -123,51 +125,40 @@ impl Cluster {
             Action::Release => {
                 // Time spent held is no claim to go first.
                 let now = self.now;
-                if self.edit(id, |task| task.hold.take().map(|_| task.queued_at = now)).is_some() {
+                let was_held = self.edit(id, |task| {
+                    task.backoff = None;
+                    task.hold.take().map(|_| task.queued_at = now).is_some()
+                });
+                if was_held {
                     self.log(id, "released", by, "");
                 }
             }
-            Action::Requeue { hold } => {
-                self.edit(id, |task| (task.node_failures, task.avoided) = (0, Vec::new()));
-                match running {
-                    true => self.stop(id, verdict(State::Requeued, "requeued")),
-                    false => self.return_to_queue(id, by, "by hand"),
-                }
+            Action::Requeue { hold, from } => {
+                self.requeue(actor, id, from);
                 if hold {
                     self.apply(actor, owner, id, Action::Hold { for_owner: false });
                 }
             }
             Action::Signal { signal, target } => {
-                self.tell_nodes(id, &Control::Signal { signal, target });
+                self.send_signal(id, signal, target, None);
                 self.log(id, "signalled", by, signals::name(signal));
             }
         }
     }
 
-    /// Makes a task that holds no allocation pending again.
-    pub(super) fn return_to_queue(&mut self, id: TaskId, by: Option<&str>, why: &str) {
-        let now = self.now;
-        let left_behind = self.edit(id, |task| {
-            (task.state, task.end, task.queued_at) = (State::Pending, None, now);
-            task.attempt.take()
-        });
-        self.changes.extend(left_behind.map(|attempt| Change::Attempt(*attempt)));
-        self.log(id, "requeued", by, why);
-    }
-}
-
-fn check_allowed(actor: &Actor, task: &Task, action: Action) -> Result<(), Refusal> {
-    let label = task.label();
-    let admin_hold = task.hold.as_ref().filter(|hold| hold.by_admin && !actor.admin);
-    match (action, admin_hold) {
-        (Action::Release | Action::Hold { .. } | Action::Requeue { hold: true }, Some(hold)) => {
-            Err(Code::Forbidden.because(format!("job {label} was held by {}; ask an admin to release it", hold.by)))
+    fn check_allowed(&self, actor: &Actor, task: &Task, action: Action) -> Result<(), Refusal> {
+        let label = task.label();
+        let admin_hold = task.hold.as_ref().filter(|hold| hold.by_admin && !actor.admin);
+        match (action, admin_hold, &task.attempt) {
+            (Action::Release | Action::Hold { .. } | Action::Requeue { hold: true, .. }, Some(hold), _) => {
+                Err(Code::Forbidden.because(format!("job {label} was held by {}; ask an admin to release it", hold.by)))
+            }
+            (Action::Requeue { from, .. }, ..) => self.check_requeue(task, from),
+            (Action::Signal { .. }, _, Some(attempt)) => {
+                self.check_reachable(&label, &attempt.allocation, "the signal")
+            }
+            _ => Ok(()),
         }
-        (Action::Requeue { .. }, _) if task.request.no_requeue && !task.state.is_final() => Err(Code::Conflict
-            .because(format!(
-                "job {label} was submitted with --no-requeue; cancel it, and requeue it once it has ended"
-            ))),
-        _ => Ok(()),
     }
 }
 

@@ -1,4 +1,5 @@
 //! Who waits for whom. A term is looked up once, when its task enters the queue; after that the news is pushed to it.
+//! A term that was met opens again if the job that it names is requeued.
 
 use super::Cluster;
 use crate::model::{
@@ -19,8 +20,9 @@ enum Part {
 enum News {
     Job(JobId, Tally),
     Tasks(JobId, IndexSet, State),
-    /// No earlier job of its user and name is left.
-    FirstOfItsName(JobId),
+    /// Whether another job of its user and name is in its way may have changed.
+    Namesakes(JobId),
+    Requeued(TaskId),
 }
 
 #[derive(Default)]
@@ -48,9 +50,18 @@ fn is_met(term: &Term) -> bool {
     matches!(term.status, TermStatus::Met(_))
 }
 
+/// Whether what happens to the job that the term names can change it. A start cannot be undone.
+fn follows_a_job(term: &Term) -> bool {
+    term.condition != Condition::Singleton && !(term.condition == Condition::After && is_met(term))
+}
+
+fn is_singleton(task: &Task) -> bool {
+    task.dependency.iter().flat_map(|dependency| &dependency.terms).any(|term| term.condition == Condition::Singleton)
+}
+
 fn keys(task: &Task) -> impl Iterator<Item = (JobId, Part, TaskId)> {
-    let terms = task.dependency.iter().flat_map(Dependency::unmet);
-    terms.filter(|term| term.condition != Condition::Singleton).map(|term| (term.job, part(term), task.id))
+    let terms = task.dependency.iter().flat_map(|dependency| &dependency.terms);
+    terms.filter(|term| follows_a_job(term)).map(|term| (term.job, part(term), task.id))
 }
 
 /// All that a term can ask about: whether every task has started, whether all have ended, and whether any went wrong.
@@ -89,19 +100,22 @@ impl Waiting {
         }
     }
 
-    pub fn forget_job(&mut self, job: &Job) {
-        self.namesakes.remove(&(full_name(job), job.id));
-        self.news.extend(self.first_of_name(job).map(News::FirstOfItsName));
+    pub fn rename(&mut self, old: &Job, new: &Job) {
+        self.namesakes.remove(&(full_name(old), old.id));
+        self.note_job(new);
+        self.review_namesakes(old);
+        self.review_namesakes(new);
     }
 
-    fn first_of_name(&self, job: &Job) -> Option<JobId> {
-        let key = |id| (full_name(job), id);
-        self.namesakes.range(key(0)..=key(JobId::MAX)).next().map(|&(_, id)| id)
+    /// Only the first of a name is ever free to start, and a newcomer can only make it the second.
+    fn review_namesakes(&mut self, job: &Job) {
+        let concerned: BTreeSet<JobId> = self.namesakes_of(job).take(2).chain([job.id]).collect();
+        self.news.extend(concerned.into_iter().map(News::Namesakes));
     }
 
-    /// The earlier job of the same user and name that a `singleton` waits for.
-    pub fn namesake_before(&self, job: &Job) -> Option<JobId> {
-        self.first_of_name(job).filter(|&first| first < job.id)
+    /// Oldest first, with the job itself.
+    fn namesakes_of(&self, job: &Job) -> impl Iterator<Item = JobId> {
+        self.namesakes.range((full_name(job), 0)..=(full_name(job), JobId::MAX)).map(|&(_, id)| id)
     }
 
     pub fn note_change(&mut self, job: &Job, before: &Tally, task: &Task) {
@@ -110,9 +124,15 @@ impl Waiting {
         }
         self.news.extend(task.indices.clone().map(|indices| News::Tasks(job.id, indices, task.state)));
         match (before.summary().is_final(), job.ended_at.is_some()) {
-            (false, true) => self.forget_job(job),
+            (false, true) => _ = self.namesakes.remove(&(full_name(job), job.id)),
             (true, false) => self.note_job(job),
             _ => {}
+        }
+        if job.ended_at.is_some() || task.state == State::Pending || is_singleton(task) {
+            self.review_namesakes(job);
+        }
+        if task.state == State::Pending && task.dependency.is_some() {
+            self.news.push_back(News::Requeued(task.id));
         }
     }
 
@@ -128,7 +148,7 @@ pub(super) struct Resolved {
 }
 
 impl Cluster {
-    /// Looks up each open term for tasks `indices` of job `own`. It changes nothing, so a refusal leaves no trace.
+    /// Looks up each term for tasks `indices` of job `own`. It changes nothing, so a refusal leaves no trace.
     pub(super) fn resolve(
         &self,
         mut dependency: Dependency,
@@ -137,16 +157,18 @@ impl Cluster {
         archive: &dyn Archive,
     ) -> Result<Resolved, Refusal> {
         let mut ended = Vec::new();
-        for term in dependency.terms.iter_mut().filter(|term| !is_met(term)) {
+        for term in &mut dependency.terms {
             if term.condition == Condition::Singleton {
-                let alone = self.waiting.namesake_before(own).is_none();
-                term.status = if alone { TermStatus::Met(Time::default()) } else { TermStatus::Open };
+                term.status = self.singleton_status(own);
                 continue;
             }
-            let (other, part) = self.locate(&term.target(), archive).map_err(|refusal| match refusal.code {
-                Code::NotFound => Code::BadDependency.because(format!("dependency {term}: {refusal}")),
-                _ => refusal,
-            })?;
+            let (other, part) = match self.locate(&term.target(), archive) {
+                Ok(found) => found,
+                Err(refusal) if refusal.code != Code::NotFound => return Err(refusal),
+                // The job has been forgotten since it met the term.
+                Err(_) if is_met(term) => continue,
+                Err(refusal) => return Err(Code::BadDependency.because(format!("dependency {term}: {refusal}"))),
+            };
             (term.job, term.index) = (other.id, part.as_ref().and_then(IndexSet::only));
             if self.waits_for(other.id, own.id) {
                 return Err(Code::BadDependency.because(format!("dependency {term} is circular; name another job")));
@@ -175,6 +197,33 @@ impl Cluster {
             };
         }
         Ok(Resolved { dependency, ended })
+    }
+
+    /// The job that a `singleton` waits for: an earlier one of its user and name, or a later singleton that started while
+    /// this one was not in the queue.
+    pub(super) fn namesake_in_the_way(&self, job: &Job) -> Option<JobId> {
+        let earlier = self.waiting.namesakes_of(job).next().filter(|&first| first < job.id);
+        let is_later_namesake = |task: &&Task| {
+            task.job > job.id && is_singleton(task) && self.jobs[&task.job].request.name == job.request.name
+        };
+        let mut running = self.books.of_user(&job.user).map(|running| &*self.tasks[&running.task]);
+        earlier.or_else(|| Some(running.find(is_later_namesake)?.job))
+    }
+
+    fn singleton_status(&self, job: &Job) -> TermStatus {
+        self.namesake_in_the_way(job).map_or(TermStatus::Met(Time::default()), |_| TermStatus::Open)
+    }
+
+    fn review_singleton(&mut self, job: JobId) {
+        let is_concerned = |task: &&Task| task.state == State::Pending && is_singleton(task);
+        let tasks: Vec<Task> = self.tasks_of(job).filter(is_concerned).cloned().collect();
+        for task in tasks {
+            let status = self.singleton_status(&self.jobs[&job]);
+            let is_outdated = |term: &Term| term.condition == Condition::Singleton && term.status != status;
+            if task.dependency.iter().flat_map(|dependency| &dependency.terms).any(is_outdated) {
+                self.edit_terms(task.id, is_outdated, |term| term.status = status);
+            }
+        }
     }
 
     /// Whether `job` is `target`, or waits for it through any chain.
@@ -206,13 +255,8 @@ impl Cluster {
                     }
                 }
                 News::Tasks(job, indices, state) => self.tell_dependents_of_tasks(job, &indices, state),
-                News::FirstOfItsName(job) => {
-                    let singleton = |term: &Term| term.condition == Condition::Singleton && !is_met(term);
-                    let waits = |task: &&Task| task.dependency.iter().flat_map(|d| &d.terms).any(singleton);
-                    for task in self.tasks_of(job).filter(waits).map(|task| task.id).collect::<Vec<_>>() {
-                        self.edit_terms(task, singleton, |term| term.status = TermStatus::Met(Time::default()));
-                    }
-                }
+                News::Namesakes(job) => self.review_singleton(job),
+                News::Requeued(task) => self.cancel_if_hopeless(task),
             }
         }
     }
@@ -239,7 +283,7 @@ impl Cluster {
 
     fn rejudge(&mut self, task: TaskId, job: JobId, awaited: Part, tally: &Tally) {
         let now = self.now;
-        let concerned = |term: &Term| term.job == job && part(term) == awaited && !is_met(term);
+        let concerned = |term: &Term| term.job == job && part(term) == awaited && follows_a_job(term);
         self.edit_terms(task, concerned, |term| term.status = judge(term, tally, now));
         self.cancel_if_hopeless(task);
     }
@@ -250,10 +294,12 @@ impl Cluster {
         });
     }
 
-    fn cancel_if_hopeless(&mut self, id: TaskId) {
+    pub(super) fn cancel_if_hopeless(&mut self, id: TaskId) {
         let task = &self.tasks[&id];
         let failed = task.dependency.as_ref().filter(|dependency| dependency.status() == TermStatus::Failed);
-        if let Some(dependency) = failed.filter(|_| task.request.cancel_if_dependency_fails && !task.state.is_final()) {
+        if let Some(dependency) =
+            failed.filter(|_| task.request.cancel_if_dependency_fails && task.state == State::Pending)
+        {
             let cause = format!("its dependency {dependency} can never be met");
             self.end_task(id, State::Cancelled, End { at: self.now, cause, by: None });
         }

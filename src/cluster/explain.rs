@@ -41,8 +41,9 @@ impl Explainer<'_> {
             }
             _ => reason.clone(),
         };
-        if !task.avoided.is_empty() {
-            let (nodes, job) = (hostlist::compress(&task.avoided), task.job);
+        let avoided = task.avoided_at(cluster.now);
+        if !avoided.is_empty() {
+            let (nodes, job) = (hostlist::compress(&avoided), task.job);
             reason.text += &format!(
                 "; it keeps away from {nodes}, for a missing folder or a failed launch (see `labq show {job}`)"
             );
@@ -63,10 +64,7 @@ impl Cluster {
     }
 
     fn why_unreachable(&self, task: &Task) -> Option<Reason> {
-        let mut shares = task.attempt.iter().flat_map(|attempt| &attempt.allocation).filter(|share| !share.released);
-        let silent =
-            shares.find(|share| self.nodes.get(&share.node).is_some_and(|node| node.silent_since.is_some()))?;
-        let node = &silent.node;
+        let node = self.silent_node_among(&task.attempt.as_ref()?.allocation)?;
         let text = format!("{node} is unreachable; if it is gone for good, an admin runs `labq node down {node}`");
         Some(Reason::new("NodeUnreachable", text))
     }
@@ -82,7 +80,18 @@ impl Cluster {
             share.gpus.iter().find_map(on)
         };
         let shared = || attempt.allocation.iter().find_map(company).map(|text| Reason::new("OutsideUse", text));
-        overdraft.map(|text| Reason::new("OverGpuMemory", text)).or_else(shared)
+        let profile = || {
+            let waits =
+                |share: &&Share| self.progress(&share.node, attempt.id).is_some_and(|one| one.waits_for_profile);
+            let node = &attempt.allocation.iter().find(waits)?.node;
+            let user = &self.jobs[&task.job].user;
+            let text = format!(
+                "it waits for the login profile of {user} on {node}, and fails if that takes a minute; see what makes a login \
+         there slow, or submit the job with an environment"
+            );
+            Some(Reason::new("LoginProfile", text))
+        };
+        overdraft.map(|text| Reason::new("OverGpuMemory", text)).or_else(profile).or_else(shared)
     }
 
     pub(super) fn why_not_eligible(&self, task: &Task) -> Option<Reason> {
@@ -92,8 +101,16 @@ impl Cluster {
             return Some(Reason::new(code, format!("held by {}; {who}`labq release {id}` lets it start", hold.by)));
         }
         if let Some(time) = eligible_at(task) {
-            let code = if Some(time) == task.request.begin { "BeginTime" } else { "Dependency" };
             let wait = units::duration(time.millis_since(self.now).div_ceil(1000));
+            if let Some(backoff) = task.backoff.filter(|backoff| backoff.until == time) {
+                let text = format!(
+                    "it was requeued {} times in a row within seconds of starting, so it waits another {wait}; `labq release {id}` \
+         ends that",
+                    backoff.quick_requeues
+                );
+                return Some(Reason::new("BeginTime", text));
+            }
+            let code = if Some(time) == task.request.begin { "BeginTime" } else { "Dependency" };
             return Some(Reason::new(code, format!("it may not start for another {wait}")));
         }
         task.dependency.as_ref().map(|dependency| self.why_dependent(&self.jobs[&task.job], task, dependency))
@@ -116,7 +133,7 @@ impl Cluster {
             Condition::AfterAny => format!("job {} to end", term.target()),
             Condition::AfterCorr => format!("the same index of job {} to succeed", term.job),
             Condition::Singleton => {
-                format!("job {} of the same name to end", self.waiting.namesake_before(job).unwrap_or_default())
+                format!("job {} of the same name to end", self.namesake_in_the_way(job).unwrap_or_default())
             }
         };
         let mut parts: Vec<String> = dependency.unmet().take(3).map(describe).collect();
@@ -138,8 +155,8 @@ impl Cluster {
         });
         rooms.retain(|room| {
             let need = portion.need(shape, room, &self.settings);
-            need.cpus.least <= room.cpus
-                && need.memory_mib.least <= room.memory_mib
+            need.cpus <= room.cpus
+                && need.memory_mib <= room.memory_mib
                 && shape.tmp_mib <= room.tmp_mib
                 && need.gpus as usize <= room.cards_for(shape).count()
         });
@@ -147,14 +164,14 @@ impl Cluster {
     }
 
     fn why_not_placed(&self, id: TaskId, plan: &Plan) -> Option<Reason> {
-        let ((place, group), task) = (self.queue.find(id)?, &self.tasks[&id]);
-        let (job, shape) = (&self.jobs[&task.job], &group.shape);
+        let (place, group) = self.queue.find(id)?;
+        let (job, shape) = (&self.jobs[&self.tasks[&id].job], &group.shape);
         if self.partitions_for(shape, &job.user).next().is_none() {
             let text =
                 "its partition is gone, or no longer allows its owner or its time limit; update the job or cancel it";
             return Some(Reason::new("PartitionConfig", text));
         }
-        if let Err(refusal) = self.check_feasible(shape, &job.user, &task.avoided) {
+        if let Err(refusal) = self.check_feasible(shape, &job.user, &group.avoided) {
             return Some(Reason::new("BadConstraints", refusal.detail));
         }
         if let Some(reason) = self.bar(group, job, &[]) {
@@ -162,7 +179,7 @@ impl Cluster {
         }
         let (candidates, seeker) = (self.suitable_rooms(group), self.seeker(&self.rank(place, group, 0.0)));
         let states = || candidates.iter().map(|room| &self.nodes[&room.node.name]);
-        if self.place(shape, &job.user, &task.avoided, &plan.outlook.usable).is_none() {
+        if self.place(shape, &job.user, &group.avoided, &plan.outlook.usable).is_none() {
             let obstacles: Vec<String> = states().flat_map(|state| obstacles(state, shape)).collect();
             let all_in_service = !obstacles.is_empty() && states().all(NodeState::is_in_service);
             let text = if obstacles.is_empty() {
@@ -177,7 +194,7 @@ impl Cluster {
         let mut reserved =
             self.reservations_against(&seeker, self.now).filter(|one| one.nodes.iter().any(is_suitable)).peekable();
         let fits_but_for_that =
-            || self.place(shape, &job.user, &task.avoided, &plan.free).is_some() && !fits(&plan.free);
+            || self.place(shape, &job.user, &group.avoided, &plan.free).is_some() && !fits(&plan.free);
         if reserved.peek().is_some() && (!fits(&plan.outlook.usable) || fits_but_for_that()) {
             return Some(Reason::new("Reservation", some_of(reserved.map(|one| one.describe(self.now)).collect())));
         }

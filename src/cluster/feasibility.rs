@@ -118,10 +118,8 @@ impl Cluster {
             (&|need| need.gpus.into(), &|room| room.cards_for(shape).count() as u64, &|n| {
                 units::counted(n, &gpu_noun) + &size
             }),
-            (&|need| need.cpus.least.into(), &|room| open(room).0.into(), &|n| units::counted(n, "CPU")),
-            (&|need| need.memory_mib.least, &|room| open(room).1, &|mib| {
-                format!("{} of memory", units::exact_size(mib))
-            }),
+            (&|need| need.cpus.into(), &|room| open(room).0.into(), &|n| units::counted(n, "CPU")),
+            (&|need| need.memory_mib, &|room| open(room).1, &|mib| format!("{} of memory", units::exact_size(mib))),
             (&|_| shape.tmp_mib, &|room| room.tmp_mib, &|mib| format!("{} of scratch", units::exact_size(mib))),
         ];
         let has_the_cards = |room: &&Room| room.cards_for(shape).count() >= need(room).gpus as usize;

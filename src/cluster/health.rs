@@ -80,7 +80,8 @@ impl Cluster {
         let overdrafts = |state: &NodeState| -> Vec<(AttemptId, String)> {
             state.shares.keys().filter_map(|&attempt| Some((attempt, state.overdraft(attempt)?))).collect()
         };
-        let (known, before) = (overdrafts(state), std::mem::replace(&mut state.observation, observation));
+        let (known, before) =
+            (overdrafts(state), std::mem::replace(&mut state.observation, observation.without_arguments()));
         self.may_schedule |= state.check_mounts(&self.settings);
         let now = &state.observation;
         self.may_schedule |= before.readings.scratch_room_mib < now.readings.scratch_room_mib;

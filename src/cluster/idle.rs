@@ -1,7 +1,7 @@
 //! Jobs that hold a card and leave it idle.
 
 use super::Cluster;
-use crate::model::{Attempt, AttemptId, GpuUse, State, TaskId, Time, Verdict, units};
+use crate::model::{Attempt, AttemptId, GpuUse, State, Stop, StopKind, TaskId, Time, units};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -48,7 +48,7 @@ impl Cluster {
             match (waiter.zip(self.settings.idle_grace), before) {
                 (Some((waiter, grace)), Some(Some(at))) if self.now.seconds_since(at) >= grace => {
                     let cause = format!("{fact}, and {waiter} waited");
-                    self.stop(id.task, Verdict { state: State::Cancelled, cause, by: None, requeue: false });
+                    self.stop(id.task, Stop { kind: StopKind::Cancel, cause, by: None });
                 }
                 (Some((waiter, grace)), None | Some(None)) => {
                     let threat = format!(

@@ -4,6 +4,7 @@
 mod activity;
 mod alternatives;
 mod attempts;
+mod avoidance;
 mod books;
 mod control;
 mod dependencies;
@@ -20,9 +21,11 @@ mod placement;
 mod queue;
 mod quotas;
 mod rank;
+mod requeue;
 mod reservations;
 mod room;
 mod schedule;
+mod signals;
 mod step_layout;
 mod steps;
 mod storage;
@@ -38,7 +41,8 @@ pub use control::{Action, Selection};
 pub use explain::{Explainer, KnownReasons};
 pub use nodes::NodeState;
 pub use steps::{Attended, NewStep};
-pub use submit::{Forecast, Submission};
+pub use submit::{Forecast, Submission, split_notice};
+pub use update::Updated;
 
 use crate::model::{AttemptId, Change, Control, Job, JobId, Reservation, Settings, Snapshot, Task, TaskId, Time};
 use std::collections::{BTreeMap, BTreeSet};
@@ -214,7 +218,7 @@ impl Cluster {
                 self.tasks.remove(&id);
                 self.tasks_by_job.remove(&(task.job, id));
             }
-            changes.push(Change::Task { own_request: task.request != self.jobs[&task.job].request, task });
+            changes.push(Change::Task { own_request: task.request != self.jobs[&task.job].first_request, task });
         }
         for id in jobs {
             if self.jobs[&id].ended_at.is_some() {

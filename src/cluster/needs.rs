@@ -1,10 +1,13 @@
 //! What a request comes to on one node, once the defaults are applied.
 
 use super::room::Room;
-use crate::model::{Gpus, Memory, Settings, Shape};
+use crate::model::{Gpus, Inventory, Memory, Settings, Shape};
 
 /// More would rarely feed a card any faster, and on a big box with one card it would shut every other job out.
 const MOST_DEFAULT_CPUS_PER_GPU: f64 = 16.0;
+
+/// One CPU in so many, with its memory, comes with no card, so that a small job without GPUs keeps none idle.
+const CPUS_PER_CPU_SET_ASIDE: u32 = 8;
 
 /// How many ranks and GPUs a node is to take, before the request's ratios are applied.
 #[derive(Clone, Copy)]
@@ -16,30 +19,8 @@ pub struct Portion {
 pub struct Need {
     pub ranks: u32,
     pub gpus: u32,
-    pub cpus: Span<u32>,
-    pub memory_mib: Span<u64>,
-}
-
-/// An amount that the job did not name can give a little, so that an idle card does not wait for the last core.
-#[derive(Clone, Copy)]
-pub struct Span<T> {
-    pub least: T,
-    pub wanted: T,
-}
-
-impl<T: Ord + Copy> Span<T> {
-    fn exactly(amount: T) -> Span<T> {
-        Span { least: amount, wanted: amount }
-    }
-
-    fn raise(&mut self, least: T, wanted: T) {
-        (self.least, self.wanted) = (self.least.max(least), self.wanted.max(wanted));
-    }
-
-    /// As near to what is wanted as `available` allows.
-    pub fn within(self, available: T) -> T {
-        self.wanted.min(available).max(self.least)
-    }
+    pub cpus: u32,
+    pub memory_mib: u64,
 }
 
 impl Portion {
@@ -71,14 +52,18 @@ impl Portion {
             Some(Memory::PerCpu(mib)) => mib * u64::from(cpus),
             Some(Memory::PerGpu(mib)) => mib * u64::from(gpus),
             None if shape.exclusive => all_memory(shape, room, settings),
+            None if gpus > 0 => cards_memory(gpus, cpus, shape, &room.node.inventory, settings),
             // A default must never be what makes a job too large.
-            None => (default_memory(cpus.into(), room, settings) as u64).min(all_memory(shape, room, settings)).max(1),
+            None => default_memory(cpus, room, settings).min(all_memory(shape, room, settings)).max(1),
         };
-        let mut need = Need { ranks, gpus, cpus: Span::exactly(cpus), memory_mib: Span::exactly(memory_mib) };
-        if gpus > 0 && !shape.exclusive {
-            need.add_cards_part(shape, room, settings);
-        }
-        need
+        // More CPUs would multiply --mem-per-cpu.
+        let takes_cards_cpus =
+            gpus > 0 && !shape.exclusive && !names_cpus(shape) && !matches!(shape.memory, Some(Memory::PerCpu(_)));
+        let cpus = match takes_cards_cpus {
+            true => cpus.max(cards_cpus(gpus, shape, &room.node.inventory, settings) as u32),
+            false => cpus,
+        };
+        Need { ranks, gpus, cpus, memory_mib }
     }
 }
 
@@ -87,34 +72,53 @@ fn all_memory(shape: &Shape, room: &Room, settings: &Settings) -> u64 {
     room.capacity_mib.saturating_sub(cards as u64 * settings.kept_memory_per_gpu_mib).max(1)
 }
 
-fn default_memory(cpus: f64, room: &Room, settings: &Settings) -> f64 {
+/// For a job without GPUs.
+fn default_memory(cpus: u32, room: &Room, settings: &Settings) -> u64 {
     // What outsiders take comes off the default, but a box that they fill must not start jobs with crumbs.
     let capacity = room.capacity_mib.max(room.node.inventory.memory_mib / 4);
-    let proportional = || capacity as f64 * cpus / f64::from(room.node.inventory.cpus.max(1));
-    settings.memory_per_cpu_mib.map_or_else(proportional, |mib| mib as f64 * cpus)
+    let proportional = || capacity * u64::from(cpus) / u64::from(room.node.inventory.cpus.max(1));
+    settings.memory_per_cpu_mib.map_or_else(proportional, |mib| mib * u64::from(cpus))
 }
 
-impl Need {
-    /// Raises what the job left unsaid to its cards' part of the node.
-    fn add_cards_part(&mut self, shape: &Shape, room: &Room, settings: &Settings) {
-        let all = &room.node.inventory;
-        let all_cards = all.supported_gpus().count().max(1) as f64;
-        let largest = all.supported_gpus().filter_map(|gpu| gpu.memory_mib).max().unwrap_or(1);
-        let cards = shape.gpu_slice().map_or(self.gpus.into(), |mib| mib as f64 / largest as f64).min(all_cards);
-        let even = (f64::from(all.cpus) / all_cards).min(MOST_DEFAULT_CPUS_PER_GPU);
-        let cpus = (settings.cpus_per_gpu.map_or(even, f64::from) * cards).min(all.cpus.into());
-        let names_cpus = shape.cpus_per_rank.or(shape.cpus_per_gpu).is_some();
-        // More CPUs would multiply --mem-per-cpu.
-        if !names_cpus && !matches!(shape.memory, Some(Memory::PerCpu(_))) {
-            self.cpus.raise((cpus / 2.0) as u32, cpus as u32);
+fn names_cpus(shape: &Shape) -> bool {
+    shape.cpus_per_rank.or(shape.cpus_per_gpu).is_some()
+}
+
+fn card_count(node: &Inventory) -> u32 {
+    node.supported_gpus().count().max(1) as u32
+}
+
+/// How many cards the job has. A slice is its part of one.
+fn cards_held(gpus: u32, shape: &Shape, node: &Inventory) -> f64 {
+    let largest = node.supported_gpus().filter_map(|gpu| gpu.memory_mib).max().unwrap_or(1);
+    shape.gpu_slice().map_or(gpus.into(), |mib| mib as f64 / largest as f64).min(card_count(node).into())
+}
+
+/// The CPUs that the node's cards divide among them. Each card comes before the share that is set aside.
+fn cpus_for_all_cards(node: &Inventory) -> u32 {
+    node.cpus - node.cpus.div_ceil(CPUS_PER_CPU_SET_ASIDE).min(node.cpus.saturating_sub(card_count(node)))
+}
+
+/// The CPUs that come with the job's cards. Like their memory, they depend on the node alone, never on what runs there.
+fn cards_cpus(gpus: u32, shape: &Shape, node: &Inventory, settings: &Settings) -> f64 {
+    let even = (f64::from(cpus_for_all_cards(node)) / f64::from(card_count(node))).min(MOST_DEFAULT_CPUS_PER_GPU);
+    (settings.cpus_per_gpu.map_or(even, f64::from) * cards_held(gpus, shape, node)).min(node.cpus.into())
+}
+
+/// For a GPU job that names no memory: what comes with its cards, or with the `cpus` that it asks for if that is more.
+fn cards_memory(gpus: u32, cpus: u32, shape: &Shape, node: &Inventory, settings: &Settings) -> u64 {
+    let whole = node.memory_mib as f64;
+    let cpus_part = whole / f64::from(node.cpus.max(1));
+    let per_cpu = settings.memory_per_cpu_mib.map_or(cpus_part, |mib| mib as f64);
+    let cards = cards_held(gpus, shape, node);
+    let with_cards = match settings.memory_per_gpu_mib {
+        Some(mib) => mib as f64 * cards,
+        None if names_cpus(shape) && settings.memory_per_cpu_mib.is_some() => 0.0,
+        None => {
+            let cards_part = cpus_part * f64::from(cpus_for_all_cards(node)) * cards / f64::from(card_count(node));
+            (per_cpu * cards_cpus(gpus, shape, node, settings)).min(cards_part)
         }
-        let cards_memory = room.capacity_mib as f64 * cards / all_cards;
-        let memory = match (shape.memory, settings.memory_per_gpu_mib) {
-            (None, Some(mib)) => (mib as f64 * cards).min(room.capacity_mib as f64),
-            (None, None) if names_cpus && settings.memory_per_cpu_mib.is_some() => return,
-            (None, None) => default_memory(cpus, room, settings).min(cards_memory),
-            (Some(_), _) => return,
-        };
-        self.memory_mib.raise((memory / 2.0) as u64, memory as u64);
-    }
+    };
+    // A default must never be what makes a job too large.
+    (with_cards.max(per_cpu * f64::from(cpus)).min(whole) as u64).max(1)
 }

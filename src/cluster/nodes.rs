@@ -3,7 +3,7 @@
 use super::{Cluster, OrderKind, attempts::batch_step, health::Launches};
 use crate::model::{
     AttemptId, Change, Code, Control, Ending, Inventory, Node, NodeReport, Observation, Outcome, Partition, Refusal,
-    Settings, Share, State, Time, Verdict, Withdrawal, hostlist, units,
+    Settings, Share, State, StopKind, Time, Verdict, Withdrawal, hostlist, units,
 };
 use std::collections::BTreeMap;
 
@@ -105,7 +105,7 @@ impl Cluster {
             let withdrawal = state.node.withdrawal.take().filter(|withdrawal| withdrawal.by.is_some());
             state.set_inventory(node.inventory);
             (state.node.incarnation, state.node.withdrawal) = (node.incarnation, withdrawal);
-            (state.silent_since, state.observation) = (None, observation);
+            (state.silent_since, state.observation) = (None, observation.without_arguments());
             if rebooted {
                 state.launches = Launches::default();
             }
@@ -117,15 +117,22 @@ impl Cluster {
         }
         for id in self.booked_on(name) {
             let Some(attempt) = &self.tasks[&id.task].attempt else { continue };
-            let (stopping, limit) = (attempt.verdict.is_some(), attempt.time_limit);
+            let (stopping, limit) = (attempt.state == State::Completing, attempt.time_limit);
+            let is_preempted = attempt.stop.as_ref().is_some_and(|stop| stop.kind == StopKind::Preempt);
             let is_from_backup = self.restored_at.is_some_and(|time| attempt.started_at < time);
             match (live.iter().any(|(other, _)| *other == id), stopping) {
-                (true, true) => self.order(name, id, OrderKind::Control(Control::Stop)),
+                (true, true) => {
+                    if is_preempted {
+                        self.order(name, id, OrderKind::Control(Control::Yield));
+                    }
+                    self.order(name, id, OrderKind::Control(Control::Stop));
+                }
                 (true, false) => self.order(name, id, OrderKind::Control(Control::TimeLimit(limit))),
                 // It may have ended, and been acknowledged, since.
                 (false, false) if is_from_backup => {
                     let cause = "it ended before the head was restored from a backup, and how is not known".to_string();
-                    self.stop(id.task, Verdict { state: State::NodeFail, cause, by: None, requeue: false });
+                    let verdict = Verdict { state: State::NodeFail, cause, by: None, requeue: false };
+                    self.edit_attempt(id.task, |attempt| attempt.verdict = Some(verdict));
                     self.release(name, &Outcome::unmeasured(id, Ending::Stopped));
                 }
                 (false, _) if rebooted => {
@@ -136,6 +143,9 @@ impl Cluster {
             }
         }
         self.repeat_step_orders(name);
+        for id in self.booked_on(name) {
+            self.repeat_signals(name, id);
+        }
     }
 
     /// The node has not rebooted and has no claim on the attempt, so the launch never arrived.

@@ -18,8 +18,8 @@ impl Fitter<'_> {
     fn fits(&self, room: &Room, portion: Portion) -> bool {
         let need = portion.need(self.shape, room, self.settings);
         let (cpus, memory_mib) = room.open_to(self.shape, self.settings);
-        need.cpus.least <= cpus
-            && need.memory_mib.least <= memory_mib
+        need.cpus <= cpus
+            && need.memory_mib <= memory_mib
             && self.shape.tmp_mib <= room.tmp_mib
             && need.gpus as usize <= room.cards_for(self.shape).count()
             && (room.whole || !self.shape.exclusive)
@@ -53,13 +53,11 @@ impl Fitter<'_> {
             let is_chosen = |card: &Card| cards.iter().any(|chosen| chosen.gpu.index == card.gpu.index);
             cards = room.cards.iter().filter(|card| card.empty || is_chosen(card)).copied().collect();
         }
-        // What is short is split evenly with the cards that stay idle.
-        let (own, idle) = (u64::from(need.gpus), u64::from(room.idle_cards().max(need.gpus).max(1)));
         Share {
             node: room.node.name.clone(),
             ranks: need.ranks,
-            cpus: if exclusive { room.cpus } else { need.cpus.within((u64::from(room.cpus) * own / idle) as u32) },
-            memory_mib: need.memory_mib.within(room.memory_mib * own / idle),
+            cpus: if exclusive { room.cpus } else { need.cpus },
+            memory_mib: need.memory_mib,
             tmp_mib: self.shape.tmp_mib,
             port: None,
             gpu_type: cards.first().map(|card| card.gpu.kind.clone()),
@@ -175,7 +173,7 @@ pub fn node_range(shape: &Shape) -> (u32, u32) {
     let most = match shape.nodes {
         Some(nodes) => nodes.max,
         None if counted => least,
-        None => shape.ranks.or(gpus.filter(|_| shape.span_nodes)).unwrap_or(least),
+        None => shape.ranks.or(gpus.filter(|_| shape.span_nodes && !shape.keep_together)).unwrap_or(least),
     };
     (least, [shape.total_ranks(), gpus].into_iter().flatten().fold(most, u32::min).max(least))
 }

@@ -64,7 +64,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn insert(&mut self, task: &Task, job: &Job, since: Time) {
+    pub fn insert(&mut self, task: &Task, job: &Job, since: Time, now: Time) {
         let (request, index) = (&task.request, task.indices.as_ref().and_then(|indices| indices.first()));
         let (place, least) =
             (Place { job: job.id, index, task: task.id, since, count: task.count() }, request.resources.least());
@@ -74,7 +74,7 @@ impl Queue {
             on_each_node: on_each_node(&request.resources),
             user: job.user.clone(),
             shape: Shape::clone(&request.resources),
-            avoided: task.avoided.clone(),
+            avoided: task.avoided_at(now),
             nice: request.nice,
             preemptible: request.preemptible,
             account: request.account.clone(),

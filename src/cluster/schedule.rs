@@ -9,7 +9,7 @@ use super::{
     room::Room,
     timeline::Timeline,
 };
-use crate::model::{Control, Policy, Shape, Share, State, TaskId, Time, Verdict};
+use crate::model::{Policy, Shape, Share, Stop, StopKind, TaskId, Time};
 use std::{collections::HashMap, rc::Rc};
 
 /// The most groups that one plan tries in each of its two rounds.
@@ -124,13 +124,9 @@ impl Cluster {
     }
 
     fn preempt(&mut self, id: TaskId, for_task: TaskId) {
-        let (other, requeue) = (&self.tasks[&for_task], !self.tasks[&id].request.no_requeue);
+        let other = &self.tasks[&for_task];
         let cause = format!("preempted for job {} of {}", other.label(), self.jobs[&other.job].user);
-        self.tell_nodes(id, &Control::Yield);
-        self.stop(
-            id,
-            Verdict { state: if requeue { State::Requeued } else { State::Cancelled }, cause, by: None, requeue },
-        );
+        self.stop(id, Stop { kind: StopKind::Preempt, cause, by: None });
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::{Cluster, OrderKind, step_layout};
 use crate::model::{
-    Actor, Attempt, AttemptId, Change, Code, Control, Ending, Exit, Job, Outcome, Refusal, Share, State, Step,
-    StepEnding, StepOrder, StepOutcome, StepPlan, StepRequest, StepStart, Task, TaskId, Usage, Verdict, limits,
+    Actor, Attempt, AttemptId, Change, Code, Control, Ending, Exit, Job, Outcome, Refusal, Share, SignalTarget, State,
+    Step, StepEnding, StepOrder, StepOutcome, StepPlan, StepRequest, StepStart, Stop, StopKind, Task, TaskId, Usage,
+    Verdict, limits,
     output::{Names, RankNames},
     units,
 };
@@ -81,7 +82,7 @@ impl Cluster {
             ended_at: None,
             exit: None,
             usage: Usage::default(),
-            plan: Some(StepPlan { request, parts, key, relay, ending: None }),
+            plan: Some(StepPlan { request, parts, key, relay, ending: None, was_interrupted: false }),
         };
         (0..step.layout.len()).for_each(|position| self.send_start(&step, position));
         self.keep_step(step);
@@ -126,13 +127,17 @@ impl Cluster {
 
     /// Signals a step's ranks, or with `None` stops it.
     pub fn signal_step(&mut self, actor: &Actor, id: TaskId, number: u32, signal: Option<i32>) -> Result<(), Refusal> {
-        let attempt = self.running(actor, id)?.2.id;
-        if !self.steps.contains_key(&(attempt, number)) {
+        let (_, task, attempt) = self.running(actor, id)?;
+        let attempt = attempt.id;
+        let Some(step) = self.steps.get(&(attempt, number)) else {
             let detail = format!("step {id}.{number} is not running; `squeue --steps` lists those that are");
             return Err(Code::AlreadyEnded.because(detail));
-        }
+        };
         match signal {
-            Some(signal) => self.tell_step(attempt, number, StepOrder::Signal(signal)),
+            Some(signal) => {
+                self.check_reachable(&task.label(), &step.layout, "the signal")?;
+                self.send_signal(id, signal, SignalTarget::Steps, Some(number));
+            }
             None => self.stop_step(attempt, number, format!("cancelled by {}", actor.user)),
         }
         Ok(())
@@ -140,16 +145,13 @@ impl Cluster {
 
     fn stop_step(&mut self, attempt: AttemptId, number: u32, why: String) {
         let Some(mut step) = self.steps.remove(&(attempt, number)) else { return };
-        step.plan.iter_mut().for_each(|plan| _ = plan.ending.get_or_insert(StepEnding::Stopped(why.clone())));
-        self.keep_step(step);
-        self.tell_step(attempt, number, StepOrder::Stop);
-    }
-
-    fn tell_step(&mut self, attempt: AttemptId, number: u32, order: StepOrder) {
-        let layout = self.steps.get(&(attempt, number)).map(|step| step.layout.clone()).unwrap_or_default();
-        for share in layout.iter().filter(|share| !share.released) {
-            self.order(&share.node, attempt, OrderKind::Control(Control::Step(number, order)));
+        if let Some(plan) = &mut step.plan {
+            plan.ending.get_or_insert(StepEnding::Stopped(why));
         }
+        for share in step.layout.iter().filter(|share| !share.released) {
+            self.order(&share.node, attempt, OrderKind::Control(Control::Step(number, StepOrder::Stop)));
+        }
+        self.keep_step(step);
     }
 
     /// A node's report that a step's ranks there have ended. One that is repeated or stale changes nothing.
@@ -167,6 +169,12 @@ impl Cluster {
         let at = outcome.elapsed_ms.map_or(self.now, |ms| step.started_at.plus_millis(ms).min(self.now));
         step.exit = Exit::worst(step.exit.into_iter().chain(outcome.exit));
         step.usage.merge(node, &outcome.usage);
+        let was_stopped_late = matches!(plan.ending, Some(StepEnding::Stopped(_))) && outcome.ending.is_none();
+        if was_stopped_late && step.layout.iter().all(|share| share.released) && !plan.was_interrupted {
+            // Every rank had ended by itself before the order came.
+            plan.ending = None;
+        }
+        plan.was_interrupted |= outcome.ending.is_some();
         plan.ending = plan.ending.take().or(outcome.ending.clone());
         if step.layout.iter().any(|share| !share.released) {
             return self.keep_step(step);
@@ -255,7 +263,7 @@ impl Cluster {
         let cause = format!("its client was gone for {}", units::duration(self.settings.reattach_grace));
         match (&task.attempt, step) {
             (Some(attempt), Some(number)) => self.stop_step(attempt.id, number, cause),
-            (Some(attempt), None) => self.conclude(attempt.id, None, Some((State::Cancelled, cause))),
+            (Some(_), None) => self.stop(id, Stop { kind: StopKind::Cancel, cause, by: None }),
             (None, None) => self.end_task(id, State::Cancelled, crate::model::End { at: self.now, cause, by: None }),
             (None, Some(_)) => {}
         }

@@ -1,7 +1,7 @@
-//! What storage means for the queue: nodes without their mounts, users over quota, and folders that only some nodes have.
+//! What storage means for the queue: nodes without their mounts, and users over quota.
 
 use super::{Cluster, NodeState};
-use crate::model::{Area, Change, JobId, Mount, Reason, Settings, State, Survey, TaskId};
+use crate::model::{Area, Change, Mount, Reason, Settings, Survey};
 
 impl NodeState {
     pub fn mount(&self, area: &Area) -> Option<&Mount> {
@@ -52,21 +52,5 @@ impl Cluster {
             notices.extend(purge.map(|notice| notice.describe(area, user, self.now)));
         }
         notices
-    }
-
-    /// Keeps a job's waiting tasks from nodes that lack `folder` or the account, if that leaves them somewhere to run.
-    pub fn keep_away(&mut self, job: JobId, folder: Option<&str>, nodes: &[String]) {
-        let waiting =
-            self.tasks_of(job).filter(|task| task.state == State::Pending && task.request.chdir.as_deref() == folder);
-        let changed: Vec<(TaskId, Vec<String>)> = waiting
-            .filter_map(|task| {
-                let mut avoided = task.avoided.clone();
-                avoided.extend(nodes.iter().filter(|node| !task.avoided.contains(node)).cloned());
-                let is_possible =
-                    || self.check_feasible(&task.request.resources, &self.jobs[&job].user, &avoided).is_ok();
-                (avoided != task.avoided && is_possible()).then_some((task.id, avoided))
-            })
-            .collect();
-        changed.into_iter().for_each(|(id, avoided)| self.edit(id, |task| task.avoided = avoided));
     }
 }

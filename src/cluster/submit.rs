@@ -2,7 +2,7 @@
 
 use super::{Cluster, dependencies::Resolved, room::Room};
 use crate::model::{
-    Actor, Archive, Code, Dependency, Hold, Job, JobId, Refusal, Request, Share, State, Tally, Task, Time, units,
+    Actor, Archive, Code, Dependency, Hold, Job, JobId, Refusal, Request, Shape, Share, State, Tally, Task, Time, units,
 };
 use std::sync::Arc;
 
@@ -20,12 +20,13 @@ pub struct Forecast {
     pub allocation: Vec<Share>,
     pub at_once: bool,
     pub expected_start: Option<Time>,
+    pub notice: Option<String>,
 }
 
 impl Cluster {
     pub fn submit(&mut self, actor: &Actor, submission: Submission, archive: &dyn Archive) -> Result<JobId, Refusal> {
         let (mut job, dependency) = self.admit(actor, submission, archive)?;
-        self.shapes.share(&mut Arc::make_mut(&mut job.request).resources);
+        job.share_shape(&mut self.shapes);
         let (id, task) = (job.id, first_task(&job));
         self.last_id = id;
         self.insert_job(job);
@@ -52,15 +53,16 @@ impl Cluster {
         let at_once = now.is_some();
         let first = || (job.request.resources.partitions.first().cloned().unwrap_or_default(), Vec::new());
         let (partition, allocation) = now.or_else(|| place(self.ideal_rooms(|_| true))).unwrap_or_else(first);
+        let notice = split_notice(&job.request.resources);
         let is_free_to_start = dependency.is_none() && !job.request.hold;
         let expected_start = is_free_to_start.then(|| self.expected_start_of(job, at_once)).flatten();
-        Ok(Forecast { partition, allocation, at_once, expected_start })
+        Ok(Forecast { partition, allocation, at_once, expected_start, notice })
     }
 
     /// Lets the job stand in the queue for the length of one forecast.
     fn expected_start_of(&mut self, job: Job, has_room: bool) -> Option<Time> {
         let (id, task, begin) = (job.id, first_task(&job), job.request.begin.unwrap_or_default());
-        self.queue.insert(&task, &job, self.now);
+        self.queue.insert(&task, &job, self.now, self.now);
         self.jobs.insert(id, job.into());
         self.tasks.insert(id, task.into());
         // The forecast leaves out gap-filling, and the plan does not.
@@ -81,6 +83,8 @@ impl Cluster {
     fn admit(&self, actor: &Actor, new: Submission, archive: &dyn Archive) -> Result<(Job, Option<Resolved>), Refusal> {
         let Submission { mut request, script, environment } = new;
         self.check_request(actor, &actor.user, &mut request, None)?;
+        check_deadline(&request, request.begin.unwrap_or_default().max(self.now))?;
+        let request = Arc::new(request);
         let job = Job {
             id: self.last_id + 1,
             user: actor.user.clone(),
@@ -90,7 +94,8 @@ impl Cluster {
             started_at: None,
             ended_at: None,
             tally: Tally::of_one_state(State::Pending, request.array.as_ref().map_or(1, |indices| indices.len())),
-            request: Arc::new(request),
+            first_request: request.clone(),
+            request,
         };
         let dependency = parse_dependency(&job.request)?;
         let resolved = dependency.map(|d| self.resolve(d, &job, job.request.array.as_ref(), archive)).transpose()?;
@@ -138,6 +143,11 @@ impl Cluster {
                 shape.partitions.push(partition.name.clone());
             }
         }
+        // A program that does not know that it has several nodes would use only the first.
+        shape.keep_together = shape.span_nodes && shape.counts_only_gpus();
+        if shape.keep_together && shape.nodelist.is_empty() {
+            shape.keep_together = self.check_feasible(shape, owner, &[]).is_ok();
+        }
         self.check_feasible(shape, owner, &[])?;
         self.check_quotas(request, owner)
     }
@@ -147,6 +157,28 @@ impl Cluster {
         let known = known.join(", ");
         Code::UnknownPartition.because(format!("there is no partition {name:?}; use one of {known}, or name none"))
     }
+}
+
+/// For a request that has been checked: what its submitter must know if its GPUs will be on several nodes unasked.
+pub fn split_notice(shape: &Shape) -> Option<String> {
+    let gpus = shape.gpus.as_ref().filter(|_| shape.counts_only_gpus())?.count;
+    let why = match shape.nodelist.len() {
+        0 if shape.span_nodes && !shape.keep_together => "no node can hold the job alone",
+        0 | 1 => return None,
+        _ => "--nodelist means all of those nodes",
+    };
+    Some(format!(
+        "{why}, so its {gpus} GPUs will be on several nodes. The script sees only those of the first, and needs srun to \
+         use the rest"
+    ))
+}
+
+pub(super) fn check_deadline(request: &Request, start: Time) -> Result<(), Refusal> {
+    let end = start.plus_seconds(request.resources.time_limit.unwrap_or(0));
+    if request.deadline.is_some_and(|deadline| end > deadline) {
+        return Err(Refusal::invalid("the job cannot end before its --deadline; move that, or shorten --time"));
+    }
+    Ok(())
 }
 
 fn first_task(job: &Job) -> Task {
@@ -161,6 +193,8 @@ fn first_task(job: &Job) -> Task {
         attempts: 0,
         node_failures: 0,
         avoided: Vec::new(),
+        backoff: None,
+        updated_alone: false,
         attempt: None,
         end: None,
         request: job.request.clone(),

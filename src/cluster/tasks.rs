@@ -115,15 +115,19 @@ impl Cluster {
         {
             self.needing_a_client.insert(task.id);
         }
+        // A job that it depends on may be requeued while it runs, and then it may be too.
+        if !task.state.is_final() {
+            self.waiting.insert(task);
+        }
         if task.state != State::Pending {
             return;
         }
-        self.waiting.insert(task);
         let eligible = eligible_at(task);
         if let Some(since) = eligible.filter(|&time| time <= self.now) {
-            self.queue.insert(task, &self.jobs[&task.job], since.max(task.queued_at));
+            self.queue.insert(task, &self.jobs[&task.job], since.max(task.queued_at), self.now);
         }
-        if let Some(time) = eligible.filter(|&time| time > self.now).into_iter().chain(last_chance(task)).min() {
+        let changes = task.avoided.iter().filter_map(|avoided| avoided.until).chain(eligible);
+        if let Some(time) = changes.filter(|&time| time > self.now).chain(last_chance(task)).min() {
             self.timers.insert(task.id, time);
             self.timers_in_order.insert((time, task.id));
         }
@@ -147,7 +151,7 @@ impl Cluster {
 
 /// From when a pending task may start; `None` while it waits for a person or for another job.
 pub(super) fn eligible_at(task: &Task) -> Option<Time> {
-    let begin = task.request.begin.unwrap_or_default();
+    let begin = task.request.begin.max(task.backoff.map(|backoff| backoff.until)).unwrap_or_default();
     match task.dependency.as_ref().map(|dependency| dependency.status()) {
         _ if task.hold.is_some() => None,
         None => Some(begin),

@@ -107,12 +107,11 @@ impl Cluster {
             Some(mib) => format!("no GPU with {}", units::size(mib)),
             None => of(cards, need.gpus, "GPU"),
         };
-        let memory_short =
-            format!("{} of the {} of memory", units::size(memory_mib), units::size(need.memory_mib.least));
+        let memory_short = format!("{} of the {} of memory", units::size(memory_mib), units::size(need.memory_mib));
         let shortages = [
             (cards < need.gpus, cards_short),
-            (cpus < need.cpus.least, of(cpus, need.cpus.least, "CPU")),
-            (memory_mib < need.memory_mib.least, if memory_mib == 0 { "no memory".to_string() } else { memory_short }),
+            (cpus < need.cpus, of(cpus, need.cpus, "CPU")),
+            (memory_mib < need.memory_mib, if memory_mib == 0 { "no memory".to_string() } else { memory_short }),
             (
                 room.tmp_mib < shape.tmp_mib,
                 format!("{} of the {} of scratch", units::size(room.tmp_mib), units::size(shape.tmp_mib)),

@@ -12,8 +12,21 @@ use axum::{
 use nix::unistd::Uid;
 use std::sync::Arc;
 
-/// A page on another site cannot set a header, so this one shows that a change was asked for by our own page.
-const PAGE_HEADER: &str = "labq-page";
+/// Has the session's page key.
+pub const PAGE_HEADER: &str = "labq-page";
+
+pub fn session_secret(cookie: &str, page_key: &str) -> String {
+    format!("{cookie}.{page_key}")
+}
+
+/// A browser sets no header when it downloads a file, so for reading the key may be in the query.
+fn page_key(parts: &Parts) -> Option<&str> {
+    let in_query = || parts.uri.query()?.split('&').find_map(|pair| pair.strip_prefix("page_key="));
+    match parts.headers.get(PAGE_HEADER) {
+        Some(value) => value.to_str().ok(),
+        None => in_query().filter(|_| parts.method.is_safe()),
+    }
+}
 
 #[derive(Clone)]
 pub enum Peer {
@@ -31,11 +44,13 @@ pub struct Caller {
     root_of: Option<String>,
     /// The node whose worker relays the call.
     pub relay: Option<String>,
+    /// The id of the token or session that was shown.
+    pub token: Option<u64>,
 }
 
 impl Caller {
     pub fn admin_by_right(actor: Actor) -> Caller {
-        Caller { actor, by_right: true, root_of: None, relay: None }
+        Caller { actor, by_right: true, root_of: None, relay: None, token: None }
     }
 
     pub fn require_admin(&self, what: &str) -> Result<(), Refusal> {
@@ -77,21 +92,18 @@ impl Head {
 
     fn caller(&self, user: String, by_right: bool) -> Caller {
         let admin = by_right || self.current.borrow().admins.contains(&user);
-        Caller { actor: Actor { user, admin }, by_right, root_of: None, relay: None }
+        Caller { actor: Actor { user, admin }, by_right, root_of: None, relay: None, token: None }
     }
 
     pub(super) async fn session(&self, parts: &Parts) -> Result<Option<Token>, Refusal> {
         let name = self.cookie_name();
         let cookies = parts.headers.get_all(header::COOKIE).into_iter().filter_map(|value| value.to_str().ok());
         let mut pairs = cookies.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
-        let Some((_, secret)) = pairs.find(|(key, _)| *key == name) else { return Ok(None) };
-        if !parts.method.is_safe() && !parts.headers.contains_key(PAGE_HEADER) {
-            return Err(
-                Code::Forbidden.because(format!("a change made with a session cookie needs a {PAGE_HEADER} header"))
-            );
-        }
+        let Some(((_, cookie), page_key)) = pairs.find(|(key, _)| *key == name).zip(page_key(parts)) else {
+            return Ok(None);
+        };
         // A browser sends a stale cookie by itself, so that is no failed login.
-        self.token(secret, TokenKind::Session).await
+        self.token(&session_secret(cookie, page_key), TokenKind::Session).await
     }
 }
 
@@ -100,13 +112,13 @@ impl FromRequestParts<Arc<Head>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, head: &Arc<Head>) -> Result<Caller, Refusal> {
         let (caller, token) = Caller::identify(parts, head).await?;
-        SEAT.get().claim(Holder::User(caller.actor.user.clone()), token).map(|()| caller)
+        SEAT.get().claim(Holder::User(caller.actor.user.clone()), token.as_ref()).map(|()| caller)
     }
 }
 
 impl Caller {
-    /// With the id of the token that was shown.
-    async fn identify(parts: &Parts, head: &Head) -> Result<(Caller, Option<u64>), Refusal> {
+    /// With the token that was shown.
+    async fn identify(parts: &Parts, head: &Head) -> Result<(Caller, Option<Token>), Refusal> {
         let mend = "get one with `labq token create` on a lab box, and give it to `labq login`, or send it as \
                     `Authorization: Bearer TOKEN`";
         let token = match (bearer(&parts.headers), parts.extensions.get::<Peer>().cloned()) {
@@ -125,7 +137,7 @@ impl Caller {
             (None, _) => head.session(parts).await?.ok_or_else(|| format!("this needs a token; {mend}")),
         };
         let token = token.map_err(|why| Code::Unauthenticated.because(why))?;
-        Ok((head.caller(token.subject, token.admin), Some(token.id)))
+        Ok((Caller { token: Some(token.id), ..head.caller(token.subject.clone(), token.admin) }, Some(token)))
     }
 }
 

@@ -40,6 +40,9 @@ pub fn build(cluster: &Cluster, store: &Store, id: AttemptId, node: &str) -> sto
         variables::remove_inherited(&mut environment, &variables);
         let names =
             Names { request, user: &job.user, job: job.id, task: Some(task.id), index: task.index(), node: Some(node) };
+        let appends_to = |pattern: Option<&String>| {
+            request.append.unwrap_or(restarts > 0) || pattern.is_some_and(|pattern| names.is_shared(pattern))
+        };
         batch = Some(Batch {
             interpreter: script::interpreter(&script),
             script,
@@ -50,7 +53,8 @@ pub fn build(cluster: &Cluster, store: &Store, id: AttemptId, node: &str) -> sto
             stdin: names.stdin(),
             stdout: names.stdout(),
             stderr: names.stderr(),
-            append: request.append.unwrap_or(restarts > 0),
+            append: appends_to(request.output.as_ref()),
+            append_errors: Some(appends_to(request.error.as_ref())),
             umask: request.umask,
         });
     }

@@ -95,6 +95,9 @@ impl Head {
         let lock = state_dir::claim(dir, "head")?;
         let database = dir.join(backup::DATABASE);
         let unusable = || format!("cannot open the database {}", database.display());
+        if !Store::has_data(&database).with_context(unusable)? {
+            backup::check_is_new(dir)?;
+        }
         // SQLite gives its other files the mode of this one.
         state_dir::private_file(&database).with_context(unusable)?;
         let store = Store::open(&database).with_context(unusable)?;

@@ -4,7 +4,7 @@ use crate::{
     model::{Code, Refusal, limits},
     protocol::seats::{Lane, Seat},
 };
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 tokio::task_local! {
@@ -29,6 +29,30 @@ pub async fn at_the_loop() -> Turn {
 
 pub async fn to_hold(bytes: u32) -> Turn {
     queue(|lane| &lane.body_bytes)?.acquire_many_owned(bytes).await.ok()
+}
+
+/// Counts an upload against its sender for as long as it is arriving.
+pub struct Arriving {
+    lane: Arc<Lane>,
+    bytes: u64,
+}
+
+impl Arriving {
+    pub fn new() -> Arriving {
+        Arriving { lane: SEAT.try_with(|seat| seat.lane()).unwrap_or_default(), bytes: 0 }
+    }
+
+    /// Returns how much all of the sender's uploads have brought so far.
+    pub fn add(&mut self, bytes: usize) -> u64 {
+        self.bytes += bytes as u64;
+        self.lane.arriving_bytes.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64
+    }
+}
+
+impl Drop for Arriving {
+    fn drop(&mut self) {
+        self.lane.arriving_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
 }
 
 /// A log can stay open for days, so nobody is made to wait for one.

@@ -39,7 +39,7 @@ pub fn names<'a>(job: &'a Job, task: &'a Task, attempt: Option<&'a Attempt>) -> 
     let has_own_id = task.indices.is_none() || task.attempts > 0;
     let node = attempt.and_then(|attempt| attempt.allocation.first()).map(|share| share.node.as_str());
     Names {
-        request: &task.request,
+        request: attempt.map_or(&task.request, |attempt| task.request_of(attempt)),
         user: &job.user,
         job: job.id,
         task: has_own_id.then_some(task.id),
@@ -65,10 +65,8 @@ pub fn with_live_use(mut view: JobView, live: Option<crate::cluster::LiveUse>) -
 }
 
 fn path_of(request: &Request, file: String) -> String {
-    Path::new(request.chdir.as_deref().filter(|_| request.snapshot.is_none()).unwrap_or_default())
-        .join(file)
-        .display()
-        .to_string()
+    let is_in_folder = request.snapshot.is_none() && !Path::new(&file).starts_with("~");
+    Path::new(request.chdir.as_deref().filter(|_| is_in_folder).unwrap_or_default()).join(file).display().to_string()
 }
 
 /// Slurm's word for why a task ended.
@@ -150,10 +148,7 @@ impl Viewer<'_> {
         let (names, least) = (names(job, task, attempt), request.resources.least());
         let allocation = attempt.map(|attempt| attempt.allocation.clone()).unwrap_or_default();
         let (exit, ended_at) = (attempt.and_then(|attempt| attempt.exit), task.end.as_ref().map(|end| end.at));
-        let verdict = attempt.and_then(|attempt| attempt.verdict.as_ref());
-        let cause = task.end.as_ref().map(|end| &end.cause).or(verdict.map(|verdict| &verdict.cause));
-        // Arguments are as private as the script.
-        let private = !request.args.is_empty() && !self.actor.may_control(&job.user);
+        let cause = task.end.as_ref().map(|end| &end.cause).or(attempt.and_then(Attempt::cause));
         let view = JobView {
             id: task.id,
             label: task.label(),
@@ -194,18 +189,22 @@ impl Viewer<'_> {
             allocation,
             usage: attempt.map(|attempt| attempt.usage.clone()).unwrap_or_default(),
             gpu_idle_for: None,
-            request: if private {
-                Arc::new(Request { args: Vec::new(), ..Request::clone(request) })
-            } else {
-                request.clone()
-            },
-            attempts: if self.with_attempts && task.attempts > 0 { self.attempts(task)? } else { Vec::new() },
+            request: self.visible(job, request),
+            attempts: if self.with_attempts && task.attempts > 0 { self.attempts(job, task)? } else { Vec::new() },
         };
         Ok((view, (!task.state.is_final()).then_some(task.id)))
     }
 
+    /// Arguments are as private as the script.
+    fn visible(&self, job: &Job, request: &Arc<Request>) -> Arc<Request> {
+        if request.args.is_empty() || self.actor.may_control(&job.user) {
+            return request.clone();
+        }
+        Arc::new(Request { args: Vec::new(), ..Request::clone(request) })
+    }
+
     fn awaited(&self, task: &Task) -> store::Result<Vec<Awaited>> {
-        let terms = task.dependency.iter().flat_map(Dependency::unmet);
+        let terms = task.dependency.iter().filter(|_| task.attempt.is_none()).flat_map(Dependency::unmet);
         terms
             .map(|term| {
                 let array = term.index.is_none()
@@ -215,21 +214,27 @@ impl Viewer<'_> {
             .collect()
     }
 
-    fn attempts(&self, task: &Task) -> store::Result<Vec<AttemptView>> {
+    fn attempts(&self, job: &Job, task: &Task) -> store::Result<Vec<AttemptView>> {
         let view = |attempt: Attempt| {
             let step = |Step { number, name, state, layout, started_at, ended_at, exit, usage, .. }| StepView {
                 number,
                 name,
                 run: self.run(state, layout, (started_at, ended_at), exit, usage),
             };
+            let request = task.request_of(&attempt);
+            let names = names(job, task, Some(&attempt));
             Ok(AttemptView {
+                request: (*request != task.request).then(|| self.visible(job, request)),
+                stdout: path_of(request, names.stdout()),
+                stderr: path_of(request, names.stderr()),
+                cause: attempt.cause().cloned(),
                 steps: self.store.steps(attempt.id)?.into_iter().map(step).collect(),
                 number: attempt.id.number,
                 partition: attempt.partition,
                 time_limit: attempt.time_limit,
                 queued_at: attempt.queued_at,
                 ended_by: attempt.verdict.as_ref().and_then(|verdict| verdict.by.clone()),
-                cause: attempt.verdict.map(|verdict| verdict.cause),
+
                 run: self.run(
                     attempt.state,
                     attempt.allocation,

@@ -55,6 +55,8 @@ impl Line {
             draft.notices.push("--overcommit and --relative have no effect outside a job".to_string());
         }
         draft.finish()?;
+        submission::expand_chdir(&mut draft)?;
+        submission::expand_files(&mut draft)?;
         Ok(Line { draft, command, job, settings })
     }
 

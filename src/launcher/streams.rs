@@ -30,15 +30,19 @@ pub struct Files<'a> {
 }
 
 impl Files<'_> {
-    fn path(&self, pattern: &str, step: &StepDetail, position: usize, rank: u32) -> PathBuf {
-        let names = Names {
+    fn names(&self) -> Names<'_> {
+        Names {
             request: &self.job.request,
             user: &self.job.user,
             job: self.job.label.id,
             task: Some(self.job.id),
             index: self.job.label.indices.as_ref().and_then(|indices| indices.only()),
-            node: step.layout.get(position).map(|share| share.node.as_str()),
-        };
+            node: None,
+        }
+    }
+
+    fn path(&self, pattern: &str, step: &StepDetail, position: usize, rank: u32) -> PathBuf {
+        let names = Names { node: step.layout.get(position).map(|share| share.node.as_str()), ..self.names() };
         Path::new(self.folder).join(names.of_rank(pattern, RankNames { step: step.number, position, rank }))
     }
 }
@@ -78,8 +82,8 @@ pub fn outlets(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Outl
                 let path = files.path(pattern, step, position, rank);
                 let failed =
                     |error| Refusal::invalid(format!("cannot write the output to {}: {error}", path.display()));
-                let file =
-                    opened.get(&path).cloned().map_or_else(|| open_output(&path, files.append).map(Arc::new), Ok);
+                let append = files.append || files.names().is_shared(pattern);
+                let file = opened.get(&path).cloned().map_or_else(|| open_output(&path, append).map(Arc::new), Ok);
                 let file = file.map_err(failed)?;
                 opened.entry(path).or_insert(file).clone()
             }

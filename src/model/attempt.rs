@@ -1,5 +1,6 @@
-use super::{AttemptId, State, Time, Usage, is_default};
+use super::{AttemptId, Request, SignalTarget, State, Time, Usage, is_default};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 use utoipa::ToSchema;
 
 /// One start of a task.
@@ -15,7 +16,13 @@ pub struct Attempt {
     pub queued_at: Time,
     pub started_at: Time,
     pub ended_at: Option<Time>,
-    /// Set once it is known how the attempt ends, which can be before every node has let go.
+    /// What it ran with, once its task has gone back into the queue. Until then that is the task's request.
+    pub request: Option<Arc<Request>>,
+    /// Set once the head wants it to end. It may end by itself before its nodes hear of that.
+    pub stop: Option<Stop>,
+    /// The latest that were sent, for a node that may have missed them.
+    pub signals: Vec<SentSignal>,
+    /// How it ended by itself, from when a node has said so. Once every node has let go, `stop` is taken into account.
     pub verdict: Option<Verdict>,
     pub exit: Option<Exit>,
     pub usage: Usage,
@@ -24,6 +31,12 @@ pub struct Attempt {
 impl Attempt {
     pub fn node_list(&self) -> String {
         node_list(&self.allocation)
+    }
+
+    /// Why it ends or has ended.
+    pub fn cause(&self) -> Option<&String> {
+        let verdict = self.verdict.as_ref().map(|verdict| &verdict.cause);
+        verdict.or(self.stop.as_ref().map(|stop| &stop.cause))
     }
 
     /// Its first node did not take it, so the script never ran.
@@ -87,6 +100,37 @@ pub struct Verdict {
     pub by: Option<String>,
     /// The task goes back into the queue.
     pub requeue: bool,
+}
+
+/// The head's wish that an attempt end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub kind: StopKind,
+    pub cause: String,
+    pub by: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopKind {
+    /// The task does not run again, whatever follows.
+    Cancel,
+    /// The task runs again, unless its script had ended by itself.
+    Preempt,
+    /// The task runs again.
+    Requeue,
+    /// The job asked for it, so it counts as requeued even if it exits before the TERM comes.
+    OwnRequeue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SentSignal {
+    /// From 1, within its attempt.
+    pub number: u32,
+    pub signal: i32,
+    pub target: SignalTarget,
+    /// With one, it is only for that step.
+    pub step: Option<u32>,
 }
 
 /// How a process ended.
@@ -168,6 +212,14 @@ pub enum Ending {
     Lost(String),
 }
 
+impl Ending {
+    /// Whether the job brought it about, and neither the head nor a fault of the node did.
+    pub fn is_jobs_own(&self) -> bool {
+        use Ending::{BadJob, Exited, OutOfGpuMemory, OutOfMemory, OutOfScratch, TimedOut};
+        matches!(self, Exited | TimedOut | OutOfMemory { .. } | OutOfGpuMemory { .. } | OutOfScratch { .. } | BadJob(_))
+    }
+}
+
 impl Outcome {
     /// For an attempt of which nothing was measured.
     pub fn unmeasured(attempt: AttemptId, ending: Ending) -> Outcome {
@@ -185,14 +237,23 @@ pub enum Control {
     Abort(Ending),
     Signal {
         signal: i32,
-        target: super::SignalTarget,
+        target: SignalTarget,
     },
+    /// Sent at reconciliation. A supervisor counts the signals that it has had, and delivers this one only if it is new.
+    MissedSignal(SentSignal),
     /// In seconds from the start.
     TimeLimit(Option<u64>),
     StartStep(Box<super::StepStart>),
     Step(u32, super::StepOrder),
     /// Comes before the `Stop` of a preemption: a job that has a warning signal gets it, and its grace, first.
     Yield,
+}
+
+impl Control {
+    /// Whether a supervisor counts it among the signals that it has had.
+    pub fn is_signal(&self) -> bool {
+        matches!(self, Control::Signal { .. } | Control::Step(_, super::StepOrder::Signal(_)))
+    }
 }
 
 /// What a worker knows when it connects.

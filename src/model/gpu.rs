@@ -59,6 +59,7 @@ pub struct Outsider {
     /// Null for memory that is in use although the driver names no process.
     pub pid: Option<u32>,
     pub user: Option<String>,
+    /// The program's name, without its arguments.
     pub command: Option<String>,
     pub memory_mib: Option<u64>,
     /// A desktop or a daemon: it takes its memory, and does not block the card.

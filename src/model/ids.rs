@@ -42,6 +42,11 @@ impl From<JobId> for Selector {
 }
 
 impl Selector {
+    /// Oldest first: a job that is requeued before the one that it depends on would start at once.
+    pub fn sort_for_requeue(ids: &mut [Selector]) {
+        ids.sort_by_key(|selector| selector.id);
+    }
+
     /// Reads a comma-separated list, in which a comma inside brackets belongs to its range.
     pub fn parse_list(text: &str) -> Result<Vec<Selector>, String> {
         // Indices are looked at one by one, so a short text could otherwise ask for billions of steps.

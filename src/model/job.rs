@@ -9,6 +9,8 @@ pub struct Job {
     pub id: JobId,
     pub user: String,
     pub request: Arc<Request>,
+    /// Before any update. The store keeps a task's request only where it differs from this.
+    pub first_request: Arc<Request>,
     /// SHA-256 of the script and of the environment, which are stored once per content.
     pub script: String,
     pub environment: Option<String>,
@@ -19,6 +21,15 @@ pub struct Job {
 }
 
 impl Job {
+    /// Saves memory, and changes nothing else.
+    pub fn share_shape(&mut self, shapes: &mut super::RecentShapes) {
+        let was_updated = self.first_request != self.request;
+        shapes.share(&mut Arc::make_mut(&mut self.request).resources);
+        if !was_updated {
+            self.first_request = self.request.clone();
+        }
+    }
+
     /// Known once a job with a snapshot has ended.
     pub fn results_kept_until(&self) -> Option<Time> {
         Some(self.ended_at?.plus_seconds(self.request.snapshot.as_ref()?.keep_results))
@@ -34,8 +45,10 @@ pub struct Task {
     pub id: TaskId,
     pub job: JobId,
     pub indices: Option<IndexSet>,
-    /// The job's own, unless this task was updated alone.
+    /// An update of its job passes over a task that has ended, or that runs and cannot take it.
     pub request: Arc<Request>,
+    /// Otherwise it takes its job's request when it is requeued.
+    pub updated_alone: bool,
     pub state: State,
     pub hold: Option<Hold>,
     pub dependency: Option<Dependency>,
@@ -44,8 +57,8 @@ pub struct Task {
     /// How often it has started.
     pub attempts: u32,
     pub node_failures: u32,
-    /// Nodes that could not launch it.
-    pub avoided: Vec<String>,
+    pub avoided: Vec<AvoidedNode>,
+    pub backoff: Option<Backoff>,
     /// The attempt that is running, or that ended the task.
     pub attempt: Option<Box<Attempt>>,
     pub end: Option<Box<End>>,
@@ -56,6 +69,26 @@ pub struct Hold {
     pub by: String,
     /// Only an admin may release it.
     pub by_admin: bool,
+}
+
+/// A node that could not launch a task.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AvoidedNode {
+    pub node: String,
+    /// When the task may try it again. Absent for a task that could not be sent elsewhere if it failed there.
+    pub until: Option<Time>,
+    pub failures: u32,
+    /// The node was at fault. Otherwise it lacks the job's folder or account.
+    pub was_faulty: bool,
+}
+
+/// For a task that keeps being requeued right after it starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backoff {
+    /// How often in a row that has happened.
+    pub quick_requeues: u32,
+    pub until: Time,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,6 +113,16 @@ impl Task {
     /// Whether it has one of `indices`. Without any, every task is meant.
     pub fn is_among(&self, indices: Option<&IndexSet>) -> bool {
         indices.is_none_or(|wanted| self.indices.as_ref().is_some_and(|own| !own.intersection(wanted).is_empty()))
+    }
+
+    pub fn avoided_at(&self, now: Time) -> Vec<String> {
+        let current = self.avoided.iter().filter(|avoided| avoided.until.is_none_or(|until| until > now));
+        current.map(|avoided| avoided.node.clone()).collect()
+    }
+
+    /// The request that one of its attempts ran with.
+    pub fn request_of<'a>(&'a self, attempt: &'a Attempt) -> &'a Arc<Request> {
+        attempt.request.as_ref().unwrap_or(&self.request)
     }
 
     pub fn label(&self) -> Selector {
@@ -119,7 +162,7 @@ impl Actor {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     Job(Job),
-    /// `own_request` is set when the task's request is not its job's.
+    /// `own_request` is set when the task's request is not its job's first.
     Task {
         task: Box<Task>,
         own_request: bool,

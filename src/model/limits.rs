@@ -6,6 +6,8 @@ pub const ENVIRONMENT_BYTES: usize = 1 << 20;
 pub const BODY_BYTES: usize = 12 << 20;
 /// Of one user's bodies in the head's memory. Further ones wait.
 pub const BODY_BYTES_AT_ONCE: usize = 4 * BODY_BYTES;
+/// Of one user's bodies that have yet to arrive in full. Beyond it, only short ones are taken.
+pub const ARRIVING_BYTES: u64 = 2 << 30;
 /// A parsed value takes many times the bytes of a short one.
 pub const JSON_VALUES: usize = 100_000;
 pub const OPTIONS: usize = 1000;

@@ -38,6 +38,7 @@ pub mod limits;
 mod node;
 mod notice;
 pub mod output;
+pub mod paths;
 mod policy;
 mod reason;
 mod refusal;

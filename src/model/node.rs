@@ -97,6 +97,15 @@ pub struct Observation {
 }
 
 impl Observation {
+    /// A worker of the release before also sends a process's first operand, which may be a secret.
+    pub fn without_arguments(mut self) -> Observation {
+        let outsiders = self.gpus.iter_mut().flat_map(|reading| &mut reading.outsiders);
+        for command in outsiders.filter_map(|outsider| outsider.command.as_mut()) {
+            command.truncate(command.find(' ').unwrap_or(command.len()));
+        }
+        self
+    }
+
     pub fn gpu(&self, index: u32) -> Option<&GpuReading> {
         self.gpus.iter().find(|reading| reading.index == index)
     }

@@ -45,6 +45,14 @@ impl Names<'_> {
         self.expand(self.request.input.as_deref().unwrap_or("/dev/null"), None)
     }
 
+    /// Whether other tasks of the array write to the same file, so that none may empty it.
+    pub fn is_shared(&self, pattern: &str) -> bool {
+        let of_task =
+            |number: u32| Names { task: Some(number.into()), index: Some(number), ..*self }.expand(pattern, None);
+        let is_in_own_copy = self.request.snapshot.is_some() && !pattern.starts_with(['/', '~']);
+        self.request.array.as_ref().is_some_and(|array| array.len() > 1) && !is_in_own_copy && of_task(0) == of_task(1)
+    }
+
     pub fn of_rank(&self, pattern: &str, rank: RankNames) -> String {
         self.expand(pattern, Some(rank))
     }

@@ -43,6 +43,8 @@ sparse_record! {
         pub gpu_memory_mib: Option<u64>,
         /// `gpus` may be spread over nodes although neither nodes nor ranks are counted.
         pub span_nodes: bool,
+        /// Filled in at submission: `span_nodes` is not needed, and the job stays on one node or on those that it names.
+        pub keep_together: bool,
         pub constraint: Option<Constraint>,
         pub nodelist: Vec<String>,
         pub exclude: Vec<String>,
@@ -180,6 +182,15 @@ impl Shape {
         let gpus = self.gpus.as_ref().map(|gpus| gpus.count);
         let by_gpus_per_rank = || Some(gpus? / self.gpus_per_rank.as_ref()?.count).filter(|&ranks| ranks > 0);
         self.ranks.or_else(|| Some(gpus?.saturating_mul(self.ranks_per_gpu?))).or_else(by_gpus_per_rank)
+    }
+
+    /// Whether it asks for several GPUs, and says nothing of how many nodes or ranks they are for.
+    pub fn counts_only_gpus(&self) -> bool {
+        let counts_more = self.nodes.is_some()
+            || self.total_ranks().is_some()
+            || self.ranks_per_node.is_some()
+            || self.gpus_per_node.is_some();
+        !counts_more && self.gpus.as_ref().is_some_and(|gpus| gpus.count > 1)
     }
 
     /// The fewest nodes that the request allows.

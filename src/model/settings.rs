@@ -40,6 +40,9 @@ pub struct Settings {
     pub accounts: BTreeMap<String, AccountRules>,
     pub areas: Vec<super::Area>,
     pub snapshot_limit_mib: u64,
+    /// For all the archives that the head keeps for one user.
+    #[serde(default)]
+    pub snapshots_per_user_mib: u64,
     /// For how long after its end a job's copy of its snapshot stays.
     pub keep_results: u64,
 }
@@ -89,6 +92,7 @@ impl Default for Settings {
             accounts: BTreeMap::new(),
             areas: Vec::new(),
             snapshot_limit_mib: 500,
+            snapshots_per_user_mib: 5 << 10,
             keep_results: 30 * 86_400,
         }
     }

@@ -94,6 +94,9 @@ pub struct StepPlan {
     pub relay: Option<String>,
     /// Why it was stopped or failed, where its exit status does not say.
     pub ending: Option<StepEnding>,
+    /// Some node has reported that its ranks did not end by themselves.
+    #[serde(default)]
+    pub was_interrupted: bool,
 }
 
 /// What a step has on one node.

@@ -14,6 +14,9 @@ pub struct Token {
     pub admin: bool,
     pub created_at: Time,
     pub expires_at: Option<Time>,
+    /// The id of the token or session that it was made with. Revoking that revokes this too.
+    #[serde(default)]
+    pub made_with: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -44,6 +44,9 @@ pub struct Progress {
     pub attempt: AttemptId,
     pub usage: Usage,
     pub steps: BTreeMap<u32, Usage>,
+    /// One of its processes has waited for its user's login profile for over a second.
+    #[serde(default)]
+    pub waits_for_profile: bool,
     /// Only now and then.
     pub series: Option<super::Series>,
 }

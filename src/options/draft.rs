@@ -1,5 +1,5 @@
-use super::{Effect, JobOption, environment::Export, when};
-use crate::model::{Code, Memory, Refusal, Request, Time, limits, units};
+use super::{Effect, JobOption, environment::Export, values, when};
+use crate::model::{Code, Memory, Refusal, Request, Time, limits, paths, units};
 use jiff::tz::TimeZone;
 use std::fmt;
 
@@ -130,6 +130,27 @@ impl Draft {
         when::parse(text, &self.now.in_zone(&(self.zone)()), when::Looking::Ahead).map(Some)
     }
 
+    /// Fills in the submitter's variables in the folders of the job's files. A file's own name stays, as with Slurm.
+    pub fn expand_files(&mut self, user: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<(), Refusal> {
+        let Request { input, output, error, .. } = &mut self.request;
+        for (option, path) in [("input", input), ("output", output), ("error", error)] {
+            let Some((folder, name)) = path.as_ref().and_then(|path| path.rsplit_once('/')) else { continue };
+            // A value is no pattern.
+            let folder = paths::expand(folder, user, |name| value_of(name).map(|value| value.replace('%', "%%")));
+            let checked = folder.and_then(|folder| values::path(&format!("{folder}/{name}")));
+            *path = checked.map_err(|why| Refusal::invalid(format!("--{option}: {why}")))?;
+        }
+        Ok(())
+    }
+
+    /// As [`Draft::expand_files`], for the working folder.
+    pub fn expand_chdir(&mut self, user: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<(), Refusal> {
+        let Some(folder) = &self.request.chdir else { return Ok(()) };
+        let checked = paths::expand(folder, user, value_of).and_then(|folder| values::path(&folder));
+        self.request.chdir = checked.map_err(|why| Refusal::invalid(format!("--chdir: {why}")))?;
+        Ok(())
+    }
+
     /// Checks what only the options together can get wrong, and settles what Slurm settles with a warning.
     pub fn finish(&mut self) -> Result<(), Refusal> {
         let shape = &mut self.request.resources;
@@ -175,13 +196,6 @@ impl Draft {
             return refuse(format!(
                 "--gpus {count} is the total, and {least} nodes need one each; use --gpus-per-node"
             ));
-        }
-        let limit = shape.time_limit;
-        if let Some(deadline) = self.request.deadline {
-            let start = self.request.begin.unwrap_or_default().max(self.now);
-            if start.plus_seconds(limit.unwrap_or(0)) > deadline {
-                return refuse("the job cannot end before its --deadline; move that, or shorten --time".into());
-            }
         }
         Ok(())
     }

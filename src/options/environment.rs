@@ -54,6 +54,7 @@ impl Export {
         }
         // Admins and every node that runs the job can read what is stored.
         chosen.remove("LABQ_TOKEN");
+        chosen.remove("LABQ_JOIN");
         check(&chosen).map(|()| chosen)
     }
 }

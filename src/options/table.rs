@@ -104,7 +104,7 @@ pub static TABLE: &[JobOption] = &[
     option("ntasks-per-node", "N", "Tasks on each node; with --ntasks, the most",
         Works(set!(request.resources.ranks_per_node = count))).alias(&["tasks-per-node"]),
     option("ntasks-per-gpu", "N", "Tasks for each GPU", Works(set!(request.resources.ranks_per_gpu = count))),
-    option("span-nodes", "", "Let --gpus spread over nodes without --nodes or --ntasks; sbatch implies it",
+    option("span-nodes", "", "Let --gpus spread over nodes if no node has that many; sbatch implies it",
         Works(set!(request.resources.span_nodes = flag))).own(),
     option("partition", "NAME,...", "Run in whichever of these partitions has room first",
         Works(set!(request.resources.partitions = values::list))).short('p').env(&["SBATCH_PARTITION"]),

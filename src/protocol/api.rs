@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use utoipa::{IntoParams, ToSchema};
 
 pub const IDEMPOTENCY_KEY: &str = "idempotency-key";
+/// The attempt inside which a command runs, as `TASK.NUMBER`.
+pub const FROM_ATTEMPT: &str = "labq-attempt";
 /// Where in the file a log's bytes begin, and how long the file was.
 pub const LOG_OFFSET: &str = "labq-log-offset";
 pub const LOG_SIZE: &str = "labq-log-size";
@@ -190,6 +192,8 @@ pub struct LogQuery {
     pub follow: Option<bool>,
     /// Read the `--error` file.
     pub stderr: Option<bool>,
+    /// For a browser's download, in place of the `labq-page` header.
+    pub page_key: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]

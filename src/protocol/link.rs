@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 /// Raised by a release that adds to the messages. Neighbouring numbers work together, so a release may add only what
 /// the one before can pass over, kinds of message and fields with defaults, and must keep all that that one relies on.
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 /// Each side speaks this often, and gives up on a connection that has been quiet for [`SILENCE`].
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
 pub const SILENCE: Duration = Duration::from_secs(35);
@@ -28,6 +28,8 @@ pub enum ToHead {
     /// Always the first message, with the steps' outcomes that are not yet acknowledged.
     Hello(Box<NodeReport>, Vec<StepOutcome>),
     StepEnded(StepOutcome),
+    /// The job has ended by itself, and some of its processes have yet to go.
+    Ending(Outcome),
     Ended(Outcome),
     Inventory(Inventory),
     Observation(Observation),
@@ -110,6 +112,9 @@ pub struct Batch {
     pub stdout: String,
     pub stderr: String,
     pub append: bool,
+    /// Absent if it is as `append`.
+    #[serde(default)]
+    pub append_errors: Option<bool>,
     pub umask: Option<u32>,
 }
 

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod archive;
+pub mod folders;
 pub mod link;
 pub mod notifications;
 pub mod places;

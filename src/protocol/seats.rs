@@ -3,14 +3,14 @@
 //! A connection is a stranger's until it has shown whose it is. Strangers share a fixed number of seats, and a newcomer
 //! takes the oldest seat of the origin that has the most: refusing newcomers would let idle connections lock everyone out.
 
-use crate::model::{Code, Refusal, limits};
+use crate::model::{Code, Refusal, Time, Token, limits};
 use nix::sys::resource::{Resource, getrlimit};
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, atomic::AtomicU64},
     time::Duration,
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 /// The call that revokes a credential may have come with it, and still gets its answer.
@@ -34,6 +34,8 @@ pub struct Lane {
     pub events: Arc<Semaphore>,
     pub body_bytes: Arc<Semaphore>,
     pub logs: Arc<Semaphore>,
+    /// Of uploads that are still arriving, and are on the head's disk meanwhile.
+    pub arriving_bytes: AtomicU64,
 }
 
 impl Default for Lane {
@@ -41,7 +43,7 @@ impl Default for Lane {
         let [reads, events, body_bytes, logs] =
             [READS_AT_ONCE, EVENTS_AT_ONCE, limits::BODY_BYTES_AT_ONCE, limits::OPEN_LOGS]
                 .map(|permits| Arc::new(Semaphore::new(permits)));
-        Lane { reads, events, body_bytes, logs }
+        Lane { reads, events, body_bytes, logs, arriving_bytes: AtomicU64::new(0) }
     }
 }
 
@@ -126,6 +128,7 @@ impl Seats {
             origin,
             place: Mutex::new((holder, lane)),
             dismissal,
+            expiry: watch::Sender::new(None),
             _host: host,
         })
     }
@@ -151,6 +154,8 @@ pub struct Seat {
     pub origin: String,
     place: Mutex<(Holder, Arc<Lane>)>,
     dismissal: CancellationToken,
+    /// When the token that it last showed expires.
+    expiry: watch::Sender<Option<Time>>,
     /// Kept so that it can still be dismissed.
     _host: Option<Arc<Seat>>,
 }
@@ -170,7 +175,7 @@ impl Seat {
     }
 
     /// The connection has shown whose it is.
-    pub fn claim(&self, holder: Holder, token: Option<u64>) -> Result<(), Refusal> {
+    pub fn claim(&self, holder: Holder, token: Option<&Token>) -> Result<(), Refusal> {
         let (mut place, mut plan, most) = (self.place(), self.seats.plan(), self.seats.for_each_user);
         if self.dismissal.is_cancelled() {
             return Err(Code::HeadUnreachable.because("labq is closing this connection; call again on a new one"));
@@ -186,15 +191,34 @@ impl Seat {
         if place.0 != holder {
             plan.remove(&place.0, self.number);
         }
+        self.expiry.send_replace(token.and_then(|token| token.expires_at));
+        let token = token.map(|token| token.id);
         let lane = plan.insert(holder.clone(), self.number, Entry { token, dismissal: self.dismissal.clone() });
         *place = (holder, lane);
         Ok(())
     }
 
+    async fn token_expires(&self) {
+        let mut expiry = self.expiry.subscribe();
+        loop {
+            let left = expiry.borrow_and_update().map(|at| Duration::from_millis(at.millis_since(super::now())));
+            match left {
+                Some(Duration::ZERO) => return,
+                // The clock may be set meanwhile.
+                Some(left) => _ = tokio::time::timeout(left.min(Duration::from_secs(60)), expiry.changed()).await,
+                None => _ = expiry.changed().await,
+            }
+        }
+    }
+
     /// Gives `work` up once the seat is lost.
     pub async fn hold<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let lost = async {
-            self.dismissal.cancelled().await;
+            tokio::select! {
+                () = self.dismissal.cancelled() => {}
+                () = self.token_expires() => self.dismissal.cancel(),
+            }
+
             let is_stranger = matches!(self.place().0, Holder::Stranger(_));
             if !is_stranger {
                 tokio::time::sleep(LAST_WORDS).await;

@@ -11,6 +11,7 @@ use tokio::net::UnixListener;
 
 /// Makes a folder that others can pass through but not list, whatever the umask.
 pub fn make_passable(dir: &Path) -> io::Result<()> {
+    super::folders::check_new(dir)?;
     if let Some(parent) = dir.parent().filter(|parent| !parent.exists()) {
         make_passable(parent)?;
     }

@@ -93,6 +93,14 @@ pub struct AttemptView {
     pub queued_at: Time,
     pub cause: Option<String>,
     pub ended_by: Option<String>,
+    /// What it ran with, if the task has been updated since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Request>)]
+    pub request: Option<Arc<Request>>,
+    #[serde(default)]
+    pub stdout: String,
+    #[serde(default)]
+    pub stderr: String,
     #[serde(flatten)]
     pub run: RunView,
     pub steps: Vec<StepView>,

@@ -5,6 +5,7 @@ use nix::unistd::{self, Gid, Uid, User};
 use std::{
     env,
     ffi::CString,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -20,12 +21,19 @@ pub struct Account {
     groups: Vec<Gid>,
 }
 
+/// For the worker's own user, `$HOME` names the home, as it does for any program that they start. `sudo` may have left
+/// another person's there, whose profile must not run as root.
+fn own_home(uid: Uid) -> Option<PathBuf> {
+    let home = env::var_os("HOME").map(PathBuf::from).filter(|home| uid == Uid::effective() && home.is_absolute())?;
+    home.metadata().is_ok_and(|found| found.uid() == uid.as_raw()).then_some(home)
+}
+
 impl Account {
     pub fn find(name: &str, accounts: &Accounts) -> Result<Account, String> {
         let found = User::from_name(name).map_err(|error| format!("cannot look up the user {name}: {error}"))?;
         let mut account = match found {
             Some(User { name, uid, gid, dir, shell, .. }) => {
-                Account { name, uid, gid, home: dir, shell, groups: Vec::new() }
+                Account { name, uid, gid, home: own_home(uid).unwrap_or(dir), shell, groups: Vec::new() }
             }
             None if name == places::own_user() => Account {
                 name: name.to_string(),

@@ -60,7 +60,7 @@ pub struct CardClient {
     pub utilization: Option<u32>,
     pub ancestors: Vec<u32>,
     pub user: Option<String>,
-    pub command: Vec<String>,
+    pub program: Option<String>,
 }
 
 fn say(message: &impl Serialize) -> io::Result<()> {
@@ -215,8 +215,8 @@ impl Card {
                         UsedGpuMemory::Used(bytes) => Some(bytes >> 20),
                         UsedGpuMemory::Unavailable => None,
                     };
-                    let (ancestors, user, command) =
-                        (processes::ancestors(pid), owners.of(pid), processes::command(pid));
+                    let (ancestors, user, program) =
+                        (processes::ancestors(pid), owners.of(pid), processes::program(pid));
                     sighting.clients.push(CardClient {
                         pid,
                         memory_mib,
@@ -224,7 +224,7 @@ impl Card {
                         utilization: None,
                         ancestors,
                         user,
-                        command,
+                        program,
                     });
                 }
             }

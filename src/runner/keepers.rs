@@ -42,6 +42,10 @@ impl<'a> Keepers<'a> {
         !self.started.is_empty()
     }
 
+    pub fn any_live(&self) -> bool {
+        !self.live.is_empty()
+    }
+
     pub fn start(&mut self, start: &StepStart) {
         if self.started.insert(start.number) {
             match self.spawn(start) {

@@ -16,7 +16,7 @@ pub type Variables = BTreeMap<OsString, OsString>;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// What the profile prints comes before this entry.
-const MARKER: &str = "LABQ_LOGIN_ENVIRONMENT";
+pub const MARKER: &str = "LABQ_LOGIN_ENVIRONMENT";
 
 /// What `login` would set before it starts the shell.
 fn basics(account: &Account) -> Variables {

@@ -20,6 +20,7 @@ mod supervisor;
 pub mod tree;
 pub mod workspace;
 
+pub use login::MARKER as LOGIN_MARKER;
 pub use processes::{Beginning, JOB_WIDE, ignores, signal};
 pub use spawn::open_output;
 

@@ -66,13 +66,12 @@ pub fn ancestors(pid: u32) -> Vec<u32> {
     line.map(i32::unsigned_abs).collect()
 }
 
-/// The program's name and its first operand, as in `python train.py`. The rest may hold secrets.
-pub fn command(pid: u32) -> Vec<String> {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+/// The program's name alone: any argument may be a secret. Programs that retitle themselves join theirs with spaces.
+pub fn program(pid: u32) -> Option<String> {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     let line = String::from_utf8_lossy(&line);
-    let words = line.split(['\0', ' ']).filter(|word| !word.is_empty());
-    let names = words.enumerate().filter(|(place, word)| *place == 0 || !word.starts_with('-')).take(2);
-    names.map(|(_, word)| format!("{:.40}", word.rsplit('/').next().unwrap_or(word))).collect()
+    let path = line.split(|c: char| c == '\0' || c.is_whitespace()).next().filter(|path| !path.is_empty())?;
+    Some(format!("{:.40}", path.rsplit('/').next()?))
 }
 
 /// Remembers names, since each may cost a trip to a directory server.

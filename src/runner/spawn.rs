@@ -1,7 +1,10 @@
 //! Starting a job's process: into the cgroup, down to the user, and only then to the paths that the user named.
 
 use super::{account::Account, login, spool::Spec, workspace};
-use crate::{model::Ending, protocol::link::Batch};
+use crate::{
+    model::Ending,
+    protocol::{folders, link::Batch},
+};
 use nix::{
     fcntl::OFlag,
     poll::{PollFd, PollFlags, PollTimeout, poll},
@@ -170,10 +173,15 @@ pub fn exec_script(spec: &Spec, batch: &Batch, account: &Account, script: &Path)
     }
     let folder = enter(spec, account, batch.chdir.as_deref(), batch.umask)?;
     let [stdin, stdout, stderr] = [&batch.stdin, &batch.stdout, &batch.stderr].map(|name| account.path(&folder, name));
-    let create = |path: &Path| open_output(path, batch.append).map_err(|error| bad("write the output to", path, error));
-    let output = create(&stdout)?;
+    let create =
+        |path: &Path, append| open_output(path, append).map_err(|error| bad("write the output to", path, error));
+    let output = create(&stdout, batch.append)?;
     let duplicate = |file: &File| file.try_clone().map_err(|error| Ending::BadNode(error.to_string()));
-    let errors = if stderr == stdout { duplicate(&output)? } else { create(&stderr)? };
+    let errors = if stderr == stdout {
+        duplicate(&output)?
+    } else {
+        create(&stderr, batch.append_errors.unwrap_or(batch.append))?
+    };
     let input = File::open(&stdin).map_err(|error| bad("read the input from", &stdin, error))?;
 
     let (program, options) =
@@ -190,7 +198,7 @@ pub fn exec_script(spec: &Spec, batch: &Batch, account: &Account, script: &Path)
 }
 
 pub fn open_output(path: &Path, append: bool) -> io::Result<File> {
-    path.parent().map(fs::create_dir_all).transpose()?;
+    path.parent().map(folders::make).transpose()?;
     // Always in append mode, so that tasks which share a file do not write over each other.
     let file = match OpenOptions::new().create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(path) {
         // A link may lead to a device or a pipe, as /dev/stdout does, and never to a file that someone wants spoilt.

@@ -2,7 +2,7 @@
 //!
 //! Making the folder claims the attempt. `spec` says what to run, `control` is the supervisor's socket and takes a
 //! [`Control`](crate::model::Control) a line, `started` has its [`Beginning`] once the job may have run, and `outcome` stays until the
-//! head has committed it.
+//! head has committed it. While a job that has ended is cleaned up after, `outcome` has an [`EarlyOutcome`].
 //!
 //! Step N has `step-N` until its keeper has read it, that keeper's socket `step-N.socket`, and `step-N.outcome`. Output
 //! that no client had fetched when a keeper left lies beside the folder, in `unread-ATTEMPT/N`, since it outlasts the claim.
@@ -57,6 +57,12 @@ pub struct Spec {
     pub gpu_minors: Option<Vec<u32>>,
     #[serde(default)]
     pub hooks: Hooks,
+}
+
+/// Wrapped, so that no worker takes it for the last word.
+#[derive(Serialize, Deserialize)]
+struct EarlyOutcome {
+    early: Outcome,
 }
 
 #[derive(Clone)]
@@ -192,6 +198,14 @@ impl Claim {
 
     pub fn put_outcome(&self, outcome: &Outcome) -> io::Result<()> {
         self.overwrite_outcome(serde_json::to_vec(outcome)?)
+    }
+
+    pub fn put_early_outcome(&self, early: Outcome) -> io::Result<()> {
+        self.overwrite_outcome(serde_json::to_vec(&EarlyOutcome { early })?)
+    }
+
+    pub fn early_outcome(&self) -> Option<Outcome> {
+        self.get("outcome").map(|EarlyOutcome { early }| early)
     }
 
     fn overwrite_outcome(&self, mut json: Vec<u8>) -> io::Result<()> {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{Control, Ending, Exit, Outcome, SignalTarget, StepOrder, Usage, signals},
-    protocol::state_dir,
+    protocol::{link::Batch, state_dir},
 };
 use nix::{
     poll::{PollFd, PollFlags},
@@ -67,10 +67,10 @@ pub fn run() -> io::Result<()> {
         listener.set_nonblocking(true)?;
         let spec = claim.spec().ok_or(io::ErrorKind::InvalidData)?;
         let mut supervisor = Supervisor::new(&spec, &claim, &signals, listener);
-        if let Err(failure) = take_refuge(&spec, &mut refuge).and_then(|()| supervisor.launch(&claim)) {
+        if let Err(failure) = take_refuge(&spec, &mut refuge).and_then(|()| supervisor.launch()) {
             supervisor.ending = Some(failure);
         }
-        supervisor.see_through(&claim)?;
+        supervisor.see_through()?;
         // A child that is stuck on a mount would be taken for the next job's.
         if !processes::reap().children_left {
             channel.offer();
@@ -94,6 +94,7 @@ fn take_refuge(spec: &Spec, taken: &mut Option<PathBuf>) -> Result<(), Ending> {
 
 struct Supervisor<'a> {
     spec: &'a Spec,
+    claim: &'a Claim,
     signals: &'a SignalFd,
     listener: UnixListener,
     workers: Vec<Lines>,
@@ -104,6 +105,8 @@ struct Supervisor<'a> {
     began: Instant,
     time_limit: Option<u64>,
     warned: bool,
+    /// How many of the head's signals have been passed on.
+    signals_delivered: u32,
     next_tick: Instant,
     term_at: Option<Instant>,
     kill_at: Option<Instant>,
@@ -122,6 +125,7 @@ impl<'a> Supervisor<'a> {
         let began = Instant::now();
         Supervisor {
             spec,
+            claim,
             signals,
             listener,
             workers: Vec::new(),
@@ -131,6 +135,7 @@ impl<'a> Supervisor<'a> {
             began,
             time_limit: spec.launch.time_limit,
             warned: false,
+            signals_delivered: 0,
             next_tick: began + TICK,
             term_at: None,
             kill_at: None,
@@ -143,8 +148,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn launch(&mut self, claim: &Claim) -> Result<(), Ending> {
-        let (spec, share) = (self.spec, &self.spec.launch.share);
+    fn launch(&mut self) -> Result<(), Ending> {
+        let (spec, claim, share) = (self.spec, self.claim, &self.spec.launch.share);
         claim.mark_started(&Beginning::now()).map_err(failed("write to the spool"))?;
         let account = Account::find(&spec.launch.user, &spec.accounts).map_err(Ending::NoAccount)?;
         let limits = Limits {
@@ -158,13 +163,26 @@ impl<'a> Supervisor<'a> {
         filtered.transpose().map_err(failed("keep the job from other GPUs"))?;
         workspace::prepare(spec, &account).map_err(failed("make the job's folders on the scratch disk"))?;
         self.owes_epilog = true;
+        let mut early = Vec::new();
         if spec.hooks.prolog.is_some() {
             hooks::prolog(spec, claim).map_err(Ending::BadNode)?;
             // Its time is not the job's, and the job may have been cancelled meanwhile.
             self.began = Instant::now();
-            self.read_controls().iter().for_each(|control| self.obey(control));
+            early = self.read_controls();
         }
-        let Some(batch) = spec.launch.batch.as_ref().filter(|_| self.ending.is_none()) else { return Ok(()) };
+        let is_stopped = early.iter().any(|control| matches!(control, Control::Stop | Control::Abort(_)));
+        if let Some(batch) = spec.launch.batch.as_ref().filter(|_| !is_stopped) {
+            self.start_script(batch, account)?;
+        }
+        // Only now, since a signal needs a process to go to.
+        for control in &early {
+            self.obey(control);
+        }
+        Ok(())
+    }
+
+    fn start_script(&mut self, batch: &Batch, account: Account) -> Result<(), Ending> {
+        let (spec, claim) = (self.spec, self.claim);
         let write_script = || {
             let mut file = state_dir::private_file(&claim.script())?;
             file.write_all(&batch.script)?;
@@ -178,8 +196,8 @@ impl<'a> Supervisor<'a> {
         Ok(())
     }
 
-    fn see_through(&mut self, claim: &Claim) -> io::Result<()> {
-        let (spec, mut outcome) = (self.spec, self.watch()?);
+    fn see_through(&mut self) -> io::Result<()> {
+        let (spec, claim, mut outcome) = (self.spec, self.claim, self.watch()?);
         if let Some(account) = self.account.as_ref().filter(|_| outcome.exit.is_some()) {
             outcome.log_ends = log_ends::collect(spec, account).unwrap_or_default();
         }
@@ -205,11 +223,15 @@ impl<'a> Supervisor<'a> {
                     );
                 }
             }
-            for control in self.read_controls() {
-                self.obey(&control);
+            // A script that had exited when an order came keeps its own outcome.
+            let controls = self.read_controls();
+            let mut children_left = self.reap();
+            for control in &controls {
+                self.obey(control);
             }
-            let children_left = self.reap();
-            self.keep_time();
+            // An order may have started a keeper.
+            children_left |= self.keepers.any_live();
+            self.keep_time(children_left);
             if self.ending.is_some() && !children_left {
                 self.check_memory();
                 if self.spec.cgroup.remove() {
@@ -239,12 +261,30 @@ impl<'a> Supervisor<'a> {
             let Some(script) = self.script.take_if(|script| script.pid.as_raw() == pid) else { continue };
             let failure = script.failure();
             self.exit = failure.is_none().then(|| (exit, self.began.elapsed()));
+            self.check_memory();
             self.end(failure.unwrap_or(Ending::Exited), LINGER);
+            self.record_ending();
         }
         if self.keepers.take_news(&ended.iter().map(|&(pid, _)| pid).collect::<Vec<_>>()) {
-            self.workers.iter().for_each(|worker| _ = worker.stream().write_all(b"\n"));
+            self.wake_workers();
         }
         children_left
+    }
+
+    fn wake_workers(&self) {
+        for worker in &self.workers {
+            _ = worker.stream().write_all(b"\n");
+        }
+    }
+
+    /// Keeps the job's own ending for whatever may happen during the clean-up. Says whether there was one.
+    fn record_ending(&self) -> bool {
+        let outcome = self.outcome();
+        // The worker must first see whether a card was the cause.
+        let failed_with_cards = outcome.ending == Ending::Exited
+            && outcome.exit != Some(Exit::Code(0))
+            && !self.spec.launch.share.gpus.is_empty();
+        outcome.ending.is_jobs_own() && !failed_with_cards && self.claim.put_early_outcome(outcome).is_ok()
     }
 
     fn read_controls(&mut self) -> Vec<Control> {
@@ -261,6 +301,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn obey(&mut self, control: &Control) {
+        self.signals_delivered += u32::from(control.is_signal());
         match *control {
             Control::Stop => self.end(Ending::Stopped, Duration::ZERO),
             Control::Yield => {
@@ -275,6 +316,14 @@ impl<'a> Supervisor<'a> {
                 self.kill_at = Some(self.kill_at.map_or(deadline, |at| at.min(deadline)));
             }
             Control::Signal { signal, target } => self.signal(signal, target),
+            Control::MissedSignal(missed) if missed.number > self.signals_delivered => {
+                self.signals_delivered = missed.number;
+                match missed.step {
+                    Some(number) => self.keepers.tell(Some(number), StepOrder::Signal(missed.signal)),
+                    None => self.signal(missed.signal, missed.target),
+                }
+            }
+            Control::MissedSignal(_) => {}
             Control::StartStep(ref start) if self.ending.is_none() => self.keepers.start(start),
             // The job's outcome will stand for the step's.
             Control::StartStep(_) => {}
@@ -311,7 +360,7 @@ impl<'a> Supervisor<'a> {
         self.warning_time().filter(|_| !self.warned && self.ending.is_none())
     }
 
-    fn keep_time(&mut self) {
+    fn keep_time(&mut self, children_left: bool) {
         let now = Instant::now();
         let due = |at: Option<Instant>| at.is_some_and(|at| at <= now);
         if let Some(warning) = self.spec.launch.warning.filter(|_| due(self.warn_at())) {
@@ -331,6 +380,11 @@ impl<'a> Supervisor<'a> {
             self.signal(libc::SIGCONT, SignalTarget::All);
             self.signal(libc::SIGTERM, SignalTarget::All);
             self.kill_at = self.kill_at.or(now.checked_add(Duration::from_secs(self.spec.launch.kill_grace)));
+            // The clean-up may take the whole grace period.
+            if children_left && self.record_ending() {
+                self.wake_workers();
+                _ = self.claim.sync();
+            }
         }
         if due(self.kill_at) {
             self.spec.cgroup.kill();
@@ -342,7 +396,7 @@ impl<'a> Supervisor<'a> {
     fn check_memory(&mut self) {
         let cgroup = &self.spec.cgroup;
         self.peak_bytes = self.peak_bytes.max(cgroup.needed_bytes().unwrap_or(0));
-        if matches!(self.ending, None | Some(Ending::Exited)) && cgroup.ran_out_of_memory() {
+        if self.ending.is_none() && cgroup.ran_out_of_memory() {
             let peak_mib = cgroup.peak_bytes().map(|bytes| bytes.div_ceil(1 << 20));
             self.ending = Some(Ending::OutOfMemory { limit_mib: self.spec.launch.share.memory_mib, peak_mib });
             self.kill_at = Some(Instant::now() - Duration::from_millis(1));
@@ -369,13 +423,13 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn outcome(&mut self) -> Outcome {
+    fn outcome(&self) -> Outcome {
         let ran = self.exit.is_some() || self.keepers.any_started();
         let used = if ran { processes::usage_of_children().since(&self.used_before) } else { Usage::default() };
         let elapsed = self.exit.map_or(self.began.elapsed(), |(_, elapsed)| elapsed);
         Outcome {
             attempt: self.spec.launch.attempt,
-            ending: self.ending.take().unwrap_or(Ending::Stopped),
+            ending: self.ending.clone().unwrap_or(Ending::Stopped),
             exit: self.exit.map(|(exit, _)| exit),
             elapsed_ms: u64::try_from(elapsed.as_millis()).ok(),
             // Sampling misses a short peak, and the largest single process misses a sum.

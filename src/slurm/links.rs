@@ -26,7 +26,7 @@ pub fn link_to(executable: &Path, folder: &Path) -> Result<Vec<PathBuf>, Refusal
             taken.display()
         )));
     }
-    fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
+    crate::protocol::folders::make(folder).map_err(|error| failed(folder, error))?;
     for link in &links {
         if is_ours(link) {
             fs::remove_file(link).map_err(|error| failed(link, error))?;

@@ -30,8 +30,13 @@ impl Store {
     }
 
     /// Every waiting job is held, because it may have run since the copy was taken.
-    pub fn mark_restored(&self, now: Time) -> Result<Restored> {
+    pub fn mark_restored(&self, now: Time, has_snapshot: impl Fn(&str) -> bool) -> Result<Restored> {
         self.begin()?;
+        // Otherwise the next job with the same code would be told that it need not be sent.
+        for digest in self.upload_digests()?.iter().filter(|digest| !has_snapshot(digest)) {
+            self.forget_upload(digest, None)?;
+        }
+
         let last_id = (self.snapshot()?.last_id / IDS_SKIPPED + 2) * IDS_SKIPPED;
         self.execute("DELETE FROM sqlite_sequence WHERE name = 'tasks'", [])?;
         self.execute("INSERT INTO sqlite_sequence VALUES ('tasks', ?)", [last_id])?;

@@ -52,6 +52,6 @@ impl Store {
     /// Of submissions, and tokens.
     pub fn expire_keys(&self, now: Time) -> Result<()> {
         self.execute("DELETE FROM submission_keys WHERE at < ?", [now.minus_seconds(KEY_LIFETIME_SECONDS)])?;
-        self.execute("DELETE FROM tokens WHERE expires_at <= ?", [now]).map(drop)
+        self.retire_expired_tokens(now)
     }
 }

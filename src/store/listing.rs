@@ -178,7 +178,7 @@ impl Store {
             while found.len() < limit
                 && let Some(row) = tasks.next()?
             {
-                let mut task = Columns::of(row).task(&job.request)?;
+                let mut task = Columns::of(row).task(&job)?;
                 if filter.admits(&task) && filter.narrow(&mut task) {
                     found.push(TaskRow { job: job.clone(), task });
                 }

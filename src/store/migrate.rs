@@ -4,11 +4,17 @@ use super::{Error, Result, backup};
 use rusqlite::Connection;
 use std::path::Path;
 
-pub const ALL: &[&str] = &[include_str!("../../migrations/0001_initial.sql")];
+pub const ALL: &[&str] =
+    &[include_str!("../../migrations/0001_initial.sql"), include_str!("../../migrations/0002_requests_and_stops.sql")];
+
+/// 0 for a database that is empty.
+pub fn format(connection: &Connection) -> Result<usize> {
+    Ok(connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}
 
 /// First copies a database that has data, so that the release before can be gone back to.
 pub fn run(connection: &mut Connection, path: &Path, migrations: &[&str]) -> Result<()> {
-    let found: usize = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let found = format(connection)?;
     let due = migrations.get(found..).ok_or(Error::TooNew { found, known: migrations.len() })?;
     if found > 0 && !due.is_empty() {
         backup::copy(connection, &path.with_extension(format!("format-{found}.db")))?;

@@ -61,6 +61,15 @@ impl Store {
         Ok(store)
     }
 
+    /// Whether the file has a lab's data. It changes nothing.
+    pub fn has_data(path: &Path) -> Result<bool> {
+        // SQLite would delete the log of a file that has no bytes, and the log may be all that is left.
+        if !path.exists() || path.metadata().is_ok_and(|file| file.len() == 0) {
+            return Ok(false);
+        }
+        Ok(migrate::format(&Store::open_read_only(path)?.connection)? > 0)
+    }
+
     pub fn open_read_only(path: &Path) -> Result<Store> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let store = Store::over(Connection::open_with_flags(path, flags)?)?;

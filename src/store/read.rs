@@ -9,14 +9,14 @@ use crate::model::{
     State, Step, Tally, Task, TaskId,
 };
 use rusqlite::params;
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 impl Store {
     pub fn snapshot(&self) -> Result<Snapshot> {
         let mut shapes = RecentShapes::default();
         let mut jobs = self.all(&format!("{JOB} WHERE ended_at IS NULL"), [], |row| {
             let mut job = Columns::of(row).job()?;
-            shapes.share(&mut Arc::make_mut(&mut job.request).resources);
+            job.share_shape(&mut shapes);
             Ok(job)
         })?;
         jobs.sort_unstable_by_key(|job| job.id);
@@ -27,7 +27,7 @@ impl Store {
         let mut tasks = self.all(&unfinished, [Json(State::UNFINISHED)], |row| {
             let job: JobId = row.get(0)?;
             let at = jobs.binary_search_by_key(&job, |job| job.id).map_err(|_| rusqlite::Error::QueryReturnedNoRows)?;
-            Columns::of(row).task(&jobs[at].request)
+            Columns::of(row).task(&jobs[at])
         })?;
         tasks.sort_unstable_by_key(|task| task.id);
         let mut steps = Vec::new();
@@ -83,9 +83,7 @@ impl Store {
     }
 
     fn tasks_where(&self, job: &Job, condition: &str, parameters: impl rusqlite::Params) -> Result<Vec<Task>> {
-        self.all(&format!("{} WHERE {condition}", select_tasks()), parameters, |row| {
-            Columns::of(row).task(&job.request)
-        })
+        self.all(&format!("{} WHERE {condition}", select_tasks()), parameters, |row| Columns::of(row).task(job))
     }
 
     pub fn tasks_in_states(&self, job: &Job, states: &[State]) -> Result<Vec<Task>> {

@@ -59,16 +59,15 @@ pub struct Columns<'a> {
     at: usize,
 }
 
-pub const JOB: &str =
-    "SELECT id, user, request, script, environment, submitted_at, started_at, ended_at, tally FROM jobs j";
+pub const JOB: &str = "SELECT request, first_request, id, user, script, environment, submitted_at, started_at, ended_at, tally FROM jobs j";
 
 pub const ATTEMPT_COLUMNS: &str = "a.task, a.number, a.state, a.partition, a.allocation, a.time_limit, a.queued_at, \
-    a.started_at, a.ended_at, a.verdict, a.exit_status, a.exit_signal, a.usage";
+    a.started_at, a.ended_at, a.verdict, a.exit_status, a.exit_signal, a.usage, a.request, a.stop, a.signals";
 
 pub fn select_tasks() -> String {
     format!(
         "SELECT t.job, t.id, t.indices, t.request, t.state, t.hold, t.dependency, t.queued_at, t.attempts, \
-         t.node_failures, t.avoided, t.ended_at, t.cause, t.ended_by, {ATTEMPT_COLUMNS} \
+         t.node_failures, t.avoided, t.backoff, t.updated_alone, t.ended_at, t.cause, t.ended_by, {ATTEMPT_COLUMNS} \
          FROM tasks t LEFT JOIN attempts a ON a.task = t.id AND a.number = t.attempt"
     )
 }
@@ -97,10 +96,12 @@ impl<'a> Columns<'a> {
     }
 
     pub fn job(&mut self) -> rusqlite::Result<Job> {
+        let request: Arc<Request> = self.json()?;
         Ok(Job {
+            first_request: self.optional_json()?.unwrap_or_else(|| request.clone()),
+            request,
             id: self.get()?,
             user: self.get()?,
-            request: self.json()?,
             script: self.get()?,
             environment: self.get()?,
             submitted_at: self.get()?,
@@ -110,12 +111,12 @@ impl<'a> Columns<'a> {
         })
     }
 
-    pub fn task(&mut self, jobs_request: &Arc<Request>) -> rusqlite::Result<Task> {
+    pub fn task(&mut self, job: &Job) -> rusqlite::Result<Task> {
         Ok(Task {
             job: self.get()?,
             id: self.get()?,
             indices: self.get()?,
-            request: self.optional_json()?.unwrap_or_else(|| jobs_request.clone()),
+            request: self.optional_json()?.unwrap_or_else(|| job.first_request.clone()),
             state: self.get()?,
             hold: self.optional_json()?,
             dependency: self.optional_json()?,
@@ -123,6 +124,8 @@ impl<'a> Columns<'a> {
             attempts: self.get()?,
             node_failures: self.get()?,
             avoided: self.json()?,
+            backoff: self.optional_json()?,
+            updated_alone: self.get()?,
             end: match (self.get()?, self.get()?, self.get()?) {
                 (Some(at), Some(cause), by) => Some(End { at, cause, by }.into()),
                 _ => None,
@@ -144,6 +147,9 @@ impl<'a> Columns<'a> {
             verdict: self.optional_json()?,
             exit: self.exit()?,
             usage: self.json()?,
+            request: self.optional_json()?,
+            stop: self.optional_json()?,
+            signals: self.json()?,
         })
     }
 }

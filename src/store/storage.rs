@@ -13,10 +13,56 @@ pub const UNUSED_SNAPSHOT_SECONDS: u64 = 86_400;
 /// In SQL on `jobs`: until when, in milliseconds, the results of a job that has ended are kept, if it has any.
 pub(super) const RESULTS_KEPT_UNTIL: &str = "ended_at + 1000 * (request ->> '$.snapshot.keep_results')";
 
+pub struct Upload {
+    pub digest: String,
+    pub archive_bytes: u64,
+    /// By an unfinished job, or by the one that it was sent for and that has yet to be submitted.
+    pub is_needed: bool,
+}
+
 impl Store {
-    pub fn put_upload(&self, digest: &str, user: &str, content: Footprint, now: Time) -> Result<()> {
-        let row = params![digest, user, content.files, content.bytes, now];
-        self.execute("REPLACE INTO uploads VALUES (?, ?, ?, ?, ?)", row).map(drop)
+    pub fn put_upload(
+        &self,
+        digest: &str,
+        user: &str,
+        content: Footprint,
+        archive_bytes: u64,
+        now: Time,
+    ) -> Result<()> {
+        let row = params![digest, user, content.files, content.bytes, now, archive_bytes];
+        self.execute("REPLACE INTO uploads VALUES (?, ?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    /// The one that was used longest ago comes first.
+    pub fn uploads_of(&self, user: &str) -> Result<Vec<Upload>> {
+        let sql = "WITH used AS (SELECT request ->> '$.snapshot.id' AS digest, max(ifnull(ended_at, ?2)) AS ended_at \
+                   FROM jobs WHERE submitted_at >= (SELECT min(at) FROM uploads WHERE user = ?1) AND user = ?1 \
+                   OR ended_at IS NULL AND user = ?1 GROUP BY 1) \
+                   SELECT digest, archive_bytes, ifnull(ended_at = ?2 OR ended_at < at, 1) \
+                   FROM uploads LEFT JOIN used USING (digest) WHERE user = ?1 ORDER BY ended_at";
+        self.all(sql, params![user, Time::MAX], |row| {
+            Ok(Upload { digest: row.get(0)?, archive_bytes: row.get(1)?, is_needed: row.get(2)? })
+        })
+    }
+
+    pub fn upload_bytes_of(&self, user: &str) -> Result<u64> {
+        let sql = "SELECT ifnull(sum(archive_bytes), 0) FROM uploads WHERE user = ?";
+        Ok(self.all(sql, [user], |row| row.get(0))?.pop().unwrap_or(0))
+    }
+
+    /// With `None`, everyone's.
+    pub fn forget_upload(&self, digest: &str, user: Option<&str>) -> Result<()> {
+        self.execute("DELETE FROM uploads WHERE digest = ?1 AND (?2 IS NULL OR user = ?2)", params![digest, user])
+            .map(drop)
+    }
+
+    pub fn upload_digests(&self) -> Result<HashSet<String>> {
+        Ok(self.all("SELECT digest FROM uploads", [], |row| row.get(0))?.into_iter().collect())
+    }
+
+    pub fn snapshots_of_unfinished_jobs(&self) -> Result<Vec<String>> {
+        let sql = "SELECT DISTINCT request ->> '$.snapshot.id' AS digest FROM jobs WHERE ended_at IS NULL AND digest IS NOT NULL";
+        self.all(sql, [], |row| row.get(0))
     }
 
     /// Digests are public, so a snapshot is only theirs who have sent its content.
@@ -32,7 +78,7 @@ impl Store {
              WHERE request ->> '$.snapshot.id' IS NOT NULL AND (ended_at IS NULL OR {RESULTS_KEPT_UNTIL} >= ?2))"
         );
         self.execute(&sql, [now.minus_seconds(UNUSED_SNAPSHOT_SECONDS), now])?;
-        Ok(self.all("SELECT digest FROM uploads", [], |row| row.get(0))?.into_iter().collect())
+        self.upload_digests()
     }
 
     pub(super) fn write_survey(&self, path: &str, survey: &Survey) -> Result<usize> {

@@ -4,7 +4,7 @@ use super::{Result, Store, digest, rows::Columns};
 use crate::model::{Time, Token, TokenKind};
 use rusqlite::{Row, params};
 
-const UNEXPIRED: &str = "SELECT id, kind, subject, admin, created_at, expires_at FROM tokens \
+const UNEXPIRED: &str = "SELECT id, kind, subject, admin, created_at, expires_at, made_with FROM tokens \
                          WHERE (expires_at IS NULL OR expires_at > ?)";
 
 fn read(row: &Row) -> rusqlite::Result<Token> {
@@ -16,6 +16,7 @@ fn read(row: &Row) -> rusqlite::Result<Token> {
         admin: c.get()?,
         created_at: c.get()?,
         expires_at: c.get()?,
+        made_with: c.get()?,
     })
 }
 
@@ -23,14 +24,15 @@ impl Store {
     /// Returns the id that the token was given.
     pub fn put_token(&self, token: &Token, secret: &str) -> Result<u64> {
         self.execute(
-            "REPLACE INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 digest(secret.as_bytes()),
                 token.kind,
                 token.subject,
                 token.admin,
                 token.created_at,
-                token.expires_at
+                token.expires_at,
+                token.made_with
             ],
         )?;
         Ok(self.connection.last_insert_rowid().unsigned_abs())
@@ -44,8 +46,25 @@ impl Store {
         self.all(&format!("{UNEXPIRED} ORDER BY id"), [now], read)
     }
 
-    pub fn revoke_token(&self, id: u64) -> Result<()> {
+    /// Also all that was made with it, and with those. Returns their ids.
+    pub fn revoke_token(&self, id: u64) -> Result<Vec<u64>> {
+        let sql = "WITH RECURSIVE family (id) AS (SELECT ? UNION SELECT t.id FROM tokens t JOIN family f ON t.made_with = f.id) \
+                   DELETE FROM tokens WHERE id IN family RETURNING id";
+        self.all(sql, [id], |row| row.get(0))
+    }
+
+    /// For one that has served its purpose. What was made with it stays, and counts as made with its own maker.
+    pub fn retire_token(&self, id: u64) -> Result<()> {
+        self.execute(
+            "UPDATE tokens SET made_with = (SELECT made_with FROM tokens WHERE id = ?1) WHERE made_with = ?1",
+            [id],
+        )?;
         self.execute("DELETE FROM tokens WHERE id = ?", [id]).map(drop)
+    }
+
+    pub(super) fn retire_expired_tokens(&self, now: Time) -> Result<()> {
+        let expired = self.all("SELECT id FROM tokens WHERE expires_at <= ?", [now], |row| row.get(0))?;
+        expired.into_iter().try_for_each(|id| self.retire_token(id))
     }
 
     pub fn revoke_node(&self, name: &str) -> Result<()> {

@@ -12,7 +12,7 @@ impl Store {
     fn write_one(&self, change: &Change) -> Result<usize> {
         match change {
             Change::Job(job) => self.execute(
-                "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 params![
                     job.id,
                     job.user,
@@ -24,7 +24,8 @@ impl Store {
                     Json(&job.tally),
                     job.submitted_at,
                     job.started_at,
-                    job.ended_at
+                    job.ended_at,
+                    (job.first_request != job.request).then_some(Json(&job.first_request))
                 ],
             ),
             Change::LogEnd(attempt, end, at) => self.write_log_end(*attempt, end, *at),
@@ -80,7 +81,7 @@ impl Store {
         task.attempt.as_ref().map(|attempt| self.write_attempt(attempt)).transpose()?;
         let (indices, end) = (task.indices.as_ref(), task.end.as_ref());
         self.execute(
-            "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 task.id,
                 task.job,
@@ -98,14 +99,16 @@ impl Store {
                 task.attempt.as_ref().map(|attempt| attempt.id.number),
                 end.map(|end| end.at),
                 end.map(|end| &end.cause),
-                end.and_then(|end| end.by.as_ref())
+                end.and_then(|end| end.by.as_ref()),
+                task.updated_alone,
+                task.backoff.map(Json)
             ],
         )
     }
 
     fn write_attempt(&self, attempt: &Attempt) -> Result<usize> {
         self.execute(
-            "REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 attempt.id.task,
                 attempt.id.number,
@@ -119,7 +122,10 @@ impl Store {
                 attempt.verdict.as_ref().map(Json),
                 attempt.exit.map(Exit::status),
                 attempt.exit.and_then(Exit::signal),
-                Json(&attempt.usage)
+                Json(&attempt.usage),
+                attempt.request.as_ref().map(Json),
+                attempt.stop.as_ref().map(Json),
+                Json(&attempt.signals)
             ],
         )
     }

@@ -71,8 +71,8 @@ struct Live {
 }
 
 pub enum News {
-    /// The attempt's folder has the outcome of a step.
-    OfSteps(AttemptId),
+    /// The attempt's folder has the outcome of a step, or an early one of its own.
+    InSpool(AttemptId),
     Ended(Box<Outcome>),
 }
 
@@ -84,6 +84,8 @@ pub struct Attempts {
     /// Steps whose outcomes are on their way to the head.
     told_steps: BTreeSet<(AttemptId, u32)>,
     untold_steps: VecDeque<StepOutcome>,
+    /// Of attempts that are still being cleaned up after.
+    untold_endings: BTreeMap<AttemptId, Outcome>,
     pub meters: Meters,
     pub supervisors: Supervisors,
     news: (UnboundedSender<News>, UnboundedReceiver<News>),
@@ -99,6 +101,7 @@ impl Attempts {
             untold: VecDeque::new(),
             told_steps: BTreeSet::new(),
             untold_steps: VecDeque::new(),
+            untold_endings: BTreeMap::new(),
             meters: Meters::default(),
             supervisors: Supervisors::default(),
             news: unbounded_channel(),
@@ -110,12 +113,16 @@ impl Attempts {
             // In this order: once the supervisor is known to be gone, its files no longer change.
             let (control, outcome) = (claim.connect().ok(), claim.outcome());
             let spec = claim.spec().filter(|spec| spec.boot_id == attempts.site.machine.boot_id);
+            // Without its spec it ran before a reboot, so nothing is left to clean up.
+            let outcome = outcome.or_else(|| claim.early_outcome().filter(|_| spec.is_none()));
             match (outcome, spec) {
+                // Its epilog may still be using the job's cards.
+                (_, Some(spec)) if control.is_some() => attempts.watch(spec, control, None),
                 (Some(mut outcome), _) => {
                     outcome.series = attempts.meters.finish((id, None), claim.dir(), &mut outcome.usage);
                     _ = (claim.sync(), attempts.ended.insert(id, outcome));
                 }
-                (None, Some(spec)) if control.is_some() || claim.has_started() => attempts.watch(spec, control, None),
+                (None, Some(spec)) if claim.has_started() => attempts.watch(spec, None, None),
                 // Forgetting it would have the head launch it again.
                 (None, None) if claim.has_started() && claim.spec().is_none() => {
                     attempts
@@ -168,6 +175,14 @@ impl Attempts {
         }
     }
 
+    pub fn collect_ending(&mut self, id: AttemptId) {
+        self.untold_endings.extend(self.claim(id).early_outcome().map(|outcome| (id, outcome)));
+    }
+
+    pub fn next_untold_ending(&mut self) -> Option<Outcome> {
+        self.untold_endings.pop_first().map(|(_, outcome)| outcome)
+    }
+
     pub fn measure(&mut self, cards: &Cards) {
         let mut subjects = Vec::new();
         for (&id, Live { share, cgroup, .. }) in &self.live {
@@ -200,7 +215,10 @@ impl Attempts {
     pub fn report_steps(&mut self) -> Vec<StepOutcome> {
         (self.told_steps, self.untold_steps) = Default::default();
         let ids: Vec<AttemptId> = self.live.keys().chain(self.ended.keys()).copied().collect();
-        ids.into_iter().for_each(|id| self.collect_step_outcomes(id));
+        for id in ids {
+            self.collect_step_outcomes(id);
+            self.collect_ending(id);
+        }
         self.untold_steps.drain(..).collect()
     }
 
@@ -337,7 +355,7 @@ impl Attempts {
         );
         tokio::spawn(async move {
             if let Some(control) = control {
-                _ = pass_on_until_done(control, to_pass_on, || _ = news.send(News::OfSteps(id))).await;
+                _ = pass_on_until_done(control, to_pass_on, || _ = news.send(News::InSpool(id))).await;
             }
             let outcome = match claim.outcome() {
                 Some(outcome) => outcome,
@@ -352,18 +370,18 @@ impl Attempts {
     }
 }
 
-/// A supervisor says nothing but a byte when a step has ended.
+/// A supervisor says nothing but a byte when it has put news in the spool.
 async fn pass_on_until_done(
     supervisor: UnixStream,
     mut controls: UnboundedReceiver<Control>,
-    on_step_end: impl Fn(),
+    on_news: impl Fn(),
 ) -> io::Result<()> {
     supervisor.set_nonblocking(true)?;
     let mut supervisor = tokio::net::UnixStream::from_std(supervisor)?;
     loop {
         tokio::select! {
             Some(control) = controls.recv() => supervisor.write_all(&[serde_json::to_vec(&control)?, b"\n".to_vec()].concat()).await?,
-            byte = supervisor.read_u8() => byte.map(|_| on_step_end())?,
+            byte = supervisor.read_u8() => byte.map(|_| on_news())?,
         }
     }
 }
@@ -382,7 +400,7 @@ async fn clean_up_after(id: AttemptId, claim: &Claim) -> Outcome {
         true => Ending::Lost("the job's supervisor was killed".into()),
         false => Ending::BadNode("the job's supervisor ended before it began".into()),
     };
-    let outcome = Outcome::unmeasured(id, ending);
+    let outcome = claim.early_outcome().unwrap_or(Outcome::unmeasured(id, ending));
     _ = claim.put_outcome(&outcome);
     outcome
 }

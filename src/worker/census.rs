@@ -1,11 +1,16 @@
 //! The box's processes at one moment, and what the family under each has used.
 
-use crate::{model::Usage, runner::Beginning};
+use crate::{
+    model::Usage,
+    runner::{Beginning, LOGIN_MARKER},
+};
 use procfs::{
     Current, Uptime,
     process::{Process, Stat},
 };
 use std::collections::HashMap;
+
+const SLOW_LOGIN_MS: u64 = 1000;
 
 pub struct Census {
     stats: HashMap<u32, Stat>,
@@ -19,6 +24,7 @@ pub struct Family {
     pub usage: Usage,
     /// The most of files that any one process has mapped. That is page cache, and the kernel's own peak includes it.
     pub mapped_kib: u64,
+    pub waits_for_profile: bool,
 }
 
 fn millis(ticks: u64) -> u64 {
@@ -44,6 +50,7 @@ impl Census {
         let own = self.stats.get(&root)?;
         let (mut user, mut system) = (own.cutime.unsigned_abs(), own.cstime.unsigned_abs());
         let (mut memory_kib, mut mapped_kib) = (0, 0);
+        let mut waits_for_profile = false;
         let io_of = |pid: i32| {
             Process::new(pid).and_then(|process| process.io()).ok().map(|io| (io.read_bytes, io.write_bytes))
         };
@@ -53,6 +60,7 @@ impl Census {
             // A pid that was used again during the count could make a ring.
             unseen.extend(self.children.get(&pid).into_iter().flatten().filter(|&&child| child != root));
             let stat = &self.stats[&pid];
+            waits_for_profile |= self.is_slow_login(stat);
             user += stat.utime + stat.cutime.unsigned_abs();
             system += stat.stime + stat.cstime.unsigned_abs();
             io = io.map(|(read, written)| {
@@ -73,6 +81,14 @@ impl Census {
             ..Usage::default()
         };
         let age_ms = self.uptime_ms.saturating_sub(beginning.uptime_ms.unwrap_or(millis(own.starttime)));
-        Some(Family { age_ms, usage: usage.since(&beginning.used), mapped_kib })
+        Some(Family { age_ms, usage: usage.since(&beginning.used), mapped_kib, waits_for_profile })
+    }
+
+    /// The shell's parent leads the session. That tells it from what the profile has left in the background.
+    fn is_slow_login(&self, stat: &Stat) -> bool {
+        let words = || Process::new(stat.pid).and_then(|process| process.cmdline()).unwrap_or_default();
+        stat.session == stat.ppid
+            && self.uptime_ms >= millis(stat.starttime) + SLOW_LOGIN_MS
+            && words().iter().any(|word| word.contains(LOGIN_MARKER))
     }
 }

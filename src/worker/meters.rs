@@ -49,6 +49,8 @@ struct Meter {
     counted_at: Option<Instant>,
     #[serde(skip)]
     card_memory_mib: Vec<Option<u64>>,
+    #[serde(skip)]
+    waits_for_profile: bool,
 }
 
 #[derive(Default)]
@@ -98,7 +100,12 @@ impl Meter {
             .is_none_or(|then| then.elapsed() >= (age / 60).min(gpus::interval() * MOST_LOOKS_BETWEEN_COUNTS))
     }
 
-    fn add_count(&mut self, Family { age_ms, usage: now, mapped_kib }: Family, memory_kib: Option<u64>) {
+    fn add_count(
+        &mut self,
+        Family { age_ms, usage: now, mapped_kib, waits_for_profile }: Family,
+        memory_kib: Option<u64>,
+    ) {
+        self.waits_for_profile = waits_for_profile;
         let memory_kib = memory_kib.or(now.peak_memory_kib);
         // A process that is reaped during the count is missed once, so nothing may go down.
         let usage = &mut self.usage;
@@ -170,10 +177,18 @@ impl Meters {
         let mut all: Vec<Progress> = Vec::new();
         for (&(attempt, step), meter) in &self.meters {
             match (step, all.last_mut().filter(|last| last.attempt == attempt)) {
-                (None, _) => {
-                    all.push(Progress { attempt, usage: meter.usage.clone(), steps: BTreeMap::new(), series: None })
+                (None, _) => all.push(Progress {
+                    attempt,
+                    usage: meter.usage.clone(),
+                    steps: BTreeMap::new(),
+                    waits_for_profile: meter.waits_for_profile,
+                    series: None,
+                }),
+                (Some(number), Some(last)) => {
+                    last.steps.insert(number, meter.usage.clone());
+                    last.waits_for_profile |= meter.waits_for_profile;
                 }
-                (Some(number), last) => _ = last.map(|last| last.steps.insert(number, meter.usage.clone())),
+                (Some(_), None) => {}
             }
         }
         all

@@ -31,7 +31,7 @@ use crate::{
 use anyhow::{Context, Result};
 use nix::unistd::Uid;
 use std::{fs::File, path::PathBuf};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, oneshot, watch};
 
 pub struct Options {
     pub state_dir: PathBuf,
@@ -65,6 +65,7 @@ pub struct Worker {
     observation: Observation,
     memory_is_measured: bool,
     pending: tending::Pending,
+    pings: (mpsc::Sender<oneshot::Sender<()>>, mpsc::Receiver<oneshot::Sender<()>>),
     _lock: File,
 }
 
@@ -128,10 +129,26 @@ impl Worker {
             observation,
             memory_is_measured,
             pending,
+            pings: mpsc::channel(1),
             _lock: lock,
         };
         worker.observe();
         Ok(worker)
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        Pulse(self.pings.0.clone())
+    }
+}
+
+/// Lets another task see that the worker's loop still runs.
+pub struct Pulse(mpsc::Sender<oneshot::Sender<()>>);
+
+impl Pulse {
+    pub async fn wait_for_a_turn(&self) {
+        let (answer, answered) = oneshot::channel();
+        _ = self.0.send(answer).await;
+        _ = answered.await;
     }
 }
 

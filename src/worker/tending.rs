@@ -37,6 +37,7 @@ fn gist(observation: &Observation, scratch_mib: u64) -> impl PartialEq {
         observation.gpus.iter().map(steady).collect::<Vec<_>>(),
         faults,
         scratch_percent,
+        observation.jobs.iter().filter(|job| job.waits_for_profile).map(|job| job.attempt).collect::<Vec<_>>(),
     )
 }
 
@@ -47,12 +48,16 @@ impl Worker {
             began = self.cards.look() => self.act_on_a_look(began),
             Some(news) = self.attempts.next_news() => self.take_in(news),
             Some((waiting, fetched)) = self.snapshots.next_fetched() => self.resume(waiting, fetched),
+            Some(answer) = self.pings.1.recv() => answer.send(()).unwrap_or_default(),
         }
     }
 
     fn take_in(&mut self, news: News) {
         match news {
-            News::OfSteps(id) => self.attempts.collect_step_outcomes(id),
+            News::InSpool(id) => {
+                self.attempts.collect_step_outcomes(id);
+                self.attempts.collect_ending(id);
+            }
             News::Ended(outcome)
                 if self.attempts.share(outcome.attempt).is_some_and(|share| self.needs_a_look(share)) =>
             {
@@ -79,7 +84,9 @@ impl Worker {
             Some(ToHead::Observation(observation))
         } else {
             let of_step = self.attempts.next_untold_step().map(ToHead::StepEnded);
-            of_step.or_else(|| self.attempts.next_untold().map(ToHead::Ended))
+            of_step
+                .or_else(|| self.attempts.next_untold_ending().map(ToHead::Ending))
+                .or_else(|| self.attempts.next_untold().map(ToHead::Ended))
         }
     }
 

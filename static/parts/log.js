@@ -2,7 +2,7 @@
 
 /** @import { Job } from "../types.js" */
 import { parameters } from "../address.js";
-import { jobPath, withQuery } from "../api.js";
+import { jobPath, pageKey, withQuery } from "../api.js";
 import { bytes } from "../format.js";
 import { useWork } from "../live.js";
 import { h, useLayoutEffect, useMemo, useRef, useState } from "../vendor/preact.js";
@@ -53,6 +53,14 @@ export function Log({ job }) {
     );
   }
 
+  // Not a link on the page, which people would copy and share with the key in it.
+  function download() {
+    const link = document.createElement("a");
+    link.href = withQuery(`/api/v1/${path}`, { stderr, page_key: pageKey.get() });
+    link.download = `${job.label}.${stderr ? "err" : "out"}`;
+    link.click();
+  }
+
   const before = log.isFull
     ? "Download it to read the rest."
     : h("button", { class: "small", onClick: () => attempt(showEarlier) }, "Show earlier");
@@ -74,16 +82,8 @@ export function Log({ job }) {
             ["stderr", "stderr"],
           ]),
         log.end !== null &&
-          h(
-            "a",
-            {
-              class: "button small",
-              href: withQuery(`/api/v1/${path}`, { stderr }),
-              download: `${job.label}.${stderr ? "err" : "out"}`,
-            },
-            "Download",
-          ),
-      ),
+          h("button", { class: "small", id: "download", onClick: download }, "Download"),
+),
     ),
     h(
       "div",

@@ -3,7 +3,7 @@
 /** @import { Actor, Token, VNode } from "../types.js" */
 /** @import { Loaded } from "../live.js" */
 import { useTitle } from "../address.js";
-import { call } from "../api.js";
+import { call, pageKey } from "../api.js";
 import { moment } from "../format.js";
 import { useLoaded } from "../live.js";
 import { useAttempt, useQuestion } from "../parts/actions.js";
@@ -21,6 +21,7 @@ const LIFETIMES = [
 
 async function logOut() {
   await call("session", { method: "DELETE" });
+  pageKey.set(null);
   sessionStorage.clear();
   location.assign("/");
 }
@@ -46,7 +47,7 @@ export function AccountView({ caller, sessionId }) {
     const revoke = () =>
       ask({
         title: `Revoke ${name}?`,
-        body: h("p", null, "Whatever uses it stops working at once."),
+        body: h("p", null, "Whatever uses it stops working at once, and so do the tokens and logins that were made with it."),
         yes: "Revoke",
         change,
       });

@@ -1,7 +1,7 @@
 // Logging in, by a link or with a token.
 
 import { parameters, useTitle } from "../address.js";
-import { Refusal, call } from "../api.js";
+import { Refusal, call, pageKey } from "../api.js";
 import { useAttempt } from "../parts/actions.js";
 import { Copyable, problem } from "../parts/basics.js";
 import { h } from "../vendor/preact.js";
@@ -10,7 +10,8 @@ import { h } from "../vendor/preact.js";
 async function logIn(token) {
   if (!/^[!-~]+$/.test(token))
     throw new Refusal(400, "that is not a token; paste only what `labq token create` printed");
-  await call("session", { method: "POST", headers: { authorization: `Bearer ${token}` } });
+  const response = await call("session", { method: "POST", headers: { authorization: `Bearer ${token}` } });
+  pageKey.set(response.headers.get("labq-page"));
   location.replace(location.pathname === "/account" ? "/" : location.pathname);
 }
 

@@ -18,19 +18,21 @@ fn one_command_starts_a_lab_whose_printed_lines_work() {
     let greeting = lab.log("head");
     let row = |name: &str| greeting.lines().find_map(|line| line.trim().strip_prefix(name)).unwrap().trim();
 
-    // The parameter keeps the output out of the real home.
-    lab.shell(&format!("{}?chdir=$PWD", row("Try"))).ok();
+    lab.shell(row("Try")).ok();
     lab.await_state("1", "COMPLETED");
     assert_eq!(lab.read("slurm-1.out"), "hello\n");
 
-    assert_has(lab.shell(&format!("curl -fsSL --noproxy '*' -c jar {}", row("Page"))).ok(), "<title>");
+    let follow_link = |jar: &str| lab.shell(&format!("curl -fsSL --noproxy '*' -D - -c {jar} {}", row("Page"))).ok();
+    let page = follow_link("jar");
+    assert_has(&page, "<title>");
+    let key = page.lines().find_map(|line| line.strip_prefix("location: /#key=")).unwrap();
+    let key = format!("labq-page: {key}");
     assert_eq!(
-        over_tcp(&lab, "cluster", &["-b", "jar"]).json()["caller"],
+        over_tcp(&lab, "cluster", &["-b", "jar", "-H", &key]).json()["caller"],
         json!({ "user": own_user(), "admin": true })
     );
-    over_tcp(&lab, "jobs", &["-b", "jar", "-d", "true"]).refused(403, "labq-page");
-    lab.shell(&format!("curl -fsSL --noproxy '*' -c second {}", row("Page"))).ok();
-    over_tcp(&lab, "cluster", &["-b", "second"]).refused(401, "needs a token");
+    follow_link("second");
+    over_tcp(&lab, "cluster", &["-b", "second", "-H", &key]).refused(401, "needs a token");
 }
 
 #[test]

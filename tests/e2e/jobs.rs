@@ -19,10 +19,21 @@ fn a_job_has_its_submitters_folder_variables_arguments_and_umask() {
 #[test]
 fn a_bare_script_runs_at_home_with_the_login_environment() {
     let lab = Lab::new();
-    let path = format!("jobs?output={}", lab.path("out").display());
-    lab.call("POST", &path, "[ \"$PWD\" = \"$HOME\" ] && echo $USER at home; ls / >/dev/null").json();
+    lab.write(".profile", "export FROM_PROFILE=yes");
+    lab.call("POST", "jobs", "echo $USER $PWD $HOME $FROM_PROFILE").json();
     lab.await_state("1", "COMPLETED");
-    assert_eq!(lab.read("out"), format!("{} at home\n", own_user()));
+    assert_eq!(lab.read("slurm-1.out"), format!("{} {home} {home} yes\n", own_user(), home = lab.path("").display()));
+}
+
+#[test]
+fn a_job_that_waits_for_a_slow_profile_says_so() {
+    let lab = Lab::new();
+    lab.write(".profile", "until [ -e ~/go ]; do sleep 0.05; done");
+    lab.call("POST", "jobs", "echo >began; sleep 600").json();
+    lab.await_reason("1", "waits for the login profile");
+    lab.write("go", "");
+    lab.read_when_written("began");
+    lab.await_job("1", |job| job["state"] == "RUNNING" && job["reason"].is_null());
 }
 
 #[test]

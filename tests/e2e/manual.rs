@@ -57,6 +57,7 @@ fn the_recipes_call_their_programs_rightly() {
     ] {
         assert_has(lab.read("calls"), call);
     }
+    assert_eq!(lab.shell("stat -c %a $(grep -l 'On your laptop' slurm-*.out)").ok(), "600\n");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use nix::{
     unistd::Pid,
 };
 use serde_json::json;
+use std::{os::unix::net::UnixDatagram, time::Duration};
 
 const SCRIPT: &str = "echo $$ >>starts; sleep 5; exit 7";
 
@@ -95,4 +96,32 @@ fn a_second_head_is_kept_out_of_the_state_folder() {
     let lab = Lab::with_head("");
     crate::lab::Ran::of(&mut lab.daemon_command("head", "--head")).fails(1, "another head is using");
     lab.labq("queue").ok();
+}
+
+#[test]
+fn a_worker_feeds_the_watchdog_only_while_its_loop_runs() {
+    let lab = Lab::with_head("");
+    let systemd = UnixDatagram::bind(lab.path("notify")).unwrap();
+    systemd.set_read_timeout(Some(Duration::from_secs(2))).unwrap();
+    let is_fed = || {
+        let mut message = [0; 64];
+        systemd.recv(&mut message).is_ok() && message.starts_with(b"WATCHDOG=1")
+    };
+    let worker = lab.worker_command("n1", "--allow-root --cpus 1 --mem 1G");
+    let mut command = lab.command("bash");
+    command.args(["-c", "WATCHDOG_PID=$$ exec labq \"$@\"", "-"]).args(worker.get_args());
+    command.env("NOTIFY_SOCKET", lab.path("notify")).env("WATCHDOG_USEC", "600000");
+    lab.add_daemon("n1", command);
+    lab.submit("", "echo >began; sleep 600");
+    lab.read_when_written("began");
+    until("the watchdog is fed", is_fed);
+
+    // The worker reads this file when it connects again, and a pipe blocks it as a hung disk would.
+    let outcome = lab.shell("echo -n ../n1/worker/spool-*/1.1/outcome").ok();
+    lab.shell(&format!("mv {outcome} outcome; mkfifo {outcome}")).ok();
+    lab.kill("head");
+    lab.start("head");
+    until("it is no longer fed", || !is_fed());
+    lab.shell(&format!("mv outcome {outcome} 3>{outcome}")).ok();
+    until("it is fed again", is_fed);
 }

@@ -50,7 +50,9 @@ fn play(events: Vec<(u8, u64)>) -> Sim {
                     .try_submit(["ada", "bob"][usize::from(kind) % 2], SHAPES[choice as usize % SHAPES.len()])
                     .unwrap()
             }
-            (3, Some(task)) => _ = sim.act("admin", &task.label().to_string(), Action::Requeue { hold: false }),
+            (3, Some(task)) => {
+                _ = sim.act("admin", &task.label().to_string(), Action::Requeue { hold: false, from: None })
+            }
             (4..7, Some(task)) => end(&mut sim, task.attempt.as_ref().unwrap(), choice),
             _ => sim.leap(choice),
         }

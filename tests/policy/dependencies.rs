@@ -31,7 +31,7 @@ fn requeueing_the_failed_job_revives_those_that_wait_for_it() {
     sim.submit("-d afterok:1 --kill-on-invalid-dep yes");
     sim.exit("1", 1);
     assert_eq!(sim.states("2 3"), "PD CA");
-    sim.act("ada", "1", Action::Requeue { hold: false }).unwrap();
+    sim.act("ada", "1", Action::Requeue { hold: false, from: None }).unwrap();
     assert_eq!(sim.reason("2").code, "Dependency");
     sim.exit("1", 0);
     assert_eq!(sim.states("2"), "R");

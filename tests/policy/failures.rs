@@ -81,3 +81,18 @@ fn a_repeated_or_stale_outcome_changes_nothing() {
     sim.report("n2", exited(second.attempt.as_ref().unwrap().id));
     assert_eq!((second.state, &second), (State::Running, &sim.task("1")));
 }
+
+#[test]
+fn a_job_tries_a_node_that_failed_it_again_after_longer_and_longer_pauses() {
+    let mut sim = two_nodes();
+    sim.cluster.node_fell_silent("n2");
+    sim.submit("");
+    for pause in [5, 20] {
+        let attempt = sim.task("1").attempt.unwrap().id;
+        sim.report("n1", Outcome::unmeasured(attempt, Ending::BadNode("its prolog failed".into())));
+        sim.pass(pause - 1);
+        assert_eq!(sim.states("1"), "PD");
+        sim.pass(1);
+        assert_eq!(sim.shares("1")[0].node, "n1");
+    }
+}

@@ -102,3 +102,16 @@ fn a_node_that_fails_launches_is_tried_again_after_longer_and_longer_pauses() {
     };
     assert_eq!([59, 1, 119, 1].map(&mut tried_after), [false, true, false, true]);
 }
+
+#[test]
+fn each_card_comes_with_the_same_part_of_its_box_whatever_else_runs_there() {
+    for neighbour in ["--hold", "", "-c 4"] {
+        let mut sim = Sim::new(&[machine(32, "a100", 4)]);
+        sim.submit(neighbour);
+        for _ in 0..4 {
+            let id = sim.submit("--gpus 1");
+            let share = &sim.shares(&id)[0];
+            assert_eq!((share.cpus, share.memory_mib), (7, 28 << 10), "beside {neighbour:?}");
+        }
+    }
+}

@@ -61,3 +61,28 @@ fn memory_is_booked_as_cpus_are() {
     }
     assert_eq!(sim.states("1 2 3"), "R R PD");
 }
+
+#[test]
+fn gpus_alone_wait_for_one_box_if_any_could_hold_them() {
+    let mut sim = mixed_lab();
+    sim.submit("--gpus 1 -w n1");
+    sim.submit("--gpus 1 -w n2");
+    sim.submit("--gpus 4 --span-nodes");
+    sim.submit("--gpus 2 --span-nodes -w n2");
+    assert_eq!(sim.states("3 4"), "PD PD");
+    sim.exit("1", 0);
+    sim.exit("2", 0);
+    let nodes = |id| sim.task(id).attempt.unwrap().node_list();
+    assert_eq!([nodes("3"), nodes("4")], ["n1", "n2"]);
+}
+
+#[test]
+fn gpus_that_no_box_holds_are_split_with_a_notice_but_not_off_a_named_box() {
+    let mut sim = mixed_lab();
+    let id = sim.submit("--gpus 6 --span-nodes");
+    assert_eq!(sim.shares(&id).len(), 2);
+    let notice = labq::cluster::split_notice(&sim.task(&id).request.resources).unwrap();
+    assert!(notice.contains("6 GPUs will be on several nodes"), "{notice}");
+    let refusal = sim.try_submit("ada", "--gpus 3 --span-nodes -w n2").unwrap_err();
+    assert!(refusal.detail.contains("the most is 2, on n2"), "{refusal}");
+}

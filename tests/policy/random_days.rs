@@ -34,7 +34,12 @@ fn happen(sim: &mut Sim, kind: u8, choice: usize) {
         _ => task.job.to_string(),
     });
     let (node, user) = (format!("n{}", 1 + choice % 3), ["ada", "bob"][choice / 64 % 2]);
-    let actions = [Action::Cancel, Action::Hold { for_owner: true }, Action::Release, Action::Requeue { hold: false }];
+    let actions = [
+        Action::Cancel,
+        Action::Hold { for_owner: true },
+        Action::Release,
+        Action::Requeue { hold: false, from: None },
+    ];
     match kind {
         0..6 => _ = sim.try_submit(user, &SHAPES[choice % SHAPES.len()].replace("ID", id.split('_').next().unwrap())),
         6..10 => _ = sim.act("admin", &id, actions[usize::from(kind) - 6]),

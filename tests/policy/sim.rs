@@ -1,7 +1,7 @@
 //! A real cluster over a real store in memory. After each step it checks what must always hold.
 
 use labq::{
-    cluster::{Action, Cluster, Order, OrderKind, Selection, Submission},
+    cluster::{Action, Cluster, Order, OrderKind, Selection, Submission, Updated},
     model::*,
     options::{self, Draft, Origin},
     store::{Filter, Store},
@@ -29,6 +29,18 @@ pub fn submission(options: &str, now: Time) -> Result<Submission, Refusal> {
     draft.apply_all(&settings)?;
     draft.finish()?;
     Ok(Submission { request: draft.request, script: String::new(), environment: None })
+}
+
+/// What an update with these options does to a request.
+pub fn change(options: &str, now: Time) -> impl Fn(&Request) -> Result<Request, Refusal> + use<> {
+    let (settings, _) = options::from_arguments(&shlex::split(options).unwrap(), &Origin::Argument).unwrap();
+    move |request| {
+        let mut draft = Draft::new(now, || jiff::tz::TimeZone::UTC);
+        draft.request = request.clone();
+        draft.apply_all(&settings)?;
+        draft.finish()?;
+        Ok(draft.request)
+    }
 }
 
 /// With 4G for each CPU.
@@ -158,6 +170,13 @@ impl Sim {
         let count = self.cluster.control(&person(user), &selection, action, &self.store);
         self.settle();
         count
+    }
+
+    pub fn update(&mut self, id: &str, options: &str) -> Result<Updated, Refusal> {
+        let change = change(options, self.cluster.now());
+        let updated = self.cluster.update(&person("ada"), &id.parse().unwrap(), &change, options, &self.store);
+        self.settle();
+        updated
     }
 
     /// In the order of their indices.

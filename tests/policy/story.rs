@@ -92,7 +92,13 @@ impl<'a> Story<'a> {
                     let card = |&index: &u32| GpuUse { index, idle_ms: seconds(time) * 1000, ..GpuUse::default() };
                     let usage =
                         Usage { gpus: attempt.allocation[0].gpus.iter().map(card).collect(), ..Usage::default() };
-                    Progress { attempt: attempt.id, usage, steps: Default::default(), series: None }
+                    Progress {
+                        attempt: attempt.id,
+                        usage,
+                        steps: Default::default(),
+                        waits_for_profile: false,
+                        series: None,
+                    }
                 };
                 let observation =
                     Observation { jobs: attempts.iter().map(progress).collect(), ..Observation::default() };

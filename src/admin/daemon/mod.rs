@@ -96,7 +96,7 @@ async fn start(flags: Flags) -> Result<()> {
         worker = Some(Worker::start(options, admission).await?);
     }
     _ = sd_notify::notify(&[NotifyState::Ready]);
-    tokio::spawn(feed_watchdog(head.clone()));
+    tokio::spawn(feed_watchdog(head.clone(), worker.as_ref().map(Worker::pulse)));
     let mut greeting = Some(greeting::text(head.as_deref(), worker.as_ref(), &socket, flags.state_dir.is_some()).await);
     let mut greet =
         || greeting.take().map_or_else(|| tracing::info!("connected to the head again"), |text| terminal::say(&text));
@@ -109,10 +109,14 @@ async fn start(flags: Flags) -> Result<()> {
     }
 }
 
-async fn feed_watchdog(head: Option<Arc<Head>>) {
+/// Only while each role's own loop answers, so that systemd restarts one that is stuck.
+async fn feed_watchdog(head: Option<Arc<Head>>, worker: Option<worker::Pulse>) {
     while let Some(patience) = sd_notify::watchdog_enabled() {
         if let Some(head) = &head {
             head.wait_for_a_turn().await;
+        }
+        if let Some(worker) = &worker {
+            worker.wait_for_a_turn().await;
         }
         _ = sd_notify::notify(&[NotifyState::Watchdog]);
         tokio::time::sleep(patience / 3).await;

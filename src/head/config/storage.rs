@@ -16,6 +16,8 @@ const DEFAULT_PURGE_NOTICE: u64 = 7 * 86_400;
 pub struct SnapshotsTable {
     #[serde(deserialize_with = "size")]
     max_size: Option<u64>,
+    #[serde(deserialize_with = "size")]
+    max_per_user: Option<u64>,
     #[serde(deserialize_with = "duration")]
     keep_results: Option<u64>,
 }
@@ -45,6 +47,8 @@ pub struct AreaTable {
 impl SnapshotsTable {
     pub fn apply(self, settings: &mut Settings) {
         settings.snapshot_limit_mib = self.max_size.unwrap_or(settings.snapshot_limit_mib);
+        settings.snapshots_per_user_mib =
+            self.max_per_user.unwrap_or(settings.snapshots_per_user_mib.max(10 * settings.snapshot_limit_mib));
         settings.keep_results = self.keep_results.unwrap_or(settings.keep_results);
     }
 }

@@ -102,7 +102,10 @@ impl Desk<'_> {
     }
 
     fn report_dependency(&self, task: &Task) -> Result<()> {
-        let hopeless = task.dependency.as_ref().filter(|dependency| dependency.status() == TermStatus::Failed);
+        let hopeless = task
+            .dependency
+            .as_ref()
+            .filter(|dependency| dependency.status() == TermStatus::Failed && task.attempt.is_none());
         let Some(dependency) = hopeless else { return Ok(()) };
         // A person who cancels such a job needs no telling.
         if task.end.as_ref().is_some_and(|end| end.by.is_some())

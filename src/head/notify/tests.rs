@@ -19,6 +19,7 @@ fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
         id: 1,
         user: "ada".into(),
         request: request.clone(),
+        first_request: request.clone(),
         script: String::new(),
         environment: None,
         submitted_at: start,
@@ -38,6 +39,8 @@ fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
         attempts: 1,
         node_failures: 0,
         avoided: Vec::new(),
+        backoff: None,
+        updated_alone: false,
         attempt: None,
         end: None,
     };

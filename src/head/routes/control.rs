@@ -7,16 +7,20 @@ use super::{
 };
 use crate::{
     cluster::{Action, Selection},
-    head::{auth::Caller, views},
+    head::{Head, auth::Caller, event_loop::Core, views},
     model::{Code, Refusal, Request, Selector, limits, signals},
     options::{Draft, Effect},
-    protocol::api::{ActionQuery, Affected},
+    protocol::api::{ActionQuery, Affected, FROM_ATTEMPT},
+    store::Store,
 };
-use axum::{Json, body::Body};
+use axum::{Json, body::Body, http::HeaderMap};
+use std::time::{Duration, Instant};
 
 /// Options that only mean something at submission.
 const FIXED: [&str; 9] =
     ["snapshot", "array", "hold", "wrap", "export", "get-user-env", "clusters", "test-only", "umask"];
+
+const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);
 
 async fn act(head: Shared, caller: Caller, selector: Selector, query: ActionQuery, action: Action) -> Answer<Affected> {
     let is_signal = matches!(action, Action::Signal { .. });
@@ -30,20 +34,46 @@ async fn act(head: Shared, caller: Caller, selector: Selector, query: ActionQuer
         return Err(Refusal::invalid(format!("{name}: it belongs to another action; remove it")));
     }
     let selection = Selection { selector, states: jobs::parse_states(query.state.as_deref())? };
-    let tasks = head.events.call(move |core| {
+    let tasks = once_nodes_answer(&head, move |core| {
         if let Action::Requeue { .. } = action {
-            let (job, _) = views::find(&core.store, &selection.selector)?;
-            if job.request.interactive {
-                let detail = format!("job {} is interactive, and has no script to run again; start a new one", job.id);
-                return Err(Code::Conflict.because(detail));
-            }
-            for digest in job.environment.iter().chain([&job.script]) {
-                core.store.blob(digest)?.ok_or_else(|| jobs::expired(&selection.selector))?;
-            }
+            check_repeatable(&core.store, &selection.selector)?;
         }
         core.cluster.control(&caller.actor, &selection, action, &core.store)
     });
     Ok(Json(Affected { tasks: tasks.await?, notices: Vec::new() }))
+}
+
+fn check_repeatable(store: &Store, id: &Selector) -> Result<(), Refusal> {
+    let (job, _) = views::find(store, id)?;
+    if job.request.interactive {
+        let detail = format!("job {} is interactive, and has no script to run again; start a new one", job.id);
+        return Err(Code::Conflict.because(detail));
+    }
+    for digest in job.environment.iter().chain([&job.script]) {
+        store.blob(digest)?.ok_or_else(|| jobs::expired(id))?;
+    }
+    if let Some(snapshot) = &job.request.snapshot
+        && store.upload(&snapshot.id, &job.user)?.is_none()
+    {
+        return Err(Code::Conflict.because(format!("the snapshot of job {id} is no longer kept; submit it again")));
+    }
+    Ok(())
+}
+
+/// For a command that is refused while a node is away. After a restart of the head, every node is for a moment.
+pub async fn once_nodes_answer<T: Send + 'static>(
+    head: &Head,
+    command: impl FnOnce(&mut Core) -> Result<T, Refusal> + Clone + Send + 'static,
+) -> Result<T, Refusal> {
+    let give_up_at = Instant::now() + TIME_TO_RECONNECT;
+    loop {
+        match head.events.call(command.clone()).await {
+            Err(refusal) if refusal.code == Code::Unavailable && Instant::now() < give_up_at => {
+                tokio::time::sleep(TIME_TO_RECONNECT / 16).await;
+            }
+            answer => return answer,
+        }
+    }
 }
 
 /// Cancels a job or some of its tasks: TERM, a grace period, then KILL.
@@ -84,6 +114,8 @@ pub async fn release(
 }
 
 /// Puts running or finished tasks back into the queue.
+///
+/// A job that requeues itself sends the header `labq-attempt: $LABQ_JOB_ID.$LABQ_JOB_ATTEMPT`.
 #[utoipa::path(post, path = "/api/v1/jobs/{id}/requeue", params(("id" = String, Path), ActionQuery),
     responses((status = 200, description = "Done", body = Affected)))]
 pub async fn requeue(
@@ -91,9 +123,11 @@ pub async fn requeue(
     caller: Caller,
     Path(id): Path<Selector>,
     Query(query): Query<ActionQuery>,
+    headers: HeaderMap,
 ) -> Answer<Affected> {
     let hold = query.hold == Some(true);
-    act(head, caller, id, query, Action::Requeue { hold }).await
+    let from = headers.get(FROM_ATTEMPT).and_then(|value| value.to_str().ok()?.parse().ok());
+    act(head, caller, id, query, Action::Requeue { hold, from }).await
 }
 
 /// Sends a signal to running tasks.
@@ -113,7 +147,7 @@ pub async fn signal(
 
 /// Changes job options, named as at submission, or an array's `throttle`.
 ///
-/// A running task takes a new time limit, name or label, and keeps its resources.
+/// A running task takes only a new time limit, deadline, name, label, mail option or `requeue`.
 #[utoipa::path(patch, path = "/api/v1/jobs/{id}", params(("id" = String, Path)), request_body = BTreeMap<String, Object>,
     responses((status = 200, description = "Done", body = Affected)))]
 pub async fn update(head: Shared, caller: Caller, Path(id): Path<Selector>, body: Body) -> Answer<Affected> {
@@ -131,20 +165,38 @@ pub async fn update(head: Shared, caller: Caller, Path(id): Path<Selector>, body
     }
     let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
     draft.apply_all(&settings)?;
+    let selector = id.clone();
+    let (job, _) = head.readers.read(move |store| views::find(store, &selector)).await?;
+    draft.expand_files(&job.user, |_| None)?;
+    draft.expand_chdir(&job.user, |_| None)?;
+    let named = draft.request;
+    let mut notices = draft.notices;
     if settings.iter().any(|setting| setting.option.long.starts_with("mail-")) {
-        let (selector, change) = (id.clone(), draft.request.clone());
-        let (job, _) = head.readers.read(move |store| views::find(store, &selector)).await?;
-        let request = Request { mail_user: change.mail_user.clone().or(job.request.mail_user.clone()), ..change };
-        draft.notices.extend(head.current.borrow().notify.objection(&job.user, &request));
+        let request = Request { mail_user: named.mail_user.clone().or(job.request.mail_user.clone()), ..named.clone() };
+        notices.extend(head.current.borrow().notify.objection(&job.user, &request));
     }
+
     let change = move |request: &Request| {
         let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
         draft.request = request.clone();
         draft.request.throttle = throttle.map_or(request.throttle, |most| Some(most).filter(|&most| most > 0));
-        draft.apply_all(&settings).and_then(|()| draft.finish()).map(|()| draft.request)
+        draft.apply_all(&settings)?;
+        // As they were worked out above: paths expanded, and mail types in place of the earlier ones.
+        for setting in &settings {
+            match setting.option.long {
+                "chdir" => draft.request.chdir = named.chdir.clone(),
+                "input" => draft.request.input = named.input.clone(),
+                "output" => draft.request.output = named.output.clone(),
+                "error" => draft.request.error = named.error.clone(),
+                "mail-type" => draft.request.mail_types = named.mail_types.clone(),
+                _ => {}
+            }
+        }
+        draft.finish().map(|()| draft.request)
     };
-    let tasks = head
-        .events
-        .call(move |core| core.cluster.update(&caller.actor, &id, &change, &format!("{summary:.1000}"), &core.store));
-    Ok(Json(Affected { tasks: tasks.await?, notices: draft.notices }))
+    let summary = format!("{summary:.1000}");
+    let update = move |core: &mut Core| core.cluster.update(&caller.actor, &id, &change, &summary, &core.store);
+    let updated = once_nodes_answer(&head, update).await?;
+    notices.extend(updated.notices);
+    Ok(Json(Affected { tasks: updated.tasks, notices }))
 }

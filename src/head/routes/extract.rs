@@ -1,18 +1,25 @@
 //! Reading a request's parts, so that every fault becomes a problem document.
 
 use crate::{
-    head::turns::{self, Turn},
-    model::{Code, Refusal, limits},
+    head::turns::{self, Arriving, Turn},
+    model::{Code, Refusal, limits, units},
 };
 use axum::{
     body::{Body, Bytes, HttpBody},
     extract::{self, FromRequestParts},
     http::request::Parts,
 };
+use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
-use std::time::Duration;
+use std::{
+    io::{self, Read, Seek, Write},
+    time::Duration,
+};
+use tempfile::SpooledTempFile;
 
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+pub const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A longer body waits on disk until all of it is there.
+const BODY_BYTES_IN_MEMORY: usize = 128 << 10;
 
 pub struct Query<T>(pub T);
 
@@ -38,7 +45,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
 
 /// A body, which counts against its sender for as long as it is in memory.
 struct Counted {
-    bytes: Bytes,
+    bytes: Vec<u8>,
     _turn: Turn,
 }
 
@@ -48,24 +55,51 @@ impl AsRef<[u8]> for Counted {
     }
 }
 
-pub async fn bytes(body: Body) -> Result<Bytes, Refusal> {
+pub fn stalled() -> Refusal {
+    Refusal::invalid("the request's body did not arrive within a minute; send it again")
+}
+
+fn too_large() -> Refusal {
     let (most, script) = (limits::BODY_BYTES >> 20, limits::SCRIPT_BYTES >> 20);
-    let too_large = || {
-        Code::TooLarge
-            .because(format!("the request is over {most} MiB, and a script has at most {script}; keep data in a file"))
-    };
+    Code::TooLarge
+        .because(format!("the request is over {most} MiB, and a script has at most {script}; keep data in a file"))
+}
+
+fn not_stored(error: io::Error) -> Refusal {
+    Code::Unavailable.because(format!("the head cannot take in the request: {error}; ask an admin to free space there"))
+}
+
+/// A body takes its sender's turn only once it is whole, so one that stalls holds up no other.
+pub async fn bytes(body: Body) -> Result<Bytes, Refusal> {
     if body.size_hint().lower() > limits::BODY_BYTES as u64 {
         return Err(too_large());
     }
-    let size = body.size_hint().exact().unwrap_or(limits::BODY_BYTES as u64) as u32;
-    let read = async {
-        let _turn = turns::to_hold(size).await;
-        axum::body::to_bytes(body, limits::BODY_BYTES).await.map(|bytes| Bytes::from_owner(Counted { bytes, _turn }))
-    };
-    match tokio::time::timeout(BODY_TIMEOUT, read).await {
-        Ok(read) => read.map_err(|_| too_large()),
-        Err(_) => Err(Refusal::invalid("the request's body did not arrive within a minute; send it again")),
+    let mut arriving = Arriving::new();
+    let received = tokio::time::timeout(BODY_TIMEOUT, receive(body, &mut arriving)).await;
+    let (mut spool, length) = received.map_err(|_| stalled())??;
+    let _turn = turns::to_hold(length as u32).await;
+    let mut bytes = Vec::with_capacity(length);
+    spool.rewind().and_then(|()| spool.read_to_end(&mut bytes)).map_err(not_stored)?;
+    Ok(Bytes::from_owner(Counted { bytes, _turn }))
+}
+
+async fn receive(body: Body, arriving: &mut Arriving) -> Result<(SpooledTempFile, usize), Refusal> {
+    let mut chunks = body.into_data_stream();
+    let mut spool = SpooledTempFile::new(BODY_BYTES_IN_MEMORY);
+    let mut length = 0;
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|_| Refusal::invalid("the request's body broke off; send it again"))?;
+        length += chunk.len();
+        if length > limits::BODY_BYTES {
+            return Err(too_large());
+        }
+        if arriving.add(chunk.len()) > limits::ARRIVING_BYTES && length > BODY_BYTES_IN_MEMORY {
+            let most = units::bytes(limits::ARRIVING_BYTES);
+            return Err(Code::TooMany.because(format!("you are sending over {most} at once; send less at a time")));
+        }
+        spool.write_all(&chunk).map_err(not_stored)?;
     }
+    Ok((spool, length))
 }
 
 /// Without keeping any. Each but the first comes after a comma or an opening bracket.

@@ -57,6 +57,7 @@ pub fn put_node_credential(core: &mut Core, name: &str, secret: &str) -> Result<
             admin: false,
             created_at: now,
             expires_at: None,
+            made_with: None,
         };
         store.put_token(&token, secret).map(drop)
     })
@@ -68,7 +69,8 @@ pub async fn join(head: Shared, headers: HeaderMap, body: Body) -> Answer<Joined
             .because("the join token is used or expired; make another with `labq token create --worker`")
     };
     let ticket = auth::bearer(&headers).ok_or_else(spent)?.to_string();
-    let body = axum::body::to_bytes(body, JOIN_BODY_BYTES).await;
+    let body = timeout(extract::BODY_TIMEOUT, axum::body::to_bytes(body, JOIN_BODY_BYTES)).await;
+    let body = body.map_err(|_| extract::stalled())?;
     let body = body.map_err(|_| Code::TooLarge.because("that is too long for a request to join; use labq --worker"))?;
     let JoinRequest { name, secret } = extract::json(&body)?;
     check_name("node", &name).map_err(Refusal::invalid)?;
@@ -89,7 +91,7 @@ pub async fn join(head: Shared, headers: HeaderMap, body: Body) -> Answer<Joined
             let mend = format!("choose another with --name, or free it with `labq node remove {name}`");
             return Err(Code::Conflict.because(format!("the lab has a node named {name} already; {mend}")));
         }
-        core.write(|store, _| store.revoke_token(token.id))?;
+        core.write(|store, _| store.retire_token(token.id))?;
         put_node_credential(core, &name, &secret)
     });
     joined.await.map(|()| welcome)
@@ -160,6 +162,7 @@ async fn converse(head: &Arc<Head>, name: &str, socket: WebSocket) -> Option<&'s
             let (message, node) = (receive().await?, name.to_string());
             head.events.post(move |core| match message {
                 ToHead::Ended(outcome) => core.cluster.record_outcome(&node, &outcome),
+                ToHead::Ending(outcome) => core.cluster.record_ending(&node, &outcome),
                 ToHead::StepEnded(outcome) => core.cluster.record_step_outcome(&node, &outcome),
                 ToHead::Inventory(inventory) => core.cluster.record_inventory(&node, inventory),
                 ToHead::Observation(observation) => {

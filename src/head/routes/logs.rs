@@ -64,7 +64,7 @@ fn find_source(store: &Store, actor: &Actor, id: &Selector, query: &LogQuery) ->
     let names = views::names(&job, &task, Some(&attempt));
     let request = LogRequest {
         user: job.user.clone(),
-        chdir: task.request.chdir.clone(),
+        chdir: task.request_of(&attempt).chdir.clone(),
         copy_of: task.request.snapshot.as_ref().map(|_| task.id),
         path: if query.stderr == Some(true) { names.stderr() } else { names.stdout() },
         offset: query.offset.unwrap_or(0),
@@ -72,7 +72,7 @@ fn find_source(store: &Store, actor: &Actor, id: &Selector, query: &LogQuery) ->
         follow: follow && attempt.state.holds_allocation(),
     };
     let node = attempt.allocation[0].node.clone();
-    Ok(Some(Source { node, attempt: attempt.id, cause: attempt.verdict.map(|verdict| verdict.cause), request }))
+    Ok(Some(Source { node, attempt: attempt.id, cause: attempt.cause().cloned(), request }))
 }
 
 /// A task's output. For its owner and admins.

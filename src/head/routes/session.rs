@@ -1,14 +1,17 @@
 //! Logging a browser in and out.
+//!
+//! A session's secret has two halves. Browsers send the cookie to every port of the head's host, where anyone may run a
+//! server, so it is only one of them. The other is the page key, which the page keeps where only its own origin can read.
 
-use super::{Answer, Shared, extract::Query, tokens::check_room};
+use super::{Answer, Shared, extract::Query, tokens::put_token};
 use crate::{
     head::{
         Head,
         auth::{self, Caller, Peer},
+        event_loop::Core,
     },
-    model::{Code, Refusal, Time, Token, TokenKind},
+    model::{Code, Refusal, Token, TokenKind},
     protocol::{queue::SessionView, tokens},
-    store::{self, Store},
 };
 use axum::{
     Extension, Json,
@@ -24,12 +27,19 @@ fn cookie(head: &Head, peer: &Peer, secret: &str, seconds: u64) -> [(HeaderName,
     [(header::SET_COOKIE, format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"))]
 }
 
-/// Returns the secret of a session that speaks for whom `token` does, and ends by `latest`.
-fn open(store: &Store, token: Token, now: Time, latest: Option<Time>) -> Result<String, store::Error> {
-    let (secret, expires_at) =
-        (tokens::new_secret(), latest.into_iter().chain([now.plus_seconds(SESSION_SECONDS)]).min());
-    store.put_token(&Token { kind: TokenKind::Session, created_at: now, expires_at, ..token }, &secret)?;
-    Ok(secret)
+struct Opened {
+    cookie: String,
+    page_key: String,
+}
+
+/// A session that speaks for whom `token` does.
+fn open(core: &mut Core, token: Token) -> Result<Opened, Refusal> {
+    let now = core.cluster.now();
+    let opened = Opened { cookie: tokens::new_secret(), page_key: tokens::new_secret() };
+    let expires_at = Some(now.plus_seconds(SESSION_SECONDS));
+    let session = Token { kind: TokenKind::Session, created_at: now, expires_at, ..token };
+    put_token(core, session, &auth::session_secret(&opened.cookie, &opened.page_key))?;
+    Ok(opened)
 }
 
 #[derive(serde::Deserialize)]
@@ -45,19 +55,17 @@ pub async fn follow_link(
 ) -> Result<impl IntoResponse, Refusal> {
     // Anyone can call this, so only a good code gets to the loop.
     let is_good = head.log_in(&code, TokenKind::Login).await?.is_some();
-    let secret = head.events.call(move |core| {
-        core.write(|store, now| {
-            let Some(login) = store.token(&code, now)?.filter(|token| token.kind == TokenKind::Login) else {
-                return Ok(None);
-            };
-            store.revoke_token(login.id)?;
-            open(store, login, now, None).map(Some)
-        })
+    let opened = head.events.call(move |core| {
+        let login = core.store.token(&code, core.cluster.now())?;
+        let Some(login) = login.filter(|token| token.kind == TokenKind::Login) else { return Ok(None) };
+        core.write(|store, _| store.retire_token(login.id))?;
+        open(core, login).map(Some)
     });
-    let secret = if is_good { secret.await? } else { None };
-    let cookie = secret.map(|secret| cookie(&head, &peer, &secret, SESSION_SECONDS));
-    let target = if cookie.is_some() { "/" } else { "/?link=spent" };
-    Ok((cookie, Redirect::to(target)))
+    let opened = if is_good { opened.await? } else { None };
+    let cookie = opened.as_ref().map(|opened| cookie(&head, &peer, &opened.cookie, SESSION_SECONDS));
+    // A browser sends what follows the `#` to no server.
+    let target = opened.map_or("/?link=spent".to_string(), |opened| format!("/#key={}", opened.page_key));
+    Ok((cookie, Redirect::to(&target)))
 }
 
 /// Says who is calling, if anyone. It needs no token.
@@ -73,7 +81,9 @@ pub async fn show_session(head: Shared, caller: Result<Caller, Refusal>, parts: 
     Ok(Json(SessionView { id, caller, public_queue, cluster_name: head.cluster_name().to_string() }))
 }
 
-/// Exchanges the personal token in `Authorization` for a session's cookie, which expires no later than the token.
+/// Exchanges the personal token in `Authorization` for a session, which ends no later than the token.
+///
+/// The answer has a cookie and a `labq-page` header. Each later call must send both.
 #[utoipa::path(post, path = "/api/v1/session", responses((status = 204, description = "The cookie is set")))]
 pub async fn log_in(
     head: Shared,
@@ -83,15 +93,12 @@ pub async fn log_in(
     let unknown = "the token is unknown, expired or revoked; `labq token create` on a lab box prints a new one";
     let token = head.log_in(auth::bearer(&headers).unwrap_or_default(), TokenKind::Personal).await?;
     let token = token.ok_or_else(|| Code::Unauthenticated.because(unknown))?;
-    let latest = token.expires_at;
-    let secret = head.events.call(move |core| {
-        check_room(core, &token.subject)?;
-        core.write(|store, now| open(store, token, now, latest))
-    });
-    Ok((StatusCode::NO_CONTENT, cookie(&head, &peer, &secret.await?, SESSION_SECONDS)))
+    let opened = head.events.call(move |core| open(core, Token { made_with: Some(token.id), ..token })).await?;
+    let cookie = cookie(&head, &peer, &opened.cookie, SESSION_SECONDS);
+    Ok((StatusCode::NO_CONTENT, cookie, [(auth::PAGE_HEADER, opened.page_key)]))
 }
 
-/// Ends the session whose cookie is sent.
+/// Ends the session whose cookie is sent. Tokens that were made in it stay.
 #[utoipa::path(delete, path = "/api/v1/session", responses((status = 204, description = "It has ended")))]
 pub async fn log_out(
     head: Shared,
@@ -100,7 +107,7 @@ pub async fn log_out(
 ) -> Result<impl IntoResponse, Refusal> {
     let none = || Code::Unauthenticated.because("this browser is not logged in; reload the page");
     let session = head.session(&parts).await?.ok_or_else(none)?;
-    head.events.call(move |core| core.write(|store, _| store.revoke_token(session.id))).await?;
+    head.events.call(move |core| core.write(|store, _| store.retire_token(session.id))).await?;
     head.seats.dismiss_token(session.id);
     Ok((StatusCode::NO_CONTENT, cookie(&head, &peer, "", 0)))
 }

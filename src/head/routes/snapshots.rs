@@ -8,6 +8,7 @@ use crate::{
     head::{
         Head,
         auth::{Caller, Worker},
+        event_loop::Core,
         storage, turns, views,
     },
     model::{Actor, Code, Footprint, Refusal, Selector, TaskId, units},
@@ -44,9 +45,12 @@ const KEPT_FREE_BYTES: u64 = 256 << 20;
 /// For tar's headers, which a limit on the files' sizes leaves out.
 const PACKAGING_BYTES: u64 = 128 << 20;
 
+/// What a file takes of a disk, however little is in it.
+const LEAST_ARCHIVE_BYTES: u64 = 4096;
+
 impl Head {
     fn snapshots_dir(&self) -> PathBuf {
-        self.state_dir.join("snapshots")
+        self.state_dir.join(crate::head::backup::SNAPSHOTS)
     }
 
     pub(in crate::head) async fn expire_snapshots(&self) {
@@ -64,8 +68,21 @@ fn not_stored(error: io::Error) -> Refusal {
     Code::Unavailable.because(format!("the head cannot store the snapshot: {error}; ask an admin to free space there"))
 }
 
+fn over_cap(cap_bytes: u64) -> Refusal {
+    Code::TooMany.because(format!(
+        "your snapshots would take over {} on the head (`snapshots.max_per_user`); wait for your jobs to end, or leave \
+         data out with .labqignore. A snapshot that no job has used is dropped after a day",
+        units::bytes(cap_bytes)
+    ))
+}
+
 /// Returns the digest, or `None` if the body went on beyond `most_bytes`.
-async fn receive(body: Body, draft: &mut NamedTempFile, most_bytes: u64) -> Result<Option<String>, Refusal> {
+async fn receive(
+    body: Body,
+    draft: &mut NamedTempFile,
+    most_bytes: u64,
+    mut is_within_cap: impl FnMut(usize) -> Result<(), Refusal>,
+) -> Result<Option<String>, Refusal> {
     let broke = || Refusal::invalid("the snapshot's upload broke off; send it again");
     let disk = nix::sys::statvfs::fstatvfs(draft.as_file()).map_err(|error| not_stored(error.into()))?;
     let room = (disk.blocks_available() * disk.fragment_size()).saturating_sub(KEPT_FREE_BYTES);
@@ -78,6 +95,7 @@ async fn receive(body: Body, draft: &mut NamedTempFile, most_bytes: u64) -> Resu
         } else if length > room {
             return Err(not_stored(io::ErrorKind::StorageFull.into()));
         }
+        is_within_cap(chunk.len())?;
         hash.update(&chunk);
         block_in_place(|| draft.write_all(&chunk)).map_err(not_stored)?;
     }
@@ -89,28 +107,65 @@ async fn receive(body: Body, draft: &mut NamedTempFile, most_bytes: u64) -> Resu
     request_body(content((String = "application/x-tar"), (String = "application/octet-stream"))),
     responses((status = 201, description = "The snapshot is on disk", body = SnapshotView)))]
 pub async fn upload_snapshot(head: Shared, caller: Caller, body: Body) -> Result<Response, Refusal> {
-    let (dir, most_mib) = (head.snapshots_dir(), head.current.borrow().settings.snapshot_limit_mib);
+    let dir = head.snapshots_dir();
+    let most_mib = head.current.borrow().settings.snapshot_limit_mib;
+    let cap_bytes = head.current.borrow().settings.snapshots_per_user_mib << 20;
     DirBuilder::new().recursive(true).mode(0o700).create(&dir).map_err(not_stored)?;
     let mut draft = NamedTempFile::new_in(&dir).map_err(not_stored)?;
-    let digest = receive(body, &mut draft, (most_mib << 20) + PACKAGING_BYTES).await?;
-    let (id, content) = turns::compute(move || {
+    let mut arriving = turns::Arriving::new();
+    let is_within_cap = |bytes| if arriving.add(bytes) <= cap_bytes { Ok(()) } else { Err(over_cap(cap_bytes)) };
+    let digest = receive(body, &mut draft, (most_mib << 20) + PACKAGING_BYTES, is_within_cap).await?;
+
+    let (draft, view, archive_bytes) = turns::compute(move || {
         // Even of an archive that was cut short, this can name the largest files.
         let content = archive::inspect(draft.reopen().map_err(not_stored)?, most_mib)?;
         let too_large = || Code::TooLarge.because(format!("the snapshot is over {}; send less", units::size(most_mib)));
-        let digest = digest.ok_or_else(too_large)?;
-        let keep = || {
-            draft.as_file().sync_all()?;
-            draft.persist(dir.join(&digest))?;
-            dir.ancestors().take(2).try_for_each(|dir| File::open(dir)?.sync_all())
-        };
-        keep().map_err(not_stored).map(|()| (digest, content))
+        let id = digest.ok_or_else(too_large)?;
+        let synced = draft.as_file().sync_all().and_then(|()| draft.as_file().metadata()).map_err(not_stored)?;
+        Ok((draft, SnapshotView { id, content }, synced.len().max(LEAST_ARCHIVE_BYTES)))
     })
     .await?;
-    let digest = id.clone();
-    head.events
-        .call(move |core| core.write(|store, now| store.put_upload(&digest, &caller.actor.user, content, now)))
-        .await?;
-    Ok((StatusCode::CREATED, Json(SnapshotView { id, content })).into_response())
+
+    // Files come and go only on the loop, so that one user's clean-up cannot take what another has just sent.
+    let folder = dir.clone();
+    let keep = move |core: &mut Core| {
+        let user = &caller.actor.user;
+        let dropped = choose_to_drop(&core.store, user, &view.id, archive_bytes, cap_bytes)?;
+        draft.persist(folder.join(&view.id)).map_err(|failure| not_stored(failure.error))?;
+        folder.ancestors().take(2).try_for_each(|dir| File::open(dir)?.sync_all()).map_err(not_stored)?;
+        core.write(|store, now| {
+            dropped.iter().try_for_each(|digest| store.forget_upload(digest, Some(user)))?;
+            store.put_upload(&view.id, user, view.content, archive_bytes, now)
+        })?;
+        Ok((view, dropped))
+    };
+    let view = head.events.call_then(keep, move |(view, dropped), committed| {
+        if !dropped.is_empty() {
+            let kept = committed.store.upload_digests()?;
+            for digest in dropped.iter().filter(|digest| !kept.contains(*digest)) {
+                _ = fs::remove_file(dir.join(digest));
+            }
+        }
+        Ok(view)
+    });
+    Ok((StatusCode::CREATED, Json(view.await?)).into_response())
+}
+
+/// The snapshots of finished jobs that must go for a new one to fit under the user's cap. They only served a requeue.
+fn choose_to_drop(store: &Store, user: &str, new: &str, bytes: u64, cap_bytes: u64) -> Result<Vec<String>, Refusal> {
+    let mut total = store.upload_bytes_of(user)? + bytes;
+    let mut dropped = Vec::new();
+    if total <= cap_bytes || store.upload(new, user)?.is_some() {
+        return Ok(dropped);
+    }
+    for upload in store.uploads_of(user)?.into_iter().filter(|upload| !upload.is_needed) {
+        total -= upload.archive_bytes;
+        dropped.push(upload.digest);
+        if total <= cap_bytes {
+            return Ok(dropped);
+        }
+    }
+    Err(over_cap(cap_bytes))
 }
 
 pub fn find_upload(store: &Store, user: &str, id: &str) -> Result<Footprint, Refusal> {

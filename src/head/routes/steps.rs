@@ -1,7 +1,7 @@
 //! Steps, and jobs that consist of nothing else.
 
 use super::{
-    Answer, Shared,
+    Answer, Shared, control,
     extract::{self, Path, Query},
     jobs::{self, until},
     link, submit,
@@ -10,7 +10,8 @@ use crate::{
     cluster::{Attended, NewStep},
     head::{Head, attendance::Presence, auth::Caller, launch, turns::SEAT, variables, views},
     model::{
-        Actor, AttemptId, Code, Memory, Refusal, Selector, State, Step, StepRequest, Task, TaskId, limits, signals,
+        Actor, AttemptId, Code, Memory, Refusal, Selector, State, Step, StepRequest, Task, TaskId, limits,
+        output::Names, signals,
     },
     options::environment::Export,
     protocol::{
@@ -165,6 +166,9 @@ fn check(mut request: StepRequest, task: &Task) -> Result<StepRequest, Refusal> 
     request.env = Export::default().select(&request.env)?;
     request.chdir = request.chdir.or_else(|| task.request.chdir.clone());
     request.umask = request.umask.or(task.request.umask);
+    let names = Names { request: &task.request, user: "", job: task.job, task: None, index: None, node: None };
+    let is_shared = |file: &String| !file.starts_with("/dev/") && names.is_shared(file);
+    request.append |= request.output.iter().chain(&request.error).any(is_shared);
     Ok(request)
 }
 
@@ -234,7 +238,7 @@ pub async fn show_step(
 }
 
 async fn tell(head: &Head, actor: Actor, id: TaskId, number: u32, signal: Option<i32>) -> Answer<Affected> {
-    head.events.call(move |core| core.cluster.signal_step(&actor, id, number, signal)).await?;
+    control::once_nodes_answer(head, move |core| core.cluster.signal_step(&actor, id, number, signal)).await?;
     Ok(Json(Affected { tasks: 1, notices: Vec::new() }))
 }
 

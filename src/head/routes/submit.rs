@@ -2,7 +2,7 @@
 
 use super::{Shared, extract, snapshots};
 use crate::{
-    cluster::{Forecast, Submission},
+    cluster::{Forecast, Submission, split_notice},
     head::{
         Head,
         auth::Caller,
@@ -11,7 +11,7 @@ use crate::{
         views::Viewer,
         visits,
     },
-    model::{Code, JobId, Refusal, SignalTarget, limits},
+    model::{Code, JobId, Refusal, Request, SignalTarget, limits, output::Names},
     options::{self, Draft, Effect, Origin, Setting, environment::Environment, script},
     protocol::{
         JobView,
@@ -48,9 +48,10 @@ pub async fn submit(
     let (query, body) = (query.0.unwrap_or_default(), extract::bytes(body).await?);
     // The body is kept to the end, where it stands for the copies that are made of it.
     let (shared, body) = (head.0.clone(), body.clone());
+    let user = caller.actor.user.clone();
     let checking = turns::compute(move || {
         let key = idempotency_key(&headers)?.map(|key| (key, digest(&[query.as_bytes(), b"\n", &body].concat())));
-        Ok((key, check(&shared, &query, &headers, &body)?))
+        Ok((key, check(&shared, &user, &query, &headers, &body)?))
     });
     let (key, Checked { draft, script, environment }) = checking.await?;
     let Draft { mut request, mut notices, test_only, .. } = draft;
@@ -62,7 +63,8 @@ pub async fn submit(
     let actor = caller.actor.clone();
     if test_only {
         let forecast = head.events.call(move |core| core.cluster.rehearse(&actor, submission, &core.store)).await?;
-        let Forecast { partition, allocation, at_once, expected_start } = forecast;
+        let Forecast { partition, allocation, at_once, expected_start, notice } = forecast;
+        notices.extend(notice);
         return Ok(Json(Rehearsal { partition, allocation, at_once, expected_start, notices }).into_response());
     }
     let most = head.current.borrow().max_jobs_per_user;
@@ -102,6 +104,7 @@ pub async fn submit(
         Ok((id, JobView { reason: unfinished.and_then(|task| explainer.reason(task)).or(view.reason), ..view }))
     };
     let (id, job) = head.events.call_then(submit, show).await?;
+    notices.extend(split_notice(&job.request.resources));
     if !head.current.borrow().settings.areas.is_empty() {
         let user = caller.actor.user.clone();
         notices.extend(head.events.call(move |core| Ok(core.cluster.storage_notices(&user))).await.unwrap_or_default());
@@ -154,7 +157,7 @@ fn read_body(headers: &HeaderMap, body: &[u8]) -> Result<(NewJob, Option<Vec<u8>
     Ok((job, script.as_deref().map(script::clean).transpose()?))
 }
 
-fn check(head: &Head, query: &str, headers: &HeaderMap, body: &[u8]) -> Result<Checked, Refusal> {
+fn check(head: &Head, user: &str, query: &str, headers: &HeaderMap, body: &[u8]) -> Result<Checked, Refusal> {
     let (job, script) = read_body(headers, body)?;
     let directives =
         script.as_deref().filter(|_| !job.ignore_directives).map(script::directives).transpose()?.unwrap_or_default();
@@ -197,7 +200,15 @@ fn check(head: &Head, query: &str, headers: &HeaderMap, body: &[u8]) -> Result<C
         return Err(Refusal::invalid(format!("--clusters: this cluster is {own}; name it, or remove the option")));
     }
 
-    let environment: Environment = draft.export.select(&job.env.unwrap_or_default())?;
+    let submitted = job.env.unwrap_or_default();
+    let environment: Environment = draft.export.select(&submitted)?;
+    let value_of = |name: &str| environment.get(name).or(submitted.get(name)).cloned();
+    draft.expand_files(user, value_of)?;
+    // A command has already made it a whole path, in which a `$` is part of a name.
+    if job.submit_dir.is_none() {
+        draft.expand_chdir(user, value_of)?;
+    }
+    draft.notices.extend(shared_file_notice(&draft.request));
     let request = &mut draft.request;
     request.own_tmpdir =
         draft.export.variables.iter().any(|(name, _)| name == "TMPDIR") && environment.contains_key("TMPDIR");
@@ -238,6 +249,15 @@ fn check(head: &Head, query: &str, headers: &HeaderMap, body: &[u8]) -> Result<C
     }
     let environment = (!environment.is_empty()).then(|| serde_json::to_vec(&environment).unwrap_or_default());
     Ok(Checked { draft, script, environment })
+}
+
+fn shared_file_notice(request: &Request) -> Option<String> {
+    let names = Names { request, user: "", job: 0, task: None, index: None, node: None };
+    // A name with the array's id is that of a new file.
+    let may_exist = |file: &&String| !file.starts_with("/dev/") && !file.contains("%A");
+    let mut files = [&request.output, &request.error].into_iter().flatten().filter(may_exist);
+    let file = files.find(|file| names.is_shared(file)).filter(|_| request.append != Some(true))?;
+    Some(format!("every task appends to {file}, and none empties it first; with %a in the name, each has its own file"))
 }
 
 pub fn field_settings(fields: serde_json::Map<String, Value>) -> Result<Vec<Setting>, Refusal> {

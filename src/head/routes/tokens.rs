@@ -17,12 +17,24 @@ use axum::{Json, body::Body, http::StatusCode};
 
 const SINGLE_USE_SECONDS: u64 = 3600;
 
-pub fn check_room(core: &Core, user: &str) -> Result<(), Refusal> {
-    let held = core.store.tokens(core.cluster.now())?.iter().filter(|token| token.subject == user).count();
-    let most = limits::TOKENS;
-    let detail =
-        || format!("{user} has {most} tokens and sessions, which is the most; end some with `labq token revoke`");
-    if held < most { Ok(()) } else { Err(Code::TooMany.because(detail())) }
+/// Stores a token, which then lasts no longer than any personal token that it stems from.
+pub fn put_token(core: &mut Core, mut token: Token, secret: &str) -> Result<Token, Refusal> {
+    let all = core.store.tokens(core.cluster.now())?;
+    if all.iter().filter(|other| other.subject == token.subject).count() >= limits::TOKENS {
+        let (user, most) = (&token.subject, limits::TOKENS);
+        return Err(Code::TooMany.because(format!(
+            "{user} has {most} tokens and sessions, which is the most; end some with `labq token revoke`"
+        )));
+    }
+    let find = |id: Option<u64>| all.iter().find(|other| Some(other.id) == id);
+    if token.made_with.is_some() && find(token.made_with).is_none() {
+        return Err(Code::Unauthenticated.because("the token has just been revoked, or has expired; get another"));
+    }
+    let makers = std::iter::successors(find(token.made_with), |maker| find(maker.made_with));
+    let expiries = makers.filter(|maker| maker.kind == TokenKind::Personal).filter_map(|maker| maker.expires_at);
+    token.expires_at = expiries.chain(token.expires_at).min();
+    token.id = core.write(|store, _| store.put_token(&token, secret))?;
+    Ok(token)
 }
 
 pub async fn create_token(head: &Head, caller: &Caller, wanted: NewToken) -> Result<CreatedToken, Refusal> {
@@ -62,14 +74,15 @@ pub async fn create_token(head: &Head, caller: &Caller, wanted: NewToken) -> Res
     let valid_for = valid_for.or((wanted.kind != TokenKind::Personal).then_some(SINGLE_USE_SECONDS));
     let now = protocol::now();
     let (admin, expires_at) = (for_self && caller.by_right, valid_for.map(|seconds| now.plus_seconds(seconds)));
-    let record = Token { id: 0, kind: wanted.kind, subject, admin, created_at: now, expires_at };
-    let stored = head.events.call(move |core| {
-        check_room(core, &record.subject)?;
-        core.write(|store, _| store.put_token(&record, &secret)).map(|id| Token { id, ..record })
-    });
+    let made_with = caller.token;
+    let record = Token { id: 0, kind: wanted.kind, subject, admin, created_at: now, expires_at, made_with };
+    let record = head.events.call(move |core| put_token(core, record, &secret)).await?;
+    if let Some(end) = record.expires_at.filter(|_| record.expires_at != expires_at) {
+        notices.push(format!("it expires at {end}, as the token that it was made with does"));
+    }
     let joinable = listening.first().filter(|_| wanted.kind == TokenKind::Join);
     let install = joinable.map(|address| super::download::install_line(head, address, &token));
-    Ok(CreatedToken { record: stored.await?, token, install, notices })
+    Ok(CreatedToken { record, token, install, notices })
 }
 
 /// Makes a personal token, a join token, or a link that logs a browser in.
@@ -96,13 +109,14 @@ pub async fn list_tokens(head: Shared, caller: Caller) -> Answer<Vec<Token>> {
     visible(&head, &caller).await.map(Json)
 }
 
-/// Revokes a token or a session.
+/// Revokes a token or a session, and all tokens, login links and sessions that were made with it.
 #[utoipa::path(delete, path = "/api/v1/tokens/{id}", params(("id" = u64, Path)),
     responses((status = 200, description = "The token as it was", body = Token)))]
 pub async fn revoke_token(head: Shared, caller: Caller, Path(id): Path<u64>) -> Answer<Token> {
     let unknown = || Code::NotFound.because(format!("you have no token {id}; `labq token list` shows them"));
     let token = visible(&head, &caller).await?.into_iter().find(|token| token.id == id).ok_or_else(unknown)?;
-    head.events.call(move |core| core.write(|store, _| store.revoke_token(id))).await?;
-    head.seats.dismiss_token(id);
+    for revoked in head.events.call(move |core| core.write(|store, _| store.revoke_token(id))).await? {
+        head.seats.dismiss_token(revoked);
+    }
     Ok(Json(token))
 }

@@ -105,7 +105,7 @@ async fn quote(head: &Shared, caller: &Caller, group: &mut FailureGroup) -> Opti
         stderr: Some(true),
         offset: Some(-i64::from(BYTES_READ)),
         limit: Some(BYTES_READ.into()),
-        follow: None,
+        ..LogQuery::default()
     };
     let response = logs::log(head.clone(), caller.clone(), Path(group.example.clone()), Query(query)).await.ok()?;
     let bytes = axum::body::to_bytes(response.into_body(), BYTES_READ.into()).await.ok()?;

@@ -163,7 +163,7 @@ impl Keeper<'_> {
                 // The supervisor signals the whole job itself.
                 StepOrder::EndWithJob => {
                     self.job_is_ending = true;
-                    self.ending.get_or_insert(StepEnding::JobEnded);
+                    self.interrupt(StepEnding::JobEnded);
                     self.hang_up_at = Some(Instant::now());
                 }
                 StepOrder::Acknowledge => {}
@@ -171,7 +171,7 @@ impl Keeper<'_> {
         }
         if self.supervisor.source().is_none() && !self.job_is_ending {
             (self.job_is_ending, self.kill_at) = (true, Some(Instant::now()));
-            self.ending.get_or_insert(StepEnding::JobEnded);
+            self.interrupt(StepEnding::JobEnded);
         }
         for (command, bytes) in self.clients.receive(&mut self.journal) {
             match command {
@@ -199,8 +199,17 @@ impl Keeper<'_> {
         }
     }
 
+    /// Once every rank has exited, the step's outcome is theirs.
+    fn interrupt(&mut self, ending: StepEnding) {
+        if self.ranks.iter().any(|rank| rank.exit.is_none()) {
+            self.ending.get_or_insert(ending);
+        }
+    }
+
     fn terminate(&mut self, ending: Option<StepEnding>) {
-        self.ending = self.ending.take().or(ending);
+        if let Some(ending) = ending {
+            self.interrupt(ending);
+        }
         if self.kill_at.is_none() {
             self.term_at = Some(Instant::now());
         }
@@ -208,7 +217,7 @@ impl Keeper<'_> {
 
     fn limit_at(&self) -> Option<Instant> {
         let limit = Duration::from_secs(self.start.request.resources.time_limit?);
-        self.began.checked_add(limit).filter(|_| self.ending.is_none())
+        self.began.checked_add(limit).filter(|_| self.ending.is_none() && self.kill_at.is_none())
     }
 
     fn keep_time(&mut self) {

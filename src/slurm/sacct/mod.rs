@@ -142,7 +142,14 @@ fn runs(job: Job, with_earlier: bool) -> Vec<(Job, Vec<StepView>)> {
 
 fn as_of(job: &Job, attempt: &AttemptView) -> Job {
     let run = &attempt.run;
+    let request = attempt.request.as_ref().unwrap_or(&job.request).clone();
     job.with_view(JobView {
+        name: request.name.clone(),
+        request,
+        stdout: attempt.stdout.clone(),
+        stderr: attempt.stderr.clone(),
+        gpus: run.allocation.iter().map(|share| share.gpus.len() as u32).sum(),
+        memory_mib: Some(run.allocation.iter().map(|share| share.memory_mib).sum()),
         state: run.state,
         reason: None,
         hold: None,

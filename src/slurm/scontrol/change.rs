@@ -101,7 +101,11 @@ pub async fn act(session: &Session, words: &[String], action: &str, mut query: A
         (words, query.state) = (rest, spell::state_list(&State::all_where(|state| state != State::Completed)));
     }
     let call = async |id: &Selector| session.client.act(id, action, &query).await.map(drop);
-    for_each(&targets(session, words).await?, "Requested operation is presently disabled", call).await
+    let mut ids = targets(session, words).await?;
+    if action == "requeue" {
+        Selector::sort_for_requeue(&mut ids);
+    }
+    for_each(&ids, "Requested operation is presently disabled", call).await
 }
 
 pub async fn update(arguments: &Arguments, words: &[String]) -> Outcome {

@@ -26,7 +26,7 @@ const HARMLESS: [&str; 16] = [
 ];
 
 fn is_harmless(client: &CardClient) -> bool {
-    !client.computes || client.command.first().is_some_and(|program| HARMLESS.contains(&program.as_str()))
+    !client.computes || client.program.as_ref().is_some_and(|program| HARMLESS.contains(&program.as_str()))
 }
 
 /// `holders` are the attempts that were given the card, each with its supervisor's pid.
@@ -39,7 +39,7 @@ pub fn reading(index: u32, sighting: &Sighting, holders: &[(AttemptId, Option<u3
     let outsiders = sighting.clients.iter().filter(is_outside).map(|client| Outsider {
         pid: Some(client.pid),
         user: client.user.clone(),
-        command: (!client.command.is_empty()).then(|| client.command.join(" ")),
+        command: client.program.clone(),
         memory_mib: client.memory_mib,
         harmless: is_harmless(client),
     });

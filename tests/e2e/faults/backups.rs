@@ -1,7 +1,6 @@
-//! Backups, and databases of other releases.
+//! Backups, and a database that is lost.
 
 use crate::lab::{Lab, assert_has};
-use serde_json::Value;
 
 fn until_told(name: &str) -> String {
     format!("echo {name} >>ran; echo >{name}.began; until [ -e {name}.go ]; do sleep 0.05; done; exit 3")
@@ -62,50 +61,31 @@ fn a_backup_replaces_only_a_backup() {
 }
 
 #[test]
-fn a_newer_database_is_refused_and_left_alone() {
-    let lab = Lab::with_head("");
+fn a_backup_has_the_snapshots_of_unfinished_jobs() {
+    let lab = Lab::new();
+    lab.shell("mkdir code; echo frozen >code/data").ok();
+    let id = lab.submit("--hold --snapshot -D code", "cat data");
+    lab.labq("backup lab.tar --state-dir ../head").ok();
     lab.kill("head");
-    rusqlite::Connection::open(lab.dir("head").join("labq.db"))
-        .unwrap()
-        .pragma_update(None, "user_version", 999)
-        .unwrap();
-    let before = lab.shell("cksum ../head/labq.db").ok();
-    lab.labq("--head --state-dir ../head").fails(1, "upgrade labq");
-    assert_eq!(lab.shell("cksum ../head/labq.db").ok(), before);
-}
-
-/// Later releases may add fields, and word their sentences otherwise.
-#[track_caller]
-fn assert_includes(now: &Value, then: &Value, path: &str) {
-    match then {
-        Value::Object(fields) => {
-            let lasting = fields.iter().filter(|(name, _)| !["text", "advice", "last_lines"].contains(&name.as_str()));
-            lasting.for_each(|(name, value)| assert_includes(&now[name], value, &format!("{path}.{name}")));
-        }
-        Value::Array(items) => {
-            assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{path}");
-            items.iter().enumerate().for_each(|(at, item)| assert_includes(&now[at], item, path));
-        }
-        _ => assert_eq!(now, then, "{path}"),
-    }
+    lab.shell("rm -r ../head code; labq restore lab.tar --state-dir ../head").ok();
+    lab.start("head");
+    lab.labq(&format!("release {id}")).ok();
+    lab.await_state(&id, "COMPLETED");
+    assert_eq!(lab.labq(&format!("logs {id}")).ok(), "frozen\n");
 }
 
 #[test]
-fn the_database_of_the_first_release_opens_whole() {
-    let (lab, fixture) = (Lab::empty(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1"));
-    lab.shell(&format!("mkdir -p ../head && gunzip <'{fixture}.db.gz' >../head/labq.db")).ok();
-    let config = lab.write("../labq.toml", "keep_scripts = '3650d'\nkeep_series = '3650d'");
-    lab.add_daemon(
-        "head",
-        lab.daemon_command("head", &format!("--head --listen {} --config {}", lab.http(), config.display())),
-    );
-    let said: Value = serde_json::from_str(&lab.read(&format!("{fixture}.json"))).unwrap();
-    for (command, then) in said.as_object().unwrap() {
-        assert_includes(
-            &lab.shell(&format!("TZ=UTC {} {command} --json", env!("CARGO_BIN_EXE_labq"))).json(),
-            then,
-            command,
-        );
+fn a_head_does_not_begin_anew_in_a_folder_that_has_lost_its_database() {
+    let lab = Lab::with_head("");
+    lab.submit("--hold", "true");
+    lab.labq("backup lab.tar --state-dir ../head").ok();
+    lab.kill("head");
+    for loss in ["rm ../head/labq.db*", ": >../head/labq.db"] {
+        lab.shell(loss).ok();
+        lab.labq("--head --state-dir ../head").fails(1, "labq restore BACKUP");
     }
-    assert_has(lab.labq("show 5 --script").ok(), "echo held");
+    lab.labq("backup lab.tar --state-dir ../head").fails(1, "nothing to back up");
+    lab.labq("restore lab.tar --state-dir ../head").ok();
+    lab.start("head");
+    assert_eq!(lab.job("1")["state"], "PENDING");
 }

@@ -4,3 +4,4 @@ mod backups;
 mod disks;
 mod kills;
 mod network;
+mod upgrades;

@@ -4,13 +4,14 @@ use crate::lab::{assert_has, eventually, is_alive, own_user};
 #[test]
 fn a_squatter_is_named_and_left_alone_and_the_card_returns_when_it_exits() {
     let (lab, driver) = lab_with(&cards(1));
-    let squatter = driver.run_outside("/opt/env/bin/python -u src/train.py --key=secret", 0, 9216, 'C');
+    let squatter = driver.run_outside("/opt/env/bin/python --key secret src/train.py", 0, 9216, 'C');
     await_states(&lab, "outside");
     let id = lab.submit("--gpus 1", "true");
-    let who = format!("{} (pid {}, python train.py, 9G)", own_user(), squatter.pid());
+    let who = format!("{} (pid {}, python, 9G)", own_user(), squatter.pid());
     for said in [lab.await_reason(&id, "outside labq"), lab.labq("nodes").ok(), lab.labq("gpus").ok()] {
         assert_has(said, &who);
     }
+    assert!(!lab.get("gpus").to_string().contains("secret"));
     assert!(is_alive(&squatter.pid().to_string()));
     drop(squatter);
     assert_eq!(lab.await_state(&id, "COMPLETED")["starts"], 1);

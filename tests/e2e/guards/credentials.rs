@@ -68,3 +68,60 @@ fn revoking_a_token_closes_the_logs_and_streams_that_it_opened() {
     opened.into_iter().for_each(Wire::await_close);
     assert_has(unharmed.call(&kept, &format!("GET jobs/{job}"), "").body, "RUNNING");
 }
+
+/// The headers with a new session's cookie, and with its page key.
+fn log_in(lab: &Lab, token: &str) -> (String, String) {
+    let mut wire = Wire::tcp(lab);
+    assert_eq!(wire.call(token, "POST session", "").status, 204);
+    let cookie = wire.header("set-cookie").unwrap().split(';').next().unwrap();
+    (format!("Cookie: {cookie}\r\n"), format!("labq-page: {}\r\n", wire.header("labq-page").unwrap()))
+}
+
+#[test]
+fn either_half_of_a_session_is_useless_alone() {
+    let lab = Lab::with_head("");
+    let token = token_of(&lab, "ada");
+    let (cookie, key) = log_in(&lab, &token);
+    let (_, other_key) = log_in(&lab, &token);
+    let as_bearer = bearer(cookie.trim().split_once('=').unwrap().1);
+    for headers in [&cookie, &key, &format!("{cookie}labq-page: 1\r\n"), &format!("{cookie}{other_key}"), &as_bearer] {
+        for line in ["GET jobs", "GET changes", "POST jobs", "POST tokens", "POST session", "DELETE session"] {
+            assert_eq!(wire::call(&lab, headers, line, "").status, 401, "{line} with {headers}");
+        }
+    }
+    assert_eq!(wire::call(&lab, &format!("{cookie}{key}"), "GET cluster", "").json()["caller"]["user"], "ada");
+}
+
+#[test]
+fn revoking_a_token_ends_all_that_was_made_with_it_and_nothing_else() {
+    let lab = Lab::with_head("");
+    let made_with =
+        |headers: &str| bearer(wire::call(&lab, headers, "POST tokens", "{}").json()["token"].as_str().unwrap());
+    let leaked = lab.labq("token create --json --user ada").json();
+    let unrelated = token_of(&lab, "ada");
+    let child = made_with(&bearer(leaked["token"].as_str().unwrap()));
+    let [session, closed_session] = [(); 2].map(|()| <[String; 2]>::from(log_in(&lab, &child)).concat());
+    let grandchild = made_with(&closed_session);
+    assert_eq!(wire::call(&lab, &closed_session, "DELETE session", "").status, 204);
+    let mut stream = Wire::tcp(&lab);
+    assert_eq!(stream.call(&grandchild, "GET changes", "").status, 200);
+
+    lab.labq(&format!("token revoke {}", leaked["id"])).ok();
+    stream.await_close();
+    for headers in [child, session, grandchild] {
+        assert_eq!(wire::call(&lab, &headers, "GET jobs", "").status, 401, "{headers}");
+    }
+    assert_eq!(wire::call(&lab, &unrelated, "GET tokens", "").json().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_tokens_expiry_ends_its_streams_and_what_was_made_with_it() {
+    let lab = Lab::with_head("");
+    let created = lab.call("POST", "tokens", r#"{"valid_for": "10s"}"#).json();
+    let token = bearer(created["token"].as_str().unwrap());
+    let child = wire::call(&lab, &token, "POST tokens", "{}").json();
+    assert!(child["expires_at"].is_string() && child["expires_at"] == created["expires_at"], "{child}");
+    let mut stream = Wire::tcp(&lab);
+    assert_eq!(stream.call(&token, "GET changes", "").status, 200);
+    stream.await_close();
+}

@@ -202,3 +202,18 @@ fn repeated_wrong_tokens_are_reported_and_lock_nobody_out() {
     assert_has(lab.log("head"), "over 100 wrong tokens have come from 127.");
     assert_eq!(lab.log("head").matches("wrong tokens").count(), 1);
 }
+
+#[test]
+fn uploads_that_stall_block_no_submission() {
+    let lab = Lab::with_head("");
+    let framings = ["transfer-encoding: chunked\r\n\r\n1\r\na\r\n", "content-length: 12000000\r\n\r\na"];
+    let mut stalled = Vec::new();
+    for path in ["jobs", "snapshots"].repeat(20) {
+        for framing in framings {
+            let mut wire = Wire::unix(&lab, "head");
+            wire.send(&format!("POST /api/v1/{path} HTTP/1.1\r\nhost: labq\r\n{framing}"));
+            stalled.push(wire);
+        }
+    }
+    assert_eq!(Wire::unix(&lab, "head").call("", "POST jobs", "true").status, 201);
+}

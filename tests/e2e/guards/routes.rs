@@ -142,7 +142,9 @@ impl Cast {
         let session = |code: &str| {
             let mut browser = Wire::tcp(&lab);
             browser.call("", &format!("GET /login?code={code}"), "");
-            format!("Cookie: {}\r\nlabq-page: 1\r\n", browser.header("set-cookie").unwrap().split(';').next().unwrap())
+            let cookie = browser.header("set-cookie").unwrap().split(';').next().unwrap();
+            let key = browser.header("location").unwrap().strip_prefix("/#key=").unwrap();
+            format!("Cookie: {cookie}\r\nlabq-page: {key}\r\n")
         };
         let ended_session = session(&code("alice"));
         let revoked = make(json!({ "kind": "personal" }));

@@ -55,7 +55,7 @@ fn a_job_is_submitted_watched_through_a_restart_of_the_head_and_cancelled() {
     browser.await_text("#job-heading", "cancelled");
     assert_eq!(lab.job("1")["state"], "CANCELLED");
     browser.await_text("#timeline", "Ended");
-    let downloaded = browser.ask("download", &["a[download]"]);
+    let downloaded = browser.ask("download", &["#download"]);
     assert_eq!(std::fs::read_to_string(downloaded.as_str().unwrap()).unwrap(), lab.read("slurm-1.out"));
     browser.click("nav a:text('History')");
     browser.await_text(&row("history", "1"), MARKUP);

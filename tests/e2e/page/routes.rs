@@ -99,18 +99,19 @@ fn only_a_public_queue_shows_without_a_login_and_it_holds_nothing_private() {
 fn a_session_from_a_token_expires_with_it_and_changes_nothing_for_another_site() {
     let lab = Lab::new();
     let token = lab.labq("token create --valid-for 2h").ok();
-    let login = over_tcp(&lab, "/api/v1/session", &["-X", "POST", "-c", "jar", "--oauth2-bearer", token.trim()]);
+    let login = over_tcp(&lab, "/api/v1/session", &["-iX", "POST", "-c", "jar", "--oauth2-bearer", token.trim()]);
     assert_eq!(login.status, 204);
-    let id = over_tcp(&lab, "/api/v1/session", &["-b", "jar"]).json()["id"].clone();
+    let key = login.body.lines().find(|line| line.starts_with("labq-page: ")).unwrap();
+    let id = over_tcp(&lab, "/api/v1/session", &["-b", "jar", "-H", key]).json()["id"].clone();
     let session = lab.get("tokens").as_array().unwrap().iter().find(|token| token["id"] == id).cloned().unwrap();
     assert_eq!(minutes_until(&session["expires_at"]), 120);
 
-    over_tcp(&lab, "/api/v1/jobs", &["-b", "jar", "-d", "true"]).refused(403, "labq-page");
-    over_tcp(&lab, "/api/v1/session", &["-b", "jar", "-X", "DELETE"]).refused(403, "labq-page");
+    over_tcp(&lab, "/api/v1/jobs", &["-b", "jar", "-d", "true"]).refused(401, "needs a token");
+    over_tcp(&lab, "/api/v1/session", &["-b", "jar", "-X", "DELETE"]).refused(401, "not logged in");
     let preflight = over_tcp(&lab, "/api/v1/jobs", &["-i", "-X", "OPTIONS", "-H", "Origin: http://other.invalid"]);
     assert!(!preflight.body.contains("access-control-allow"), "{preflight:?}");
-    over_tcp(&lab, "/api/v1/session", &["-b", "jar", "-X", "DELETE", "-H", "labq-page: 1"]);
-    assert_eq!(over_tcp(&lab, "/api/v1/session", &["-b", "jar"]).json()["caller"], Value::Null);
+    over_tcp(&lab, "/api/v1/session", &["-b", "jar", "-X", "DELETE", "-H", key]);
+    assert_eq!(over_tcp(&lab, "/api/v1/session", &["-b", "jar", "-H", key]).json()["caller"], Value::Null);
 }
 
 #[test]

@@ -82,3 +82,19 @@ fn a_hook_that_others_could_change_is_not_run() {
     Ran::of(&mut lab.worker_command("n2", &prolog)).fails(2, "chmod go-w");
     Ran::of(&mut lab.worker_command("n2", "--epilog prolog")).fails(2, "whole path");
 }
+
+#[test]
+fn a_worker_that_restarts_during_an_epilog_still_waits_for_it() {
+    let lab = Lab::with_head("");
+    let epilog = hook(&lab, "epilog", "echo >began; until [ -e go ]; do sleep 0.05; done; echo epilog >>order");
+    lab.add_worker("n1", &format!("--cpus 1 --mem 1G {epilog}"));
+    lab.submit("", "true");
+    let next = lab.submit("", "echo next >>order");
+    lab.read_when_written("began");
+    lab.kill("n1");
+    lab.start("n1");
+    assert_eq!(lab.job(&next)["state"], "PENDING");
+    lab.write("go", "");
+    lab.await_state(&next, "COMPLETED");
+    assert!(lab.read("order").starts_with("epilog\nnext\n"));
+}

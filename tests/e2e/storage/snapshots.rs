@@ -166,3 +166,17 @@ fn a_hostile_archive_touches_and_reveals_nothing_outside() {
     lab.labq("logs 2").fails(1, "it is a link");
     assert_eq!(lab.read("secret"), "secret\n");
 }
+
+#[test]
+fn a_users_snapshots_are_capped_and_those_of_finished_jobs_make_room() {
+    let lab = Lab::with_head("snapshots.max_per_user = '2M'");
+    let submit =
+        || lab.shell("mkdir -p code; head -c 900000 /dev/urandom >code/data; labq submit --snapshot -D code -- true");
+    submit().ok();
+    submit().ok();
+    submit().fails(1, "snapshots.max_per_user");
+    lab.labq("cancel 1").ok();
+    submit().ok();
+    assert_eq!(lab.shell("ls -A ../head/snapshots | wc -l").ok(), "2\n");
+    lab.labq("requeue 1").fails(1, "no longer kept");
+}

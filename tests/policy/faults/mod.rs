@@ -1,12 +1,16 @@
-//! Seeded runs of the real state machine, store and reconciliation under crashes, failed commits, a bad network,
-//! reboots and clock jumps. `LABQ_SEEDS` says how many.
+//! Seeded runs of the real state machine, store and reconciliation under every command, crashes, failed commits, a bad
+//! network, reboots and clock jumps. `LABQ_SEEDS` says how many.
 
+mod events;
 mod node;
+mod promises;
 mod world;
 
 use crate::random_days::seeded;
+use events::Dice;
+use labq::{cluster::Action, model::*};
 use proptest::prelude::*;
-use world::World;
+use world::{Fate, NODES, World};
 
 fn seeds() -> u32 {
     std::env::var("LABQ_SEEDS").map_or(100, |text| text.parse().expect("LABQ_SEEDS is a number"))
@@ -16,9 +20,101 @@ proptest! {
     #![proptest_config(seeded(seeds()))]
 
     #[test]
-    fn nothing_is_lost_repeated_or_booked_twice(events in prop::collection::vec((0..32u8, any::<u32>()), 120)) {
+    fn every_promise_holds(events in prop::collection::vec(any::<u64>(), 200)) {
         let mut world = World::new();
-        events.into_iter().for_each(|(kind, choice)| world.happen(kind, choice as usize));
+        for event in events {
+            world.happen(Dice(event));
+        }
         world.calm_down();
+    }
+}
+
+impl World {
+    /// The faults stop, and everything must end as it really did.
+    fn calm_down(&mut self) {
+        self.check_history();
+        for node in NODES {
+            self.connect(node, Fate::Commits);
+        }
+        self.deliver_all();
+        self.check_nodes_are_up_to_date();
+
+        // The first node alone can run whatever fits on one.
+        self.put_in_service(&NODES[..1]);
+        self.let_work_end();
+        for task in self.cluster.snapshot().tasks {
+            let shape = &task.request.resources;
+            let fits = shape.min_nodes() == 1 && shape.least().gpus <= 2;
+            assert!(!fits || self.reason(&task).code != "ReqNodeNotAvail", "a job shuns an idle node for ever");
+        }
+
+        self.put_in_service(&NODES);
+        loop {
+            self.let_work_end();
+            let Some(oldest) = self.cluster.snapshot().tasks.into_iter().min_by_key(|task| task.job) else { break };
+            let reason = self.reason(&oldest);
+            // An update can make a job wait for a later one, which may in turn wait for it by name.
+            let is_tangled = oldest.dependency.iter().flat_map(Dependency::unmet).any(|term| term.job > oldest.job);
+            match reason.code.as_str() {
+                "JobHeldUser" | "JobHeldAdmin" => self.act(oldest.label(), Action::Release, Fate::Commits),
+                "DependencyNeverSatisfied" => self.act(oldest.label(), Action::Cancel, Fate::Commits),
+                "Dependency" if is_tangled => self.act(oldest.label(), Action::Cancel, Fate::Commits),
+                _ => panic!("a job waits for ever: {} is {}: {reason:?}", oldest.label(), oldest.state),
+            }
+        }
+        self.check_outcomes();
+    }
+
+    fn reason(&self, task: &Task) -> Reason {
+        self.cluster.explain(&[task.id]).remove(0).expect("it waits")
+    }
+
+    fn put_in_service(&mut self, nodes: &[&str]) {
+        for node in NODES {
+            let drain = Withdrawal { down: false, reason: String::new(), by: Some("admin".into()), at: self.clock };
+            self.turn(Fate::Commits, |cluster, _| {
+                cluster.withdraw_node(node, (!nodes.contains(&node)).then_some(drain)).unwrap();
+                _ = cluster.withdraw_gpu(node, 0, None);
+            });
+        }
+    }
+
+    fn deliver_all(&mut self) {
+        let mut is_busy = true;
+        while std::mem::take(&mut is_busy) {
+            for node in NODES {
+                let link = self.worker(node).link.as_mut().unwrap();
+                is_busy |= !link.up.is_empty() || !link.down.is_empty();
+                match link.up.pop_front() {
+                    Some(message) => self.hear(node, &message, Fate::Commits),
+                    None => self.worker(node).receive(0, false),
+                }
+            }
+        }
+    }
+
+    /// Until nothing runs, and no timer is left that could start anything.
+    fn let_work_end(&mut self) {
+        loop {
+            self.clock = self.clock.plus_seconds(10 * 86_400);
+            self.turn(Fate::Commits, |_, _| ());
+            self.deliver_all();
+            if self.workers.values().all(|worker| worker.live.is_empty()) {
+                return;
+            }
+            self.turn(Fate::Commits, |cluster, _| {
+                let attended: Vec<_> = cluster.attended().into_iter().map(|(attended, _)| attended).collect();
+                for one in attended {
+                    cluster.abandon(one);
+                }
+            });
+            for worker in self.workers.values_mut() {
+                for id in Vec::from_iter(worker.live.keys().copied()) {
+                    worker.exit_script(id, 0);
+                    worker.clean_up(id);
+                }
+            }
+            self.deliver_all();
+        }
     }
 }
