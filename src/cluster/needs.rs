@@ -116,7 +116,10 @@ fn cards_memory(gpus: u32, cpus: u32, shape: &Shape, node: &Inventory, settings:
         None if names_cpus(shape) && settings.memory_per_cpu_mib.is_some() => 0.0,
         None => {
             let cards_part = cpus_part * f64::from(cpus_for_all_cards(node)) * cards / f64::from(card_count(node));
-            (per_cpu * cards_cpus(gpus, shape, node, settings)).min(cards_part)
+            let cpus = cards_cpus(gpus, shape, node, settings);
+            // A configured figure is for each CPU that the job gets, and it gets whole ones.
+            let cpus = if settings.memory_per_cpu_mib.is_some() { cpus.floor() } else { cpus };
+            (per_cpu * cpus).min(cards_part)
         }
     };
     // A default must never be what makes a job too large.

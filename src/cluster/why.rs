@@ -108,10 +108,16 @@ impl Cluster {
             None => of(cards, need.gpus, "GPU"),
         };
         let memory_short = format!("{} of the {} of memory", units::size(memory_mib), units::size(need.memory_mib));
+        // What only comes with the cards is short because they are.
+        let cpus_come_with_cards = cards < need.gpus && shape.least().cpus == 1;
+        let memory_comes_with_cards = cards < need.gpus && shape.memory.is_none();
         let shortages = [
             (cards < need.gpus, cards_short),
-            (cpus < need.cpus, of(cpus, need.cpus, "CPU")),
-            (memory_mib < need.memory_mib, if memory_mib == 0 { "no memory".to_string() } else { memory_short }),
+            (cpus < need.cpus && !cpus_come_with_cards, of(cpus, need.cpus, "CPU")),
+            (
+                memory_mib < need.memory_mib && !memory_comes_with_cards,
+                if memory_mib == 0 { "no memory".to_string() } else { memory_short },
+            ),
             (
                 room.tmp_mib < shape.tmp_mib,
                 format!("{} of the {} of scratch", units::size(room.tmp_mib), units::size(shape.tmp_mib)),

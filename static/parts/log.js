@@ -81,9 +81,8 @@ export function Log({ job }) {
             ["", "stdout"],
             ["stderr", "stderr"],
           ]),
-        log.end !== null &&
-          h("button", { class: "small", id: "download", onClick: download }, "Download"),
-),
+        log.end !== null && h("button", { class: "small", id: "download", onClick: download }, "Download"),
+      ),
     ),
     h(
       "div",

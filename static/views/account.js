@@ -47,7 +47,11 @@ export function AccountView({ caller, sessionId }) {
     const revoke = () =>
       ask({
         title: `Revoke ${name}?`,
-        body: h("p", null, "Whatever uses it stops working at once, and so do the tokens and logins that were made with it."),
+        body: h(
+          "p",
+          null,
+          "Whatever uses it stops working at once, and so do the tokens and logins that were made with it.",
+        ),
         yes: "Revoke",
         change,
       });

@@ -64,7 +64,7 @@ fn jobs_without_gpus_go_to_boxes_without_them_and_leave_idle_cards_their_cores()
     let mut sim = Sim::with_settings(settings, &[with_cards(8, &[24, 24]), machine(4, "", 0)]);
     let ids = [(); 3].map(|()| sim.submit("-c 4"));
     assert_eq!([&sim.shares(&ids[0])[0].node, &sim.shares(&ids[1])[0].node], ["n2", "n1"]);
-    let [one, two] = [(); 2].map(|()| sim.submit("--gpus 1"));
+    let [one, two] = [(); 2].map(|()| sim.submit("--gpus 1 -c 2 --mem 4G"));
     assert_eq!(sim.states(&format!("{} {one} {two}", ids[2])), "PD R R");
 }
 

@@ -134,7 +134,8 @@ fn bare_gpu_jobs_split_the_box_and_their_requests_stay_as_they_were() {
     let (lab, _driver) = lab_with(&cards(4));
     for id in [(); 4].map(|()| lab.submit("--gpus 1", "sleep 600")) {
         let job = lab.await_state(&id, "RUNNING");
-        assert_eq!(json!([job["cpus"], job["memory_mib"]]), json!([2, 2048]));
+        // A quarter of 8 CPUs and 8G, once an eighth is set aside.
+        assert_eq!(json!([job["cpus"], job["memory_mib"]]), json!([1, 1792]));
         assert_eq!(job["request"]["resources"], json!({ "partitions": ["main"], "gpus": { "count": 1 } }));
     }
     await_states(&lab, "held held held held");

@@ -74,10 +74,10 @@ fn what_a_job_starts_outside_itself_is_shown_on_it_and_blocks_the_card_afterward
     assert!(card["outsiders"][0].is_null() && card["utilization"] == 90, "{card}");
 
     let container = driver.run_outside("python serve.py", 0, 4096, 'C');
-    lab.await_reason(&id, "python serve.py");
+    lab.await_reason(&id, "python, 4G");
     lab.write("done", "");
     lab.await_state(&id, "COMPLETED");
-    lab.await_reason(&next, "python serve.py");
+    lab.await_reason(&next, "python, 4G");
     assert!(!lab.path("ran").exists());
     drop(container);
     lab.await_state(&next, "COMPLETED");

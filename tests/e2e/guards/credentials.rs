@@ -6,6 +6,8 @@ use super::{
 };
 use crate::lab::{Lab, Ran, assert_has, own_user, until};
 
+const PERSONAL: &str = r#"{"kind": "personal"}"#;
+
 #[test]
 fn a_worker_shows_its_credential_to_no_other_head_at_the_same_address() {
     let lab = Lab::new();
@@ -96,7 +98,7 @@ fn either_half_of_a_session_is_useless_alone() {
 fn revoking_a_token_ends_all_that_was_made_with_it_and_nothing_else() {
     let lab = Lab::with_head("");
     let made_with =
-        |headers: &str| bearer(wire::call(&lab, headers, "POST tokens", "{}").json()["token"].as_str().unwrap());
+        |headers: &str| bearer(wire::call(&lab, headers, "POST tokens", PERSONAL).json()["token"].as_str().unwrap());
     let leaked = lab.labq("token create --json --user ada").json();
     let unrelated = token_of(&lab, "ada");
     let child = made_with(&bearer(leaked["token"].as_str().unwrap()));
@@ -117,9 +119,9 @@ fn revoking_a_token_ends_all_that_was_made_with_it_and_nothing_else() {
 #[test]
 fn a_tokens_expiry_ends_its_streams_and_what_was_made_with_it() {
     let lab = Lab::with_head("");
-    let created = lab.call("POST", "tokens", r#"{"valid_for": "10s"}"#).json();
+    let created = lab.call("POST", "tokens", r#"{"kind": "personal", "valid_for": "10s"}"#).json();
     let token = bearer(created["token"].as_str().unwrap());
-    let child = wire::call(&lab, &token, "POST tokens", "{}").json();
+    let child = wire::call(&lab, &token, "POST tokens", PERSONAL).json();
     assert!(child["expires_at"].is_string() && child["expires_at"] == created["expires_at"], "{child}");
     let mut stream = Wire::tcp(&lab);
     assert_eq!(stream.call(&token, "GET changes", "").status, 200);
