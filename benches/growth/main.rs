@@ -28,9 +28,22 @@ struct Head(Child);
 impl Head {
     fn start(dir: &Path) -> Result<Head> {
         let http = format!("http://{}", users::ADDRESS);
-        let flags = ["--head", "--listen", &http, "--listen", "https://127.0.0.1:17471", "--state-dir"];
-        let mut head =
-            Head(Command::new(LABQ).args(flags).arg(dir).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+        let flags = [
+            "--head",
+            "--listen",
+            &http,
+            "--listen",
+            "https://127.0.0.1:17471",
+            "--state-dir",
+        ];
+        let mut head = Head(
+            Command::new(LABQ)
+                .args(flags)
+                .arg(dir)
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()?,
+        );
         let mut greeting = BufReader::new(head.0.stdout.as_mut().context("no pipe")?).lines();
         greeting.next().context("the head did not start")??;
         Ok(head)
@@ -53,7 +66,7 @@ fn make_history(dir: &Path, jobs: usize) -> Result<()> {
     let path = dir.join("labq.db");
     drop(Store::open(&path)?);
     let request = serde_json::to_string(&labq::model::Request::default())?;
-    let now = labq::protocol::now().0;
+    let now = labq::sys::now().0;
     Ok(rusqlite::Connection::open(path)?.execute_batch(&format!(
         "BEGIN;
          CREATE TEMP TABLE old AS WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < {jobs})
@@ -74,7 +87,8 @@ fn make_history(dir: &Path, jobs: usize) -> Result<()> {
 async fn median_submit_ms(tokens: &[String]) -> Result<f64> {
     let mut times = Vec::new();
     for number in 0..USERS * SHAPES.len() {
-        let (mut user, began) = (User::connect(&tokens[number % USERS], number / USERS).await?, Instant::now());
+        let mut user = User::connect(&tokens[number % USERS], number / USERS).await?;
+        let began = Instant::now();
         user.submit().await?;
         times.push(began.elapsed());
     }
@@ -84,34 +98,54 @@ async fn median_submit_ms(tokens: &[String]) -> Result<f64> {
 
 /// The bounds in seconds, and how many passes took no longer than each.
 async fn passes(admin: &Client) -> Result<Vec<(f64, f64)>> {
-    let text =
-        String::from_utf8(admin.fetch(&hyper::Request::get("/metrics").body(Default::default())?).await?.into())?;
+    let text = String::from_utf8(
+        admin
+            .fetch(&hyper::Request::get("/metrics").body(Default::default())?)
+            .await?
+            .into(),
+    )?;
     let bucket = |line: &str| {
-        let (bound, count) = line.strip_prefix("labq_scheduling_pass_seconds_bucket{le=\"")?.split_once("\"} ")?;
+        let (bound, count) = line
+            .strip_prefix("labq_scheduling_pass_seconds_bucket{le=\"")?
+            .split_once("\"} ")?;
         Some((bound.parse().ok()?, count.parse().ok()?))
     };
     Ok(text.lines().filter_map(bucket).collect())
 }
 
 async fn measure(scale: usize) -> Result<String> {
-    let (history, pending, nodes) = (10_000 * scale, 1000 * scale, 2 * scale);
+    let history = 10_000 * scale;
+    let pending = 1000 * scale;
+    let nodes = 2 * scale;
     let dir = tempfile::tempdir_in("/var/tmp")?;
     make_history(dir.path(), history)?;
     let head = Head::start(dir.path())?;
-    let admin = Client::new(&[format!("unix:{}", dir.path().join("labq.sock").display())], None, None)?;
+    let admin = Client::new(
+        &[format!("unix:{}", dir.path().join("labq.sock").display())],
+        None,
+        None,
+    )?;
     let token = async |request: Value| -> Result<String> {
-        let made: Value = admin.send_json(Method::POST, "tokens", &request, false).await?;
+        let made: Value = admin
+            .send_json(Method::POST, "tokens", &request, false)
+            .await?;
         Ok(made["token"].as_str().context("no token")?.to_string())
     };
     workers::ARE_JOBS_ENDING.store(false, Relaxed);
     let mut tokens = Vec::new();
     for number in 0..CONNECTIONS {
-        tokens.push(token(json!({"kind": "personal", "user": format!("user{}", number % USERS)})).await?);
+        tokens.push(
+            token(json!({"kind": "personal", "user": format!("user{}", number % USERS)})).await?,
+        );
     }
     let mut fleet = tokio::task::JoinSet::new();
     for node in 0..nodes {
         let worker = workers::run(format!("n{node}"), token(json!({"kind": "join"})).await?);
-        fleet.spawn(async { worker.await.inspect_err(|error| eprintln!("a worker failed: {error:#}")) });
+        fleet.spawn(async {
+            worker
+                .await
+                .inspect_err(|error| eprintln!("a worker failed: {error:#}"))
+        });
     }
     while admin.nodes().await?.len() < nodes {
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -119,7 +153,8 @@ async fn measure(scale: usize) -> Result<String> {
 
     let at_first = median_submit_ms(&tokens).await?;
     let users = try_join_all(tokens.iter().map(|token| User::connect(token, 0))).await?;
-    let (each, began) = (pending.div_ceil(CONNECTIONS), Instant::now());
+    let each = pending.div_ceil(CONNECTIONS);
+    let began = Instant::now();
     let flood = async |mut user: User| -> Result<()> {
         for _ in 0..each {
             user.submit().await?;
@@ -130,14 +165,24 @@ async fn measure(scale: usize) -> Result<String> {
     let rate = (each * CONNECTIONS) as f64 / began.elapsed().as_secs_f64();
     let when_full = median_submit_ms(&tokens).await?;
 
-    let (before, launched) = (passes(&admin).await?, workers::LAUNCHES.load(Relaxed));
+    let before = passes(&admin).await?;
+    let launched = workers::LAUNCHES.load(Relaxed);
     workers::ARE_JOBS_ENDING.store(true, Relaxed);
     tokio::time::sleep(CHURN).await;
     let starts = (workers::LAUNCHES.load(Relaxed) - launched) / CHURN.as_secs();
-    let during: Vec<_> = passes(&admin).await?.iter().zip(before).map(|(now, then)| (now.0, now.1 - then.1)).collect();
+    let during: Vec<_> = passes(&admin)
+        .await?
+        .iter()
+        .zip(before)
+        .map(|(now, then)| (now.0, now.1 - then.1))
+        .collect();
     let all = during.last().context("the head reports no passes")?.1;
-    let within =
-        |part: f64| during.iter().find(|(_, count)| *count >= all * part).map_or(f64::NAN, |(bound, _)| bound * 1000.0);
+    let within = |part: f64| {
+        during
+            .iter()
+            .find(|(_, count)| *count >= all * part)
+            .map_or(f64::NAN, |(bound, _)| bound * 1000.0)
+    };
 
     let mib = head.mib()?;
     drop((head, fleet));
@@ -153,12 +198,18 @@ async fn measure(scale: usize) -> Result<String> {
 }
 
 fn main() -> Result<()> {
-    let named: Vec<usize> = std::env::args().filter_map(|word| word.parse().ok()).collect();
+    let named: Vec<usize> = std::env::args()
+        .filter_map(|word| word.parse().ok())
+        .collect();
     println!(
         "| History, pending, workers | Submit, empty queue (ms) | Submit, full queue (ms) | Submissions a second | Starts a second \
          | Pass: median, 99% (at most, ms) | Head's peak RSS (MiB) | Restart (s) |\n|---|---|---|---|---|---|---|---|"
     );
-    for scale in if named.is_empty() { vec![1, 10, 100] } else { named } {
+    for scale in if named.is_empty() {
+        vec![1, 10, 100]
+    } else {
+        named
+    } {
         println!("{}", labq::client::block_on(measure(scale))?);
     }
     Ok(())

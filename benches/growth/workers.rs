@@ -6,7 +6,10 @@ use hyper::{Method, header};
 use labq::{
     client::Client,
     model::*,
-    protocol::{link::*, tokens::Ticket},
+    wire::{
+        link::{StreamRequest, *},
+        tokens::Ticket,
+    },
 };
 use std::{
     sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -29,12 +32,20 @@ async fn pretend(attempt: AttemptId) -> ToHead {
     }
 
     tokio::time::sleep(Duration::from_millis(attempt.task * 7919 % 20_000)).await;
-    ToHead::Ended(Outcome { exit: Some(Exit::Code(0)), ..Outcome::unmeasured(attempt, Ending::Exited) })
+    ToHead::Ended(Outcome {
+        exit: Some(Exit::Code(0)),
+        ..Outcome::unmeasured(attempt, Ending::Exited)
+    })
 }
 
 /// The only errand is the question whether a job's folder is there.
 async fn affirm(client: Client, id: String) -> Result<()> {
-    let mut stream = client.upgrade(client.request(Method::GET, "link/stream", &[("id", id)])?, RAW_STREAM).await?;
+    let mut stream = client
+        .upgrade(
+            client.request(Method::GET, "link/stream", &[("id", id)])?,
+            RAW_STREAM,
+        )
+        .await?;
     stream.write_all(b"{\"Ok\":true}\n").await?;
     Ok(stream.shutdown().await?)
 }
@@ -43,26 +54,63 @@ async fn affirm(client: Client, id: String) -> Result<()> {
 pub async fn run(name: String, join_token: String) -> Result<()> {
     let ticket = Ticket::decode(&join_token).map_err(|why| anyhow!(why))?;
     let client = |secret: &str| Client::new(&ticket.urls, Some(secret), Some(&ticket.pin));
-    let joining = JoinRequest { secret: format!("{name:x>64}"), name };
-    let _: Joined = client(&ticket.secret)?.send_json(Method::POST, "link/join", &joining, true).await?;
+    let joining = JoinRequest {
+        secret: format!("{name:x>64}"),
+        name,
+    };
+    let _: Joined = client(&ticket.secret)?
+        .send_json(Method::POST, "link/join", &joining, true)
+        .await?;
     let client = client(&joining.secret)?;
     let mut request = client.request(Method::GET, "link", &[("protocol", protocol_version())])?;
-    request.headers_mut().insert(header::SEC_WEBSOCKET_VERSION, 13.into());
-    request.headers_mut().insert(header::SEC_WEBSOCKET_KEY, generate_key().parse()?);
-    let mut socket =
-        WebSocketStream::from_raw_socket(client.upgrade(request, "websocket").await?, Role::Client, None).await;
+    request
+        .headers_mut()
+        .insert(header::SEC_WEBSOCKET_VERSION, 13.into());
+    request
+        .headers_mut()
+        .insert(header::SEC_WEBSOCKET_KEY, generate_key().parse()?);
+    let mut socket = WebSocketStream::from_raw_socket(
+        client.upgrade(request, "websocket").await?,
+        Role::Client,
+        None,
+    )
+    .await;
 
-    let gpus =
-        (0..8).map(|index| Gpu { index, kind: "a100".into(), memory_mib: Some(81_920), ..Gpu::default() }).collect();
-    let inventory =
-        Inventory { cpus: 64, memory_mib: 512 << 10, gpus, accounts: Accounts::All, ..Inventory::default() };
+    let gpus = (0..8)
+        .map(|index| Gpu {
+            index,
+            kind: "a100".into(),
+            memory_mib: Some(81_920),
+            ..Gpu::default()
+        })
+        .collect();
+    let inventory = Inventory {
+        cpus: 64,
+        memory_mib: 512 << 10,
+        gpus,
+        accounts: Accounts::All,
+        ..Inventory::default()
+    };
     let (observation, incarnation, live, ended) = Default::default();
-    let mut next =
-        Some(ToHead::Hello(NodeReport { inventory, observation, incarnation, live, ended }.into(), Vec::new()));
-    let (mut running, mut heartbeat) = (FuturesUnordered::new(), tokio::time::interval(HEARTBEAT));
+    let mut next = Some(ToHead::Hello(
+        NodeReport {
+            inventory,
+            observation,
+            incarnation,
+            live,
+            ended,
+            capabilities: Capability::ALL.into(),
+        }
+        .into(),
+        Vec::new(),
+    ));
+    let mut running = FuturesUnordered::new();
+    let mut heartbeat = tokio::time::interval(HEARTBEAT);
     loop {
         if let Some(message) = next {
-            socket.send(Message::text(serde_json::to_string(&message)?)).await?;
+            socket
+                .send(Message::text(serde_json::to_string(&message)?))
+                .await?;
         }
         next = tokio::select! {
             Some(ended) = running.next() => Some(ended),
@@ -74,7 +122,7 @@ pub async fn run(name: String, join_token: String) -> Result<()> {
                         LAUNCHES.fetch_add(1, Relaxed);
                         running.push(pretend(launch.attempt));
                     }
-                    Ok(ToWorker::Errand { stream, .. }) => _ = tokio::spawn(affirm(client.clone(), stream)),
+                    Ok(ToWorker::OpenStream(StreamRequest::Storage { stream, .. })) => _ = tokio::spawn(affirm(client.clone(), stream)),
                     _ => {}
                 }
                 None

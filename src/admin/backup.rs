@@ -1,6 +1,6 @@
 //! `labq backup` and `labq restore`. They work on the head's files, so its keys never cross the network.
 
-use crate::{head::backup, model::units, protocol::places, terminal};
+use crate::{head::backup, model::units, sys::places, terminal};
 use anyhow::Result;
 use std::path::PathBuf;
 

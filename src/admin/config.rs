@@ -1,6 +1,6 @@
 //! `labq config`.
 
-use crate::{head, protocol::places, terminal};
+use crate::{head, sys::places, terminal};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
@@ -23,11 +23,23 @@ pub enum Command {
 pub fn run(command: Command) -> Result<()> {
     match command {
         Command::Example => terminal::write(EXAMPLE.as_bytes()),
-        Command::Check { state_dir: Some(dir), .. } => check(&dir.join("labq.toml"))?,
-        Command::Check { file, state_dir: None } => {
+        Command::Check {
+            state_dir: Some(dir),
+            ..
+        } => check(&dir.join("labq.toml"))?,
+        Command::Check {
+            file,
+            state_dir: None,
+        } => {
             let folders = [places::default_state_dir(), places::SYSTEM_STATE_DIR.into()];
-            let found = || folders.iter().map(|dir| dir.join("labq.toml")).find(|file| file.exists());
-            let none = "this box has no labq.toml; name a file, or begin one with `labq config example`";
+            let found = || {
+                folders
+                    .iter()
+                    .map(|dir| dir.join("labq.toml"))
+                    .find(|file| file.exists())
+            };
+            let none =
+                "this box has no labq.toml; name a file, or begin one with `labq config example`";
             check(&file.or_else(found).context(none)?)?;
         }
     }
@@ -37,6 +49,9 @@ pub fn run(command: Command) -> Result<()> {
 fn check(file: &Path) -> Result<()> {
     let config = crate::client::block_on(head::check_config(file))?;
     terminal::print_notices(config.warning.as_slice());
-    terminal::say(&format!("{} is valid. `labq reload` has a running head take it up.", file.display()));
+    terminal::say(&format!(
+        "{} is valid. `labq reload` has a running head take it up.",
+        file.display()
+    ));
     Ok(())
 }

@@ -1,9 +1,10 @@
 //! `labq doctor`: what a box enforces, what it cannot, and how to mend that.
 
 use crate::{
+    api::NodeView,
     client::{Client, Error, Patience},
     model::{Accounts, FaultKind, Gpu, Inventory, units},
-    protocol::{NodeView, places},
+    sys::places,
     terminal::{self, Format, Outcome},
     worker,
 };
@@ -26,16 +27,40 @@ struct Finding {
 }
 
 fn finding(topic: &str, text: impl Into<String>, mend: Option<&str>) -> Finding {
-    Finding { topic: topic.to_string(), text: text.into(), mend: mend.map(String::from) }
+    Finding {
+        topic: topic.to_string(),
+        text: text.into(),
+        mend: mend.map(String::from),
+    }
 }
 
 /// Each limit, what it does, and what happens without it.
 const LIMITS: [(&str, &str, &str); 5] = [
-    ("memory", "a job that passes its memory is ended", "a job can take all of the memory"),
-    ("cpu", "a job gets no more CPU time than it booked", "a job can take more CPU time than it booked"),
-    ("cores", "a job stays on its own cores", "a job can move to other jobs' cores"),
-    ("processes", "a fork bomb stops at its job's limit", "a fork bomb can take the box down"),
-    ("gpus", "a job cannot open a GPU that it was not given", "only CUDA_VISIBLE_DEVICES keeps a job off other GPUs"),
+    (
+        "memory",
+        "a job that passes its memory is ended",
+        "a job can take all of the memory",
+    ),
+    (
+        "cpu",
+        "a job gets no more CPU time than it booked",
+        "a job can take more CPU time than it booked",
+    ),
+    (
+        "cores",
+        "a job stays on its own cores",
+        "a job can move to other jobs' cores",
+    ),
+    (
+        "processes",
+        "a fork bomb stops at its job's limit",
+        "a fork bomb can take the box down",
+    ),
+    (
+        "gpus",
+        "a job cannot open a GPU that it was not given",
+        "only CUDA_VISIBLE_DEVICES keeps a job off other GPUs",
+    ),
 ];
 
 /// Exits with 1 if anything needs mending.
@@ -44,8 +69,11 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     let findings = match flags.node {
         Some(name) => of_node(&client.node(&name).await?),
         None => {
-            let here =
-                |nodes: Vec<NodeView>| nodes.into_iter().find(|node| node.inventory.hostname == places::hostname());
+            let here = |nodes: Vec<NodeView>| {
+                nodes
+                    .into_iter()
+                    .find(|node| node.inventory.hostname == places::hostname())
+            };
             match client.nodes().await.map(here) {
                 Ok(Some(node)) => of_node(&node),
                 Ok(None) => of_this_box("the head knows no worker on this box".to_string()).await?,
@@ -56,10 +84,21 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     flags.format.print(&findings, |findings| {
         let rows = |finding: &Finding| {
             let mark = if finding.mend.is_some() { "FIX" } else { "ok" };
-            let mend = finding.mend.clone().map(|mend| vec![String::new(), String::new(), mend]);
-            [vec![mark.to_string(), finding.topic.clone(), finding.text.clone()]].into_iter().chain(mend)
+            let mend = finding
+                .mend
+                .clone()
+                .map(|mend| vec![String::new(), String::new(), mend]);
+            [vec![
+                mark.to_string(),
+                finding.topic.clone(),
+                finding.text.clone(),
+            ]]
+            .into_iter()
+            .chain(mend)
         };
-        terminal::write(terminal::columns(&findings.iter().flat_map(rows).collect::<Vec<_>>()).as_bytes());
+        terminal::write(
+            terminal::columns(&findings.iter().flat_map(rows).collect::<Vec<_>>()).as_bytes(),
+        );
     })?;
     Ok(findings.iter().any(|finding| finding.mend.is_some()).into())
 }
@@ -68,73 +107,126 @@ fn of_node(node: &NodeView) -> Vec<Finding> {
     let resume = format!("When the cause is gone: `labq node resume {}`.", node.name);
     let worker = match &node.reason {
         None => finding("worker", format!("{} takes jobs", node.name), None),
-        Some(reason) if node.silent_since.is_some() => {
-            finding("worker", reason, Some("Start its worker, and read its log."))
-        }
+        Some(reason) if node.silent_since.is_some() => finding(
+            "worker",
+            reason,
+            Some("Start its worker, and read its log."),
+        ),
         Some(reason) => finding("worker", reason, Some(&resume)),
     };
-    [worker].into_iter().chain(of_inventory(&node.name, &node.inventory)).collect()
+    [worker]
+        .into_iter()
+        .chain(of_inventory(&node.name, &node.inventory))
+        .collect()
 }
 
 async fn of_this_box(why: String) -> Result<Vec<Finding>, Error> {
-    let inventory = worker::examine().await.map_err(|error| crate::model::Refusal::invalid(format!("{error:#}")))?;
-    let mend = format!("Start one with `labq --worker`. Run by {}, it would find what follows.", places::own_user());
-    Ok([finding("worker", why, Some(&mend))].into_iter().chain(of_inventory("NODE", &inventory)).collect())
+    let inventory = worker::examine()
+        .await
+        .map_err(|error| crate::model::Refusal::invalid(format!("{error:#}")))?;
+    let mend = format!(
+        "Start one with `labq --worker`. Run by {}, it would find what follows.",
+        places::own_user()
+    );
+    Ok([finding("worker", why, Some(&mend))]
+        .into_iter()
+        .chain(of_inventory("NODE", &inventory))
+        .collect())
 }
 
 fn of_inventory(node: &str, inventory: &Inventory) -> Vec<Finding> {
     let is_root = !matches!(inventory.accounts, Accounts::Only(_));
     let mut findings = vec![match &inventory.accounts {
-        Accounts::Only(user) => {
-            finding("users", format!("only {user}'s jobs can run"), Some("Run the worker as root."))
-        }
+        Accounts::Only(user) => finding(
+            "users",
+            format!("only {user}'s jobs can run"),
+            Some("Run the worker as root."),
+        ),
         _ => finding("users", "each job runs as its owner", None),
     }];
     let has_cards = inventory.gpus.iter().any(|gpu| gpu.uuid.is_some());
-    for (limit, with, without) in LIMITS.into_iter().filter(|(limit, ..)| *limit != "gpus" || has_cards) {
+    for (limit, with, without) in LIMITS
+        .into_iter()
+        .filter(|(limit, ..)| *limit != "gpus" || has_cards)
+    {
         let mend = match (limit, inventory.enforcement.cgroup_version) {
             _ if !is_root => "Run the worker as root.",
-            (_, None) => "Mount /sys/fs/cgroup writable. A container needs --privileged; the host is the better place.",
+            (_, None) => {
+                "Mount /sys/fs/cgroup writable. A container needs --privileged; the host is the better place."
+            }
             ("gpus", Some(2)) => {
                 "Let the worker load BPF programs: it needs CAP_SYS_ADMIN, and CONFIG_CGROUP_BPF in the kernel."
             }
             (_, Some(2)) => {
                 "Take cgroup_disable= off the kernel's command line. Without systemd, start the worker in a cgroup of its own."
             }
-            _ => "Boot with systemd.unified_cgroup_hierarchy=1, or mount the v1 controller under /sys/fs/cgroup.",
+            _ => {
+                "Boot with systemd.unified_cgroup_hierarchy=1, or mount the v1 controller under /sys/fs/cgroup."
+            }
         };
-        findings.push(match inventory.enforcement.limits.iter().any(|enforced| enforced == limit) {
-            true => finding(limit, with, None),
-            false => finding(limit, without, Some(mend)),
-        });
+        findings.push(
+            match inventory
+                .enforcement
+                .limits
+                .iter()
+                .any(|enforced| enforced == limit)
+            {
+                true => finding(limit, with, None),
+                false => finding(limit, without, Some(mend)),
+            },
+        );
     }
     let afterwards = Some("The worker notices by itself when that is mended.");
+    findings.extend(inventory.gpu_problems.iter().map(|problem| {
+        finding(
+            "driver",
+            problem,
+            afterwards.filter(|_| !problem.ends_with("not supported")),
+        )
+    }));
+    findings.extend(inventory.gpus.iter().map(|gpu| of_card(node, gpu)));
     findings.extend(
         inventory
-            .gpu_problems
-            .iter()
-            .map(|problem| finding("driver", problem, afterwards.filter(|_| !problem.ends_with("not supported")))),
+            .gpus
+            .is_empty()
+            .then(|| finding("gpus", "it offers none", None)),
     );
-    findings.extend(inventory.gpus.iter().map(|gpu| of_card(node, gpu)));
-    findings.extend(inventory.gpus.is_empty().then(|| finding("gpus", "it offers none", None)));
     findings
 }
 
 fn of_card(node: &str, gpu: &Gpu) -> Finding {
-    let (index, topic) = (gpu.index, format!("GPU {}", gpu.index));
+    let index = gpu.index;
+    let topic = format!("GPU {}", gpu.index);
     let Some(model) = &gpu.model else {
         let mend = "Start the worker without --gpus, and it finds NVIDIA cards by itself.";
-        return finding(&topic, "it is declared, so it is neither watched nor isolated", Some(mend));
+        return finding(
+            &topic,
+            "it is declared, so it is neither watched nor isolated",
+            Some(mend),
+        );
     };
     let Some(fault) = &gpu.fault else {
-        let size = gpu.memory_mib.map(|mib| format!(" with {}", units::size(mib))).unwrap_or_default();
-        return finding(&topic, format!("{model}{size}; ask for it as {}", gpu.kind), None);
+        let size = gpu
+            .memory_mib
+            .map(|mib| format!(" with {}", units::size(mib)))
+            .unwrap_or_default();
+        return finding(
+            &topic,
+            format!("{model}{size}; ask for it as {}", gpu.kind),
+            None,
+        );
     };
     let resume = format!("`labq node resume {node} --gpu {index}`");
     let mend = match fault.kind {
-        FaultKind::Unsupported => format!("Stop the worker, run `nvidia-smi -i {index} -mig 0`, and start it again."),
-        FaultKind::Unreachable => "See `nvidia-smi` and `dmesg`. A reboot mends most such faults.".to_string(),
-        FaultKind::Missing => format!("Reboot, and check its seating and power. If it is gone for good: {resume}."),
+        FaultKind::Unsupported => {
+            format!("Stop the worker, run `nvidia-smi -i {index} -mig 0`, and start it again.")
+        }
+        FaultKind::Unreachable => {
+            "See `nvidia-smi` and `dmesg`. A reboot mends most such faults.".to_string()
+        }
+        FaultKind::Missing => {
+            format!("Reboot, and check its seating and power. If it is gone for good: {resume}.")
+        }
         FaultKind::Sick => format!("Reboot. Or, once you trust it again: {resume}."),
     };
     finding(&topic, format!("{model} {}", fault.text), Some(&mend))

@@ -16,25 +16,44 @@ pub fn print_completions(labq: Command, shell: Shell) {
 }
 
 pub fn write_pages(labq: Command, folder: &Path) -> Result<()> {
-    crate::protocol::folders::make(folder)
+    crate::sys::folders::make(folder)
         .and_then(|()| clap_mangen::generate_to(with_job_options(labq), folder))
         .with_context(|| format!("cannot write to {}; name another folder", folder.display()))
 }
 
 /// clap does not parse them, and so does not know them.
 fn with_job_options(labq: Command) -> Command {
-    let rest = |name| Arg::new(name).num_args(1..).trailing_var_arg(true).value_hint(ValueHint::CommandWithArguments);
-    labq.mut_subcommand("submit", |submit| submit.args(described(TABLE)).arg(rest("SCRIPT")))
-        .mut_subcommand("run", |run| run.args(described(Launcher::Srun.options())).arg(rest("COMMAND")))
+    let rest = |name| {
+        Arg::new(name)
+            .num_args(1..)
+            .trailing_var_arg(true)
+            .value_hint(ValueHint::CommandWithArguments)
+    };
+    labq.mut_subcommand("submit", |submit| {
+        submit.args(described(TABLE)).arg(rest("SCRIPT"))
+    })
+    .mut_subcommand("run", |run| {
+        run.args(described(Launcher::Srun.options()))
+            .arg(rest("COMMAND"))
+    })
 }
 
 fn described<'a>(options: impl IntoIterator<Item = &'a JobOption>) -> impl Iterator<Item = Arg> {
-    options.into_iter().filter(|option| option.is_listed()).map(|option| {
-        let flag = Arg::new(option.long).long(option.long).short(option.short).help(option.help);
-        match option.takes {
-            Takes::Nothing => flag.action(ArgAction::SetTrue),
-            Takes::Value => flag.value_name(option.placeholder),
-            Takes::OptionalValue => flag.value_name(option.placeholder).num_args(0..=1).require_equals(true),
-        }
-    })
+    options
+        .into_iter()
+        .filter(|option| option.is_listed())
+        .map(|option| {
+            let flag = Arg::new(option.long)
+                .long(option.long)
+                .short(option.short)
+                .help(option.help);
+            match option.takes {
+                Takes::Nothing => flag.action(ArgAction::SetTrue),
+                Takes::Value => flag.value_name(option.placeholder),
+                Takes::OptionalValue => flag
+                    .value_name(option.placeholder)
+                    .num_args(0..=1)
+                    .require_equals(true),
+            }
+        })
 }

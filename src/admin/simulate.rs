@@ -1,11 +1,12 @@
 //! `labq simulate`.
 
 use crate::{
+    api::ListQuery,
     client::{Client, Error},
     head::Config,
     model::{Accounts, Inventory, Policy, Refusal, Settings, units},
-    protocol::{self, api::ListQuery},
     simulate::{self, Arrival, Figures, Lab, history, swf},
+    sys,
     terminal::{self, Format, Outcome},
 };
 use std::path::{Path, PathBuf};
@@ -52,7 +53,9 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     };
     let mut lab = present.clone();
     if let Some(path) = &flags.config {
-        lab.settings = Config::load(Some(path), path).map_err(|error| Refusal::invalid(format!("{error:#}")))?.settings;
+        lab.settings = Config::load(Some(path), path)
+            .map_err(|error| Refusal::invalid(format!("{error:#}")))?
+            .settings;
     }
     lab.settings.policy = match flags.policy.as_str() {
         "fifo" => Policy::Fifo,
@@ -69,7 +72,8 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         .iter()
         .try_for_each(|name| lab.remove_node(name))
         .map_err(|why| Refusal::invalid(format!("--without: {why}")))?;
-    let is_changed = flags.swf.is_none() && (lab.settings != present.settings || lab.nodes != present.nodes);
+    let is_changed =
+        flags.swf.is_none() && (lab.settings != present.settings || lab.nodes != present.nodes);
     let mut report = Report {
         figures: simulate::replay(&lab, &workload),
         baseline: is_changed.then(|| simulate::replay(&present, &workload)),
@@ -79,16 +83,42 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
 }
 
 fn from_log(path: &Path, cpus: Option<u32>) -> Result<(Lab, Vec<Arrival>, u64), Refusal> {
-    let log = swf::read(path).map_err(|error| Refusal::invalid(format!("{}: {error:#}", path.display())))?;
-    let cpus = cpus.or(log.processors).ok_or_else(|| Refusal::invalid("the log names no MaxProcs; give --cpus N"))?;
-    let pool = Inventory { cpus, memory_mib: u64::from(cpus) << 10, accounts: Accounts::All, ..Inventory::default() };
-    Ok((Lab { settings: Settings::default(), nodes: vec![("pool".to_string(), pool)] }, log.jobs, log.incomplete))
+    let log = swf::read(path)
+        .map_err(|error| Refusal::invalid(format!("{}: {error:#}", path.display())))?;
+    let cpus = cpus
+        .or(log.processors)
+        .ok_or_else(|| Refusal::invalid("the log names no MaxProcs; give --cpus N"))?;
+    let pool = Inventory {
+        cpus,
+        memory_mib: u64::from(cpus) << 10,
+        accounts: Accounts::All,
+        ..Inventory::default()
+    };
+    Ok((
+        Lab {
+            settings: Settings::default(),
+            nodes: vec![("pool".to_string(), pool)],
+        },
+        log.jobs,
+        log.incomplete,
+    ))
 }
 
 async fn from_history(client: &Client, seconds: u64) -> Result<(Lab, Vec<Arrival>, u64), Error> {
-    let since = Some(protocol::now().minus_seconds(seconds).max(Default::default()).to_string());
+    let since = Some(
+        sys::now()
+            .minus_seconds(seconds)
+            .max(Default::default())
+            .to_string(),
+    );
     let workload = history::workload(
-        &client.tasks(ListQuery { since, state: Some("finished".into()), ..ListQuery::default() }).await?,
+        &client
+            .tasks(ListQuery {
+                since,
+                state: Some("finished".into()),
+                ..ListQuery::default()
+            })
+            .await?,
     );
     if workload.is_empty() {
         let last = units::duration(seconds);
@@ -97,32 +127,64 @@ async fn from_history(client: &Client, seconds: u64) -> Result<(Lab, Vec<Arrival
         ))
         .into());
     }
-    let mut nodes: Vec<(String, Inventory)> =
-        client.nodes().await?.into_iter().map(|node| (node.name, node.inventory)).collect();
+    let mut nodes: Vec<(String, Inventory)> = client
+        .nodes()
+        .await?
+        .into_iter()
+        .map(|node| (node.name, node.inventory))
+        .collect();
     // Today's faults are not those of the past.
-    nodes
+    for gpu in nodes
         .iter_mut()
         .flat_map(|(_, all)| &mut all.gpus)
         .filter(|gpu| gpu.is_supported())
-        .for_each(|gpu| gpu.fault = None);
-    Ok((Lab { settings: client.cluster().await?.settings, nodes }, workload, 0))
+    {
+        gpu.fault = None;
+    }
+    Ok((
+        Lab {
+            settings: client.cluster().await?.settings,
+            nodes,
+        },
+        workload,
+        0,
+    ))
 }
 
 fn print(report: &Report) {
     let columns: Vec<&Figures> = report.baseline.iter().chain([&report.figures]).collect();
     let row = |name: &str, cell: fn(&Figures) -> String| {
-        [name.to_string()].into_iter().chain(columns.iter().map(|one| cell(one))).collect()
+        [name.to_string()]
+            .into_iter()
+            .chain(columns.iter().map(|one| cell(one)))
+            .collect()
     };
-    let heading = report.baseline.as_ref().map(|_| ["", "As it is", "Changed"].map(String::from).to_vec());
+    let heading = report
+        .baseline
+        .as_ref()
+        .map(|_| ["", "As it is", "Changed"].map(String::from).to_vec());
     let rows = [
         row("Jobs", |one| one.jobs.to_string()),
         row("Dropped", |one| one.dropped.to_string()),
-        row("Mean wait", |one| format!("{:.1} min", one.mean_wait_minutes)),
-        row("Mean bounded slowdown", |one| format!("{:.1}", one.mean_bounded_slowdown)),
-        row("99th percentile wait", |one| format!("{:.1} h", one.p99_wait_hours)),
+        row("Mean wait", |one| {
+            format!("{:.1} min", one.mean_wait_minutes)
+        }),
+        row("Mean bounded slowdown", |one| {
+            format!("{:.1}", one.mean_bounded_slowdown)
+        }),
+        row("99th percentile wait", |one| {
+            format!("{:.1} h", one.p99_wait_hours)
+        }),
         row("Longest wait", |one| format!("{:.1} h", one.max_wait_hours)),
-        row("CPUs booked", |one| format!("{:.1}%", one.utilization * 100.0)),
-        row("GPUs booked", |one| one.gpu_utilization.map_or("-".to_string(), |part| format!("{:.1}%", part * 100.0))),
+        row("CPUs booked", |one| {
+            format!("{:.1}%", one.utilization * 100.0)
+        }),
+        row("GPUs booked", |one| {
+            one.gpu_utilization
+                .map_or("-".to_string(), |part| format!("{:.1}%", part * 100.0))
+        }),
     ];
-    terminal::write(terminal::columns(&heading.into_iter().chain(rows).collect::<Vec<_>>()).as_bytes());
+    terminal::write(
+        terminal::columns(&heading.into_iter().chain(rows).collect::<Vec<_>>()).as_bytes(),
+    );
 }

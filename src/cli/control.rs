@@ -2,12 +2,9 @@
 
 use super::{Format, Outcome, print_notices, report};
 use crate::{
+    api::{ActionQuery, JobView, ListQuery},
     client::Client,
     model::{Code, Refusal, Selector, SignalTarget, State, units},
-    protocol::{
-        JobView,
-        api::{ActionQuery, ListQuery},
-    },
     terminal,
 };
 use serde_json::{Map, Value, json};
@@ -30,9 +27,19 @@ pub struct Targets {
 
 impl Targets {
     /// Goes on after a job that fails, and exits as the first failure asks.
-    pub(super) async fn act(self, client: &Client, action: &str, done: &str, query: ActionQuery) -> Outcome {
-        let query = ActionQuery { state: query.state.or(self.state), ..query };
-        let (mut status, mut results) = (None, Vec::new());
+    pub(super) async fn act(
+        self,
+        client: &Client,
+        action: &str,
+        done: &str,
+        query: ActionQuery,
+    ) -> Outcome {
+        let query = ActionQuery {
+            state: query.state.or(self.state),
+            ..query
+        };
+        let mut status = None;
+        let mut results = Vec::new();
         let mut ids = Selector::parse_list(&self.ids.join(",")).map_err(Refusal::invalid)?;
         if action == "requeue" {
             Selector::sort_for_requeue(&mut ids);
@@ -40,35 +47,64 @@ impl Targets {
         for id in ids {
             match client.act(&id, action, &query).await {
                 Ok(affected) => results.push((id, affected.tasks)),
-                Err(error) if self.were_listed && matches!(error.code(), Code::AlreadyEnded | Code::Conflict) => {}
+                Err(error)
+                    if self.were_listed
+                        && matches!(error.code(), Code::AlreadyEnded | Code::Conflict) => {}
                 Err(error) => status = status.or(Some(report(&error))),
             }
         }
-        let as_json: Vec<Value> = results.iter().map(|(id, tasks)| json!({ "id": id, "tasks": tasks })).collect();
-        self.format.print(&as_json, |_| results.iter().for_each(|(id, tasks)| say_done(done, id, *tasks)))?;
+        let as_json: Vec<Value> = results
+            .iter()
+            .map(|(id, tasks)| json!({ "id": id, "tasks": tasks }))
+            .collect();
+        self.format.print(&as_json, |_| {
+            results
+                .iter()
+                .for_each(|(id, tasks)| say_done(done, id, *tasks))
+        })?;
         Ok(status.unwrap_or(0))
     }
 
     pub(super) async fn hold(self, client: &Client) -> Outcome {
-        let (id, state) = (Some(self.ids.join(",")), self.state.clone().or(Some("running".to_string())));
-        let status = self.act(client, "hold", "Held", ActionQuery::default()).await?;
+        let id = Some(self.ids.join(","));
+        let state = self.state.clone().or(Some("running".to_string()));
+        let status = self
+            .act(client, "hold", "Held", ActionQuery::default())
+            .await?;
         if status == 0 {
             // The hold stands, whether or not this lookup succeeds.
-            let held = client.jobs(ListQuery { id, state, ..ListQuery::default() }).await.unwrap_or_default();
+            let held = client
+                .jobs(ListQuery {
+                    id,
+                    state,
+                    ..ListQuery::default()
+                })
+                .await
+                .unwrap_or_default();
             let notice = |job: &JobView| {
                 format!(
                     "job {} runs on; its hold applies only if it is requeued, and `labq cancel` stops it",
                     job.label
                 )
             };
-            print_notices(&held.iter().filter(|job| job.state == State::Running).map(notice).collect::<Vec<_>>());
+            print_notices(
+                &held
+                    .iter()
+                    .filter(|job| job.state == State::Running)
+                    .map(notice)
+                    .collect::<Vec<_>>(),
+            );
         }
         Ok(status)
     }
 }
 
 fn say_done(done: &str, id: &Selector, tasks: u64) {
-    let count = if tasks > 1 { format!(" ({})", units::counted(tasks, "task")) } else { String::new() };
+    let count = if tasks > 1 {
+        format!(" ({})", units::counted(tasks, "task"))
+    } else {
+        String::new()
+    };
     terminal::say(&format!("{done} job {id}{count}"));
 }
 
@@ -88,19 +124,35 @@ pub struct CancelFlags {
 /// An empty list, as from an unset variable, would match every job.
 fn has_a_name(list: &str) -> Result<String, &'static str> {
     let is_empty = list.split(',').all(|name| name.trim().is_empty());
-    if is_empty { Err("give a job's name, or use --mine for all your jobs") } else { Ok(list.to_string()) }
+    if is_empty {
+        Err("give a job's name, or use --mine for all your jobs")
+    } else {
+        Ok(list.to_string())
+    }
 }
 
 impl CancelFlags {
     pub(super) async fn run(self, client: &Client) -> Outcome {
-        let CancelFlags { mut targets, mine, name } = self;
+        let CancelFlags {
+            mut targets,
+            mine,
+            name,
+        } = self;
         if mine || name.is_some() {
             let user = Some(client.cluster().await?.caller.user);
             let state = targets.state.clone().or(Some("unfinished".to_string()));
-            let mut jobs = client.jobs(ListQuery { user, name, state, ..ListQuery::default() }).await?;
+            let mut jobs = client
+                .jobs(ListQuery {
+                    user,
+                    name,
+                    state,
+                    ..ListQuery::default()
+                })
+                .await?;
             jobs.retain(|job| !job.state.is_final());
             if jobs.is_empty() {
-                let none = |_: &[Value; 0]| terminal::say("No waiting or running job of yours matches.");
+                let none =
+                    |_: &[Value; 0]| terminal::say("No waiting or running job of yours matches.");
                 return targets.format.print(&[], none);
             }
             // Otherwise each end would let the next job start.
@@ -108,7 +160,9 @@ impl CancelFlags {
             targets.ids = jobs.iter().map(|job| job.label.id.to_string()).collect();
             targets.were_listed = true;
         }
-        targets.act(client, "cancel", "Cancelled", ActionQuery::default()).await
+        targets
+            .act(client, "cancel", "Cancelled", ActionQuery::default())
+            .await
     }
 }
 
@@ -128,7 +182,16 @@ impl RequeueFlags {
     pub(super) async fn run(self, client: &Client) -> Outcome {
         let state = self.failed.then(|| "unsuccessful".to_string());
         self.targets
-            .act(client, "requeue", "Requeued", ActionQuery { state, hold: Some(self.hold), ..ActionQuery::default() })
+            .act(
+                client,
+                "requeue",
+                "Requeued",
+                ActionQuery {
+                    state,
+                    hold: Some(self.hold),
+                    ..ActionQuery::default()
+                },
+            )
             .await
     }
 }
@@ -169,15 +232,21 @@ pub struct UpdateFlags {
 impl UpdateFlags {
     pub(super) async fn run(self, client: &Client) -> Outcome {
         let field = |change: &String| {
-            let (name, value) = change
-                .split_once('=')
-                .ok_or_else(|| Refusal::invalid(format!("{change:?} has no value; write it like time=8h")))?;
+            let (name, value) = change.split_once('=').ok_or_else(|| {
+                Refusal::invalid(format!("{change:?} has no value; write it like time=8h"))
+            })?;
             let number = value.parse::<u64>().ok().filter(|_| name == "throttle");
             Ok((name.to_string(), number.map_or(value.into(), Value::from)))
         };
-        let fields = self.changes.iter().map(field).collect::<Result<Map<_, _>, Refusal>>()?;
+        let fields = self
+            .changes
+            .iter()
+            .map(field)
+            .collect::<Result<Map<_, _>, Refusal>>()?;
         let affected = client.update(&self.id, &fields).await?;
         print_notices(&affected.notices);
-        self.format.print(&affected, |affected| say_done("Updated", &self.id, affected.tasks))
+        self.format.print(&affected, |affected| {
+            say_done("Updated", &self.id, affected.tasks)
+        })
     }
 }

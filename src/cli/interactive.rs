@@ -3,9 +3,9 @@
 use super::Outcome;
 use crate::{
     launcher::{self, Context, Line, Manner},
-    model::{Refusal, Selector},
+    model::{Refusal, Selector, VERSION},
     options::{self, Launcher},
-    protocol, terminal,
+    terminal,
 };
 use std::io::{self, IsTerminal};
 
@@ -43,22 +43,35 @@ pub async fn run(words: &[String]) -> Outcome {
         terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
         return Ok(0);
     } else if command.version {
-        terminal::say(&format!("labq {}", protocol::VERSION));
+        terminal::say(&format!("labq {}", VERSION));
         return Ok(0);
     } else if line.draft.test_only || command.launch.list_mpi {
-        return Err(
-            Refusal::invalid("that option runs nothing; give it to srun, or use `labq submit --test-only`").into()
-        );
+        return Err(Refusal::invalid(
+            "that option runs nothing; give it to srun, or use `labq submit --test-only`",
+        )
+        .into());
     }
-    let name = line.program().ok_or(Refusal::invalid("nothing to run; name a command, such as bash"))?.to_string();
+    let name = line
+        .program()
+        .ok_or(Refusal::invalid(
+            "nothing to run; name a command, such as bash",
+        ))?
+        .to_string();
     let asked = &line.draft.request;
-    let is_plain =
-        [&asked.input, &asked.output, &asked.error].iter().all(|file| file.is_none()) && !command.launch.label;
-    let at_a_terminal = io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
-    line.draft.command.launch.pty |= at_a_terminal && is_plain && asked.resources.least().ranks == 1;
+    let is_plain = [&asked.input, &asked.output, &asked.error]
+        .iter()
+        .all(|file| file.is_none())
+        && !command.launch.label;
+    let at_a_terminal =
+        io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
+    line.draft.command.launch.pty |=
+        at_a_terminal && is_plain && asked.resources.least().ranks == 1;
 
-    let (context, launch) = (Context::new("labq", command.quiet)?, line.launch()?);
-    line.draft.notices.iter().for_each(|notice| context.inform(&format!("note: {notice}")));
+    let context = Context::new("labq", command.quiet)?;
+    let launch = line.launch()?;
+    for notice in line.draft.notices.iter() {
+        context.inform(&format!("note: {notice}"));
+    }
     let (status, id) = match line.job.clone() {
         Some(id) => (launcher::in_job(&context, &id, &launch).await?, id),
         None => {
@@ -76,11 +89,26 @@ pub async fn run(words: &[String]) -> Outcome {
 }
 
 pub async fn shell(flags: ShellFlags) -> Outcome {
-    launcher::shell_in_job(&Context::new("labq", false)?, &flags.job, flags.node, flags.command).await
+    launcher::shell_in_job(
+        &Context::new("labq", false)?,
+        &flags.job,
+        flags.node,
+        flags.command,
+    )
+    .await
 }
 
 pub async fn attach(flags: AttachFlags) -> Outcome {
     let context = Context::new("labq", false)?;
     let (job, step) = launcher::find_step(&context.client, &flags.step).await?;
-    launcher::attach(&context, &job, &step, Manner { label: flags.label, ..Manner::default() }).await
+    launcher::attach(
+        &context,
+        &job,
+        &step,
+        Manner {
+            label: flags.label,
+            ..Manner::default()
+        },
+    )
+    .await
 }

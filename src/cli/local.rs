@@ -51,7 +51,9 @@ impl Command {
                 manual::print_completions(Arguments::command(), shell);
                 ExitCode::SUCCESS
             }
-            Command::ManPages { folder } => conclude(manual::write_pages(Arguments::command(), &folder)),
+            Command::ManPages { folder } => {
+                conclude(manual::write_pages(Arguments::command(), &folder))
+            }
         }
     }
 }
@@ -59,7 +61,9 @@ impl Command {
 fn make_links(folder: &Path) -> ExitCode {
     match slurm::make_links(folder) {
         Ok(links) => {
-            links.iter().for_each(|link| terminal::say(&link.display().to_string()));
+            for link in links.iter() {
+                terminal::say(&link.display().to_string());
+            }
             ExitCode::SUCCESS
         }
         Err(refusal) => report(&refusal.into()).into(),

@@ -2,8 +2,8 @@
 
 use crate::{
     client::{self, Login},
-    protocol::tokens,
     terminal,
+    wire::tokens,
 };
 use anyhow::{Context, Result};
 use std::{env, io};
@@ -15,12 +15,17 @@ pub struct Flags {
 }
 
 pub fn log_in(Flags { url }: Flags) -> Result<()> {
-    let login = Login { url, token: token()? };
+    let login = Login {
+        url,
+        token: token()?,
+    };
     tokens::check_personal(&login.token).map_err(anyhow::Error::msg)?;
     let cluster = client::block_on(async { login.client()?.cluster().await })
         .context("cannot log in; check the address and the token")?;
     let file = Login::file();
-    login.save().with_context(|| format!("cannot write {}", file.display()))?;
+    login
+        .save()
+        .with_context(|| format!("cannot write {}", file.display()))?;
     terminal::say(&format!(
         "Logged in to {} as {}. The token is kept in {}.",
         terminal::harmless(&login.url),
@@ -34,19 +39,31 @@ pub fn log_in(Flags { url }: Flags) -> Result<()> {
 }
 
 fn token() -> Result<String> {
-    if let Some(token) = env::var("LABQ_TOKEN").ok().filter(|token| !token.trim().is_empty()) {
+    if let Some(token) = env::var("LABQ_TOKEN")
+        .ok()
+        .filter(|token| !token.trim().is_empty())
+    {
         return Ok(token.trim().to_string());
     }
     terminal::ask("Run `labq token create` on a lab box, and paste the token here:")
-        .context("cannot read the token from standard input; pipe it in as text, or set LABQ_TOKEN")?
+        .context(
+            "cannot read the token from standard input; pipe it in as text, or set LABQ_TOKEN",
+        )?
         .context("no token was given; make one with `labq token create` on a lab box")
 }
 
 pub fn log_out() -> Result<()> {
     match std::fs::remove_file(Login::file()) {
-        Ok(()) => terminal::say("Logged out. The token itself works until `labq token revoke` ends it."),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => terminal::say("You were not logged in."),
-        Err(error) => return Err(error).with_context(|| format!("cannot remove {}", Login::file().display())),
+        Ok(()) => {
+            terminal::say("Logged out. The token itself works until `labq token revoke` ends it.")
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            terminal::say("You were not logged in.")
+        }
+        Err(error) => {
+            return Err(error)
+                .with_context(|| format!("cannot remove {}", Login::file().display()));
+        }
     }
     Ok(())
 }

@@ -2,9 +2,9 @@
 
 use super::{Format, Outcome};
 use crate::{
+    api::LogQuery,
     client::{Client, Error, LogChunk, Patience},
     model::{Code, Selector, State},
-    protocol::api::LogQuery,
     terminal,
 };
 use std::{ops::ControlFlow, time::Duration};
@@ -31,7 +31,10 @@ pub struct Flags {
 }
 
 pub async fn run(client: &Client, flags: Flags) -> Outcome {
-    let mut query = LogQuery { stderr: Some(flags.stderr), ..LogQuery::default() };
+    let mut query = LogQuery {
+        stderr: Some(flags.stderr),
+        ..LogQuery::default()
+    };
     let job = client.job(&flags.id).await?;
     if let Some(lines) = flags.tail.filter(|_| job.starts > 0) {
         query.offset = Some(start_of_tail(client, &flags.id, &query, lines).await?);
@@ -45,9 +48,17 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     }
     if flags.follow {
         if let Some(reason) = job.reason.filter(|_| job.state == State::Pending) {
-            terminal::complain(&format!("labq: job {} has not started: {}", job.label, reason.text));
+            terminal::complain(&format!(
+                "labq: job {} has not started: {}",
+                job.label, reason.text
+            ));
         }
-        follow(&client.with_patience(Patience::Endless), &flags.id, &mut query).await?;
+        follow(
+            &client.with_patience(Patience::Endless),
+            &flags.id,
+            &mut query,
+        )
+        .await?;
     }
     // After following, this fetches what a stream that broke off at the very end left out.
     print(client, &flags.id, &mut query).await.map(|()| 0)
@@ -58,7 +69,9 @@ async fn print(client: &Client, id: &Selector, query: &mut LogQuery) -> Result<(
     let asked = query.clone();
     let take = |LogChunk { bytes, next_offset }| {
         if next_offset - bytes.len() as u64 > query.offset.unwrap_or(0).unsigned_abs() {
-            terminal::complain("labq: the job's node is unreachable, so this is only the end of its output");
+            terminal::complain(
+                "labq: the job's node is unreachable, so this is only the end of its output",
+            );
         }
         terminal::write(&bytes);
         query.offset = i64::try_from(next_offset).ok();
@@ -72,7 +85,10 @@ async fn follow(client: &Client, id: &Selector, query: &mut LogQuery) -> Result<
     query.follow = Some(true);
     loop {
         match print(client, id, query).await {
-            Err(error) if ![Code::HeadUnreachable, Code::Unavailable, Code::NotFound].contains(&error.code()) => {
+            Err(error)
+                if ![Code::HeadUnreachable, Code::Unavailable, Code::NotFound]
+                    .contains(&error.code()) =>
+            {
                 return Err(error);
             }
             _ if client.job(id).await?.state.is_final() => break,
@@ -84,7 +100,8 @@ async fn follow(client: &Client, id: &Selector, query: &mut LogQuery) -> Result<
 }
 
 async fn fetch(client: &Client, id: &Selector, query: &LogQuery) -> Result<(Vec<u8>, u64), Error> {
-    let (mut all, mut end) = (Vec::new(), 0);
+    let mut all = Vec::new();
+    let mut end = 0;
     let take = |LogChunk { bytes, next_offset }| {
         all.extend(bytes);
         end = next_offset;
@@ -93,9 +110,27 @@ async fn fetch(client: &Client, id: &Selector, query: &LogQuery) -> Result<(Vec<
     client.log(id, query, take).await.map(|()| (all, end))
 }
 
-async fn start_of_tail(client: &Client, id: &Selector, query: &LogQuery, lines: u32) -> Result<i64, Error> {
+async fn start_of_tail(
+    client: &Client,
+    id: &Selector,
+    query: &LogQuery,
+    lines: u32,
+) -> Result<i64, Error> {
     let window = (u64::from(lines) + 16) * BYTES_A_LINE;
-    let (bytes, end) = fetch(client, id, &LogQuery { offset: Some(-window.cast_signed()), ..query.clone() }).await?;
-    let kept: usize = bytes.split_inclusive(|&byte| byte == b'\n').rev().take(lines as usize).map(<[u8]>::len).sum();
+    let (bytes, end) = fetch(
+        client,
+        id,
+        &LogQuery {
+            offset: Some(-window.cast_signed()),
+            ..query.clone()
+        },
+    )
+    .await?;
+    let kept: usize = bytes
+        .split_inclusive(|&byte| byte == b'\n')
+        .rev()
+        .take(lines as usize)
+        .map(<[u8]>::len)
+        .sum();
     Ok((end - kept as u64).cast_signed())
 }

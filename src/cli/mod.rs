@@ -33,7 +33,12 @@ use std::process::ExitCode;
 ///
 /// Start a one-box lab with `labq --head --worker`. Commands find it by themselves, or go by LABQ_URL and LABQ_TOKEN.
 #[derive(Parser)]
-#[command(name = "labq", version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
+#[command(
+    name = "labq",
+    version,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true
+)]
 struct Arguments {
     #[command(flatten)]
     daemon: daemon::Flags,
@@ -121,15 +126,27 @@ enum AnyCommand {
 /// `words` lacks the program's name.
 pub fn run(words: &[String]) -> ExitCode {
     // Job options have getopt's grammar and a table of their own.
-    let for_clap =
-        if words.first().is_some_and(|word| word == "submit" || word == "run") { &words[..1] } else { words };
-    let arguments = Arguments::parse_from(["labq"].into_iter().chain(for_clap.iter().map(String::as_str)));
+    let for_clap = if words
+        .first()
+        .is_some_and(|word| word == "submit" || word == "run")
+    {
+        &words[..1]
+    } else {
+        words
+    };
+    let arguments = Arguments::parse_from(
+        ["labq"]
+            .into_iter()
+            .chain(for_clap.iter().map(String::as_str)),
+    );
     let command = match arguments.command {
         None => return conclude(daemon::run(arguments.daemon)),
         Some(AnyCommand::Local(local)) => return local.run(),
         Some(AnyCommand::OfHead(command)) => command,
     };
-    let outcome = crate::client::block_on(async { dispatch(&Client::from_environment()?, command, &words[1..]).await });
+    let outcome = crate::client::block_on(async {
+        dispatch(&Client::from_environment()?, command, &words[1..]).await
+    });
     outcome.unwrap_or_else(|error| report(&error)).into()
 }
 
@@ -146,7 +163,11 @@ async fn dispatch(client: &Client, command: Command, words: &[String]) -> Outcom
         Command::Storage(flags) => storage::run(client, flags).await,
         Command::Cancel(flags) => flags.run(client).await,
         Command::Hold(targets) => targets.hold(client).await,
-        Command::Release(targets) => targets.act(client, "release", "Released", Default::default()).await,
+        Command::Release(targets) => {
+            targets
+                .act(client, "release", "Released", Default::default())
+                .await
+        }
         Command::Requeue(flags) => flags.run(client).await,
         Command::Signal(flags) => flags.run(client).await,
         Command::Update(flags) => flags.run(client).await,
@@ -181,9 +202,13 @@ fn conclude(result: anyhow::Result<()>) -> ExitCode {
 fn report(error: &Error) -> u8 {
     terminal::complain(&format!("labq: {error}"));
     if let Error::Unreachable(why) = error {
-        let elsewhere = match why.starts_with(crate::protocol::link::RELAY_FAILED) {
-            true => "See that the head runs on its box, and that this one can reach it. Running jobs go on meanwhile.",
-            false => "Start it (`labq --head --worker` for one box), or name a lab with `labq login` or LABQ_URL.",
+        let elsewhere = match why.starts_with(crate::wire::link::RELAY_FAILED) {
+            true => {
+                "See that the head runs on its box, and that this one can reach it. Running jobs go on meanwhile."
+            }
+            false => {
+                "Start it (`labq --head --worker` for one box), or name a lab with `labq login` or LABQ_URL."
+            }
         };
         terminal::complain(install::advice_when_unreachable().unwrap_or(elsewhere));
     }

@@ -2,12 +2,9 @@
 
 use super::{Format, Outcome};
 use crate::{
+    api::{NewToken, NodeQuery, NodeView},
     client::Client,
     model::{Code, Inventory, TokenKind, units},
-    protocol::{
-        NodeView,
-        api::{NewToken, NodeQuery},
-    },
     terminal::{self, inventory::unenforced},
 };
 
@@ -57,12 +54,16 @@ pub struct Withdrawal {
 pub(super) async fn change(client: &Client, command: Command) -> Outcome {
     let (action, Target { name, format }, reason, gpu) = match command {
         Command::Add(format) => return add(client, format).await,
-        Command::Drain { withdrawal: Withdrawal { target, reason }, gpu } => ("drain", target, reason, gpu),
+        Command::Drain {
+            withdrawal: Withdrawal { target, reason },
+            gpu,
+        } => ("drain", target, reason, gpu),
         Command::Down(Withdrawal { target, reason }) => ("down", target, reason, None),
         Command::Resume { target, gpu } => ("resume", target, None, gpu),
         Command::Remove(Target { name, format }) => {
-            return format
-                .print(&client.remove_node(&name).await?, |node| terminal::say(&format!("Removed {}", node.name)));
+            return format.print(&client.remove_node(&name).await?, |node| {
+                terminal::say(&format!("Removed {}", node.name))
+            });
         }
     };
     format.print(&client.act_on_node(&name, action, &NodeQuery { reason, gpu }).await?, |node| {
@@ -81,9 +82,14 @@ pub(super) async fn change(client: &Client, command: Command) -> Outcome {
 }
 
 async fn add(client: &Client, format: Format) -> Outcome {
-    let created = client.create_token(&NewToken::of_kind(TokenKind::Join)).await?;
+    let created = client
+        .create_token(&NewToken::of_kind(TokenKind::Join))
+        .await?;
     let closed = "the head does not listen with HTTPS; give it `listen = [\"https://0.0.0.0:7443\"]` and restart it";
-    let line = created.install.as_ref().ok_or_else(|| Code::Conflict.because(closed))?;
+    let line = created
+        .install
+        .as_ref()
+        .ok_or_else(|| Code::Conflict.because(closed))?;
     super::print_notices(&created.notices);
     format.print(&created, |_| {
         terminal::complain(
@@ -95,32 +101,57 @@ async fn add(client: &Client, format: Format) -> Outcome {
 
 pub(super) async fn list(client: &Client, format: Format) -> Outcome {
     format.print(&client.nodes().await?, |nodes| match &nodes[..] {
-        [] => terminal::say("No node has joined. `sudo labq node add` prints the line that adds one."),
-        _ => {
-            terminal::table(["NODE", "STATE", "CPUS", "MEMORY", "GPUS", "JOBS", "LOAD", "NOTE"], nodes.iter().map(row))
+        [] => {
+            terminal::say("No node has joined. `sudo labq node add` prints the line that adds one.")
         }
+        _ => terminal::table(
+            [
+                "NODE", "STATE", "CPUS", "MEMORY", "GPUS", "JOBS", "LOAD", "NOTE",
+            ],
+            nodes.iter().map(row),
+        ),
     })
 }
 
 fn row(node: &NodeView) -> [String; 8] {
     let all = &node.inventory;
-    let features = (!all.features.is_empty()).then(|| format!("features {}", all.features.join(",")));
-    let notes =
-        node.reason.iter().chain(&node.notes).cloned().chain(features).chain(unenforced(all).filter(|_| all.cpus > 0));
+    let features =
+        (!all.features.is_empty()).then(|| format!("features {}", all.features.join(",")));
+    let notes = node
+        .reason
+        .iter()
+        .chain(&node.notes)
+        .cloned()
+        .chain(features)
+        .chain(unenforced(all).filter(|_| all.cpus > 0));
     let cards = all.supported_gpus().count();
     [
         node.name.clone(),
         node.state.to_string(),
         format!("{}/{}", node.booked_cpus, all.cpus),
-        format!("{}/{}", units::size(node.booked_memory_mib), units::size(all.memory_mib)),
-        if cards == 0 { "-".to_string() } else { format!("{}/{cards} {}", node.booked_gpus.len(), gpu_types(all)) },
+        format!(
+            "{}/{}",
+            units::size(node.booked_memory_mib),
+            units::size(all.memory_mib)
+        ),
+        if cards == 0 {
+            "-".to_string()
+        } else {
+            format!("{}/{cards} {}", node.booked_gpus.len(), gpu_types(all))
+        },
         node.jobs.len().to_string(),
-        node.readings.load.filter(|_| node.silent_since.is_none()).map_or("-".to_string(), |load| format!("{load:.1}")),
+        node.readings
+            .load
+            .filter(|_| node.silent_since.is_none())
+            .map_or("-".to_string(), |load| format!("{load:.1}")),
         notes.collect::<Vec<_>>().join("; "),
     ]
 }
 
 fn gpu_types(inventory: &Inventory) -> String {
-    let kinds: std::collections::BTreeSet<&str> = inventory.supported_gpus().map(|gpu| gpu.kind.as_str()).collect();
+    let kinds: std::collections::BTreeSet<&str> = inventory
+        .supported_gpus()
+        .map(|gpu| gpu.kind.as_str())
+        .collect();
     kinds.into_iter().collect::<Vec<_>>().join(",")
 }

@@ -2,9 +2,9 @@
 
 use super::{Format, Outcome, print_notices};
 use crate::{
+    api::{ChannelView, Channels, MessageCount, Trial, TrialQuery, Undelivered},
     client::Client,
     model::units,
-    protocol::notifications::{ChannelView, Channels, MessageCount, Trial, TrialQuery, Undelivered},
     terminal,
 };
 
@@ -40,32 +40,49 @@ pub enum Command {
 
 pub(super) async fn run(client: &Client, command: Command) -> Outcome {
     let say = |verb: &str, count: &MessageCount| {
-        terminal::say(&format!("{verb} {}", units::counted(count.messages as u64, "message")));
+        terminal::say(&format!(
+            "{verb} {}",
+            units::counted(count.messages as u64, "message")
+        ));
     };
     match command {
         Command::Status(format) => format.print(&client.channels().await?, print_status),
-        Command::Test { channel, to, format } => {
+        Command::Test {
+            channel,
+            to,
+            format,
+        } => {
             let trials = client.try_channels(&TrialQuery { channel, to }).await?;
-            format
-                .print(&trials, |trials| terminal::table(["CHANNEL", "TO", "RESULT"], trials.iter().map(trial_row)))?;
+            format.print(&trials, |trials| {
+                terminal::table(["CHANNEL", "TO", "RESULT"], trials.iter().map(trial_row))
+            })?;
             Ok(trials.iter().any(|trial| trial.error.is_some()).into())
         }
-        Command::Retry { channel, format } => {
-            format.print(&client.retry_messages(channel).await?, |count| say("Retrying", count))
-        }
-        Command::Discard { channel, format } => {
-            format.print(&client.discard_messages(channel).await?, |count| say("Discarded", count))
-        }
+        Command::Retry { channel, format } => format
+            .print(&client.retry_messages(channel).await?, |count| {
+                say("Retrying", count)
+            }),
+        Command::Discard { channel, format } => format
+            .print(&client.discard_messages(channel).await?, |count| {
+                say("Discarded", count)
+            }),
     }
 }
 
 fn print_status(Channels { channels, notices }: &Channels) {
     print_notices(notices);
     if channels.is_empty() {
-        return terminal::say("Nothing is set up. Add [mail] or [webhooks.NAME] to the head's configuration.");
+        return terminal::say(
+            "Nothing is set up. Add [mail] or [webhooks.NAME] to the head's configuration.",
+        );
     }
-    terminal::table(["CHANNEL", "DELIVERED", "WAITING", "REFUSED", "VIA"], channels.iter().map(channel_row));
-    let stuck = channels.iter().flat_map(|channel| channel.oldest.iter().map(|one| message_row(channel, one)));
+    terminal::table(
+        ["CHANNEL", "DELIVERED", "WAITING", "REFUSED", "VIA"],
+        channels.iter().map(channel_row),
+    );
+    let stuck = channels
+        .iter()
+        .flat_map(|channel| channel.oldest.iter().map(|one| message_row(channel, one)));
     let stuck: Vec<_> = stuck.collect();
     if !stuck.is_empty() {
         terminal::say("");
@@ -74,8 +91,12 @@ fn print_status(Channels { channels, notices }: &Channels) {
 }
 
 fn channel_row(channel: &ChannelView) -> [String; 5] {
-    let via = channel.via.clone().unwrap_or_else(|| "no longer configured".to_string());
-    let [delivered, waiting, refused] = [channel.delivered, channel.waiting, channel.refused].map(|n| n.to_string());
+    let via = channel
+        .via
+        .clone()
+        .unwrap_or_else(|| "no longer configured".to_string());
+    let [delivered, waiting, refused] =
+        [channel.delivered, channel.waiting, channel.refused].map(|n| n.to_string());
     [channel.name.clone(), delivered, waiting, refused, via]
 }
 
@@ -83,14 +104,28 @@ fn message_row(channel: &ChannelView, message: &Undelivered) -> [String; 5] {
     let error = message.error.as_deref().unwrap_or("-");
     [
         terminal::local_time(message.queued_at),
-        message.recipient.clone().unwrap_or_else(|| channel.name.clone()),
+        message
+            .recipient
+            .clone()
+            .unwrap_or_else(|| channel.name.clone()),
         terminal::shortened(&message.summary, 40),
         message.tries.to_string(),
-        if message.refused { format!("refused: {error}") } else { error.to_string() },
+        if message.refused {
+            format!("refused: {error}")
+        } else {
+            error.to_string()
+        },
     ]
 }
 
 fn trial_row(trial: &Trial) -> [String; 3] {
-    let result = trial.error.as_ref().map_or("accepted".to_string(), |error| format!("failed: {error}"));
-    [trial.channel.clone(), trial.recipient.clone().unwrap_or_else(|| "-".to_string()), result]
+    let result = trial
+        .error
+        .as_ref()
+        .map_or("accepted".to_string(), |error| format!("failed: {error}"));
+    [
+        trial.channel.clone(),
+        trial.recipient.clone().unwrap_or_else(|| "-".to_string()),
+        result,
+    ]
 }

@@ -2,13 +2,9 @@
 
 use super::{Format, Outcome};
 use crate::{
+    api::{JobView, ListQuery, RESULTS_BYTES, ResultsQuery},
     client::{Client, Error, snapshot::byte_bar},
-    model::{Code, Footprint, Refusal, Selector},
-    protocol::{
-        JobView,
-        api::{ListQuery, RESULTS_BYTES},
-        storage::ResultsQuery,
-    },
+    model::{Code, DiskUsage, Refusal, Selector},
     terminal,
 };
 use futures_util::TryStreamExt;
@@ -43,25 +39,60 @@ pub struct Flags {
 struct Pulled {
     folder: PathBuf,
     #[serde(flatten)]
-    fetched: Footprint,
+    fetched: DiskUsage,
     /// What was not fetched, and why.
     problems: Vec<String>,
 }
 
 pub async fn run(client: &Client, flags: Flags) -> Outcome {
     let job = client.job(&flags.id).await?;
-    let folder = flags.into.clone().unwrap_or_else(|| format!("results-{}", job.label.id).into());
-    let mut tasks = client.tasks(ListQuery { id: Some(flags.id.to_string()), ..ListQuery::default() }).await?;
+    let folder = flags
+        .into
+        .clone()
+        .unwrap_or_else(|| format!("results-{}", job.label.id).into());
+    let mut tasks = client
+        .tasks(ListQuery {
+            id: Some(flags.id.to_string()),
+            ..ListQuery::default()
+        })
+        .await?;
     tasks.retain(|task| task.starts > 0);
     if tasks.is_empty() {
-        return Err(Code::Conflict.because(format!("job {} has not started, so it has no results", flags.id)).into());
+        return Err(Code::Conflict
+            .because(format!(
+                "job {} has not started, so it has no results",
+                flags.id
+            ))
+            .into());
     }
-    let copies: Vec<_> = tasks.iter().flat_map(|task| copies_of(task, &flags, &folder)).collect();
-    let mut pulled = Pulled { folder, ..Pulled::default() };
+    let copies: Vec<_> = tasks
+        .iter()
+        .flat_map(|task| copies_of(task, &flags, &folder))
+        .collect();
+    let mut pulled = Pulled {
+        folder,
+        ..Pulled::default()
+    };
     for (task, node, place) in &copies {
-        match fetch(client, task, node.clone(), place, flags.force || flags.into.is_none()).await {
-            Ok((fetched, problems)) => _ = (pulled.fetched.add(fetched), pulled.problems.extend(problems)),
-            Err(error) if copies.len() == 1 || ![Code::Unavailable, Code::Conflict].contains(&error.code()) => {
+        match fetch(
+            client,
+            task,
+            node.clone(),
+            place,
+            flags.force || flags.into.is_none(),
+        )
+        .await
+        {
+            Ok((fetched, problems)) => {
+                _ = (
+                    pulled.fetched.add(fetched),
+                    pulled.problems.extend(problems),
+                )
+            }
+            Err(error)
+                if copies.len() == 1
+                    || ![Code::Unavailable, Code::Conflict].contains(&error.code()) =>
+            {
                 return Err(error);
             }
             Err(error) => pulled.problems.push(error.to_string()),
@@ -69,23 +100,53 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     }
     if flags.into.is_none() {
         // Or the results would be part of the next snapshot.
-        _ = File::create_new(pulled.folder.join(".gitignore")).and_then(|mut file| file.write_all(b"*\n"));
+        _ = File::create_new(pulled.folder.join(".gitignore"))
+            .and_then(|mut file| file.write_all(b"*\n"));
     }
     flags.format.print(&pulled, |pulled| {
-        pulled.problems.iter().for_each(|problem| terminal::complain(&format!("labq: {problem}")));
-        let so_far = if job.state.is_final() { "" } else { "; the job has not ended" };
-        terminal::say(&format!("Fetched {} into {}{so_far}", pulled.fetched, pulled.folder.display()));
+        for problem in pulled.problems.iter() {
+            terminal::complain(&format!("labq: {problem}"));
+        }
+        let so_far = if job.state.is_final() {
+            ""
+        } else {
+            "; the job has not ended"
+        };
+        terminal::say(&format!(
+            "Fetched {} into {}{so_far}",
+            pulled.fetched,
+            pulled.folder.display()
+        ));
     })?;
     Ok(u8::from(!pulled.problems.is_empty()))
 }
 
 /// Each task of an array gets a folder, and each node but the script's one within that.
-fn copies_of(task: &JobView, flags: &Flags, folder: &Path) -> Vec<(Selector, Option<String>, PathBuf)> {
-    let own = task.array.as_ref().map_or_else(|| folder.to_path_buf(), |array| folder.join(array.indices.to_string()));
-    let others = task.allocation.iter().skip(1).filter(|_| flags.node.is_none());
-    let others =
-        others.map(|share| (task.label.clone(), Some(share.node.clone()), own.join(format!("node-{}", share.node))));
-    [(task.label.clone(), flags.node.clone(), own.clone())].into_iter().chain(others).collect()
+fn copies_of(
+    task: &JobView,
+    flags: &Flags,
+    folder: &Path,
+) -> Vec<(Selector, Option<String>, PathBuf)> {
+    let own = task.array.as_ref().map_or_else(
+        || folder.to_path_buf(),
+        |array| folder.join(array.indices.to_string()),
+    );
+    let others = task
+        .allocation
+        .iter()
+        .skip(1)
+        .filter(|_| flags.node.is_none());
+    let others = others.map(|share| {
+        (
+            task.label.clone(),
+            Some(share.node.clone()),
+            own.join(format!("node-{}", share.node)),
+        )
+    });
+    [(task.label.clone(), flags.node.clone(), own.clone())]
+        .into_iter()
+        .chain(others)
+        .collect()
 }
 
 async fn fetch(
@@ -94,45 +155,82 @@ async fn fetch(
     node: Option<String>,
     place: &Path,
     replace: bool,
-) -> Result<(Footprint, Vec<String>), Error> {
-    let response =
-        client.open(&client.request(Method::GET, &format!("jobs/{task}/results"), &ResultsQuery { node })?).await?;
-    let bytes = response.headers().get(RESULTS_BYTES).and_then(|value| value.to_str().ok()?.parse().ok());
-    let source =
-        SyncIoBridge::new(StreamReader::new(response.into_body().into_data_stream().map_err(io::Error::other)));
-    let (source, to) = (byte_bar("Fetching", bytes.unwrap_or(0), false).wrap_read(source), place.to_path_buf());
-    let unpacked = tokio::task::spawn_blocking(move || unpack(source, &to, replace)).await.map_err(io::Error::other);
+) -> Result<(DiskUsage, Vec<String>), Error> {
+    let response = client
+        .open(&client.request(
+            Method::GET,
+            &format!("jobs/{task}/results"),
+            &ResultsQuery { node },
+        )?)
+        .await?;
+    let bytes = response
+        .headers()
+        .get(RESULTS_BYTES)
+        .and_then(|value| value.to_str().ok()?.parse().ok());
+    let source = SyncIoBridge::new(StreamReader::new(
+        response
+            .into_body()
+            .into_data_stream()
+            .map_err(io::Error::other),
+    ));
+    let source = byte_bar("Fetching", bytes.unwrap_or(0), false).wrap_read(source);
+    let to = place.to_path_buf();
+    let unpacked = tokio::task::spawn_blocking(move || unpack(source, &to, replace))
+        .await
+        .map_err(io::Error::other);
     let failed = |error| -> Refusal {
-        Code::Other.because(format!("cannot fetch job {task} into {}: {error}; try again", place.display()))
+        Code::Other.because(format!(
+            "cannot fetch job {task} into {}: {error}; try again",
+            place.display()
+        ))
     };
     Ok(unpacked.flatten().map_err(failed)?)
 }
 
-fn unpack(source: impl Read, place: &Path, replace: bool) -> io::Result<(Footprint, Vec<String>)> {
-    crate::protocol::folders::make(place)?;
+fn unpack(source: impl Read, place: &Path, replace: bool) -> io::Result<(DiskUsage, Vec<String>)> {
+    crate::sys::folders::make(place)?;
     // A file takes its name only once it is whole, so a transfer that breaks off spoils no earlier one.
-    let landing = tempfile::Builder::new().prefix(".labq-pull").tempdir_in(place)?;
-    let (mut archive, mut names, mut kept, mut total) =
-        (tar::Archive::new(source), Vec::new(), Vec::new(), Footprint::default());
+    let landing = tempfile::Builder::new()
+        .prefix(".labq-pull")
+        .tempdir_in(place)?;
+    let mut archive = tar::Archive::new(source);
+    let mut names = Vec::new();
+    let mut kept = Vec::new();
+    let mut total = DiskUsage::default();
     for entry in archive.entries()? {
         let mut entry = entry?;
         let name = entry.path()?.into_owned();
         if !replace && place.join(&name).symlink_metadata().is_ok() {
-            kept.push(format!("{} is there already, and stays; --force replaces it", place.join(name).display()));
+            kept.push(format!(
+                "{} is there already, and stays; --force replaces it",
+                place.join(name).display()
+            ));
         } else if name.is_relative() && entry.unpack_in(landing.path())? {
-            total.add(Footprint { files: 1, bytes: entry.size() });
+            total.add(DiskUsage {
+                files: 1,
+                bytes: entry.size(),
+            });
             names.push(name);
         }
     }
     // The reader has taken one of the two empty blocks that end an archive.
-    archive.into_inner().read_exact(&mut [0; 512]).map_err(|_| io::Error::other("the transfer broke off"))?;
+    archive
+        .into_inner()
+        .read_exact(&mut [0; 512])
+        .map_err(|_| io::Error::other("the transfer broke off"))?;
     for name in names {
-        let (mut above, target) =
-            (name.ancestors().skip(1).filter(|above| !above.as_os_str().is_empty()), place.join(&name));
-        if let Some(link) =
-            above.find(|above| place.join(above).is_symlink() || landing.path().join(above).is_symlink())
+        let mut above = name
+            .ancestors()
+            .skip(1)
+            .filter(|above| !above.as_os_str().is_empty());
+        let target = place.join(&name);
+        if let Some(link) = above
+            .find(|above| place.join(above).is_symlink() || landing.path().join(above).is_symlink())
         {
-            return Err(io::Error::other(format!("{} is a link, and nothing is written through one", link.display())));
+            return Err(io::Error::other(format!(
+                "{} is a link, and nothing is written through one",
+                link.display()
+            )));
         }
         target.parent().map(fs::create_dir_all).transpose()?;
         fs::rename(landing.path().join(name), target)?;

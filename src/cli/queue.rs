@@ -2,9 +2,9 @@
 
 use super::{Format, Outcome};
 use crate::{
+    api::{JobView, ListQuery},
     client::Client,
-    model::{State, Tally, units},
-    protocol::{JobView, api::ListQuery},
+    model::{State, StateCounts, units},
     terminal,
 };
 
@@ -45,10 +45,16 @@ pub struct Flags {
 
 pub async fn run(client: &Client, flags: Flags) -> Outcome {
     let unfinished = !flags.all && flags.state.is_none() && flags.ids.is_empty();
-    let limit = flags.limit.or((!unfinished && flags.ids.is_empty()).then_some(FINISHED_ROWS));
+    let limit = flags
+        .limit
+        .or((!unfinished && flags.ids.is_empty()).then_some(FINISHED_ROWS));
     let query = ListQuery {
         id: Some(flags.ids.join(",")).filter(|ids| !ids.is_empty()),
-        user: if flags.mine { Some(client.cluster().await?.caller.user) } else { flags.user },
+        user: if flags.mine {
+            Some(client.cluster().await?.caller.user)
+        } else {
+            flags.user
+        },
         state: flags.state.or(unfinished.then(|| "unfinished".to_string())),
         partition: flags.partition,
         node: flags.node,
@@ -56,22 +62,34 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         limit,
         ..ListQuery::default()
     };
-    let is_narrowed = [&query.user, &query.partition, &query.node, &query.name].into_iter().any(Option::is_some);
-    let mut jobs = if flags.ids.is_empty() { client.jobs(query).await? } else { client.tasks(query).await? };
+    let is_narrowed = [&query.user, &query.partition, &query.node, &query.name]
+        .into_iter()
+        .any(Option::is_some);
+    let mut jobs = if flags.ids.is_empty() {
+        client.jobs(query).await?
+    } else {
+        client.tasks(query).await?
+    };
     if flags.ids.is_empty() {
         jobs.sort_by_key(|job| (unfinished && job.state == State::Pending, job.id));
     }
     if flags.limit.is_none() && limit == Some(jobs.len() as u32) {
-        terminal::print_notices(&[format!("these are the latest {FINISHED_ROWS}; --limit shows more")]);
+        terminal::print_notices(&[format!(
+            "these are the latest {FINISHED_ROWS}; --limit shows more"
+        )]);
     }
     flags.format.print(&jobs, |jobs| match &jobs[..] {
         [] if unfinished && is_narrowed => {
             terminal::say("No waiting or running job matches. --all adds finished ones.")
         }
-        [] if unfinished => terminal::say("No job is waiting or running. `labq queue --all` lists finished ones."),
+        [] if unfinished => {
+            terminal::say("No job is waiting or running. `labq queue --all` lists finished ones.")
+        }
         [] => terminal::say("No job matches."),
         _ => terminal::table(
-            ["JOB", "NAME", "USER", "STATE", "TIME", "CPUS", "MEMORY", "GPUS", "DETAIL"],
+            [
+                "JOB", "NAME", "USER", "STATE", "TIME", "CPUS", "MEMORY", "GPUS", "DETAIL",
+            ],
             jobs.iter().map(row),
         ),
     })
@@ -79,7 +97,10 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
 
 fn row(job: &JobView) -> [String; 9] {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_string());
-    let limit = job.time_limit.filter(|_| !job.state.is_final()).map(|limit| format!("/{}", units::duration(limit)));
+    let limit = job
+        .time_limit
+        .filter(|_| !job.state.is_final())
+        .map(|limit| format!("/{}", units::duration(limit)));
     [
         terminal::shortened(&job.label.to_string(), 30),
         terminal::shortened(&job.name, 30),
@@ -87,27 +108,46 @@ fn row(job: &JobView) -> [String; 9] {
         job.state.to_string(),
         or_dash(job.elapsed.map(units::duration)) + &limit.unwrap_or_default(),
         job.cpus.to_string(),
-        or_dash(job.memory_mib.map(|mib| if mib == 0 { "all".to_string() } else { units::size(mib) })),
+        or_dash(job.memory_mib.map(|mib| {
+            if mib == 0 {
+                "all".to_string()
+            } else {
+                units::size(mib)
+            }
+        })),
         or_dash((job.gpus > 0).then(|| job.gpus.to_string())),
         detail(job),
     ]
 }
 
-pub fn counts(states: &Tally) -> String {
-    let counts =
-        states.iter().map(|(state, count)| format!("{count} {}", state.word().to_lowercase().replace('_', " ")));
+pub fn counts(states: &StateCounts) -> String {
+    let counts = states
+        .iter()
+        .map(|(state, count)| format!("{count} {}", state.word().to_lowercase().replace('_', " ")));
     counts.collect::<Vec<_>>().join(", ")
 }
 
 /// How far an array is, where a job runs, and why it waits or ended.
 pub fn detail(job: &JobView) -> String {
     let array = job.array.as_ref().filter(|array| array.tasks > 1);
-    let place = (!job.nodes.is_empty() && !job.state.is_final()).then(|| format!("on {}", job.nodes));
+    let place =
+        (!job.nodes.is_empty() && !job.state.is_final()).then(|| format!("on {}", job.nodes));
     let reason = job
         .reason
         .as_ref()
         .filter(|_| array.is_none() || job.state != State::Completed)
         .map(|reason| reason.text.clone());
-    let idle = job.gpu_idle_for.map(|seconds| format!("GPU idle for {}", units::duration(seconds)));
-    [array.map(|array| counts(&array.states)), place, reason, idle].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let idle = job
+        .gpu_idle_for
+        .map(|seconds| format!("GPU idle for {}", units::duration(seconds)));
+    [
+        array.map(|array| counts(&array.states)),
+        place,
+        reason,
+        idle,
+    ]
+    .into_iter()
+    .flatten()
+    .collect::<Vec<_>>()
+    .join("; ")
 }

@@ -2,14 +2,11 @@
 
 use super::{Format, Outcome};
 use crate::{
+    api::{Report, ReportQuery, ReportRow},
     client::Client,
     model::{Grouping, Time},
     options::when::{self, Looking},
-    protocol::{
-        self,
-        usage::{Report, ReportQuery, ReportRow},
-    },
-    terminal,
+    sys, terminal,
 };
 
 #[derive(clap::Args)]
@@ -34,21 +31,48 @@ pub struct Flags {
 }
 
 fn moment(text: &str) -> Result<Time, String> {
-    when::parse(text, &protocol::now().in_zone(&jiff::tz::TimeZone::system()), Looking::Back)
+    when::parse(
+        text,
+        &sys::now().in_zone(&jiff::tz::TimeZone::system()),
+        Looking::Back,
+    )
 }
 
-pub async fn run(client: &Client, Flags { by, since, until, user, csv, format }: Flags) -> Outcome {
+pub async fn run(
+    client: &Client,
+    Flags {
+        by,
+        since,
+        until,
+        user,
+        csv,
+        format,
+    }: Flags,
+) -> Outcome {
     let [since, until] = [since, until].map(|time| time.map(|time| time.to_string()));
-    let report = client.report(&ReportQuery { by: Some(by), since, until, user, format: None }).await?;
+    let report = client
+        .report(&ReportQuery {
+            by: Some(by),
+            since,
+            until,
+            user,
+            format: None,
+        })
+        .await?;
     if csv {
-        terminal::write(&report.csv().map_err(|error| crate::model::Refusal::invalid(error.to_string()))?);
+        terminal::write(
+            &report
+                .csv()
+                .map_err(|error| crate::model::Refusal::invalid(error.to_string()))?,
+        );
         return Ok(0);
     }
     format.print(&report, print)
 }
 
 fn cells(key: String, row: &ReportRow) -> [String; 11] {
-    let figure = |number: Option<f64>| number.map_or("unknown".to_string(), |number| format!("{number:.1}"));
+    let figure =
+        |number: Option<f64>| number.map_or("unknown".to_string(), |number| format!("{number:.1}"));
     let used = |hours: Option<f64>, of: f64| match hours {
         Some(hours) if of > 0.0 => format!("{hours:.1} ({:.0}%)", hours / of * 100.0),
         _ => figure(hours),
@@ -57,25 +81,58 @@ fn cells(key: String, row: &ReportRow) -> [String; 11] {
         key,
         row.started.to_string(),
         row.failed.to_string(),
-        row.mean_wait_minutes
-            .map_or("-".to_string(), |minutes| crate::model::units::duration((minutes * 60.0).round() as u64)),
+        row.mean_wait_minutes.map_or("-".to_string(), |minutes| {
+            crate::model::units::duration((minutes * 60.0).round() as u64)
+        }),
         figure(Some(row.gpu_hours)),
         used(row.gpu_hours_used, row.gpu_hours_measured),
         figure(Some(row.cpu_hours)),
         used(row.cpu_hours_used, row.cpu_hours_measured),
         figure(row.gpu_kwh),
         figure(Some(row.outside_gpu_hours)),
-        [&row.user, &row.name].into_iter().flatten().cloned().collect::<Vec<_>>().join(": "),
+        [&row.user, &row.name]
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(": "),
     ]
 }
 
 fn print(report: &Report) {
-    terminal::say(&format!("From {} to {}", terminal::local_time(report.since), terminal::local_time(report.until)));
+    terminal::say(&format!(
+        "From {} to {}",
+        terminal::local_time(report.since),
+        terminal::local_time(report.until)
+    ));
     let key = ["USER", "ACCOUNT", "PARTITION", "NODE", "GPU TYPE", "JOB"][report.by as usize];
-    let last = if report.by == Grouping::Job { "NAME" } else { "" };
-    let header =
-        [key, "STARTED", "FAILED", "MEAN WAIT", "GPU-HOURS", "USED", "CPU-HOURS", "USED", "GPU kWh", "OUTSIDE", last];
-    let rows =
-        report.rows.iter().map(|row| cells(if row.key.is_empty() { "(none)".into() } else { row.key.clone() }, row));
+    let last = if report.by == Grouping::Job {
+        "NAME"
+    } else {
+        ""
+    };
+    let header = [
+        key,
+        "STARTED",
+        "FAILED",
+        "MEAN WAIT",
+        "GPU-HOURS",
+        "USED",
+        "CPU-HOURS",
+        "USED",
+        "GPU kWh",
+        "OUTSIDE",
+        last,
+    ];
+    let rows = report.rows.iter().map(|row| {
+        cells(
+            if row.key.is_empty() {
+                "(none)".into()
+            } else {
+                row.key.clone()
+            },
+            row,
+        )
+    });
     terminal::table(header, rows.chain([cells("(all)".into(), &report.total)]));
 }

@@ -2,11 +2,11 @@
 
 use super::{Format, Outcome};
 use crate::{
+    api::NewReservation,
     client::Client,
     model::{Refusal, Reservation, Time, units},
     options::when::{self, Looking},
-    protocol::{self, api::NewReservation},
-    terminal,
+    sys, terminal,
 };
 
 #[derive(clap::Subcommand)]
@@ -36,7 +36,12 @@ pub struct Add {
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
     gpu: Vec<u32>,
     /// Whose jobs may run there
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', group = "purpose")]
+    #[arg(
+        long,
+        value_name = "NAME,...",
+        value_delimiter = ',',
+        group = "purpose"
+    )]
     user: Vec<String>,
     /// Nobody's jobs may
     #[arg(long, group = "purpose")]
@@ -55,15 +60,19 @@ pub struct Add {
 }
 
 fn moment(text: &str) -> Result<Time, String> {
-    when::parse(text, &protocol::now().in_zone(&jiff::tz::TimeZone::system()), Looking::Ahead)
+    when::parse(
+        text,
+        &sys::now().in_zone(&jiff::tz::TimeZone::system()),
+        Looking::Ahead,
+    )
 }
 
 pub(super) async fn run(client: &Client, command: Command) -> Outcome {
     match command {
         Command::Add(add) => reserve(client, add).await,
-        Command::Remove { name, format } => {
-            format.print(&client.unreserve(&name).await?, |_| terminal::say(&format!("Removed {name}")))
-        }
+        Command::Remove { name, format } => format.print(&client.unreserve(&name).await?, |_| {
+            terminal::say(&format!("Removed {name}"))
+        }),
         Command::List(format) => format.print(&client.reservations().await?, |all| {
             let row = |one: &Reservation| {
                 [
@@ -74,23 +83,43 @@ pub(super) async fn run(client: &Client, command: Command) -> Outcome {
                     terminal::local_time(one.until),
                 ]
             };
-            terminal::table(["NAME", "HARDWARE", "FOR", "FROM", "UNTIL"], all.iter().map(row));
+            terminal::table(
+                ["NAME", "HARDWARE", "FOR", "FROM", "UNTIL"],
+                all.iter().map(row),
+            );
         }),
     }
 }
 
 async fn reserve(client: &Client, add: Add) -> Outcome {
-    let until = add.until.or(add.length.map(|seconds| add.from.unwrap_or_else(protocol::now).plus_seconds(seconds)));
+    let until = add.until.or(add
+        .length
+        .map(|seconds| add.from.unwrap_or_else(sys::now).plus_seconds(seconds)));
     let until = until.ok_or_else(|| Refusal::invalid("give --until or --for"))?;
-    let new = NewReservation { nodes: add.nodes, gpus: add.gpu, users: add.user, from: add.from, until };
-    let (made, nodes) = (client.reserve(&add.name, &new).await?, client.nodes().await?);
+    let new = NewReservation {
+        nodes: add.nodes,
+        gpus: add.gpu,
+        users: add.user,
+        from: add.from,
+        until,
+    };
+    let made = client.reserve(&add.name, &new).await?;
+    let nodes = client.nodes().await?;
     add.format.print(&made, |made| {
         let [from, until] = [made.from, made.until].map(terminal::local_time);
-        terminal::say(&format!("{} is reserved for {} from {from} until {until}", made.hardware(), made.purpose()));
-        let tenants = nodes.iter().filter(|node| made.nodes.contains(&node.name)).flat_map(|node| &node.jobs);
+        terminal::say(&format!(
+            "{} is reserved for {} from {from} until {until}",
+            made.hardware(),
+            made.purpose()
+        ));
+        let tenants = nodes
+            .iter()
+            .filter(|node| made.nodes.contains(&node.name))
+            .flat_map(|node| &node.jobs);
         let in_the_way = tenants.filter(|job| {
             !made.users.contains(&job.user)
-                && (made.gpus.is_empty() || job.share.gpus.iter().any(|gpu| made.gpus.contains(gpu)))
+                && (made.gpus.is_empty()
+                    || job.share.gpus.iter().any(|gpu| made.gpus.contains(gpu)))
         });
         let labels: Vec<String> = in_the_way.map(|job| job.label.to_string()).collect();
         if !labels.is_empty() {

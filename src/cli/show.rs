@@ -2,9 +2,9 @@
 
 use super::{Format, Outcome, queue};
 use crate::{
+    api::{JobView, UsageView},
     client::Client,
-    model::{JobEvent, Selector, Share, units},
-    protocol::{JobView, usage::UsageView},
+    model::{JobEvent, NodeAllocation, Selector, units},
     terminal,
 };
 
@@ -42,10 +42,19 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         events: client.events(&flags.id).await?,
     };
     flags.format.print(&shown, |Shown { job, used, events }| {
-        let title = terminal::harmless(&format!("Job {} ({}) of {}", job.label, job.name, job.user)).into_owned();
+        let title =
+            terminal::harmless(&format!("Job {} ({}) of {}", job.label, job.name, job.user))
+                .into_owned();
         let left_out = events.len().saturating_sub(EVENT_ROWS);
-        let rows: Vec<_> = events[left_out..].iter().map(|event| event_row(job, event)).collect();
-        let heading = if left_out > 0 { "Latest events" } else { "Events" };
+        let rows: Vec<_> = events[left_out..]
+            .iter()
+            .map(|event| event_row(job, event))
+            .collect();
+        let heading = if left_out > 0 {
+            "Latest events"
+        } else {
+            "Events"
+        };
         terminal::write(
             format!(
                 "{title}\n{}{}\n{heading}\n{}",
@@ -60,83 +69,196 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
 
 fn facts(job: &JobView) -> Vec<Vec<String>> {
     let request = &job.request;
-    let reason = job.reason.as_ref().map(|reason| format!(": {}", reason.text)).unwrap_or_default();
-    let array = job.array.as_ref().filter(|array| array.tasks > 1).map(|array| {
-        let throttle = array.throttle.map(|most| format!(", at most {most} at once")).unwrap_or_default();
-        format!("{}{throttle}: {}", terminal::shortened(&array.indices.to_string(), 60), queue::counts(&array.states))
-    });
+    let reason = job
+        .reason
+        .as_ref()
+        .map(|reason| format!(": {}", reason.text))
+        .unwrap_or_default();
+    let array = job
+        .array
+        .as_ref()
+        .filter(|array| array.tasks > 1)
+        .map(|array| {
+            let throttle = array
+                .throttle
+                .map(|most| format!(", at most {most} at once"))
+                .unwrap_or_default();
+            format!(
+                "{}{throttle}: {}",
+                terminal::shortened(&array.indices.to_string(), 60),
+                queue::counts(&array.states)
+            )
+        });
     let mut resources = vec![units::counted(job.cpus, "CPU")];
-    resources.extend(job.memory_mib.filter(|&mib| mib > 0).map(|mib| format!("{} of memory", units::size(mib))));
-    let slice = request.resources.gpu_slice().map(|mib| format!("{} of a shared GPU", units::size(mib)));
+    resources.extend(
+        job.memory_mib
+            .filter(|&mib| mib > 0)
+            .map(|mib| format!("{} of memory", units::size(mib))),
+    );
+    let slice = request
+        .resources
+        .gpu_slice()
+        .map(|mib| format!("{} of a shared GPU", units::size(mib)));
     resources.extend(slice.or((job.gpus > 0).then(|| units::counted(job.gpus, "GPU"))));
     let tmp_mib = request.resources.tmp_mib;
     resources.extend((tmp_mib > 0).then(|| format!("{} of scratch", units::size(tmp_mib))));
-    resources.extend(job.time_limit.map(|limit| format!("for up to {}", units::duration(limit))));
+    resources.extend(
+        job.time_limit
+            .map(|limit| format!("for up to {}", units::duration(limit))),
+    );
     let in_home = |path: &str| match path.starts_with(['/', '~']) {
         true => path.to_string(),
         false if request.snapshot.is_some() => format!("{path}, in the copy"),
         false => format!("~/{path}"),
     };
     let copy = request.snapshot.as_ref().map(|snapshot| {
-        let origin = request.chdir.as_ref().map(|folder| format!(" of {folder}")).unwrap_or_default();
+        let origin = request
+            .chdir
+            .as_ref()
+            .map(|folder| format!(" of {folder}"))
+            .unwrap_or_default();
         format!("a copy of snapshot {:.12}{origin}", snapshot.id)
     });
-    let elapsed = job.elapsed.map(|seconds| format!(" (ran {})", units::duration(seconds))).unwrap_or_default();
+    let elapsed = job
+        .elapsed
+        .map(|seconds| format!(" (ran {})", units::duration(seconds)))
+        .unwrap_or_default();
     let facts = [
         ("State", Some(format!("{}{reason}", job.state))),
         ("Exit code", job.exit_code.map(|code| code.to_string())),
         ("Tasks", array),
-        (if job.started_at.is_some() { "Given" } else { "Asks for" }, Some(resources.join(", "))),
-        ("Idle GPU", job.gpu_idle_for.map(|seconds| format!("for {}", units::duration(seconds)))),
-        ("Nodes", Some(job.nodes.clone()).filter(|nodes| !nodes.is_empty())),
+        (
+            if job.started_at.is_some() {
+                "Given"
+            } else {
+                "Asks for"
+            },
+            Some(resources.join(", ")),
+        ),
+        (
+            "Idle GPU",
+            job.gpu_idle_for
+                .map(|seconds| format!("for {}", units::duration(seconds))),
+        ),
+        (
+            "Nodes",
+            Some(job.nodes.clone()).filter(|nodes| !nodes.is_empty()),
+        ),
         ("GPUs", Some(cards(job)).filter(|cards| !cards.is_empty())),
         ("Partition", Some(job.partition.clone())),
         ("Dependency", request.dependency.clone()),
         ("Submitted", Some(terminal::local_time(job.submitted_at))),
-        ("Started", job.started_at.map(|time| terminal::local_time(time) + &elapsed)),
+        (
+            "Started",
+            job.started_at
+                .map(|time| terminal::local_time(time) + &elapsed),
+        ),
         ("Ended", job.ended_at.map(terminal::local_time)),
         ("Starts", (job.starts > 1).then(|| job.starts.to_string())),
         (
-            if request.interactive { "Command" } else { "Script" },
-            request.command.as_ref().map(|path| format!("{path} {}", request.args.join(" "))),
+            if request.interactive {
+                "Command"
+            } else {
+                "Script"
+            },
+            request
+                .command
+                .as_ref()
+                .map(|path| format!("{path} {}", request.args.join(" "))),
         ),
-        ("Folder", copy.or_else(|| Some(in_home(request.chdir.as_deref().unwrap_or("~"))))),
+        (
+            "Folder",
+            copy.or_else(|| Some(in_home(request.chdir.as_deref().unwrap_or("~")))),
+        ),
         ("Commit", request.commit.clone()),
         ("Results", results(job)),
-        ("Output", (!request.interactive).then(|| in_home(&job.stdout))),
-        ("Errors", (job.stderr != job.stdout && !request.interactive).then(|| in_home(&job.stderr))),
+        (
+            "Output",
+            (!request.interactive).then(|| in_home(&job.stdout)),
+        ),
+        (
+            "Errors",
+            (job.stderr != job.stdout && !request.interactive).then(|| in_home(&job.stderr)),
+        ),
         ("Account", request.account.clone()),
         ("Comment", request.comment.clone()),
     ];
-    facts.into_iter().filter_map(|(name, value)| Some(vec![format!("  {name}"), value?])).collect()
+    facts
+        .into_iter()
+        .filter_map(|(name, value)| Some(vec![format!("  {name}"), value?]))
+        .collect()
 }
 
 fn results(job: &JobView) -> Option<String> {
-    let (keep, fetch) =
-        (job.request.snapshot.as_ref()?.keep_results, format!("`labq pull {}` fetches them", job.label));
+    let keep = job.request.snapshot.as_ref()?.keep_results;
+    let fetch = format!("`labq pull {}` fetches them", job.label);
     Some(match job.results_kept_until {
-        None => format!("kept for {} after the job ends; {fetch}", units::duration(keep)),
-        Some(until) if until < crate::protocol::now() => format!("expired at {}", terminal::local_time(until)),
+        None => format!(
+            "kept for {} after the job ends; {fetch}",
+            units::duration(keep)
+        ),
+        Some(until) if until < crate::sys::now() => {
+            format!("expired at {}", terminal::local_time(until))
+        }
         Some(until) => format!("kept until {}; {fetch}", terminal::local_time(until)),
     })
 }
 
 fn cards(job: &JobView) -> String {
-    let on_node = |share: &Share| {
-        format!("{} on {}", share.gpus.iter().map(u32::to_string).collect::<Vec<_>>().join(","), share.node)
+    let on_node = |share: &NodeAllocation| {
+        format!(
+            "{} on {}",
+            share
+                .gpus
+                .iter()
+                .map(u32::to_string)
+                .collect::<Vec<_>>()
+                .join(","),
+            share.node
+        )
     };
-    job.allocation.iter().filter(|share| !share.gpus.is_empty()).map(on_node).collect::<Vec<_>>().join("; ")
+    job.allocation
+        .iter()
+        .filter(|share| !share.gpus.is_empty())
+        .map(on_node)
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 fn event_row(job: &JobView, event: &JobEvent) -> Vec<String> {
-    let by = event.by.as_ref().map(|user| format!("by {user}")).filter(|by| !event.detail.ends_with(by));
+    let by = event
+        .by
+        .as_ref()
+        .map(|user| format!("by {user}"))
+        .filter(|by| !event.detail.ends_with(by));
     // A detail goes on from the kind ("started" "on n1"), unless it is a cause.
-    let is_cause = matches!(event.kind.as_str(), "stopping" | "warned" | "idle_gpu" | "idle_warning")
-        || (event.kind == "requeued" && !event.detail.starts_with("by "));
-    let kind = format!("{}{}", event.kind, if is_cause && !event.detail.is_empty() { ":" } else { "" });
-    let parts = [Some(kind), by, Some(event.detail.clone()).filter(|detail| !detail.is_empty())];
-    let label = job.array.as_ref().map(|_| terminal::shortened(&event.label, 30));
+    let is_cause = matches!(
+        event.kind.as_str(),
+        "stopping" | "warned" | "idle_gpu" | "idle_warning"
+    ) || (event.kind == "requeued" && !event.detail.starts_with("by "));
+    let kind = format!(
+        "{}{}",
+        event.kind,
+        if is_cause && !event.detail.is_empty() {
+            ":"
+        } else {
+            ""
+        }
+    );
+    let parts = [
+        Some(kind),
+        by,
+        Some(event.detail.clone()).filter(|detail| !detail.is_empty()),
+    ];
+    let label = job
+        .array
+        .as_ref()
+        .map(|_| terminal::shortened(&event.label, 30));
     let mut row = vec![format!("  {}", terminal::local_time(event.at))];
-    row.extend(label.into_iter().chain([parts.into_iter().flatten().collect::<Vec<_>>().join(" ")]));
+    row.extend(
+        label
+            .into_iter()
+            .chain([parts.into_iter().flatten().collect::<Vec<_>>().join(" ")]),
+    );
     row
 }

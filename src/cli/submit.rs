@@ -2,14 +2,13 @@
 
 use super::{Outcome, print_notices, queue};
 use crate::{
+    api::JobView,
     client::{
         Client,
         submission::{self, Dialect, Prepared, Ready},
     },
-    model::{State, node_list, units},
-    options,
-    protocol::{self, JobView},
-    terminal,
+    model::{State, VERSION, node_list, units},
+    options, terminal,
 };
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -28,28 +27,50 @@ pub async fn run(client: &Client, words: &[String]) -> Outcome {
             return Ok(0);
         }
         Prepared::Version => {
-            terminal::say(&format!("labq {}", protocol::VERSION));
+            terminal::say(&format!("labq {}", VERSION));
             return Ok(0);
         }
     };
-    let (command, format) = (&draft.command, super::Format { json: draft.command.json });
+    let command = &draft.command;
+    let format = super::Format {
+        json: draft.command.json,
+    };
     if command.verbose {
         terminal::complain(&format!("labq: options: {}", job.options.join(" ")));
     }
     let notify = |from_head: &[String]| {
-        let further = from_head.iter().filter(|notice| !draft.notices.contains(notice));
-        print_notices(&draft.notices.iter().chain(further).filter(|_| !command.quiet).cloned().collect::<Vec<_>>());
+        let further = from_head
+            .iter()
+            .filter(|notice| !draft.notices.contains(notice));
+        print_notices(
+            &draft
+                .notices
+                .iter()
+                .chain(further)
+                .filter(|_| !command.quiet)
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
     };
     crate::client::snapshot::attach(client, &mut job, &draft).await?;
     if draft.test_only {
         let rehearsal = client.rehearse(&job).await?;
         notify(&rehearsal.notices);
         return format.print(&rehearsal, |rehearsal| {
-            let (nodes, when) =
-                (node_list(&rehearsal.allocation), if rehearsal.at_once { "now" } else { "once there is room" });
-            let place =
-                if nodes.is_empty() { "once a node has joined".to_string() } else { format!("on {nodes} {when}") };
-            terminal::say(&format!("The job is valid, and could start {place}. Nothing was submitted."));
+            let nodes = node_list(&rehearsal.allocation);
+            let when = if rehearsal.at_once {
+                "now"
+            } else {
+                "once there is room"
+            };
+            let place = if nodes.is_empty() {
+                "once a node has joined".to_string()
+            } else {
+                format!("on {nodes} {when}")
+            };
+            terminal::say(&format!(
+                "The job is valid, and could start {place}. Nothing was submitted."
+            ));
         });
     }
     let submitted = client.submit(&job).await?;
@@ -58,8 +79,11 @@ pub async fn run(client: &Client, words: &[String]) -> Outcome {
     if command.parsable {
         terminal::say(&job.id.to_string());
     } else if !command.quiet && !command.json {
-        let tasks =
-            job.array.as_ref().map(|array| format!(" ({})", units::counted(array.tasks, "task"))).unwrap_or_default();
+        let tasks = job
+            .array
+            .as_ref()
+            .map(|array| format!(" ({})", units::counted(array.tasks, "task")))
+            .unwrap_or_default();
         terminal::say(&format!("Submitted job {}{tasks}", job.id));
     }
     if !command.wait {
@@ -73,22 +97,40 @@ pub async fn run(client: &Client, words: &[String]) -> Outcome {
     }
     let ended = wait(client, job, command.quiet).await?;
     if !command.quiet && !command.json {
-        terminal::complain(&format!("Job {} is {}: {}", ended.id, ended.state, queue::detail(&ended)));
+        terminal::complain(&format!(
+            "Job {} is {}: {}",
+            ended.id,
+            ended.state,
+            queue::detail(&ended)
+        ));
     }
     format.print(&ended, |_| ()).map(|_| ended.exit_status())
 }
 
 /// The bar draws itself only on a terminal.
-async fn wait(client: &Client, job: &JobView, quiet: bool) -> Result<JobView, crate::client::Error> {
-    let bar =
-        job.array.as_ref().filter(|_| !quiet).map_or_else(ProgressBar::hidden, |array| ProgressBar::new(array.tasks));
+async fn wait(
+    client: &Client,
+    job: &JobView,
+    quiet: bool,
+) -> Result<JobView, crate::client::Error> {
+    let bar = job
+        .array
+        .as_ref()
+        .filter(|_| !quiet)
+        .map_or_else(ProgressBar::hidden, |array| ProgressBar::new(array.tasks));
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
     bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     let draw = |job: &JobView| {
         bar.set_message(terminal::harmless(&queue::detail(job)).into_owned());
-        bar.set_position(job.array.as_ref().map_or(0, |array| array.states.count(State::is_final)));
+        bar.set_position(
+            job.array
+                .as_ref()
+                .map_or(0, |array| array.states.count(State::is_final)),
+        );
     };
-    let ended = client.wait(&job.label, if bar.is_hidden() { 30.0 } else { 0.25 }, draw).await;
+    let ended = client
+        .wait(&job.label, if bar.is_hidden() { 30.0 } else { 0.25 }, draw)
+        .await;
     bar.finish_and_clear();
     ended
 }

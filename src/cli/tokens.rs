@@ -2,9 +2,9 @@
 
 use super::{Format, Outcome, print_notices};
 use crate::{
+    api::NewToken,
     client::Client,
     model::{Token, TokenKind},
-    protocol::api::NewToken,
     terminal,
 };
 
@@ -37,20 +37,36 @@ pub enum Command {
 
 pub(super) async fn run(client: &Client, command: Command) -> Outcome {
     match command {
-        Command::Create { worker, user, valid_for, format } => {
+        Command::Create {
+            worker,
+            user,
+            valid_for,
+            format,
+        } => {
             create(
                 client,
-                NewToken { kind: if worker { TokenKind::Join } else { TokenKind::Personal }, user, valid_for },
+                NewToken {
+                    kind: if worker {
+                        TokenKind::Join
+                    } else {
+                        TokenKind::Personal
+                    },
+                    user,
+                    valid_for,
+                },
                 format,
             )
             .await
         }
         Command::List(format) => format.print(&client.tokens().await?, |tokens| {
-            terminal::table(["ID", "KIND", "USER", "CREATED", "EXPIRES"], tokens.iter().map(row));
+            terminal::table(
+                ["ID", "KIND", "USER", "CREATED", "EXPIRES"],
+                tokens.iter().map(row),
+            );
         }),
-        Command::Revoke { id, format } => {
-            format.print(&client.revoke_token(id).await?, |_| terminal::say(&format!("Revoked token {id}")))
-        }
+        Command::Revoke { id, format } => format.print(&client.revoke_token(id).await?, |_| {
+            terminal::say(&format!("Revoked token {id}"))
+        }),
     }
 }
 
@@ -65,7 +81,9 @@ async fn create(client: &Client, wanted: NewToken, format: Format) -> Outcome {
 }
 
 fn row(token: &Token) -> [String; 5] {
-    let expires = token.expires_at.map_or("never".to_string(), terminal::local_time);
+    let expires = token
+        .expires_at
+        .map_or("never".to_string(), terminal::local_time);
     [
         token.id.to_string(),
         token.kind.to_string(),

@@ -1,11 +1,8 @@
 //! A job's use and its failures, as `labq show` prints them.
 
 use crate::{
+    api::{FailureGroup, JobView, TaskSpread, UsageView},
     model::{Efficiency, Spread, Usage, units},
-    protocol::{
-        JobView,
-        usage::{FailureGroup, TaskSpread, UsageView},
-    },
     terminal,
 };
 
@@ -16,33 +13,73 @@ fn percent(part: f64) -> String {
 }
 
 fn bytes(count: u64) -> String {
-    if count < 1 << 20 { format!("{}K", count.div_ceil(1024)) } else { units::size(count >> 20) }
+    if count < 1 << 20 {
+        format!("{}K", count.div_ceil(1024))
+    } else {
+        units::size(count >> 20)
+    }
 }
 
 fn of_one(job: &JobView, given: &Efficiency) -> Vec<(String, Option<String>)> {
-    let Usage { read_bytes, written_bytes, gpus, .. } = &job.usage;
+    let Usage {
+        read_bytes,
+        written_bytes,
+        gpus,
+        ..
+    } = &job.usage;
     let cpu = job.usage.cpu_ms().zip(given.cpu).map(|(millis, part)| {
-        let time =
-            if millis < 10_000 { format!("{:.2}s", millis as f64 / 1000.0) } else { units::duration(millis / 1000) };
-        format!("{time} of CPU time, {} of {}", percent(part), units::counted(given.cpus, "CPU"))
+        let time = if millis < 10_000 {
+            format!("{:.2}s", millis as f64 / 1000.0)
+        } else {
+            units::duration(millis / 1000)
+        };
+        format!(
+            "{time} of CPU time, {} of {}",
+            percent(part),
+            units::counted(given.cpus, "CPU")
+        )
     });
-    let memory = given
-        .peak_memory_mib
-        .map(|mib| format!("{} of {} at the peak", units::size(mib), units::size(given.memory_mib)));
+    let memory = given.peak_memory_mib.map(|mib| {
+        format!(
+            "{} of {} at the peak",
+            units::size(mib),
+            units::size(given.memory_mib)
+        )
+    });
     let disk = read_bytes
         .zip(*written_bytes)
         .map(|(read, written)| format!("{} read, {} written", bytes(read), bytes(written)));
-    let mut rows = vec![("CPU".to_string(), cpu), ("Memory".to_string(), memory), ("Storage".to_string(), disk)];
-    for (share, index) in job.allocation.iter().flat_map(|share| share.gpus.iter().map(move |index| (share, index))) {
-        let text = gpus.iter().find(|gpu| gpu.node == share.node && gpu.index == *index).map(|gpu| {
-            let busy = gpu.utilization().map_or("utilisation unknown".to_string(), |part| percent(part) + " busy");
-            let memory =
-                gpu.peak_memory_mib.map_or("memory unknown".to_string(), |mib| units::size(mib) + " at the peak");
-            let energy = gpu
-                .energy_millijoules
-                .map_or("energy unknown".to_string(), |used| format!("{:.1} Wh", used as f64 / 3.6e6));
-            format!("{busy}, {memory}, {energy}")
-        });
+    let mut rows = vec![
+        ("CPU".to_string(), cpu),
+        ("Memory".to_string(), memory),
+        ("Storage".to_string(), disk),
+    ];
+    for (share, index) in job
+        .allocation
+        .iter()
+        .flat_map(|share| share.gpus.iter().map(move |index| (share, index)))
+    {
+        let text = gpus
+            .iter()
+            .find(|gpu| gpu.node == share.node && gpu.index == *index)
+            .map(|gpu| {
+                let busy = gpu
+                    .utilization()
+                    .map_or("utilisation unknown".to_string(), |part| {
+                        percent(part) + " busy"
+                    });
+                let memory = gpu
+                    .peak_memory_mib
+                    .map_or("memory unknown".to_string(), |mib| {
+                        units::size(mib) + " at the peak"
+                    });
+                let energy = gpu
+                    .energy_millijoules
+                    .map_or("energy unknown".to_string(), |used| {
+                        format!("{:.1} Wh", used as f64 / 3.6e6)
+                    });
+                format!("{busy}, {memory}, {energy}")
+            });
         rows.push((format!("GPU {index} on {}", share.node), text));
     }
     rows
@@ -51,13 +88,21 @@ fn of_one(job: &JobView, given: &Efficiency) -> Vec<(String, Option<String>)> {
 fn of_several(spread: &TaskSpread, given: &Efficiency) -> Vec<(String, Option<String>)> {
     let row = |name: &str, spread: Option<Spread>, text: fn(f64) -> String| {
         let range =
-            |Spread { least, median, most }| format!("{} to {}, median {}", text(least), text(most), text(median));
+            |Spread {
+                 least,
+                 median,
+                 most,
+             }| format!("{} to {}, median {}", text(least), text(most), text(median));
         (name.to_string(), spread.map(range))
     };
     let mut rows = vec![
-        row("Run time", spread.seconds, |seconds| units::duration(seconds as u64)),
+        row("Run time", spread.seconds, |seconds| {
+            units::duration(seconds as u64)
+        }),
         row("CPU", spread.cpu, percent),
-        row("Memory", spread.peak_memory_mib, |mib| units::size(mib as u64)),
+        row("Memory", spread.peak_memory_mib, |mib| {
+            units::size(mib as u64)
+        }),
     ];
     rows.extend((given.gpus > 0).then(|| row("GPU", spread.gpu, percent)));
     rows
@@ -74,32 +119,63 @@ fn failure(group: &FailureGroup) -> Vec<String> {
             group.cause
         )
     });
-    let lines =
-        group.last_lines.iter().map(|line| format!("  | {}", terminal::shortened(&line.replace('\t', "    "), 300)));
-    tasks.into_iter().chain(lines).chain(group.diagnosis.clone()).collect()
+    let lines = group.last_lines.iter().map(|line| {
+        format!(
+            "  | {}",
+            terminal::shortened(&line.replace('\t', "    "), 300)
+        )
+    });
+    tasks
+        .into_iter()
+        .chain(lines)
+        .chain(group.diagnosis.clone())
+        .collect()
 }
 
 /// Each with its heading, and a blank line before that.
 pub fn sections(job: &JobView, view: &UsageView) -> String {
     let (heading, rows) = match (&view.efficiency, &view.spread) {
-        (Some(given), Some(spread)) => {
-            (format!("Used, over {}", units::counted(spread.tasks as u64, "ended task")), of_several(spread, given))
-        }
-        (Some(given), None) => {
-            (if job.state.is_final() { "Used" } else { "Used so far" }.to_string(), of_one(job, given))
-        }
+        (Some(given), Some(spread)) => (
+            format!(
+                "Used, over {}",
+                units::counted(spread.tasks as u64, "ended task")
+            ),
+            of_several(spread, given),
+        ),
+        (Some(given), None) => (
+            if job.state.is_final() {
+                "Used"
+            } else {
+                "Used so far"
+            }
+            .to_string(),
+            of_one(job, given),
+        ),
         (None, _) => Default::default(),
     };
-    let rows: Vec<_> =
-        rows.into_iter().map(|(name, text)| vec![format!("  {name}"), text.unwrap_or(UNKNOWN.into())]).collect();
-    let indented =
-        |lines: &[String]| lines.iter().map(|line| format!("  {}\n", terminal::harmless(line))).collect::<String>();
+    let rows: Vec<_> = rows
+        .into_iter()
+        .map(|(name, text)| vec![format!("  {name}"), text.unwrap_or(UNKNOWN.into())])
+        .collect();
+    let indented = |lines: &[String]| {
+        lines
+            .iter()
+            .map(|line| format!("  {}\n", terminal::harmless(line)))
+            .collect::<String>()
+    };
     let failures: Vec<String> = view.failures.iter().flat_map(failure).collect();
-    let failure_heading = if job.array.is_some() { "Failures" } else { "Last output" };
+    let failure_heading = if job.array.is_some() {
+        "Failures"
+    } else {
+        "Last output"
+    };
     let all = [
         (&heading[..], terminal::columns(&rows)),
         ("Advice", indented(&view.advice)),
         (failure_heading, indented(&failures)),
     ];
-    all.iter().filter(|(_, body)| !body.is_empty()).map(|(heading, body)| format!("\n{heading}\n{body}")).collect()
+    all.iter()
+        .filter(|(_, body)| !body.is_empty())
+        .map(|(heading, body)| format!("\n{heading}\n{body}"))
+        .collect()
 }

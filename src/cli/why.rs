@@ -2,9 +2,10 @@
 
 use super::{Format, Outcome};
 use crate::{
+    api::Why,
     client::Client,
-    model::{Selector, State, Why, units},
-    protocol, terminal,
+    model::{Selector, State, units},
+    sys, terminal,
 };
 
 #[derive(clap::Args)]
@@ -17,18 +18,31 @@ pub struct Flags {
 }
 
 pub async fn run(client: &Client, flags: Flags) -> Outcome {
-    flags.format.print(&client.why(&flags.id).await?, |why| lines(why).iter().for_each(|line| terminal::say(line)))
+    flags.format.print(&client.why(&flags.id).await?, |why| {
+        lines(why).iter().for_each(|line| terminal::say(line))
+    })
 }
 
 fn lines(why: &Why) -> Vec<String> {
-    let state = if why.state == State::Pending { "waits".to_string() } else { format!("is {}", why.state) };
+    let state = if why.state == State::Pending {
+        "waits".to_string()
+    } else {
+        format!("is {}", why.state)
+    };
     let reason = why
         .reason
         .as_ref()
         .map(|reason| format!(": {}", reason.text.trim_start_matches("waiting ")))
         .unwrap_or_default();
-    let mut lines = vec![format!("Job {} {state}{reason}.", why.label).replacen("waits: for ", "waits for ", 1)];
-    for (heading, sentences) in [("The nodes that could run it:", &why.nodes), ("Ahead of it:", &why.ahead)] {
+    let mut lines = vec![format!("Job {} {state}{reason}.", why.label).replacen(
+        "waits: for ",
+        "waits for ",
+        1,
+    )];
+    for (heading, sentences) in [
+        ("The nodes that could run it:", &why.nodes),
+        ("Ahead of it:", &why.ahead),
+    ] {
         if !sentences.is_empty() {
             lines.extend([String::new(), heading.to_string()]);
             lines.extend(sentences.iter().map(|sentence| format!("  {sentence}")));
@@ -36,13 +50,23 @@ fn lines(why: &Why) -> Vec<String> {
     }
     if !why.nodes.is_empty() {
         lines.push(String::new());
-        lines.push(why.expected_start.map_or("Its start cannot be predicted yet.".to_string(), |at| {
-            let wait = units::duration(at.seconds_since(protocol::now()).max(1).next_multiple_of(60));
-            format!("It is expected to start in about {wait}, at {}.", terminal::local_time(at))
-        }));
+        lines.push(why.expected_start.map_or(
+            "Its start cannot be predicted yet.".to_string(),
+            |at| {
+                let wait =
+                    units::duration(at.seconds_since(sys::now()).max(1).next_multiple_of(60));
+                format!(
+                    "It is expected to start in about {wait}, at {}.",
+                    terminal::local_time(at)
+                )
+            },
+        ));
     }
     if !why.would_start_with.is_empty() {
-        lines.push(format!("It would start now with {}.", why.would_start_with.join(", or with ")));
+        lines.push(format!(
+            "It would start now with {}.",
+            why.would_start_with.join(", or with ")
+        ));
     }
     lines
 }

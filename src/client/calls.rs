@@ -1,16 +1,14 @@
 //! The public API, one function a route.
 
 use super::{Client, Error, Patience, own_job};
-use crate::protocol::usage::{Report, ReportQuery, UsageView};
 use crate::{
-    model::{JobEvent, Reservation, Selector, Shares, Standing, Token, Why, limits, signals},
-    protocol::{
-        GpuList, GpuView, JobView, NodeView, Nodes,
-        api::{
-            ActionQuery, Affected, ClusterView, CreatedToken, LOG_OFFSET, ListQuery, LogQuery, NewJob, NewReservation,
-            NewToken, NodeQuery, Page, Rehearsal, Reloaded, ShowQuery, Submitted,
-        },
+    api::{
+        ActionQuery, Affected, ClusterView, CreatedToken, FairShares, GpuList, GpuView, JobView,
+        LOG_OFFSET, ListQuery, LogQuery, NewJob, NewReservation, NewToken, NodeQuery, NodeView,
+        Nodes, Page, QueuePosition, Reloaded, Report, ReportQuery, ShowQuery, Submitted,
+        TestSubmission, UsageView, Why,
     },
+    model::{JobEvent, Reservation, Selector, Token, limits, signals},
 };
 use http_body_util::BodyExt;
 use hyper::{Method, body::Bytes};
@@ -36,7 +34,7 @@ impl Client {
     }
 
     /// The job must have the option `--test-only`.
-    pub async fn rehearse(&self, job: &NewJob) -> Result<Rehearsal, Error> {
+    pub async fn rehearse(&self, job: &NewJob) -> Result<TestSubmission, Error> {
         self.send_json(Method::POST, "jobs", job, true).await
     }
 
@@ -51,7 +49,8 @@ impl Client {
     }
 
     async fn pages(&self, path: &str, mut query: ListQuery) -> Result<Vec<JobView>, Error> {
-        let (wanted, mut rows) = (query.limit.unwrap_or(u32::MAX), Vec::new());
+        let wanted = query.limit.unwrap_or(u32::MAX);
+        let mut rows = Vec::new();
         loop {
             query.limit = Some((wanted - rows.len() as u32).min(limits::PAGE_ROWS));
             let page: Page = self.call(Method::GET, path, &query).await?;
@@ -64,7 +63,8 @@ impl Client {
     }
 
     pub async fn job(&self, id: &Selector) -> Result<JobView, Error> {
-        self.call(Method::GET, &format!("jobs/{}", segment(id)), &()).await
+        self.call(Method::GET, &format!("jobs/{}", segment(id)), &())
+            .await
     }
 
     /// Waits for the job to end, through any outage, and shows `progress` the job about every `seconds`.
@@ -74,9 +74,18 @@ impl Client {
         seconds: f64,
         mut progress: impl FnMut(&JobView),
     ) -> Result<JobView, Error> {
-        let (client, path) = (self.with_patience(Patience::Endless), format!("jobs/{}", segment(id)));
+        let client = self.with_patience(Patience::Endless);
+        let path = format!("jobs/{}", segment(id));
         loop {
-            let job: JobView = client.call(Method::GET, &path, &ShowQuery { wait: Some(seconds) }).await?;
+            let job: JobView = client
+                .call(
+                    Method::GET,
+                    &path,
+                    &ShowQuery {
+                        wait: Some(seconds),
+                    },
+                )
+                .await?;
             progress(&job);
             if job.state.is_final() {
                 return Ok(job);
@@ -85,29 +94,54 @@ impl Client {
     }
 
     pub async fn events(&self, id: &Selector) -> Result<Vec<JobEvent>, Error> {
-        self.call(Method::GET, &format!("jobs/{}/events", segment(id)), &()).await
+        self.call(Method::GET, &format!("jobs/{}/events", segment(id)), &())
+            .await
     }
 
     pub async fn script(&self, id: &Selector) -> Result<Bytes, Error> {
-        self.fetch(&self.request(Method::GET, &format!("jobs/{}/script", segment(id)), &())?).await
+        self.fetch(&self.request(Method::GET, &format!("jobs/{}/script", segment(id)), &())?)
+            .await
     }
 
     pub async fn environment(&self, id: &Selector) -> Result<BTreeMap<String, String>, Error> {
-        self.call(Method::GET, &format!("jobs/{}/environment", segment(id)), &()).await
+        self.call(
+            Method::GET,
+            &format!("jobs/{}/environment", segment(id)),
+            &(),
+        )
+        .await
     }
 
     /// `action` is cancel, hold, release, requeue or signal.
-    pub async fn act(&self, id: &Selector, action: &str, query: &ActionQuery) -> Result<Affected, Error> {
+    pub async fn act(
+        &self,
+        id: &Selector,
+        action: &str,
+        query: &ActionQuery,
+    ) -> Result<Affected, Error> {
         let signal = match action {
             "cancel" | "requeue" => Some(libc::SIGTERM),
-            _ => query.signal.as_deref().and_then(|name| signals::parse(name).ok()),
+            _ => query
+                .signal
+                .as_deref()
+                .and_then(|name| signals::parse(name).ok()),
         };
         if let Some(signal) = signal {
             own_job::outlive(signal, id);
         }
         match action {
-            "cancel" => self.call(Method::DELETE, &format!("jobs/{}", segment(id)), query).await,
-            _ => self.call(Method::POST, &format!("jobs/{}/{action}", segment(id)), query).await,
+            "cancel" => {
+                self.call(Method::DELETE, &format!("jobs/{}", segment(id)), query)
+                    .await
+            }
+            _ => {
+                self.call(
+                    Method::POST,
+                    &format!("jobs/{}/{action}", segment(id)),
+                    query,
+                )
+                .await
+            }
         }
     }
 
@@ -117,7 +151,13 @@ impl Client {
         id: &Selector,
         fields: &serde_json::Map<String, serde_json::Value>,
     ) -> Result<Affected, Error> {
-        self.send_json(Method::PATCH, &format!("jobs/{}", segment(id)), fields, false).await
+        self.send_json(
+            Method::PATCH,
+            &format!("jobs/{}", segment(id)),
+            fields,
+            false,
+        )
+        .await
     }
 
     /// Hands each piece of the log to `take`, until the stream ends or `take` breaks off.
@@ -127,14 +167,21 @@ impl Client {
         query: &LogQuery,
         mut take: impl FnMut(LogChunk) -> ControlFlow<()>,
     ) -> Result<(), Error> {
-        let response = self.open(&self.request(Method::GET, &format!("jobs/{}/log", segment(id)), query)?).await?;
-        let offset = response.headers().get(LOG_OFFSET).and_then(|value| value.to_str().ok()?.parse().ok());
-        let (mut next_offset, mut body) = (offset.unwrap_or(0), response.into_body());
+        let response = self
+            .open(&self.request(Method::GET, &format!("jobs/{}/log", segment(id)), query)?)
+            .await?;
+        let offset = response
+            .headers()
+            .get(LOG_OFFSET)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
+        let mut next_offset = offset.unwrap_or(0);
+        let mut body = response.into_body();
         let mut bytes = Bytes::new();
         while take(LogChunk { bytes, next_offset }).is_continue()
             && let Some(frame) = body.frame().await
         {
-            let frame = frame.map_err(|error| Error::Unreachable(format!("the log broke off ({error})")))?;
+            let frame = frame
+                .map_err(|error| Error::Unreachable(format!("the log broke off ({error})")))?;
             bytes = frame.into_data().unwrap_or_default();
             next_offset += bytes.len() as u64;
         }
@@ -142,15 +189,18 @@ impl Client {
     }
 
     pub async fn node(&self, name: &str) -> Result<NodeView, Error> {
-        self.call(Method::GET, &format!("nodes/{}", segment(&name)), &()).await
+        self.call(Method::GET, &format!("nodes/{}", segment(&name)), &())
+            .await
     }
 
     pub async fn why(&self, id: &Selector) -> Result<Why, Error> {
-        self.call(Method::GET, &format!("jobs/{}/why", segment(id)), &()).await
+        self.call(Method::GET, &format!("jobs/{}/why", segment(id)), &())
+            .await
     }
 
     pub async fn usage(&self, id: &Selector) -> Result<UsageView, Error> {
-        self.call(Method::GET, &format!("jobs/{}/usage", segment(id)), &()).await
+        self.call(Method::GET, &format!("jobs/{}/usage", segment(id)), &())
+            .await
     }
 
     pub async fn report(&self, query: &ReportQuery) -> Result<Report, Error> {
@@ -158,14 +208,15 @@ impl Client {
     }
 
     pub async fn outline(&self, user: Option<String>) -> Result<Vec<Vec<(u64, String)>>, Error> {
-        self.call(Method::GET, "outline", &crate::protocol::api::OutlineQuery { user }).await
+        self.call(Method::GET, "outline", &crate::api::OutlineQuery { user })
+            .await
     }
 
-    pub async fn standings(&self) -> Result<Vec<Standing>, Error> {
+    pub async fn standings(&self) -> Result<Vec<QueuePosition>, Error> {
         self.call(Method::GET, "standings", &()).await
     }
 
-    pub async fn shares(&self) -> Result<Shares, Error> {
+    pub async fn shares(&self) -> Result<FairShares, Error> {
         self.call(Method::GET, "shares", &()).await
     }
 
@@ -174,11 +225,22 @@ impl Client {
     }
 
     pub async fn reserve(&self, name: &str, new: &NewReservation) -> Result<Reservation, Error> {
-        self.send_json(Method::PUT, &format!("reservations/{}", segment(&name)), new, false).await
+        self.send_json(
+            Method::PUT,
+            &format!("reservations/{}", segment(&name)),
+            new,
+            false,
+        )
+        .await
     }
 
     pub async fn unreserve(&self, name: &str) -> Result<Reservation, Error> {
-        self.call(Method::DELETE, &format!("reservations/{}", segment(&name)), &()).await
+        self.call(
+            Method::DELETE,
+            &format!("reservations/{}", segment(&name)),
+            &(),
+        )
+        .await
     }
 
     pub async fn reload(&self) -> Result<Reloaded, Error> {
@@ -186,20 +248,35 @@ impl Client {
     }
 
     pub async fn gpus(&self) -> Result<Vec<GpuView>, Error> {
-        self.call(Method::GET, "gpus", &()).await.map(|list: GpuList| list.gpus)
+        self.call(Method::GET, "gpus", &())
+            .await
+            .map(|list: GpuList| list.gpus)
     }
 
     pub async fn nodes(&self) -> Result<Vec<NodeView>, Error> {
-        self.call(Method::GET, "nodes", &()).await.map(|list: Nodes| list.nodes)
+        self.call(Method::GET, "nodes", &())
+            .await
+            .map(|list: Nodes| list.nodes)
     }
 
     /// `action` is drain, down or resume.
-    pub async fn act_on_node(&self, name: &str, action: &str, query: &NodeQuery) -> Result<NodeView, Error> {
-        self.call(Method::POST, &format!("nodes/{}/{action}", segment(&name)), query).await
+    pub async fn act_on_node(
+        &self,
+        name: &str,
+        action: &str,
+        query: &NodeQuery,
+    ) -> Result<NodeView, Error> {
+        self.call(
+            Method::POST,
+            &format!("nodes/{}/{action}", segment(&name)),
+            query,
+        )
+        .await
     }
 
     pub async fn remove_node(&self, name: &str) -> Result<NodeView, Error> {
-        self.call(Method::DELETE, &format!("nodes/{}", segment(&name)), &()).await
+        self.call(Method::DELETE, &format!("nodes/{}", segment(&name)), &())
+            .await
     }
 
     pub async fn create_token(&self, token: &NewToken) -> Result<CreatedToken, Error> {
@@ -211,6 +288,7 @@ impl Client {
     }
 
     pub async fn revoke_token(&self, id: u64) -> Result<Token, Error> {
-        self.call(Method::DELETE, &format!("tokens/{id}"), &()).await
+        self.call(Method::DELETE, &format!("tokens/{id}"), &())
+            .await
     }
 }

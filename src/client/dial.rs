@@ -1,6 +1,6 @@
 //! One way to reach a head, over a Unix socket, TCP or TLS, for HTTP and WebSockets alike.
 
-use crate::protocol::tokens::{self, PINNED_NAME, pin_of};
+use crate::wire::tokens::{self, PINNED_NAME, pin_of};
 use hyper::Uri;
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -23,7 +23,11 @@ pub type Stream = Box<dyn Duplex>;
 #[derive(Clone)]
 pub enum Endpoint {
     Unix(PathBuf),
-    Tcp { host: String, port: u16, tls: Option<(Arc<ClientConfig>, ServerName<'static>)> },
+    Tcp {
+        host: String,
+        port: u16,
+        tls: Option<(Arc<ClientConfig>, ServerName<'static>)>,
+    },
 }
 
 impl Endpoint {
@@ -32,31 +36,55 @@ impl Endpoint {
         if let Some(path) = url.strip_prefix("unix:") {
             return Ok(Endpoint::Unix(path.into()));
         }
-        let wrong =
-            || format!("{url:?} is not a head's address; write unix:PATH, http://HOST:PORT or https://HOST:PORT");
+        let wrong = || {
+            format!(
+                "{url:?} is not a head's address; write unix:PATH, http://HOST:PORT or https://HOST:PORT"
+            )
+        };
         let uri: Uri = url.parse().map_err(|_| wrong())?;
-        let host = uri.host().ok_or_else(wrong)?.trim_matches(['[', ']']).to_string();
+        let host = uri
+            .host()
+            .ok_or_else(wrong)?
+            .trim_matches(['[', ']'])
+            .to_string();
         let (default_port, tls) = match uri.scheme_str() {
             Some("http") => (80, None),
             Some("https") => {
-                let name = ServerName::try_from(pin.map_or(host.clone(), |_| PINNED_NAME.to_string()));
-                (443, Some((tls_config(pin).map_err(|error| error.to_string())?, name.map_err(|_| wrong())?)))
+                let name =
+                    ServerName::try_from(pin.map_or(host.clone(), |_| PINNED_NAME.to_string()));
+                (
+                    443,
+                    Some((
+                        tls_config(pin).map_err(|error| error.to_string())?,
+                        name.map_err(|_| wrong())?,
+                    )),
+                )
             }
             _ => return Err(wrong()),
         };
-        Ok(Endpoint::Tcp { host, port: uri.port_u16().unwrap_or(default_port), tls })
+        Ok(Endpoint::Tcp {
+            host,
+            port: uri.port_u16().unwrap_or(default_port),
+            tls,
+        })
     }
 
     pub async fn dial(&self) -> io::Result<Stream> {
         let connect = async {
             let (host, port, tls) = match self {
-                Endpoint::Unix(path) => return Ok(Box::new(UnixStream::connect(path).await?) as Stream),
+                Endpoint::Unix(path) => {
+                    return Ok(Box::new(UnixStream::connect(path).await?) as Stream);
+                }
                 Endpoint::Tcp { host, port, tls } => (host.as_str(), *port, tls),
             };
             let stream = TcpStream::connect((host, port)).await?;
             stream.set_nodelay(true)?;
-            let Some((config, name)) = tls.clone() else { return Ok(Box::new(stream) as Stream) };
-            let secured = tokio_rustls::TlsConnector::from(config).connect(name, stream).await;
+            let Some((config, name)) = tls.clone() else {
+                return Ok(Box::new(stream) as Stream);
+            };
+            let secured = tokio_rustls::TlsConnector::from(config)
+                .connect(name, stream)
+                .await;
             Ok(Box::new(secured.map_err(suggest_plain_http)?) as Stream)
         };
         tokio::time::timeout(DIAL_TIMEOUT, connect).await?
@@ -77,7 +105,12 @@ impl fmt::Display for Endpoint {
         match self {
             Endpoint::Unix(path) => write!(f, "unix:{}", path.display()),
             Endpoint::Tcp { tls, .. } => {
-                write!(f, "http{}://{}", if tls.is_some() { "s" } else { "" }, self.authority())
+                write!(
+                    f,
+                    "http{}://{}",
+                    if tls.is_some() { "s" } else { "" },
+                    self.authority()
+                )
             }
         }
     }
@@ -85,7 +118,9 @@ impl fmt::Display for Endpoint {
 
 fn suggest_plain_http(error: io::Error) -> io::Error {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::InvalidMessage(_)) => io::Error::other("it does not answer in TLS; try http://"),
+        Some(rustls::Error::InvalidMessage(_)) => {
+            io::Error::other("it does not answer in TLS; try http://")
+        }
         _ => error,
     }
 }
@@ -93,11 +128,15 @@ fn suggest_plain_http(error: io::Error) -> io::Error {
 fn tls_config(pin: Option<&str>) -> Result<Arc<ClientConfig>, rustls::Error> {
     let provider = tokens::cryptography();
     let algorithms = provider.signature_verification_algorithms;
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = match pin {
-        Some(pin) => {
-            builder.dangerous().with_custom_certificate_verifier(Arc::new(Pinned { pin: pin.into(), algorithms }))
-        }
+        Some(pin) => builder
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Pinned {
+                pin: pin.into(),
+                algorithms,
+            })),
         None => {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -123,9 +162,14 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let other =
-            || rustls::Error::General("its certificate is not the one in the token, so it is another head".into());
-        (pin_of(certificate) == self.pin).then(ServerCertVerified::assertion).ok_or_else(other)
+        let other = || {
+            rustls::Error::General(
+                "its certificate is not the one in the token, so it is another head".into(),
+            )
+        };
+        (pin_of(certificate) == self.pin)
+            .then(ServerCertVerified::assertion)
+            .ok_or_else(other)
     }
 
     fn verify_tls12_signature(

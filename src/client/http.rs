@@ -2,11 +2,10 @@
 
 use super::{Endpoint, Login, Stream};
 use crate::{
+    api::{FROM_ATTEMPT, IDEMPOTENCY_KEY, Problem},
     model::{Code, Refusal},
-    protocol::{
-        api::{FROM_ATTEMPT, IDEMPOTENCY_KEY, Problem},
-        places, tokens,
-    },
+    sys::places,
+    wire::tokens,
 };
 use http_body_util::{BodyExt, Full};
 use hyper::{
@@ -60,7 +59,10 @@ pub struct Client {
 }
 
 /// A request's body, whole or as a stream.
-pub trait Payload: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static {}
+pub trait Payload:
+    Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static
+{
+}
 
 impl<B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static> Payload for B {}
 
@@ -72,8 +74,13 @@ struct Failure {
 
 impl Client {
     pub fn new(urls: &[String], token: Option<&str>, pin: Option<&str>) -> Result<Client, Refusal> {
-        let endpoints = urls.iter().map(|url| Endpoint::parse(url, pin)).collect::<Result<_, _>>();
-        let authorization = token.map(|token| HeaderValue::try_from(format!("Bearer {token}"))).transpose();
+        let endpoints = urls
+            .iter()
+            .map(|url| Endpoint::parse(url, pin))
+            .collect::<Result<_, _>>();
+        let authorization = token
+            .map(|token| HeaderValue::try_from(format!("Bearer {token}")))
+            .transpose();
         Ok(Client {
             endpoints: endpoints.map_err(Refusal::invalid)?,
             authorization: authorization
@@ -84,24 +91,42 @@ impl Client {
 
     /// Goes by `LABQ_URL` and `LABQ_TOKEN`, and otherwise by what `labq login` saved, or the default sockets.
     pub fn from_environment() -> Result<Client, Refusal> {
-        let variable =
-            |name| env::var(name).ok().map(|value| value.trim().to_string()).filter(|value| !value.is_empty());
+        let variable = |name| {
+            env::var(name)
+                .ok()
+                .map(|value| value.trim().to_string())
+                .filter(|value| !value.is_empty())
+        };
         let token = variable("LABQ_TOKEN");
         if variable("LABQ_URL").is_none()
             && let Some(saved) = Login::saved()?
         {
-            return Login { token: token.unwrap_or(saved.token), ..saved }.client();
+            return Login {
+                token: token.unwrap_or(saved.token),
+                ..saved
+            }
+            .client();
         }
         // One's own head comes first. Through a worker's socket, root would administer only that node.
-        let urls = [places::default_state_dir().join(places::SOCKET_NAME), places::SYSTEM_SOCKET.into()]
-            .map(|path| format!("unix:{}", path.display()))
-            .to_vec();
+        let urls = [
+            places::default_state_dir().join(places::SOCKET_NAME),
+            places::SYSTEM_SOCKET.into(),
+        ]
+        .map(|path| format!("unix:{}", path.display()))
+        .to_vec();
         let urls = variable("LABQ_URL").map_or(urls, |url| vec![url]);
-        Client::new(&urls, token.as_deref(), token.as_deref().and_then(|token| tokens::split(token).1))
+        Client::new(
+            &urls,
+            token.as_deref(),
+            token.as_deref().and_then(|token| tokens::split(token).1),
+        )
     }
 
     pub fn with_patience(&self, patience: Patience) -> Client {
-        Client { patience, ..self.clone() }
+        Client {
+            patience,
+            ..self.clone()
+        }
     }
 
     /// Puts the address that answers first, so that later calls do not wait for the others.
@@ -119,17 +144,29 @@ impl Client {
                 Err(error) => causes.push(format!("{endpoint} ({error})")),
             }
         }
-        Err(Error::Unreachable(format!("cannot reach labq at {}", causes.join(" or "))))
+        Err(Error::Unreachable(format!(
+            "cannot reach labq at {}",
+            causes.join(" or ")
+        )))
     }
 
-    pub fn request(&self, method: Method, path: &str, query: &impl Serialize) -> Result<Request<Bytes>, Error> {
-        let query = serde_urlencoded::to_string(query).map_err(|error| Refusal::invalid(error.to_string()))?;
-        let mut request = Request::builder().method(method).uri(format!("/api/v1/{path}?{query}"));
+    pub fn request(
+        &self,
+        method: Method,
+        path: &str,
+        query: &impl Serialize,
+    ) -> Result<Request<Bytes>, Error> {
+        let query = serde_urlencoded::to_string(query)
+            .map_err(|error| Refusal::invalid(error.to_string()))?;
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("/api/v1/{path}?{query}"));
         if let Some(attempt) = super::own_job::attempt() {
             request = request.header(FROM_ATTEMPT, attempt.to_string());
         }
         let request = request.body(Bytes::new());
-        Ok(request.map_err(|error| Refusal::invalid(format!("cannot ask for {path:.200}: {error}")))?)
+        Ok(request
+            .map_err(|error| Refusal::invalid(format!("cannot ask for {path:.200}: {error}")))?)
     }
 
     pub async fn call<T: DeserializeOwned>(
@@ -149,7 +186,12 @@ impl Client {
         body: &impl Serialize,
         once: bool,
     ) -> Result<T, Error> {
-        self.send_with_key(self.request(method, path, &())?, body, once.then(tokens::new_secret).as_deref()).await
+        self.send_with_key(
+            self.request(method, path, &())?,
+            body,
+            once.then(tokens::new_secret).as_deref(),
+        )
+        .await
     }
 
     pub async fn send_with_key<T: DeserializeOwned>(
@@ -158,8 +200,12 @@ impl Client {
         body: &impl Serialize,
         key: Option<&str>,
     ) -> Result<T, Error> {
-        *request.body_mut() = serde_json::to_vec(body).map_err(|error| Refusal::invalid(error.to_string()))?.into();
-        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        *request.body_mut() = serde_json::to_vec(body)
+            .map_err(|error| Refusal::invalid(error.to_string()))?
+            .into();
+        request
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if let Some(key) = key.and_then(|key| HeaderValue::try_from(key).ok()) {
             request.headers_mut().insert(IDEMPOTENCY_KEY, key);
         }
@@ -167,7 +213,10 @@ impl Client {
     }
 
     pub async fn fetch(&self, request: &Request<Bytes>) -> Result<Bytes, Error> {
-        self.retrying(request, async |response| Ok(response.into_body().collect().await?.to_bytes())).await
+        self.retrying(request, async |response| {
+            Ok(response.into_body().collect().await?.to_bytes())
+        })
+        .await
     }
 
     /// A reply whose body is still to come.
@@ -176,11 +225,21 @@ impl Client {
     }
 
     /// Turns a connection over to another protocol.
-    pub async fn upgrade(&self, mut request: Request<Bytes>, protocol: &'static str) -> Result<Stream, Error> {
-        request.headers_mut().insert(CONNECTION, HeaderValue::from_static("upgrade"));
-        request.headers_mut().insert(UPGRADE, HeaderValue::from_static(protocol));
+    pub async fn upgrade(
+        &self,
+        mut request: Request<Bytes>,
+        protocol: &'static str,
+    ) -> Result<Stream, Error> {
+        request
+            .headers_mut()
+            .insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        request
+            .headers_mut()
+            .insert(UPGRADE, HeaderValue::from_static(protocol));
         let upgraded = hyper::upgrade::on(self.open(&request).await?).await;
-        Ok(Box::new(TokioIo::new(upgraded.map_err(|error| lost(&error).error)?)))
+        Ok(Box::new(TokioIo::new(
+            upgraded.map_err(|error| lost(&error).error)?,
+        )))
     }
 
     async fn retrying<T>(
@@ -188,10 +247,14 @@ impl Client {
         request: &Request<Bytes>,
         finish: impl AsyncFn(Response<Incoming>) -> hyper::Result<T>,
     ) -> Result<T, Error> {
-        let repeatable = request.method() == Method::GET || request.headers().contains_key(IDEMPOTENCY_KEY);
-        let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
+        let repeatable =
+            request.method() == Method::GET || request.headers().contains_key(IDEMPOTENCY_KEY);
+        let began = Instant::now();
+        let mut pause = Duration::from_millis(20);
         loop {
-            let Failure { error, maybe_done } = match self.try_once(request.clone().map(Full::new), REPLY_TIMEOUT).await
+            let Failure { error, maybe_done } = match self
+                .try_once(request.clone().map(Full::new), REPLY_TIMEOUT)
+                .await
             {
                 Ok(response) => match finish(response).await {
                     Ok(value) => return Ok(value),
@@ -199,8 +262,8 @@ impl Client {
                 },
                 Err(failure) => failure,
             };
-            let patient =
-                self.patience == Patience::Endless || (self.patience == Patience::Brief && began.elapsed() < BRIEFLY);
+            let patient = self.patience == Patience::Endless
+                || (self.patience == Patience::Brief && began.elapsed() < BRIEFLY);
             if error.code() != Code::HeadUnreachable || !patient || (maybe_done && !repeatable) {
                 return Err(error);
             }
@@ -210,9 +273,22 @@ impl Client {
     }
 
     /// One try, which may take as long as an upload or a walk through a disk does.
-    pub async fn call_at_length<T: DeserializeOwned>(&self, request: Request<impl Payload>) -> Result<T, Error> {
-        let response = self.try_once(request, Duration::MAX).await.map_err(|failure| failure.error)?;
-        decode(&response.into_body().collect().await.map_err(|error| lost(&error).error)?.to_bytes())
+    pub async fn call_at_length<T: DeserializeOwned>(
+        &self,
+        request: Request<impl Payload>,
+    ) -> Result<T, Error> {
+        let response = self
+            .try_once(request, Duration::MAX)
+            .await
+            .map_err(|failure| failure.error)?;
+        decode(
+            &response
+                .into_body()
+                .collect()
+                .await
+                .map_err(|error| lost(&error).error)?
+                .to_bytes(),
+        )
     }
 
     async fn try_once(
@@ -220,45 +296,86 @@ impl Client {
         mut request: Request<impl Payload>,
         patience: Duration,
     ) -> Result<Response<Incoming>, Failure> {
-        let (at, stream) = self.dial().await.map_err(|error| Failure { error, maybe_done: false })?;
+        let (at, stream) = self.dial().await.map_err(|error| Failure {
+            error,
+            maybe_done: false,
+        })?;
         let headers = request.headers_mut();
-        headers.extend(HeaderValue::try_from(self.endpoints[at].authority()).ok().map(|host| (HOST, host)));
-        headers.extend(self.authorization.clone().map(|value| (AUTHORIZATION, value)));
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(|e| lost(&e))?;
+        headers.extend(
+            HeaderValue::try_from(self.endpoints[at].authority())
+                .ok()
+                .map(|host| (HOST, host)),
+        );
+        headers.extend(
+            self.authorization
+                .clone()
+                .map(|value| (AUTHORIZATION, value)),
+        );
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
+            .await
+            .map_err(|e| lost(&e))?;
         tokio::spawn(connection.with_upgrades());
         let response = tokio::time::timeout(patience, sender.send_request(request)).await;
-        let response = response.map_err(|error| lost(&error))?.map_err(|error| match &self.endpoints[at] {
-            plain @ Endpoint::Tcp { tls: None, .. } if error.is_parse() => {
-                let error = Error::Unreachable(format!("{plain} does not answer in plain HTTP; try https://"));
-                Failure { error, maybe_done: true }
-            }
-            _ => lost(&error),
-        })?;
+        let response =
+            response
+                .map_err(|error| lost(&error))?
+                .map_err(|error| match &self.endpoints[at] {
+                    plain @ Endpoint::Tcp { tls: None, .. } if error.is_parse() => {
+                        let error = Error::Unreachable(format!(
+                            "{plain} does not answer in plain HTTP; try https://"
+                        ));
+                        Failure {
+                            error,
+                            maybe_done: true,
+                        }
+                    }
+                    _ => lost(&error),
+                })?;
         let status = response.status();
         if status.is_success() || status.is_informational() {
             return Ok(response);
         }
-        let body = response.into_body().collect().await.map_err(|error| lost(&error))?.to_bytes();
+        let body = response
+            .into_body()
+            .collect()
+            .await
+            .map_err(|error| lost(&error))?
+            .to_bytes();
         let error = match serde_json::from_slice::<Problem>(&body) {
-            Ok(Problem { code: Code::HeadUnreachable, detail, .. }) => Error::Unreachable(detail),
+            Ok(Problem {
+                code: Code::HeadUnreachable,
+                detail,
+                ..
+            }) => Error::Unreachable(detail),
             Ok(Problem { code, detail, .. }) => Refusal { code, detail }.into(),
-            Err(_) => {
-                Code::Other.because(format!("{} answered {status}; is it a labq head?", self.endpoints[at])).into()
-            }
+            Err(_) => Code::Other
+                .because(format!(
+                    "{} answered {status}; is it a labq head?",
+                    self.endpoints[at]
+                ))
+                .into(),
         };
-        Err(Failure { error, maybe_done: false })
+        Err(Failure {
+            error,
+            maybe_done: false,
+        })
     }
 }
 
 fn lost(error: &dyn std::error::Error) -> Failure {
     Failure {
-        error: Error::Unreachable(format!("the connection to the head broke before it answered ({error})")),
+        error: Error::Unreachable(format!(
+            "the connection to the head broke before it answered ({error})"
+        )),
         maybe_done: true,
     }
 }
 
 fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
-    let unreadable = |error| Code::Other.because(format!("cannot read the head's answer ({error}); upgrade labq here"));
+    let unreadable = |error| {
+        Code::Other.because(format!(
+            "cannot read the head's answer ({error}); upgrade labq here"
+        ))
+    };
     Ok(serde_json::from_slice(body).map_err(unreadable)?)
 }

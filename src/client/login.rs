@@ -3,7 +3,8 @@
 use super::Client;
 use crate::{
     model::Refusal,
-    protocol::{places, state_dir, tokens},
+    sys::{places, state_dir},
+    wire::tokens,
 };
 use serde::{Deserialize, Serialize};
 use std::{fs, io, path::PathBuf};
@@ -21,11 +22,13 @@ impl Login {
 
     pub(super) fn saved() -> Result<Option<Login>, Refusal> {
         // A home that cannot be entered, as after `su`, must not keep anyone from the socket.
-        let Ok(json) = fs::read(Login::file()) else { return Ok(None) };
+        let Ok(json) = fs::read(Login::file()) else {
+            return Ok(None);
+        };
         let mend = "run `labq login` again, or `labq logout`";
-        serde_json::from_slice(&json)
-            .map(Some)
-            .map_err(|_| Refusal::invalid(format!("{} is damaged; {mend}", Login::file().display())))
+        serde_json::from_slice(&json).map(Some).map_err(|_| {
+            Refusal::invalid(format!("{} is damaged; {mend}", Login::file().display()))
+        })
     }
 
     pub fn save(&self) -> io::Result<()> {
@@ -34,6 +37,10 @@ impl Login {
     }
 
     pub fn client(&self) -> Result<Client, Refusal> {
-        Client::new(std::slice::from_ref(&self.url), Some(&self.token), tokens::split(&self.token).1)
+        Client::new(
+            std::slice::from_ref(&self.url),
+            Some(&self.token),
+            tokens::split(&self.token).1,
+        )
     }
 }

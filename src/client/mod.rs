@@ -17,7 +17,13 @@ pub use http::{Client, Error, Patience};
 pub use login::Login;
 
 /// Runs a command's calls on this thread alone, which starts faster than a pool.
-pub fn block_on<T, E: From<crate::model::Refusal>>(calls: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| crate::model::Code::Unavailable.because(format!("cannot start: {error}")))?.block_on(calls)
+pub fn block_on<T, E: From<crate::model::Refusal>>(
+    calls: impl Future<Output = Result<T, E>>,
+) -> Result<T, E> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    runtime
+        .map_err(|error| crate::model::Code::Unavailable.because(format!("cannot start: {error}")))?
+        .block_on(calls)
 }

@@ -1,7 +1,7 @@
 //! The routes for mail and webhooks.
 
 use super::{Client, Error};
-use crate::protocol::notifications::{ChannelQuery, Channels, MessageCount, Trial, TrialQuery};
+use crate::api::{ChannelQuery, Channels, MessageCount, Trial, TrialQuery};
 use hyper::Method;
 
 impl Client {
@@ -14,10 +14,22 @@ impl Client {
     }
 
     pub async fn retry_messages(&self, channel: Option<String>) -> Result<MessageCount, Error> {
-        self.call(Method::POST, "notifications/retry", &ChannelQuery { channel }).await
+        self.call(
+            Method::POST,
+            "notifications/retry",
+            &ChannelQuery { channel },
+        )
+        .await
     }
 
     pub async fn discard_messages(&self, channel: String) -> Result<MessageCount, Error> {
-        self.call(Method::DELETE, "notifications", &ChannelQuery { channel: Some(channel) }).await
+        self.call(
+            Method::DELETE,
+            "notifications",
+            &ChannelQuery {
+                channel: Some(channel),
+            },
+        )
+        .await
     }
 }

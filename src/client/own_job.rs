@@ -8,7 +8,10 @@ use tokio::signal::unix::{SignalKind, signal};
 /// reply, and a caller such as submitit takes a `scontrol requeue` that died of it for a failure of the job.
 pub fn outlive(number: i32, target: &Selector) {
     let names_target = |variable| env::var(variable).is_ok_and(|id| id.parse() == Ok(target.id));
-    if ["LABQ_JOB_ID", "LABQ_ARRAY_JOB_ID"].into_iter().any(names_target) {
+    if ["LABQ_JOB_ID", "LABQ_ARRAY_JOB_ID"]
+        .into_iter()
+        .any(names_target)
+    {
         // The handler stays for the life of the process. Some signals, such as KILL, can have none.
         _ = signal(SignalKind::from_raw(number));
     }

@@ -38,32 +38,52 @@ const LEAST_LIKELY_MIB: u64 = 100;
 /// Refuses a file in another language that bash would run, for want of a `#!` line.
 pub fn check_language(name: &str, bytes: &[u8]) -> Result<(), Refusal> {
     let extension = Path::new(name).extension().unwrap_or_default();
-    match OTHER_LANGUAGES.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known)) {
-        Some((_, command)) if script::shebang(&String::from_utf8_lossy(bytes)).is_none() => Err(Refusal::invalid(
-            format!("{name} has no #! line, so bash would run it; write: labq submit -- {command} {name}"),
-        )),
+    match OTHER_LANGUAGES
+        .iter()
+        .find(|(known, _)| extension.eq_ignore_ascii_case(known))
+    {
+        Some((_, command)) if script::shebang(&String::from_utf8_lossy(bytes)).is_none() => {
+            Err(Refusal::invalid(format!(
+                "{name} has no #! line, so bash would run it; write: labq submit -- {command} {name}"
+            )))
+        }
         _ => Ok(()),
     }
 }
 
 /// An option that labq was given as well is the script's on purpose.
 pub fn option_after_script(arguments: &[String], settings: &[Setting]) -> Option<String> {
-    let mut names = arguments.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next());
+    let mut names = arguments
+        .iter()
+        .filter_map(|word| word.strip_prefix("--")?.split('=').next());
     let is_set = |name: &str| settings.iter().any(|setting| setting.option.long == name);
     let name = names.find(|name| RESOURCE_OPTIONS.contains(name) && !is_set(name))?;
-    Some(format!("--{name} stands after the script, so it goes to the script; if it is for labq, put it before"))
+    Some(format!(
+        "--{name} stands after the script, so it goes to the script; if it is for labq, put it before"
+    ))
 }
 
 pub fn memory_without_unit(settings: &[Setting]) -> Option<String> {
-    let setting = settings.iter().rfind(|setting| setting.option.sets_memory())?;
-    let mib = setting.value.parse::<u64>().ok().filter(|mib| (1..LEAST_LIKELY_MIB).contains(mib))?;
-    Some(format!("{setting} {mib} means {mib}M; did you mean {mib}G?"))
+    let setting = settings
+        .iter()
+        .rfind(|setting| setting.option.sets_memory())?;
+    let mib = setting
+        .value
+        .parse::<u64>()
+        .ok()
+        .filter(|mib| (1..LEAST_LIKELY_MIB).contains(mib))?;
+    Some(format!(
+        "{setting} {mib} means {mib}M; did you mean {mib}G?"
+    ))
 }
 
 /// Only a notice, since another node may have the folder.
 pub fn missing_folder(folder: &str) -> Option<String> {
-    let is_missing = Path::new(folder)
-        .metadata()
-        .map_or_else(|error| error.kind() == io::ErrorKind::NotFound, |found| !found.is_dir());
-    is_missing.then(|| format!("there is no folder {folder} on this box; the job fails unless a node has it"))
+    let is_missing = Path::new(folder).metadata().map_or_else(
+        |error| error.kind() == io::ErrorKind::NotFound,
+        |found| !found.is_dir(),
+    );
+    is_missing.then(|| {
+        format!("there is no folder {folder} on this box; the job fails unless a node has it")
+    })
 }

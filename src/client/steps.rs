@@ -2,12 +2,12 @@
 
 use super::{Client, Error, Stream, calls::segment, own_job};
 use crate::{
-    model::{Exit, Selector, StepRequest, TaskId},
-    protocol::{
-        api::Affected,
-        link::{RAW_STREAM, SILENCE},
-        steps::{Allocation, AttendQuery, Finish, SignalQuery, StepDetail, StepQuery, StreamQuery, WaitQuery},
+    api::{
+        Affected, Allocation, AttendQuery, Finish, SignalQuery, StepDetail, StepQuery, StreamQuery,
+        WaitQuery,
     },
+    model::{Exit, Selector, StepRequest, TaskId},
+    wire::link::{RAW_STREAM, SILENCE},
 };
 use http_body_util::BodyExt;
 use hyper::Method;
@@ -15,19 +15,34 @@ use hyper::Method;
 impl Client {
     /// With `wait`, it returns once the task has started, or after that many seconds.
     pub async fn allocation(&self, id: &Selector, wait: Option<f64>) -> Result<Allocation, Error> {
-        self.call(Method::GET, &format!("jobs/{}/allocation", segment(id)), &WaitQuery { wait }).await
+        self.call(
+            Method::GET,
+            &format!("jobs/{}/allocation", segment(id)),
+            &WaitQuery { wait },
+        )
+        .await
     }
 
     /// Holds the job or step until the connection breaks.
     pub async fn attend(&self, task: TaskId, step: Option<u32>) -> Result<(), Error> {
-        let request = self.request(Method::GET, &format!("jobs/{task}/attend"), &AttendQuery { step })?;
+        let request = self.request(
+            Method::GET,
+            &format!("jobs/{task}/attend"),
+            &AttendQuery { step },
+        )?;
         let mut beats = self.open(&request).await?.into_body();
         while let Ok(Some(Ok(_))) = tokio::time::timeout(SILENCE, beats.frame()).await {}
         Ok(())
     }
 
     pub async fn finish(&self, id: &Selector, exit: Exit) -> Result<Affected, Error> {
-        self.send_json(Method::POST, &format!("jobs/{}/finish", segment(id)), &Finish { exit }, true).await
+        self.send_json(
+            Method::POST,
+            &format!("jobs/{}/finish", segment(id)),
+            &Finish { exit },
+            true,
+        )
+        .await
     }
 
     /// Waits up to `seconds` for room. However often it is called with one key, one step starts.
@@ -38,7 +53,13 @@ impl Client {
         key: &str,
         seconds: f64,
     ) -> Result<StepDetail, Error> {
-        let request = self.request(Method::POST, &format!("jobs/{task}/steps"), &WaitQuery { wait: Some(seconds) })?;
+        let request = self.request(
+            Method::POST,
+            &format!("jobs/{task}/steps"),
+            &WaitQuery {
+                wait: Some(seconds),
+            },
+        )?;
         self.send_with_key(request, step, Some(key)).await
     }
 
@@ -49,22 +70,41 @@ impl Client {
         attempt: Option<u32>,
         wait: Option<f64>,
     ) -> Result<StepDetail, Error> {
-        self.call(Method::GET, &format!("jobs/{}/steps/{number}", segment(id)), &StepQuery { attempt, wait }).await
+        self.call(
+            Method::GET,
+            &format!("jobs/{}/steps/{number}", segment(id)),
+            &StepQuery { attempt, wait },
+        )
+        .await
     }
 
     /// Without a signal, it cancels the step.
-    pub async fn signal_step(&self, id: &Selector, number: u32, signal: Option<i32>) -> Result<Affected, Error> {
+    pub async fn signal_step(
+        &self,
+        id: &Selector,
+        number: u32,
+        signal: Option<i32>,
+    ) -> Result<Affected, Error> {
         own_job::outlive(signal.unwrap_or(libc::SIGTERM), id);
         let path = format!("jobs/{}/steps/{number}", segment(id));
-        match signal.map(|signal| SignalQuery { signal: signal.to_string() }) {
-            Some(query) => self.call(Method::POST, &format!("{path}/signal"), &query).await,
+        match signal.map(|signal| SignalQuery {
+            signal: signal.to_string(),
+        }) {
+            Some(query) => {
+                self.call(Method::POST, &format!("{path}/signal"), &query)
+                    .await
+            }
             None => self.call(Method::DELETE, &path, &()).await,
         }
     }
 
     pub async fn step_stream(&self, step: &StepDetail, node: &str) -> Result<Stream, Error> {
-        let query = StreamQuery { node: node.to_string(), attempt: Some(step.attempt) };
+        let query = StreamQuery {
+            node: node.to_string(),
+            attempt: Some(step.attempt),
+        };
         let path = format!("jobs/{}/steps/{}/stream", step.task, step.number);
-        self.upgrade(self.request(Method::GET, &path, &query)?, RAW_STREAM).await
+        self.upgrade(self.request(Method::GET, &path, &query)?, RAW_STREAM)
+            .await
     }
 }

@@ -13,10 +13,17 @@ fn note_failure(avoided: &mut Vec<AvoidedNode>, node: &str, was_faulty: bool, no
         return;
     }
     let failures = earlier.map_or(0, |earlier| earlier.failures);
-    let pause = FIRST_PAUSE_SECONDS.saturating_mul(4_u64.saturating_pow(failures)).min(LONGEST_PAUSE_SECONDS);
+    let pause = FIRST_PAUSE_SECONDS
+        .saturating_mul(4_u64.saturating_pow(failures))
+        .min(LONGEST_PAUSE_SECONDS);
     let until = Some(now.plus_seconds(pause));
     avoided.retain(|avoided| avoided.node != node);
-    avoided.push(AvoidedNode { node: node.to_string(), until, failures: failures + 1, was_faulty });
+    avoided.push(AvoidedNode {
+        node: node.to_string(),
+        until,
+        failures: failures + 1,
+        was_faulty,
+    });
 }
 
 impl Cluster {
@@ -48,17 +55,30 @@ impl Cluster {
 
     /// Keeps a new job for good from nodes that have said that they lack its folder or account.
     pub fn keep_away(&mut self, job: JobId, folder: Option<&str>, nodes: &[String]) {
-        let for_good = |node: &String| AvoidedNode { node: node.clone(), ..AvoidedNode::default() };
-        self.avoid_for_waiting(job, folder, |avoided| avoided.extend(nodes.iter().map(for_good)));
+        let for_good = |node: &String| AvoidedNode {
+            node: node.clone(),
+            ..AvoidedNode::default()
+        };
+        self.avoid_for_waiting(job, folder, |avoided| {
+            avoided.extend(nodes.iter().map(for_good))
+        });
     }
 
     /// Changes what the job's waiting tasks in `folder` avoid, if that leaves them somewhere to run.
-    fn avoid_for_waiting(&mut self, job: JobId, folder: Option<&str>, change: impl Fn(&mut Vec<AvoidedNode>)) {
-        let is_concerned = |task: &&Task| task.state == State::Pending && task.request.chdir.as_deref() == folder;
+    fn avoid_for_waiting(
+        &mut self,
+        job: JobId,
+        folder: Option<&str>,
+        change: impl Fn(&mut Vec<AvoidedNode>),
+    ) {
+        let is_concerned =
+            |task: &&Task| task.state == State::Pending && task.request.chdir.as_deref() == folder;
         let waiting: Vec<Task> = self.tasks_of(job).filter(is_concerned).cloned().collect();
         for mut task in waiting {
             change(&mut task.avoided);
-            if task.avoided != self.tasks[&task.id].avoided && self.has_another_node(&task, |one| !one.was_faulty) {
+            if task.avoided != self.tasks[&task.id].avoided
+                && self.has_another_node(&task, |one| !one.was_faulty)
+            {
                 self.edit(task.id, |stored| stored.avoided = task.avoided);
             }
         }
@@ -66,7 +86,13 @@ impl Cluster {
 
     /// Whether it could run without those of its avoided nodes that `counts` picks.
     fn has_another_node(&self, task: &Task, counts: impl Fn(&AvoidedNode) -> bool) -> bool {
-        let nodes: Vec<String> = task.avoided.iter().filter(|one| counts(one)).map(|one| one.node.clone()).collect();
-        self.check_feasible(&task.request.resources, &self.jobs[&task.job].user, &nodes).is_ok()
+        let nodes: Vec<String> = task
+            .avoided
+            .iter()
+            .filter(|one| counts(one))
+            .map(|one| one.node.clone())
+            .collect();
+        self.check_feasible(&task.request.resources, &self.jobs[&task.job].user, &nodes)
+            .is_ok()
     }
 }

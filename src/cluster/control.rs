@@ -2,8 +2,8 @@
 
 use super::Cluster;
 use crate::model::{
-    Actor, Archive, AttemptId, Code, End, Hold, IndexSet, Job, Refusal, Selector, SignalTarget, State, Stop, StopKind,
-    Task, TaskId, signals,
+    Actor, Archive, AttemptId, Code, End, Hold, IndexSet, Job, Refusal, Selector, SignalTarget,
+    State, Stop, StopKind, Task, TaskId, signals,
 };
 
 #[derive(Clone, Debug)]
@@ -63,15 +63,20 @@ impl Cluster {
         if tasks.is_empty() {
             return Err(nothing_to_do(selection, action, any_unfinished));
         }
-        tasks.iter().try_for_each(|task| self.check_allowed(actor, task, action))?;
+        tasks
+            .iter()
+            .try_for_each(|task| self.check_allowed(actor, task, action))?;
         // Nobody tells a finished task what becomes of the jobs that it depends on.
         let recheck = |task: &Task| {
             let stale = task.dependency.clone().filter(|_| task.state.is_final());
-            stale.map(|dependency| self.resolve(dependency, &job, task.indices.as_ref(), archive)).transpose()
+            stale
+                .map(|dependency| self.resolve(dependency, &job, task.indices.as_ref(), archive))
+                .transpose()
         };
         let dependencies = tasks.iter().map(recheck).collect::<Result<Vec<_>, _>>()?;
 
-        let (mut count, owner) = (0, job.user.clone());
+        let mut count = 0;
+        let owner = job.user.clone();
         if !self.jobs.contains_key(&job.id) {
             self.insert_job(job);
         }
@@ -80,7 +85,9 @@ impl Cluster {
             if task.state.is_final() {
                 self.insert_task(task);
             }
-            let Some(id) = self.isolate(id, indices.as_ref()) else { continue };
+            let Some(id) = self.isolate(id, indices.as_ref()) else {
+                continue;
+            };
             count += self.tasks[&id].count();
             self.apply(actor, &owner, id, action);
             if let Some(dependency) = dependency {
@@ -97,11 +104,18 @@ impl Cluster {
         archive: &dyn Archive,
     ) -> Result<(Job, Option<IndexSet>), Refusal> {
         let (job, indices) = self.locate(selector, archive)?;
-        if actor.may_control(&job.user) { Ok((job, indices)) } else { Err(Refusal::not_owner(selector, &job.user)) }
+        if actor.may_control(&job.user) {
+            Ok((job, indices))
+        } else {
+            Err(Refusal::not_owner(selector, &job.user))
+        }
     }
 
     pub(super) fn unfinished_among(&self, job: &Job, indices: Option<&IndexSet>) -> Vec<Task> {
-        self.tasks_of(job.id).filter(|task| task.is_among(indices)).cloned().collect()
+        self.tasks_of(job.id)
+            .filter(|task| task.is_among(indices))
+            .cloned()
+            .collect()
     }
 
     fn apply(&mut self, actor: &Actor, owner: &str, id: TaskId, action: Action) {
@@ -112,13 +126,31 @@ impl Cluster {
                 let cause = format!("cancelled by {}", actor.user);
                 let by = Some(actor.user.clone());
                 if running {
-                    self.stop(id, Stop { kind: StopKind::Cancel, cause, by });
+                    self.stop(
+                        id,
+                        Stop {
+                            kind: StopKind::Cancel,
+                            cause,
+                            by,
+                        },
+                    );
                 } else {
-                    self.end_task(id, State::Cancelled, End { at: self.now, cause, by });
+                    self.end_task(
+                        id,
+                        State::Cancelled,
+                        End {
+                            at: self.now,
+                            cause,
+                            by,
+                        },
+                    );
                 }
             }
             Action::Hold { for_owner } => {
-                let hold = Hold { by: actor.user.clone(), by_admin: actor.user != owner && !for_owner };
+                let hold = Hold {
+                    by: actor.user.clone(),
+                    by_admin: actor.user != owner && !for_owner,
+                };
                 self.edit(id, |task| task.hold = Some(hold));
                 self.log(id, "held", by, "");
             }
@@ -148,11 +180,19 @@ impl Cluster {
 
     fn check_allowed(&self, actor: &Actor, task: &Task, action: Action) -> Result<(), Refusal> {
         let label = task.label();
-        let admin_hold = task.hold.as_ref().filter(|hold| hold.by_admin && !actor.admin);
+        let admin_hold = task
+            .hold
+            .as_ref()
+            .filter(|hold| hold.by_admin && !actor.admin);
         match (action, admin_hold, &task.attempt) {
-            (Action::Release | Action::Hold { .. } | Action::Requeue { hold: true, .. }, Some(hold), _) => {
-                Err(Code::Forbidden.because(format!("job {label} was held by {}; ask an admin to release it", hold.by)))
-            }
+            (
+                Action::Release | Action::Hold { .. } | Action::Requeue { hold: true, .. },
+                Some(hold),
+                _,
+            ) => Err(Code::Forbidden.because(format!(
+                "job {label} was held by {}; ask an admin to release it",
+                hold.by
+            ))),
             (Action::Requeue { from, .. }, ..) => self.check_requeue(task, from),
             (Action::Signal { .. }, _, Some(attempt)) => {
                 self.check_reachable(&label, &attempt.allocation, "the signal")
@@ -166,10 +206,18 @@ fn nothing_to_do(selection: &Selection, action: Action, any_unfinished: bool) ->
     let id = &selection.selector;
     let states: Vec<&str> = selection.states.iter().map(|state| state.word()).collect();
     match action {
-        _ if !states.is_empty() => Code::Conflict
-            .because(format!("job {id} has no such task that is {}; nothing was done", states.join(" or "))),
-        Action::Requeue { .. } => Code::Conflict.because(format!("job {id} is already waiting in the queue")),
-        _ if any_unfinished => Code::Conflict.because(format!("job {id} is not running yet; try again once it is")),
-        _ => Code::AlreadyEnded.because(format!("job {id} has already ended; `labq show {id}` says how")),
+        _ if !states.is_empty() => Code::Conflict.because(format!(
+            "job {id} has no such task that is {}; nothing was done",
+            states.join(" or ")
+        )),
+        Action::Requeue { .. } => {
+            Code::Conflict.because(format!("job {id} is already waiting in the queue"))
+        }
+        _ if any_unfinished => {
+            Code::Conflict.because(format!("job {id} is not running yet; try again once it is"))
+        }
+        _ => Code::AlreadyEnded.because(format!(
+            "job {id} has already ended; `labq show {id}` says how"
+        )),
     }
 }

@@ -3,8 +3,8 @@
 
 use super::Cluster;
 use crate::model::{
-    Archive, Code, Condition, Dependency, End, IndexSet, Job, JobId, Refusal, Selector, State, Tally, Task, TaskId,
-    Term, TermStatus, Time,
+    Archive, Code, Condition, Dependency, End, IndexSet, Job, JobId, Refusal, Selector, State,
+    StateCounts, Task, TaskId, Term, TermStatus, Time,
 };
 use std::collections::{BTreeSet, VecDeque};
 
@@ -18,7 +18,7 @@ enum Part {
 }
 
 enum News {
-    Job(JobId, Tally),
+    Job(JobId, StateCounts),
     Tasks(JobId, IndexSet, State),
     /// Whether another job of its user and name is in its way may have changed.
     Namesakes(JobId),
@@ -56,22 +56,34 @@ fn follows_a_job(term: &Term) -> bool {
 }
 
 fn is_singleton(task: &Task) -> bool {
-    task.dependency.iter().flat_map(|dependency| &dependency.terms).any(|term| term.condition == Condition::Singleton)
+    task.dependency
+        .iter()
+        .flat_map(|dependency| &dependency.terms)
+        .any(|term| term.condition == Condition::Singleton)
 }
 
 fn keys(task: &Task) -> impl Iterator<Item = (JobId, Part, TaskId)> {
-    let terms = task.dependency.iter().flat_map(|dependency| &dependency.terms);
-    terms.filter(|term| follows_a_job(term)).map(|term| (term.job, part(term), task.id))
+    let terms = task
+        .dependency
+        .iter()
+        .flat_map(|dependency| &dependency.terms);
+    terms
+        .filter(|term| follows_a_job(term))
+        .map(|term| (term.job, part(term), task.id))
 }
 
 /// All that a term can ask about: whether every task has started, whether all have ended, and whether any went wrong.
-fn progress(tally: &Tally) -> (bool, bool, bool) {
-    let went_wrong = tally.count(|state| state.is_final() && state != State::Completed) > 0;
-    (tally.of(State::Pending) == 0, tally.summary().is_final(), went_wrong)
+fn progress(counts: &StateCounts) -> (bool, bool, bool) {
+    let went_wrong = counts.count(|state| state.is_final() && state != State::Completed) > 0;
+    (
+        counts.of(State::Pending) == 0,
+        counts.summary().is_final(),
+        went_wrong,
+    )
 }
 
-fn judge(term: &Term, tally: &Tally, started_at: Time) -> TermStatus {
-    let (started, ended, went_wrong) = progress(tally);
+fn judge(term: &Term, counts: &StateCounts, started_at: Time) -> TermStatus {
+    let (started, ended, went_wrong) = progress(counts);
     let met = TermStatus::Met(Time::default());
     match term.condition {
         Condition::After if started && term.delay_minutes > 0 => {
@@ -80,7 +92,11 @@ fn judge(term: &Term, tally: &Tally, started_at: Time) -> TermStatus {
         Condition::After if started => met,
         Condition::AfterOk | Condition::AfterCorr if went_wrong => TermStatus::Failed,
         Condition::AfterNotOk if ended && !went_wrong => TermStatus::Failed,
-        Condition::AfterOk | Condition::AfterCorr | Condition::AfterNotOk | Condition::AfterAny if ended => met,
+        Condition::AfterOk | Condition::AfterCorr | Condition::AfterNotOk | Condition::AfterAny
+            if ended =>
+        {
+            met
+        }
         _ => TermStatus::Open,
     }
 }
@@ -91,7 +107,9 @@ impl Waiting {
     }
 
     pub fn remove(&mut self, task: &Task) {
-        keys(task).for_each(|key| _ = self.dependents.remove(&key));
+        for key in keys(task) {
+            self.dependents.remove(&key);
+        }
     }
 
     pub fn note_job(&mut self, job: &Job) {
@@ -115,14 +133,20 @@ impl Waiting {
 
     /// Oldest first, with the job itself.
     fn namesakes_of(&self, job: &Job) -> impl Iterator<Item = JobId> {
-        self.namesakes.range((full_name(job), 0)..=(full_name(job), JobId::MAX)).map(|&(_, id)| id)
+        self.namesakes
+            .range((full_name(job), 0)..=(full_name(job), JobId::MAX))
+            .map(|&(_, id)| id)
     }
 
-    pub fn note_change(&mut self, job: &Job, before: &Tally, task: &Task) {
-        if progress(before) != progress(&job.tally) {
-            self.news.push_back(News::Job(job.id, job.tally.clone()));
+    pub fn note_change(&mut self, job: &Job, before: &StateCounts, task: &Task) {
+        if progress(before) != progress(&job.counts) {
+            self.news.push_back(News::Job(job.id, job.counts.clone()));
         }
-        self.news.extend(task.indices.clone().map(|indices| News::Tasks(job.id, indices, task.state)));
+        self.news.extend(
+            task.indices
+                .clone()
+                .map(|indices| News::Tasks(job.id, indices, task.state)),
+        );
         match (before.summary().is_final(), job.ended_at.is_some()) {
             (false, true) => _ = self.namesakes.remove(&(full_name(job), job.id)),
             (true, false) => self.note_job(job),
@@ -137,7 +161,10 @@ impl Waiting {
     }
 
     fn dependents(&self, job: JobId, from: Part, to: Part) -> Vec<(Part, TaskId)> {
-        self.dependents.range((job, from, 0)..=(job, to, TaskId::MAX)).map(|&(_, part, task)| (part, task)).collect()
+        self.dependents
+            .range((job, from, 0)..=(job, to, TaskId::MAX))
+            .map(|&(_, part, task)| (part, task))
+            .collect()
     }
 }
 
@@ -167,33 +194,48 @@ impl Cluster {
                 Err(refusal) if refusal.code != Code::NotFound => return Err(refusal),
                 // The job has been forgotten since it met the term.
                 Err(_) if is_met(term) => continue,
-                Err(refusal) => return Err(Code::BadDependency.because(format!("dependency {term}: {refusal}"))),
+                Err(refusal) => {
+                    return Err(
+                        Code::BadDependency.because(format!("dependency {term}: {refusal}"))
+                    );
+                }
             };
-            (term.job, term.index) = (other.id, part.as_ref().and_then(IndexSet::only));
+            term.job = other.id;
+            term.index = part.as_ref().and_then(IndexSet::only);
             if self.waits_for(other.id, own.id) {
-                return Err(Code::BadDependency.because(format!("dependency {term} is circular; name another job")));
+                return Err(Code::BadDependency
+                    .because(format!("dependency {term} is circular; name another job")));
             }
             if term.condition == Condition::AfterCorr && term.index.is_none() {
                 if let Some((own_indices, others)) = indices.zip(other.request.array.as_ref()) {
                     if own_indices.intersection(others).len() < own_indices.len() {
-                        let detail =
-                            format!("dependency {term}: that array has only the indices {others}; use afterok");
+                        let detail = format!(
+                            "dependency {term}: that array has only the indices {others}; use afterok"
+                        );
                         return Err(Code::BadDependency.because(detail));
                     }
-                    let tasks = archive.tasks(other.id, indices, &State::all_where(State::is_final))?;
-                    ended.extend(tasks.into_iter().filter_map(|task| Some((other.id, task.indices?, task.state))));
+                    let tasks =
+                        archive.tasks(other.id, indices, &State::all_where(State::is_final))?;
+                    ended.extend(
+                        tasks
+                            .into_iter()
+                            .filter_map(|task| Some((other.id, task.indices?, task.state))),
+                    );
                     term.status = TermStatus::Open;
                     continue;
                 }
                 term.condition = Condition::AfterOk;
             }
-            let task = term.index.map(|_| archive.tasks(other.id, part.as_ref(), &State::ALL)).transpose()?;
+            let task = term
+                .index
+                .map(|_| archive.tasks(other.id, part.as_ref(), &State::ALL))
+                .transpose()?;
             term.status = match task.and_then(|mut tasks| tasks.pop()) {
                 Some(task) => {
                     let started_at = task.attempt.map_or(self.now, |attempt| attempt.started_at);
-                    judge(term, &Tally::of_one_state(task.state, 1), started_at)
+                    judge(term, &StateCounts::of_one_state(task.state, 1), started_at)
                 }
-                None => judge(term, &other.tally, other.started_at.unwrap_or(self.now)),
+                None => judge(term, &other.counts, other.started_at.unwrap_or(self.now)),
             };
         }
         Ok(Resolved { dependency, ended })
@@ -202,16 +244,26 @@ impl Cluster {
     /// The job that a `singleton` waits for: an earlier one of its user and name, or a later singleton that started while
     /// this one was not in the queue.
     pub(super) fn namesake_in_the_way(&self, job: &Job) -> Option<JobId> {
-        let earlier = self.waiting.namesakes_of(job).next().filter(|&first| first < job.id);
+        let earlier = self
+            .waiting
+            .namesakes_of(job)
+            .next()
+            .filter(|&first| first < job.id);
         let is_later_namesake = |task: &&Task| {
-            task.job > job.id && is_singleton(task) && self.jobs[&task.job].request.name == job.request.name
+            task.job > job.id
+                && is_singleton(task)
+                && self.jobs[&task.job].request.name == job.request.name
         };
-        let mut running = self.books.of_user(&job.user).map(|running| &*self.tasks[&running.task]);
+        let mut running = self
+            .books
+            .of_user(&job.user)
+            .map(|running| &*self.tasks[&running.task]);
         earlier.or_else(|| Some(running.find(is_later_namesake)?.job))
     }
 
     fn singleton_status(&self, job: &Job) -> TermStatus {
-        self.namesake_in_the_way(job).map_or(TermStatus::Met(Time::default()), |_| TermStatus::Open)
+        self.namesake_in_the_way(job)
+            .map_or(TermStatus::Met(Time::default()), |_| TermStatus::Open)
     }
 
     fn review_singleton(&mut self, job: JobId) {
@@ -219,8 +271,14 @@ impl Cluster {
         let tasks: Vec<Task> = self.tasks_of(job).filter(is_concerned).cloned().collect();
         for task in tasks {
             let status = self.singleton_status(&self.jobs[&job]);
-            let is_outdated = |term: &Term| term.condition == Condition::Singleton && term.status != status;
-            if task.dependency.iter().flat_map(|dependency| &dependency.terms).any(is_outdated) {
+            let is_outdated =
+                |term: &Term| term.condition == Condition::Singleton && term.status != status;
+            if task
+                .dependency
+                .iter()
+                .flat_map(|dependency| &dependency.terms)
+                .any(is_outdated)
+            {
                 self.edit_terms(task.id, is_outdated, |term| term.status = status);
             }
         }
@@ -228,10 +286,13 @@ impl Cluster {
 
     /// Whether `job` is `target`, or waits for it through any chain.
     fn waits_for(&self, job: JobId, target: JobId) -> bool {
-        let (mut seen, mut open) = (BTreeSet::new(), vec![target]);
+        let mut seen = BTreeSet::new();
+        let mut open = vec![target];
         while let Some(next) = open.pop() {
             if seen.insert(next) {
-                let dependents = self.waiting.dependents(next, Part::Whole, Part::Index(u32::MAX));
+                let dependents = self
+                    .waiting
+                    .dependents(next, Part::Whole, Part::Index(u32::MAX));
                 open.extend(dependents.iter().map(|(_, task)| self.tasks[task].job));
             }
         }
@@ -241,7 +302,10 @@ impl Cluster {
     pub(super) fn set_dependency(&mut self, id: TaskId, resolved: Resolved) {
         self.edit(id, |task| task.dependency = Some(resolved.dependency));
         self.cancel_if_hopeless(id);
-        let news = resolved.ended.into_iter().map(|(job, indices, state)| News::Tasks(job, indices, state));
+        let news = resolved
+            .ended
+            .into_iter()
+            .map(|(job, indices, state)| News::Tasks(job, indices, state));
         self.waiting.news.extend(news);
     }
 
@@ -249,12 +313,14 @@ impl Cluster {
     pub(super) fn settle_dependencies(&mut self) {
         while let Some(news) = self.waiting.news.pop_front() {
             match news {
-                News::Job(job, tally) => {
+                News::Job(job, counts) => {
                     for (part, task) in self.waiting.dependents(job, Part::Whole, Part::Whole) {
-                        self.rejudge(task, job, part, &tally);
+                        self.rejudge(task, job, part, &counts);
                     }
                 }
-                News::Tasks(job, indices, state) => self.tell_dependents_of_tasks(job, &indices, state),
+                News::Tasks(job, indices, state) => {
+                    self.tell_dependents_of_tasks(job, &indices, state)
+                }
                 News::Namesakes(job) => self.review_singleton(job),
                 News::Requeued(task) => self.cancel_if_hopeless(task),
             }
@@ -262,46 +328,83 @@ impl Cluster {
     }
 
     fn tell_dependents_of_tasks(&mut self, job: JobId, indices: &IndexSet, state: State) {
-        let tally = Tally::of_one_state(state, 1);
-        let (Some(first), Some(last)) = (indices.first(), indices.last()) else { return };
-        for (part, task) in self.waiting.dependents(job, Part::Index(first), Part::Index(last)) {
+        let counts = StateCounts::of_one_state(state, 1);
+        let (Some(first), Some(last)) = (indices.first(), indices.last()) else {
+            return;
+        };
+        for (part, task) in self
+            .waiting
+            .dependents(job, Part::Index(first), Part::Index(last))
+        {
             if matches!(part, Part::Index(index) if indices.contains(index)) {
-                self.rejudge(task, job, part, &tally);
+                self.rejudge(task, job, part, &counts);
             }
         }
         if state.holds_allocation() {
             return;
         }
-        for (part, task) in self.waiting.dependents(job, Part::Corresponding, Part::Corresponding) {
-            let Some(task) = self.isolate(task, Some(indices)) else { continue };
+        for (part, task) in self
+            .waiting
+            .dependents(job, Part::Corresponding, Part::Corresponding)
+        {
+            let Some(task) = self.isolate(task, Some(indices)) else {
+                continue;
+            };
             // A lone index is filed under its own number, so that a heap of failed ones is not visited again and again.
             let index = self.tasks[&task].index();
-            self.edit_terms(task, |term| term.job == job && self::part(term) == part, |term| term.index = index);
-            self.rejudge(task, job, index.map_or(part, Part::Index), &tally);
+            self.edit_terms(
+                task,
+                |term| term.job == job && self::part(term) == part,
+                |term| term.index = index,
+            );
+            self.rejudge(task, job, index.map_or(part, Part::Index), &counts);
         }
     }
 
-    fn rejudge(&mut self, task: TaskId, job: JobId, awaited: Part, tally: &Tally) {
+    fn rejudge(&mut self, task: TaskId, job: JobId, awaited: Part, counts: &StateCounts) {
         let now = self.now;
-        let concerned = |term: &Term| term.job == job && part(term) == awaited && follows_a_job(term);
-        self.edit_terms(task, concerned, |term| term.status = judge(term, tally, now));
+        let concerned =
+            |term: &Term| term.job == job && part(term) == awaited && follows_a_job(term);
+        self.edit_terms(task, concerned, |term| {
+            term.status = judge(term, counts, now)
+        });
         self.cancel_if_hopeless(task);
     }
 
-    fn edit_terms(&mut self, task: TaskId, wanted: impl Fn(&Term) -> bool, change: impl FnMut(&mut Term)) {
+    fn edit_terms(
+        &mut self,
+        task: TaskId,
+        wanted: impl Fn(&Term) -> bool,
+        change: impl FnMut(&mut Term),
+    ) {
         self.edit(task, |task| {
-            task.dependency.iter_mut().flat_map(|d| &mut d.terms).filter(|term| wanted(term)).for_each(change);
+            task.dependency
+                .iter_mut()
+                .flat_map(|d| &mut d.terms)
+                .filter(|term| wanted(term))
+                .for_each(change);
         });
     }
 
     pub(super) fn cancel_if_hopeless(&mut self, id: TaskId) {
         let task = &self.tasks[&id];
-        let failed = task.dependency.as_ref().filter(|dependency| dependency.status() == TermStatus::Failed);
-        if let Some(dependency) =
-            failed.filter(|_| task.request.cancel_if_dependency_fails && task.state == State::Pending)
+        let failed = task
+            .dependency
+            .as_ref()
+            .filter(|dependency| dependency.status() == TermStatus::Failed);
+        if let Some(dependency) = failed
+            .filter(|_| task.request.cancel_if_dependency_fails && task.state == State::Pending)
         {
             let cause = format!("its dependency {dependency} can never be met");
-            self.end_task(id, State::Cancelled, End { at: self.now, cause, by: None });
+            self.end_task(
+                id,
+                State::Cancelled,
+                End {
+                    at: self.now,
+                    cause,
+                    by: None,
+                },
+            );
         }
     }
 
@@ -311,12 +414,21 @@ impl Cluster {
         selector: &Selector,
         archive: &dyn Archive,
     ) -> Result<(Job, Option<IndexSet>), Refusal> {
-        let job = |id| self.job(id).map_or_else(|| archive.job(id), |job| Ok(Some(job.clone())));
+        let job = |id| {
+            self.job(id)
+                .map_or_else(|| archive.job(id), |job| Ok(Some(job.clone())))
+        };
         let found = match (job(selector.id)?, &selector.indices) {
             (Some(job), None) => Some((job, None)),
             (Some(job), Some(wanted)) => {
-                let present = job.request.array.as_ref().map(|all| all.intersection(wanted));
-                present.filter(|indices| !indices.is_empty()).map(|indices| (job, Some(indices)))
+                let present = job
+                    .request
+                    .array
+                    .as_ref()
+                    .map(|all| all.intersection(wanted));
+                present
+                    .filter(|indices| !indices.is_empty())
+                    .map(|indices| (job, Some(indices)))
             }
             (None, None) => match archive.task(selector.id)? {
                 Some(task) => job(task.job)?.map(|job| (job, task.indices)),

@@ -44,7 +44,9 @@ pub use steps::{Attended, NewStep};
 pub use submit::{Forecast, Submission, split_notice};
 pub use update::Updated;
 
-use crate::model::{AttemptId, Change, Control, Job, JobId, Reservation, Settings, Snapshot, Task, TaskId, Time};
+use crate::model::{
+    AttemptId, Change, Control, Job, JobId, Reservation, Settings, StoredState, Task, TaskId, Time,
+};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// While jobs wait, time alone can let one start: predictions run out, waits grow long and budgets are renewed.
@@ -72,7 +74,7 @@ pub struct Cluster {
     last_id: TaskId,
     /// Unfinished work, and what has finished since the last [`Cluster::take_changes`].
     jobs: BTreeMap<JobId, Box<Job>>,
-    shapes: crate::model::RecentShapes,
+    recent_resources: crate::model::RecentResources,
     job_counts: BTreeMap<String, usize>,
     tasks: BTreeMap<TaskId, Box<Task>>,
     tasks_by_job: BTreeSet<(JobId, TaskId)>,
@@ -103,22 +105,34 @@ pub struct Cluster {
 
 impl Cluster {
     /// Every node counts as silent until its worker connects.
-    pub fn restore(settings: Settings, snapshot: Snapshot, now: Time) -> Cluster {
+    pub fn restore(settings: Settings, snapshot: StoredState, now: Time) -> Cluster {
         let mut cluster = Cluster {
             settings,
             now,
             last_id: snapshot.last_id,
             jobs: BTreeMap::new(),
-            shapes: Default::default(),
+            recent_resources: Default::default(),
             job_counts: BTreeMap::new(),
             tasks: BTreeMap::new(),
             tasks_by_job: BTreeSet::new(),
             needing_a_client: BTreeSet::new(),
-            steps: snapshot.steps.into_iter().filter_map(|step| Some(((step.attempt, step.number?), step))).collect(),
-            nodes: snapshot.nodes.into_iter().map(|node| (node.name.clone(), NodeState::new(node, now))).collect(),
+            steps: snapshot
+                .steps
+                .into_iter()
+                .filter_map(|step| Some(((step.attempt, step.number?), step)))
+                .collect(),
+            nodes: snapshot
+                .nodes
+                .into_iter()
+                .map(|node| (node.name.clone(), NodeState::new(node, now)))
+                .collect(),
             queue: queue::Queue::default(),
             books: books::Books::default(),
-            reservations: snapshot.reservations.into_iter().map(|one| (one.name.clone(), one)).collect(),
+            reservations: snapshot
+                .reservations
+                .into_iter()
+                .map(|one| (one.name.clone(), one))
+                .collect(),
             surveys: snapshot.surveys,
             planned_at: now,
             heirs: Vec::new(),
@@ -134,22 +148,36 @@ impl Cluster {
             changes: Vec::new(),
             orders: Vec::new(),
         };
-        snapshot.ledgers.into_iter().for_each(|(payer, ledger)| *cluster.books.ledger_mut(payer) = ledger);
-        snapshot.jobs.into_iter().for_each(|job| cluster.insert_job(job));
-        snapshot.tasks.into_iter().for_each(|task| cluster.insert_task(task));
+        for (payer, ledger) in snapshot.ledgers {
+            *cluster.books.ledger_mut(payer) = ledger;
+        }
+        for job in snapshot.jobs {
+            cluster.insert_job(job);
+        }
+        for task in snapshot.tasks {
+            cluster.insert_task(task);
+        }
         cluster
     }
 
     /// What [`Cluster::restore`] would need. Meaningful right after [`Cluster::take_changes`].
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot {
+    pub fn snapshot(&self) -> StoredState {
+        StoredState {
             last_id: self.last_id,
-            nodes: self.nodes.values().map(|state| state.node.clone()).collect(),
+            nodes: self
+                .nodes
+                .values()
+                .map(|state| state.node.clone())
+                .collect(),
             jobs: self.jobs.values().map(|job| Job::clone(job)).collect(),
             tasks: self.tasks.values().map(|task| Task::clone(task)).collect(),
             steps: self.steps.values().cloned().collect(),
             restored_at: self.restored_at,
-            ledgers: self.books.ledgers().map(|(payer, ledger)| (payer, ledger.clone())).collect(),
+            ledgers: self
+                .books
+                .ledgers()
+                .map(|(payer, ledger)| (payer, ledger.clone()))
+                .collect(),
             reservations: self.reservations.values().cloned().collect(),
             surveys: self.surveys.clone(),
         }
@@ -174,8 +202,14 @@ impl Cluster {
     /// Moves the clock, and does what has fallen due.
     pub fn advance(&mut self, now: Time) {
         self.now = now;
-        let due: Vec<TaskId> = self.timers_in_order.range(..=(now, TaskId::MAX)).map(|&(_, task)| task).collect();
-        due.into_iter().for_each(|task| self.wake(task));
+        let due: Vec<TaskId> = self
+            .timers_in_order
+            .range(..=(now, TaskId::MAX))
+            .map(|&(_, task)| task)
+            .collect();
+        for task in due {
+            self.wake(task);
+        }
         self.give_up_on_silent_nodes();
         self.end_pauses();
         self.end_reservations();
@@ -188,8 +222,11 @@ impl Cluster {
 
     /// Running jobs keep what they have.
     pub fn reconfigure(&mut self, settings: Settings) {
-        (self.settings, self.may_schedule) = (settings, true);
-        self.nodes.values_mut().for_each(|state| _ = state.check_mounts(&self.settings));
+        self.settings = settings;
+        self.may_schedule = true;
+        for state in self.nodes.values_mut() {
+            state.check_mounts(&self.settings);
+        }
     }
 
     /// When [`Cluster::advance`] next has something to do.
@@ -204,21 +241,30 @@ impl Cluster {
             .map(|one| one.until)
             .chain(self.next_plan())
             .chain(self.may_schedule.then_some(self.now));
-        nodes.chain(others).chain(self.timers_in_order.first().map(|&(time, _)| time)).min()
+        nodes
+            .chain(others)
+            .chain(self.timers_in_order.first().map(|&(time, _)| time))
+            .min()
     }
 
     /// What the store must write. Finished work leaves memory here, so from now on it is looked for in the archive.
     pub fn take_changes(&mut self) -> Vec<Change> {
         self.settle_dependencies();
         let jobs = std::mem::take(&mut self.changed_jobs);
-        let mut changes: Vec<Change> = jobs.iter().map(|id| Change::Job(Job::clone(&self.jobs[id]))).collect();
+        let mut changes: Vec<Change> = jobs
+            .iter()
+            .map(|id| Change::Job(Job::clone(&self.jobs[id])))
+            .collect();
         for id in std::mem::take(&mut self.changed_tasks) {
             let task = self.tasks[&id].clone();
             if task.state.is_final() {
                 self.tasks.remove(&id);
                 self.tasks_by_job.remove(&(task.job, id));
             }
-            changes.push(Change::Task { own_request: task.request != self.jobs[&task.job].first_request, task });
+            changes.push(Change::Task {
+                own_request: task.request != self.jobs[&task.job].first_request,
+                task,
+            });
         }
         for id in jobs {
             if self.jobs[&id].ended_at.is_some() {
@@ -226,7 +272,12 @@ impl Cluster {
             }
         }
         for payer in std::mem::take(&mut self.books.changed) {
-            changes.extend(self.books.ledger(&payer).cloned().map(|ledger| Change::Ledger(payer, ledger)));
+            changes.extend(
+                self.books
+                    .ledger(&payer)
+                    .cloned()
+                    .map(|ledger| Change::Ledger(payer, ledger)),
+            );
         }
         changes.append(&mut self.changes);
         changes
@@ -237,6 +288,10 @@ impl Cluster {
     }
 
     fn order(&mut self, node: &str, attempt: AttemptId, kind: OrderKind) {
-        self.orders.push(Order { node: node.to_string(), attempt, kind });
+        self.orders.push(Order {
+            node: node.to_string(),
+            attempt,
+            kind,
+        });
     }
 }

@@ -2,8 +2,9 @@
 
 use super::{Cluster, OrderKind, attempts::batch_step, health::Launches};
 use crate::model::{
-    AttemptId, Change, Code, Control, Ending, Inventory, Node, NodeReport, Observation, Outcome, Partition, Refusal,
-    Settings, Share, State, StopKind, Time, Verdict, Withdrawal, hostlist, units,
+    AttemptId, Change, Code, Control, Ending, Inventory, Node, NodeAllocation, NodeReport,
+    Observation, Outcome, Partition, Refusal, Settings, State, StopKind, Time, Verdict, Withdrawal,
+    hostlist, units,
 };
 use std::collections::BTreeMap;
 
@@ -15,25 +16,38 @@ pub struct NodeState {
     pub(super) launches: Launches,
     pub(super) mount_fault: Option<String>,
     /// What is booked on it.
-    pub shares: BTreeMap<AttemptId, Share>,
+    pub shares: BTreeMap<AttemptId, NodeAllocation>,
     /// What runs there and is not booked: attempts that were given up, or that began after the backup that the head was
     /// restored from. They keep their resources until they end.
-    pub unbooked: BTreeMap<AttemptId, Share>,
+    pub unbooked: BTreeMap<AttemptId, NodeAllocation>,
 }
 
 impl NodeState {
     pub(super) fn new(node: Node, now: Time) -> NodeState {
         let (observation, launches, shares, unbooked) = Default::default();
-        NodeState { node, silent_since: Some(now), observation, launches, mount_fault: None, shares, unbooked }
+        NodeState {
+            node,
+            silent_since: Some(now),
+            observation,
+            launches,
+            mount_fault: None,
+            shares,
+            unbooked,
+        }
     }
 
     /// Why it takes no new work.
     pub fn obstacle(&self) -> Option<String> {
         match &self.node.withdrawal {
-            Some(Withdrawal { down: true, reason, .. }) => Some(format!("is down ({reason})")),
+            Some(Withdrawal {
+                down: true, reason, ..
+            }) => Some(format!("is down ({reason})")),
             Some(Withdrawal { reason, .. }) => Some(format!("is drained ({reason})")),
             None if self.silent_since.is_some() => Some("is not responding".to_string()),
-            None => self.mount_fault.clone().or_else(|| self.launches.obstacle()),
+            None => self
+                .mount_fault
+                .clone()
+                .or_else(|| self.launches.obstacle()),
         }
     }
 
@@ -47,14 +61,21 @@ impl NodeState {
         let moved = |(index, drain): (u32, Withdrawal)| {
             let was = old.gpus.iter().find(|gpu| gpu.index == index)?;
             let mut cards = self.node.inventory.gpus.iter();
-            let now = cards.find(|gpu| gpu.uuid == was.uuid && (was.uuid.is_some() || gpu.index == index))?;
+            let now = cards
+                .find(|gpu| gpu.uuid == was.uuid && (was.uuid.is_some() || gpu.index == index))?;
             Some((now.index, drain))
         };
-        self.node.drained_gpus = std::mem::take(&mut self.node.drained_gpus).into_iter().filter_map(moved).collect();
+        self.node.drained_gpus = std::mem::take(&mut self.node.drained_gpus)
+            .into_iter()
+            .filter_map(moved)
+            .collect();
     }
 
     fn is_down(&self) -> bool {
-        self.node.withdrawal.as_ref().is_some_and(|withdrawal| withdrawal.down)
+        self.node
+            .withdrawal
+            .as_ref()
+            .is_some_and(|withdrawal| withdrawal.down)
     }
 
     pub(super) fn give_up_at(&self, settings: &Settings) -> Option<Time> {
@@ -70,8 +91,13 @@ impl Cluster {
     /// A name that no node has is either misspelt, or that of a box which is yet to join.
     pub fn doubts_about_partitions(&self) -> Vec<String> {
         let doubt = |partition: &Partition| {
-            let unknown =
-                hostlist::compress(partition.nodes.iter().flatten().filter(|name| !self.nodes.contains_key(*name)));
+            let unknown = hostlist::compress(
+                partition
+                    .nodes
+                    .iter()
+                    .flatten()
+                    .filter(|name| !self.nodes.contains_key(*name)),
+            );
             let name = &partition.name;
             (!unknown.is_empty()).then(|| {
                 format!("partition {name} names nodes that have not joined: {unknown}; `labq nodes` has the names")
@@ -81,12 +107,18 @@ impl Cluster {
     }
 
     pub fn node(&self, name: &str) -> Result<&NodeState, Refusal> {
-        let unknown = || Code::NotFound.because(format!("there is no node {name:?}; `labq nodes` lists them"));
+        let unknown = || {
+            Code::NotFound.because(format!(
+                "there is no node {name:?}; `labq nodes` lists them"
+            ))
+        };
         self.nodes.get(name).ok_or_else(unknown)
     }
 
     pub(super) fn edit_node(&mut self, name: &str, change: impl FnOnce(&mut NodeState)) {
-        let Some(state) = self.nodes.get_mut(name) else { return };
+        let Some(state) = self.nodes.get_mut(name) else {
+            return;
+        };
         change(state);
         state.check_mounts(&self.settings);
         self.changes.push(Change::Node(state.node.clone()));
@@ -94,32 +126,77 @@ impl Cluster {
     }
 
     /// A worker has connected. Sets the books against what it reports.
-    pub fn reconcile(&mut self, name: &str, report: NodeReport, is_on_record: impl Fn(AttemptId) -> bool) {
-        let NodeReport { inventory, observation, incarnation, live, ended } = report;
-        let node =
-            Node { name: name.to_string(), inventory, incarnation, withdrawal: None, drained_gpus: BTreeMap::new() };
-        let known = self.nodes.entry(node.name.clone()).or_insert_with(|| NodeState::new(node.clone(), self.now));
+    pub fn reconcile(
+        &mut self,
+        name: &str,
+        report: NodeReport,
+        is_on_record: impl Fn(AttemptId) -> bool,
+    ) {
+        let NodeReport {
+            inventory,
+            observation,
+            incarnation,
+            live,
+            ended,
+            ..
+        } = report;
+        let node = Node {
+            name: name.to_string(),
+            inventory,
+            incarnation,
+            withdrawal: None,
+            drained_gpus: BTreeMap::new(),
+        };
+        let known = self
+            .nodes
+            .entry(node.name.clone())
+            .or_insert_with(|| NodeState::new(node.clone(), self.now));
         let rebooted = known.node.incarnation != node.incarnation;
         self.edit_node(name, |state| {
             // What a person decided stands until a person undoes it.
-            let withdrawal = state.node.withdrawal.take().filter(|withdrawal| withdrawal.by.is_some());
+            let withdrawal = state
+                .node
+                .withdrawal
+                .take()
+                .filter(|withdrawal| withdrawal.by.is_some());
             state.set_inventory(node.inventory);
-            (state.node.incarnation, state.node.withdrawal) = (node.incarnation, withdrawal);
-            (state.silent_since, state.observation) = (None, observation.without_arguments());
+            state.node.incarnation = node.incarnation;
+            state.node.withdrawal = withdrawal;
+            state.silent_since = None;
+            state.observation = observation.without_arguments();
             if rebooted {
                 state.launches = Launches::default();
             }
-            state.unbooked = live.iter().filter(|(attempt, _)| !state.shares.contains_key(attempt)).cloned().collect();
+            state.unbooked = live
+                .iter()
+                .filter(|(attempt, _)| !state.shares.contains_key(attempt))
+                .cloned()
+                .collect();
         });
-        ended.iter().for_each(|outcome| self.record_outcome(name, outcome));
-        for attempt in self.nodes[name].unbooked.clone().into_keys().filter(|&attempt| is_on_record(attempt)) {
+        for outcome in ended.iter() {
+            self.record_outcome(name, outcome);
+        }
+        for attempt in self.nodes[name]
+            .unbooked
+            .clone()
+            .into_keys()
+            .filter(|&attempt| is_on_record(attempt))
+        {
             self.order(name, attempt, OrderKind::Control(Control::Stop));
         }
         for id in self.booked_on(name) {
-            let Some(attempt) = &self.tasks[&id.task].attempt else { continue };
-            let (stopping, limit) = (attempt.state == State::Completing, attempt.time_limit);
-            let is_preempted = attempt.stop.as_ref().is_some_and(|stop| stop.kind == StopKind::Preempt);
-            let is_from_backup = self.restored_at.is_some_and(|time| attempt.started_at < time);
+            let Some(attempt) = &self.tasks[&id.task].attempt else {
+                continue;
+            };
+            let stopping = attempt.state == State::Completing;
+            let limit = attempt.time_limit;
+            let is_preempted = attempt
+                .stop
+                .as_ref()
+                .is_some_and(|stop| stop.kind == StopKind::Preempt);
+            let is_from_backup = self
+                .restored_at
+                .is_some_and(|time| attempt.started_at < time);
             match (live.iter().any(|(other, _)| *other == id), stopping) {
                 (true, true) => {
                     if is_preempted {
@@ -127,17 +204,27 @@ impl Cluster {
                     }
                     self.order(name, id, OrderKind::Control(Control::Stop));
                 }
-                (true, false) => self.order(name, id, OrderKind::Control(Control::TimeLimit(limit))),
+                (true, false) => {
+                    self.order(name, id, OrderKind::Control(Control::TimeLimit(limit)))
+                }
                 // It may have ended, and been acknowledged, since.
                 (false, false) if is_from_backup => {
-                    let cause = "it ended before the head was restored from a backup, and how is not known".to_string();
-                    let verdict = Verdict { state: State::NodeFail, cause, by: None, requeue: false };
+                    let cause =
+                        "it ended before the head was restored from a backup, and how is not known"
+                            .to_string();
+                    let verdict = Verdict {
+                        state: State::NodeFail,
+                        cause,
+                        by: None,
+                        requeue: false,
+                    };
                     self.edit_attempt(id.task, |attempt| attempt.verdict = Some(verdict));
                     self.release(name, &Outcome::unmeasured(id, Ending::Stopped));
                 }
-                (false, _) if rebooted => {
-                    self.release(name, &Outcome::unmeasured(id, Ending::Lost("it rebooted".into())))
-                }
+                (false, _) if rebooted => self.release(
+                    name,
+                    &Outcome::unmeasured(id, Ending::Lost("it rebooted".into())),
+                ),
                 (false, true) => self.release(name, &Outcome::unmeasured(id, Ending::Stopped)),
                 (false, false) => self.launch_again(name, id),
             }
@@ -152,7 +239,10 @@ impl Cluster {
     fn launch_again(&mut self, node: &str, id: AttemptId) {
         let now = self.now;
         let step = self.edit(id.task, |task| {
-            task.attempt.as_mut().filter(|attempt| attempt.allocation[0].node == node)?.started_at = now;
+            task.attempt
+                .as_mut()
+                .filter(|attempt| attempt.allocation[0].node == node)?
+                .started_at = now;
             batch_step(task, task.attempt.as_ref()?)
         });
         self.changes.extend(step.map(Change::Step));
@@ -160,7 +250,10 @@ impl Cluster {
     }
 
     fn booked_on(&self, node: &str) -> Vec<AttemptId> {
-        self.nodes.get(node).map(|state| state.shares.keys().copied().collect()).unwrap_or_default()
+        self.nodes
+            .get(node)
+            .map(|state| state.shares.keys().copied().collect())
+            .unwrap_or_default()
     }
 
     /// Its jobs stay as they are: nothing is started a second time on a guess.
@@ -176,34 +269,71 @@ impl Cluster {
     }
 
     /// Takes a node out of service, or with `None` puts it back.
-    pub fn withdraw_node(&mut self, name: &str, withdrawal: Option<Withdrawal>) -> Result<(), Refusal> {
+    pub fn withdraw_node(
+        &mut self,
+        name: &str,
+        withdrawal: Option<Withdrawal>,
+    ) -> Result<(), Refusal> {
         self.node(name)?;
-        let given_up = withdrawal.as_ref().filter(|w| w.down).map(|w| format!("it was declared down ({})", w.reason));
-        self.edit_node(name, |state| (state.node.withdrawal, state.launches) = (withdrawal, Launches::default()));
+        let given_up = withdrawal
+            .as_ref()
+            .filter(|w| w.down)
+            .map(|w| format!("it was declared down ({})", w.reason));
+        self.edit_node(name, |state| {
+            (state.node.withdrawal, state.launches) = (withdrawal, Launches::default())
+        });
         let Some(why) = given_up else { return Ok(()) };
         for id in self.booked_on(name) {
             let share = self.nodes[name].shares.get(&id).cloned();
             self.release(name, &Outcome::unmeasured(id, Ending::Lost(why.clone())));
             self.order(name, id, OrderKind::Control(Control::Stop));
-            self.nodes.get_mut(name).zip(share).map(|(state, share)| state.unbooked.insert(id, share));
+            self.nodes
+                .get_mut(name)
+                .zip(share)
+                .map(|(state, share)| state.unbooked.insert(id, share));
         }
         Ok(())
     }
 
     pub(super) fn give_up_on_silent_nodes(&mut self) {
-        let overdue = |state: &&NodeState| state.give_up_at(&self.settings).is_some_and(|time| time <= self.now);
-        let nodes: Vec<Node> = self.nodes.values().filter(overdue).map(|state| state.node.clone()).collect();
+        let overdue = |state: &&NodeState| {
+            state
+                .give_up_at(&self.settings)
+                .is_some_and(|time| time <= self.now)
+        };
+        let nodes: Vec<Node> = self
+            .nodes
+            .values()
+            .filter(overdue)
+            .map(|state| state.node.clone())
+            .collect();
         for node in nodes {
-            let reason = format!("silent for {}", units::duration(self.settings.node_timeout.unwrap_or_default()));
+            let reason = format!(
+                "silent for {}",
+                units::duration(self.settings.node_timeout.unwrap_or_default())
+            );
             // A node that someone had drained must not come back into service by returning.
             let by = node.withdrawal.and_then(|withdrawal| withdrawal.by);
-            _ = self.withdraw_node(&node.name, Some(Withdrawal { down: true, reason, by, at: self.now }));
+            _ = self.withdraw_node(
+                &node.name,
+                Some(Withdrawal {
+                    down: true,
+                    reason,
+                    by,
+                    at: self.now,
+                }),
+            );
         }
     }
 
     pub fn remove_node(&mut self, name: &str) -> Result<(), Refusal> {
         let state = self.node(name)?;
-        let running = state.shares.len() + if state.silent_since.is_none() { state.unbooked.len() } else { 0 };
+        let running = state.shares.len()
+            + if state.silent_since.is_none() {
+                state.unbooked.len()
+            } else {
+                0
+            };
         if running > 0 {
             let jobs = units::counted(running as u64, "job");
             return Err(Code::Conflict.because(format!(

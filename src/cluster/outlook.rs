@@ -1,7 +1,7 @@
 //! The nodes as they are, and as they will be once some of their jobs have ended.
 
 use super::{Cluster, books::Running, queue::Group, rank::Candidate, room::Room};
-use crate::model::{Partition, Reservation, Shape, Share, Task, TaskId, Time};
+use crate::model::{NodeAllocation, Partition, Reservation, ResourceRequest, Task, TaskId, Time};
 use std::borrow::Cow;
 
 /// Stands for an end that nothing predicts.
@@ -11,7 +11,7 @@ pub const UNKNOWN: Time = Time::MAX;
 #[derive(Clone)]
 pub struct Holding<'a> {
     pub room: usize,
-    pub share: Cow<'a, Share>,
+    pub share: Cow<'a, NodeAllocation>,
     /// What it really has of a shared card.
     pub slice: Option<u64>,
     pub task: TaskId,
@@ -33,7 +33,7 @@ pub struct Outlook<'a> {
 }
 
 /// A partition, and a share of each node.
-pub type Spot = (String, Vec<Share>);
+pub type Spot = (String, Vec<NodeAllocation>);
 
 /// A waiting task, and how long it would run.
 #[derive(Clone, Copy)]
@@ -46,23 +46,48 @@ pub struct Seeker<'a> {
 
 impl Cluster {
     pub(super) fn outlook(&self) -> Outlook<'_> {
-        let mut outlook =
-            Outlook { cluster: self, usable: self.usable_rooms(), holdings: Vec::new(), promised: Vec::new() };
+        let mut outlook = Outlook {
+            cluster: self,
+            usable: self.usable_rooms(),
+            holdings: Vec::new(),
+            promised: Vec::new(),
+        };
         for (at, room) in outlook.usable.iter().enumerate() {
             let state = &self.nodes[&room.node.name];
-            outlook.holdings.extend(state.shares.iter().filter_map(|(&attempt, share)| {
-                let holding = self.holding(at, Cow::Borrowed(share), self.books.running.get(&attempt.task)?);
-                Some(Holding { slice: state.slice_in_use(attempt, share), ..holding })
-            }));
+            outlook
+                .holdings
+                .extend(state.shares.iter().filter_map(|(&attempt, share)| {
+                    let holding = self.holding(
+                        at,
+                        Cow::Borrowed(share),
+                        self.books.running.get(&attempt.task)?,
+                    );
+                    Some(Holding {
+                        slice: state.slice_in_use(attempt, share),
+                        ..holding
+                    })
+                }));
         }
         outlook
     }
 
-    fn holding<'a>(&self, room: usize, share: Cow<'a, Share>, job: &Running) -> Holding<'a> {
+    fn holding<'a>(
+        &self,
+        room: usize,
+        share: Cow<'a, NodeAllocation>,
+        job: &Running,
+    ) -> Holding<'a> {
         let end = |seconds: u64| job.since.plus_seconds(seconds);
-        let latest = if job.stopping { Some(self.now) } else { job.limit.map(|limit| end(limit).max(self.now)) };
+        let latest = if job.stopping {
+            Some(self.now)
+        } else {
+            job.limit.map(|limit| end(limit).max(self.now))
+        };
         // Its owner may have had no history when it began.
-        let predicted = job.predicted.or_else(|| self.predict(self.tasks.get(&job.task)?, None)).map(end);
+        let predicted = job
+            .predicted
+            .or_else(|| self.predict(self.tasks.get(&job.task)?, None))
+            .map(end);
         // A job that has outlived its prediction is expected at its limit, or else to run as long again.
         let overrun = || latest.unwrap_or(self.now.plus_millis(self.now.millis_since(job.since)));
         let expected = predicted.map(|at| if at > self.now { at } else { overrun() });
@@ -80,11 +105,20 @@ impl Cluster {
     }
 
     pub(super) fn seeker<'a>(&'a self, candidate: &Candidate<'a>) -> Seeker<'a> {
-        let (task, group) = (&self.tasks[&candidate.place.task], candidate.group);
-        let limits =
-            self.partitions_for(&group.shape, &group.user).map(|p| self.time_limit(&task.request, &p.name, self.now));
-        let limit = limits.reduce(|a, b| a.zip(b).map(|(a, b)| a.max(b))).flatten();
-        Seeker { task, group, limit, predicted: self.predict(task, limit) }
+        let task = &self.tasks[&candidate.place.task];
+        let group = candidate.group;
+        let limits = self
+            .partitions_for(&group.resources, &group.user)
+            .map(|p| self.time_limit(&task.request, &p.name, self.now));
+        let limit = limits
+            .reduce(|a, b| a.zip(b).map(|(a, b)| a.max(b)))
+            .flatten();
+        Seeker {
+            task,
+            group,
+            limit,
+            predicted: self.predict(task, limit),
+        }
     }
 
     /// Those that the job must keep out of if it starts at `start`. Without a limit it is taken to run for a long wait
@@ -94,52 +128,87 @@ impl Cluster {
         seeker: &Seeker<'a>,
         start: Time,
     ) -> impl Iterator<Item = &'a Reservation> + use<'a> {
-        let length = seeker.limit.unwrap_or(seeker.predicted.unwrap_or(0).max(self.settings.long_wait));
+        let length = seeker
+            .limit
+            .unwrap_or(seeker.predicted.unwrap_or(0).max(self.settings.long_wait));
         let user = &seeker.group.user;
-        self.reservations().filter(move |one| one.shuts_out(user, start, start.plus_seconds(length)))
+        self.reservations()
+            .filter(move |one| one.shuts_out(user, start, start.plus_seconds(length)))
     }
 }
 
 impl<'a> Outlook<'a> {
-    pub fn rooms_with<'h>(&self, holdings: impl IntoIterator<Item = &'h Holding<'h>>) -> Vec<Room<'a>> {
+    pub fn rooms_with<'h>(
+        &self,
+        holdings: impl IntoIterator<Item = &'h Holding<'h>>,
+    ) -> Vec<Room<'a>> {
         let mut rooms = self.usable.clone();
-        holdings.into_iter().for_each(|holding| rooms[holding.room].take(&holding.share, holding.slice));
+        for holding in holdings {
+            rooms[holding.room].take(&holding.share, holding.slice);
+        }
         rooms
     }
 
-    pub fn room_of(&self, share: &Share) -> Option<usize> {
-        self.usable.binary_search_by(|room| room.node.name.cmp(&share.node)).ok()
+    pub fn room_of(&self, share: &NodeAllocation) -> Option<usize> {
+        self.usable
+            .binary_search_by(|room| room.node.name.cmp(&share.node))
+            .ok()
     }
 
     pub fn promise(&mut self, task: &Task, (partition, shares): Spot, start: Time) {
         let running = self.cluster.as_running(task, &partition, &shares, start);
         for share in shares {
-            let holding = self.room_of(&share).map(|room| self.cluster.holding(room, Cow::Owned(share), &running));
-            self.holdings.extend(holding.map(|holding| Holding { preemptible: false, ..holding }));
+            let holding = self
+                .room_of(&share)
+                .map(|room| self.cluster.holding(room, Cow::Owned(share), &running));
+            self.holdings.extend(holding.map(|holding| Holding {
+                preemptible: false,
+                ..holding
+            }));
         }
         self.promised.push(running);
     }
 
     /// Where the job fits at `start`, outside others' reservations.
     pub fn find(&self, seeker: &Seeker, mut rooms: Vec<Room>, start: Time) -> Option<Spot> {
-        let (cluster, group) = (self.cluster, seeker.group);
+        let cluster = self.cluster;
+        let group = seeker.group;
         (!rooms.is_empty()).then_some(())?;
         for reservation in cluster.reservations_against(seeker, start) {
-            rooms.iter_mut().for_each(|room| reservation.fence(room));
+            for room in rooms.iter_mut() {
+                reservation.fence(room);
+            }
         }
         Total::of(&rooms).could_hold(group).then_some(())?;
         let within = |partition: &Partition| {
-            let place = |shape: &Shape| cluster.place_in(partition, shape, &group.user, &group.avoided, &rooms);
-            let is_allowed = |shares: &Vec<Share>| {
-                cluster.over_limit(group, partition, Some(cluster.amount_of(shares)), &self.promised).is_none()
+            let place = |resources: &ResourceRequest| {
+                cluster.place_in(partition, resources, &group.user, &group.avoided, &rooms)
+            };
+            let is_allowed = |shares: &Vec<NodeAllocation>| {
+                cluster
+                    .over_limit(
+                        group,
+                        partition,
+                        Some(cluster.amount_of(shares)),
+                        &self.promised,
+                    )
+                    .is_none()
             };
             // The cores that come with a card must not be what puts a job over its limit.
-            let modest =
-                || place(&Shape { cpus_per_rank: group.shape.cpus_per_rank.or(Some(1)), ..group.shape.clone() });
-            let shares = Some(place(&group.shape)?).filter(is_allowed).or_else(|| modest().filter(is_allowed))?;
+            let modest = || {
+                place(&ResourceRequest {
+                    cpus_per_rank: group.resources.cpus_per_rank.or(Some(1)),
+                    ..group.resources.clone()
+                })
+            };
+            let shares = Some(place(&group.resources)?)
+                .filter(is_allowed)
+                .or_else(|| modest().filter(is_allowed))?;
             Some((partition.name.clone(), shares))
         };
-        cluster.partitions_for(&group.shape, &group.user).find_map(within)
+        cluster
+            .partitions_for(&group.resources, &group.user)
+            .find_map(within)
     }
 }
 
@@ -152,8 +221,12 @@ pub struct Total {
 
 impl Total {
     pub fn of(rooms: &[Room]) -> Total {
-        let (cpus, cards) = (rooms.iter().map(|room| u64::from(room.cpus)), rooms.iter().map(|room| room.cards.len()));
-        Total { cpus: cpus.sum(), cards: cards.sum() }
+        let cpus = rooms.iter().map(|room| u64::from(room.cpus));
+        let cards = rooms.iter().map(|room| room.cards.len());
+        Total {
+            cpus: cpus.sum(),
+            cards: cards.sum(),
+        }
     }
 
     /// A quick test that most waiting jobs fail.
@@ -165,7 +238,8 @@ impl Total {
 /// The least count up to `most` for which `attempt` succeeds, given that it then does for every larger one.
 pub fn fewest<T>(most: usize, attempt: impl Fn(usize) -> Option<T>) -> Option<(usize, T)> {
     // Small counts come first, since they are the likeliest and the quickest to try.
-    let (mut low, mut count) = (0, 0);
+    let mut low = 0;
+    let mut count = 0;
     let mut best = loop {
         match attempt(count) {
             Some(found) => break (count, found),

@@ -2,7 +2,7 @@
 //! group is ever tried, so a long queue costs no more than a short one.
 
 use super::{placement::node_range, room::Room};
-use crate::model::{Gpus, Job, JobId, Shape, Task, TaskId, Time};
+use crate::model::{Gpus, Job, JobId, ResourceRequest, Task, TaskId, Time};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
@@ -28,7 +28,7 @@ pub struct Group {
     /// The least that it takes of each of its nodes, in CPUs and GPUs.
     on_each_node: (u32, u32),
     pub user: String,
-    pub shape: Shape,
+    pub resources: ResourceRequest,
     pub avoided: Vec<String>,
     pub nice: i32,
     pub preemptible: bool,
@@ -37,17 +37,30 @@ pub struct Group {
     array: Option<JobId>,
 }
 
-fn on_each_node(shape: &Shape) -> (u32, u32) {
+fn on_each_node(resources: &ResourceRequest) -> (u32, u32) {
     let count = |gpus: &Option<Gpus>| gpus.as_ref().map_or(0, |gpus| gpus.count);
-    let alone = if node_range(shape).1 == 1 { count(&shape.gpus) } else { 0 };
-    let gpus = alone.max(count(&shape.gpus_per_node)).max(count(&shape.gpus_per_rank)).max(shape.wants_gpus().into());
-    (shape.cpus_per_rank.unwrap_or(1), gpus)
+    let alone = if node_range(resources).1 == 1 {
+        count(&resources.gpus)
+    } else {
+        0
+    };
+    let gpus = alone
+        .max(count(&resources.gpus_per_node))
+        .max(count(&resources.gpus_per_rank))
+        .max(resources.wants_gpus().into());
+    (resources.cpus_per_rank.unwrap_or(1), gpus)
 }
 
 impl Group {
-    pub fn with_shape(&self, shape: Shape) -> Group {
-        let least = shape.least();
-        Group { gpus: least.gpus, cpus: least.cpus, on_each_node: on_each_node(&shape), shape, ..self.clone() }
+    pub fn with_shape(&self, resources: ResourceRequest) -> Group {
+        let least = resources.least();
+        Group {
+            gpus: least.gpus,
+            cpus: least.cpus,
+            on_each_node: on_each_node(&resources),
+            resources,
+            ..self.clone()
+        }
     }
 
     /// A quick test that most of a busy cluster's rooms fail.
@@ -65,15 +78,22 @@ pub struct Queue {
 
 impl Queue {
     pub fn insert(&mut self, task: &Task, job: &Job, since: Time, now: Time) {
-        let (request, index) = (&task.request, task.indices.as_ref().and_then(|indices| indices.first()));
-        let (place, least) =
-            (Place { job: job.id, index, task: task.id, since, count: task.count() }, request.resources.least());
+        let request = &task.request;
+        let index = task.indices.as_ref().and_then(|indices| indices.first());
+        let place = Place {
+            job: job.id,
+            index,
+            task: task.id,
+            since,
+            count: task.count(),
+        };
+        let least = request.resources.least();
         let entry = self.groups.entry(Arc::new(Group {
             gpus: least.gpus,
             cpus: least.cpus,
             on_each_node: on_each_node(&request.resources),
             user: job.user.clone(),
-            shape: Shape::clone(&request.resources),
+            resources: ResourceRequest::clone(&request.resources),
             avoided: task.avoided_at(now),
             nice: request.nice,
             preemptible: request.preemptible,
@@ -84,13 +104,18 @@ impl Queue {
         let members = entry.or_default();
         members.first().map(|first| self.firsts.remove(first));
         members.insert(place);
-        self.firsts.extend(members.first().map(|&first| (first, group.clone())));
+        self.firsts
+            .extend(members.first().map(|&first| (first, group.clone())));
         self.places.insert(task.id, (group, place));
     }
 
     pub fn remove(&mut self, task: TaskId) {
-        let Some((group, place)) = self.places.remove(&task) else { return };
-        let Some(members) = self.groups.get_mut(&group) else { return };
+        let Some((group, place)) = self.places.remove(&task) else {
+            return;
+        };
+        let Some(members) = self.groups.get_mut(&group) else {
+            return;
+        };
         members.remove(&place);
         self.firsts.remove(&place);
         match members.first() {
@@ -114,11 +139,14 @@ impl Queue {
 
     /// A place for each of the group's tasks, so an array's comes many times.
     pub fn members(&self, group: &Group) -> impl Iterator<Item = Place> + use<'_> {
-        self.records(group).flat_map(|place| (0..place.count).map(move |_| place))
+        self.records(group)
+            .flat_map(|place| (0..place.count).map(move |_| place))
     }
 
     pub fn find(&self, task: TaskId) -> Option<(Place, &Group)> {
-        self.places.get(&task).map(|(group, place)| (*place, &**group))
+        self.places
+            .get(&task)
+            .map(|(group, place)| (*place, &**group))
     }
 
     pub fn is_first(&self, place: Place) -> bool {

@@ -1,7 +1,9 @@
 //! Putting a task back into the queue: who may ask for that, what the task takes along, and how soon it may start.
 
 use super::Cluster;
-use crate::model::{Actor, AttemptId, Backoff, Change, Code, Refusal, Request, State, Stop, StopKind, Task, TaskId};
+use crate::model::{
+    Actor, AttemptId, Backoff, Change, Code, Refusal, Request, State, Stop, StopKind, Task, TaskId,
+};
 use std::sync::Arc;
 
 /// A requeue this soon after the start may be part of a loop.
@@ -11,20 +13,36 @@ const LONGEST_PAUSE_SECONDS: u64 = 600;
 
 impl Cluster {
     /// `from` is the attempt in which the command runs, if it runs in a job.
-    pub(super) fn check_requeue(&self, task: &Task, from: Option<AttemptId>) -> Result<(), Refusal> {
+    pub(super) fn check_requeue(
+        &self,
+        task: &Task,
+        from: Option<AttemptId>,
+    ) -> Result<(), Refusal> {
         let label = task.label();
-        let running = task.attempt.as_ref().filter(|_| task.state.holds_allocation());
+        let running = task
+            .attempt
+            .as_ref()
+            .filter(|_| task.state.holds_allocation());
         let is_being_cancelled = match running {
-            Some(attempt) => attempt.stop.as_ref().is_some_and(|stop| stop.kind == StopKind::Cancel),
+            Some(attempt) => attempt
+                .stop
+                .as_ref()
+                .is_some_and(|stop| stop.kind == StopKind::Cancel),
             None => task.state == State::Cancelled && self.has_leftovers(task.id),
         };
-        let is_given_up = |from: AttemptId| from.task == task.id && running.is_none_or(|attempt| attempt.id != from);
+        let is_given_up = |from: AttemptId| {
+            from.task == task.id && running.is_none_or(|attempt| attempt.id != from)
+        };
         let detail = if is_being_cancelled {
-            format!("job {label} is being cancelled; it can be requeued once its processes have ended")
+            format!(
+                "job {label} is being cancelled; it can be requeued once its processes have ended"
+            )
         } else if from.is_some_and(is_given_up) {
             format!("this run of job {label} has been given up, and can no longer requeue it")
         } else if task.request.no_requeue && running.is_some() {
-            format!("job {label} was submitted with --no-requeue; cancel it, and requeue it once it has ended")
+            format!(
+                "job {label} was submitted with --no-requeue; cancel it, and requeue it once it has ended"
+            )
         } else {
             return Ok(());
         };
@@ -33,23 +51,39 @@ impl Cluster {
 
     /// Whether a node is still ending an attempt of the task that the head has given up.
     fn has_leftovers(&self, id: TaskId) -> bool {
-        let connected = self.nodes.values().filter(|state| state.silent_since.is_none());
-        connected.flat_map(|state| state.unbooked.keys()).any(|attempt| attempt.task == id)
+        let connected = self
+            .nodes
+            .values()
+            .filter(|state| state.silent_since.is_none());
+        connected
+            .flat_map(|state| state.unbooked.keys())
+            .any(|attempt| attempt.task == id)
     }
 
     pub(super) fn requeue(&mut self, actor: &Actor, id: TaskId, from: Option<AttemptId>) {
         let task = &self.tasks[&id];
-        let running = task.attempt.as_ref().filter(|_| task.state.holds_allocation());
+        let running = task
+            .attempt
+            .as_ref()
+            .filter(|_| task.state.holds_allocation());
         let backoff = match running {
             Some(attempt) if attempt.stop.is_some() => task.backoff,
             Some(attempt) if self.now.seconds_since(attempt.started_at) < QUICK_SECONDS => {
                 let earlier = task.backoff.unwrap_or_default();
-                Some(Backoff { quick_requeues: earlier.quick_requeues + 1, ..earlier })
+                Some(Backoff {
+                    quick_requeues: earlier.quick_requeues + 1,
+                    ..earlier
+                })
             }
             _ => None,
         };
-        let kind =
-            running.map(|attempt| if Some(attempt.id) == from { StopKind::OwnRequeue } else { StopKind::Requeue });
+        let kind = running.map(|attempt| {
+            if Some(attempt.id) == from {
+                StopKind::OwnRequeue
+            } else {
+                StopKind::Requeue
+            }
+        });
         self.edit(id, |task| {
             task.node_failures = 0;
             task.avoided.retain(|avoided| avoided.until.is_none());
@@ -57,7 +91,14 @@ impl Cluster {
         });
         let by = Some(actor.user.clone());
         match kind {
-            Some(kind) => self.stop(id, Stop { kind, cause: format!("requeued by {}", actor.user), by }),
+            Some(kind) => self.stop(
+                id,
+                Stop {
+                    kind,
+                    cause: format!("requeued by {}", actor.user),
+                    by,
+                },
+            ),
             None => self.return_to_queue(id, by.as_deref(), "by hand"),
         }
     }
@@ -78,7 +119,8 @@ impl Cluster {
             attempt.request = Some(ran_with);
             Some(attempt)
         });
-        self.changes.extend(left_behind.map(|attempt| Change::Attempt(*attempt)));
+        self.changes
+            .extend(left_behind.map(|attempt| Change::Attempt(*attempt)));
         self.log(id, "requeued", by, why);
     }
 
@@ -90,7 +132,10 @@ impl Cluster {
         } else if task.request.dependency == jobs.dependency {
             jobs.clone()
         } else {
-            Arc::new(Request { dependency: task.request.dependency.clone(), ..Request::clone(jobs) })
+            Arc::new(Request {
+                dependency: task.request.dependency.clone(),
+                ..Request::clone(jobs)
+            })
         }
     }
 }

@@ -11,8 +11,13 @@ impl NodeState {
     /// Says whether the verdict has changed.
     pub(super) fn check_mounts(&mut self, settings: &Settings) -> bool {
         let fault = settings.areas_on(&self.node.name).find_map(|area| {
-            let why = self.mount(area).map_or(Some("has not been checked yet"), Mount::fault)?;
-            Some(format!("lacks the area {} ({} {why})", area.name, area.path))
+            let why = self
+                .mount(area)
+                .map_or(Some("has not been checked yet"), Mount::fault)?;
+            Some(format!(
+                "lacks the area {} ({} {why})",
+                area.name, area.path
+            ))
         });
         std::mem::replace(&mut self.mount_fault, fault) != self.mount_fault
     }
@@ -27,7 +32,8 @@ impl Cluster {
     pub fn edit_survey(&mut self, area: &Area, change: impl FnOnce(&mut Survey)) {
         let survey = self.surveys.entry(area.path.clone()).or_default();
         change(survey);
-        self.changes.push(Change::Survey(area.path.clone(), survey.clone()));
+        self.changes
+            .push(Change::Survey(area.path.clone(), survey.clone()));
         self.may_schedule = true;
     }
 
@@ -36,19 +42,41 @@ impl Cluster {
     }
 
     pub(super) fn over_storage_quota(&self, user: &str) -> Option<Reason> {
-        let mut strict = self.settings.areas.iter().filter(|area| area.hold_over_quota);
+        let mut strict = self
+            .settings
+            .areas
+            .iter()
+            .filter(|area| area.hold_over_quota);
         let excess = strict.find_map(|area| area.excess(self.survey(area)?, user))?;
-        Some(Reason::new("StorageQuota", format!("{excess}; remove files, then run `labq storage --refresh`")))
+        Some(Reason::new(
+            "StorageQuota",
+            format!("{excess}; remove files, then run `labq storage --refresh`"),
+        ))
     }
 
     /// What the user should hear about their files.
     pub fn storage_notices(&self, user: &str) -> Vec<String> {
         let mut notices = Vec::new();
-        for (area, survey) in self.settings.areas.iter().filter_map(|area| Some((area, self.survey(area)?))) {
-            let held = if area.hold_over_quota { ", so no job of yours starts" } else { "" };
+        for (area, survey) in self
+            .settings
+            .areas
+            .iter()
+            .filter_map(|area| Some((area, self.survey(area)?)))
+        {
+            let held = if area.hold_over_quota {
+                ", so no job of yours starts"
+            } else {
+                ""
+            };
             let mend = "remove files, then run `labq storage --refresh`";
-            notices.extend(area.excess(survey, user).map(|excess| format!("{excess}{held}; {mend}")));
-            let purge = survey.notices.get(user).filter(|_| area.purge_after.is_some());
+            notices.extend(
+                area.excess(survey, user)
+                    .map(|excess| format!("{excess}{held}; {mend}")),
+            );
+            let purge = survey
+                .notices
+                .get(user)
+                .filter(|_| area.purge_after.is_some());
             notices.extend(purge.map(|notice| notice.describe(area, user, self.now)));
         }
         notices

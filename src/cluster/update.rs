@@ -6,7 +6,8 @@ use super::{
     submit::{check_deadline, parse_dependency, split_notice},
 };
 use crate::model::{
-    Actor, Archive, Attempt, Code, Control, Job, Refusal, Request, Selector, Shape, State, Task, TaskId, units,
+    Actor, Archive, Attempt, Code, Control, Job, Refusal, Request, ResourceRequest, Selector,
+    State, Task, TaskId, units,
 };
 use std::sync::Arc;
 
@@ -45,8 +46,16 @@ impl Cluster {
         let mut plan = Vec::new();
         let mut passed_over = Vec::new();
         for task in self.unfinished_among(&job, indices.as_ref()) {
-            let request = if task.request == job.request { for_job.clone() } else { changed(&task.request)? };
-            match task.attempt.as_ref().map(|attempt| self.check_while_running(&task, attempt, &request)) {
+            let request = if task.request == job.request {
+                for_job.clone()
+            } else {
+                changed(&task.request)?
+            };
+            match task
+                .attempt
+                .as_ref()
+                .map(|attempt| self.check_while_running(&task, attempt, &request))
+            {
                 Some(Err(refusal)) => passed_over.push(refusal),
                 _ => plan.push(self.plan_update(&job, &task, request, archive)?),
             }
@@ -65,11 +74,25 @@ impl Cluster {
             notices.extend(split_notice(&plan[0].request.resources));
         }
         // The throttle belongs to the whole array, whichever task was named.
-        let throttled = || Arc::new(Request { throttle: for_job.throttle, ..Request::clone(&job.request) });
-        self.set_jobs_request(&job, if indices.is_none() { for_job.clone() } else { throttled() });
+        let throttled = || {
+            Arc::new(Request {
+                throttle: for_job.throttle,
+                ..Request::clone(&job.request)
+            })
+        };
+        self.set_jobs_request(
+            &job,
+            if indices.is_none() {
+                for_job.clone()
+            } else {
+                throttled()
+            },
+        );
         let mut tasks = 0;
         for planned in plan {
-            let Some(task) = self.isolate(planned.task, indices.as_ref()) else { continue };
+            let Some(task) = self.isolate(planned.task, indices.as_ref()) else {
+                continue;
+            };
             tasks += self.tasks[&task].count();
             self.log(task, "updated", Some(&actor.user), summary);
             self.set_request(Planned { task, ..planned }, indices.is_some());
@@ -87,9 +110,18 @@ impl Cluster {
     ) -> Result<Planned, Refusal> {
         if changes_time(&task.request, &request) || request.begin != task.request.begin {
             let start = request.begin.unwrap_or_default().max(self.now);
-            check_deadline(&request, task.attempt.as_ref().map_or(start, |attempt| attempt.started_at))?;
+            check_deadline(
+                &request,
+                task.attempt
+                    .as_ref()
+                    .map_or(start, |attempt| attempt.started_at),
+            )?;
         }
-        if let Some(attempt) = task.attempt.as_ref().filter(|_| changes_time(&task.request, &request)) {
+        if let Some(attempt) = task
+            .attempt
+            .as_ref()
+            .filter(|_| changes_time(&task.request, &request))
+        {
             let limit = self.time_limit(&request, &attempt.partition, attempt.started_at);
             // A shorter limit only takes effect late, as a cancellation does.
             if limit.unwrap_or(u64::MAX) > attempt.time_limit.unwrap_or(u64::MAX) {
@@ -102,11 +134,18 @@ impl Cluster {
         {
             dependency = Some(self.resolve(new, job, task.indices.as_ref(), archive)?);
         }
-        Ok(Planned { task: task.id, request, dependency })
+        Ok(Planned {
+            task: task.id,
+            request,
+            dependency,
+        })
     }
 
     fn set_jobs_request(&mut self, job: &Job, request: Arc<Request>) {
-        let updated = Job { request, ..job.clone() };
+        let updated = Job {
+            request,
+            ..job.clone()
+        };
         if updated.request.name != job.request.name {
             self.waiting.rename(job, &updated);
         }
@@ -114,10 +153,22 @@ impl Cluster {
         self.insert_job(updated);
     }
 
-    fn set_request(&mut self, Planned { task: id, request, dependency }: Planned, is_alone: bool) {
+    fn set_request(
+        &mut self,
+        Planned {
+            task: id,
+            request,
+            dependency,
+        }: Planned,
+        is_alone: bool,
+    ) {
         let task = &self.tasks[&id];
-        let attempt = task.attempt.as_ref().filter(|_| changes_time(&task.request, &request));
-        let limit = attempt.map(|attempt| self.time_limit(&request, &attempt.partition, attempt.started_at));
+        let attempt = task
+            .attempt
+            .as_ref()
+            .filter(|_| changes_time(&task.request, &request));
+        let limit = attempt
+            .map(|attempt| self.time_limit(&request, &attempt.partition, attempt.started_at));
         self.edit(id, |task| {
             if let Some((attempt, limit)) = task.attempt.as_mut().zip(limit) {
                 attempt.time_limit = limit;
@@ -125,7 +176,9 @@ impl Cluster {
             if request.dependency.is_none() {
                 task.dependency = None;
             }
-            if request.chdir != task.request.chdir || request.resources.nodelist != task.request.resources.nodelist {
+            if request.chdir != task.request.chdir
+                || request.resources.nodelist != task.request.resources.nodelist
+            {
                 task.avoided.clear();
             }
             task.updated_alone |= is_alone;
@@ -141,10 +194,20 @@ impl Cluster {
         self.cancel_if_hopeless(id);
     }
 
-    fn check_while_running(&self, task: &Task, attempt: &Attempt, new: &Request) -> Result<(), Refusal> {
+    fn check_while_running(
+        &self,
+        task: &Task,
+        attempt: &Attempt,
+        new: &Request,
+    ) -> Result<(), Refusal> {
         let label = task.label();
-        let named_after_job = [&new.output, &new.error].into_iter().flatten().any(|pattern| pattern.contains("%x"));
-        if fixed_at_start(new) != fixed_at_start(&task.request) || (named_after_job && new.name != task.request.name) {
+        let named_after_job = [&new.output, &new.error]
+            .into_iter()
+            .flatten()
+            .any(|pattern| pattern.contains("%x"));
+        if fixed_at_start(new) != fixed_at_start(&task.request)
+            || (named_after_job && new.name != task.request.name)
+        {
             return Err(Code::Conflict.because(format!(
                 "job {label} is already running, so only its time limit, deadline, labels, mail, requeueing and a name \
                  that no file has can change; requeue it with a hold first"
@@ -154,14 +217,18 @@ impl Cluster {
             return Ok(());
         }
         if task.state == State::Completing {
-            return Err(Code::Conflict.because(format!("job {label} is already ending, so its time cannot change")));
+            return Err(Code::Conflict.because(format!(
+                "job {label} is already ending, so its time cannot change"
+            )));
         }
         let partition = self.settings.partition(&attempt.partition);
         match partition.filter(|partition| !partition.allows_time(new.resources.time_limit)) {
             Some(partition) => {
                 let most = units::duration(partition.max_time.unwrap_or_default());
-                Err(Code::TimeLimit
-                    .because(format!("job {label} runs in {}, which allows at most {most}", partition.name)))
+                Err(Code::TimeLimit.because(format!(
+                    "job {label} runs in {}, which allows at most {most}",
+                    partition.name
+                )))
             }
             None => Ok(()),
         }
@@ -175,7 +242,12 @@ fn changes_time(old: &Request, new: &Request) -> bool {
 /// Without what a running task can act on. A new option is fixed unless it is listed here.
 fn fixed_at_start(request: &Request) -> Request {
     Request {
-        resources: Shape { time_limit: None, keep_together: false, ..Shape::clone(&request.resources) }.into(),
+        resources: ResourceRequest {
+            time_limit: None,
+            keep_together: false,
+            ..ResourceRequest::clone(&request.resources)
+        }
+        .into(),
         deadline: None,
         name: String::new(),
         no_requeue: false,
@@ -200,7 +272,9 @@ fn check_changeable(old: &Request, new: &Request) -> Result<(), Refusal> {
         "chdir: the job runs in its snapshot; submit it again from the other folder"
     } else if new.interactive && !new.no_requeue {
         "requeue: an interactive job has no script to run again; remove it"
-    } else if new.interactive && [&new.input, &new.output, &new.error] != [&old.input, &old.output, &old.error] {
+    } else if new.interactive
+        && [&new.input, &new.output, &new.error] != [&old.input, &old.output, &old.error]
+    {
         "the files of an interactive job are its client's to choose; start it again"
     } else {
         return Ok(());

@@ -9,14 +9,22 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 impl<'a> Outlook<'a> {
     /// `None` if the job would not fit even then. No victims, if those that are leaving already make room enough.
-    pub fn victims(&self, find: impl Fn(Vec<Room<'a>>) -> Option<Spot>) -> Option<(Vec<TaskId>, Spot)> {
+    pub fn victims(
+        &self,
+        find: impl Fn(Vec<Room<'a>>) -> Option<Spot>,
+    ) -> Option<(Vec<TaskId>, Spot)> {
         let without = |gone: &BTreeSet<TaskId>| {
-            let stays =
-                |holding: &&Holding| !holding.preemptible || !(holding.stopping || gone.contains(&holding.task));
+            let stays = |holding: &&Holding| {
+                !holding.preemptible || !(holding.stopping || gone.contains(&holding.task))
+            };
             find(self.rooms_with(self.holdings.iter().filter(stays)))
         };
-        let all: BTreeSet<TaskId> =
-            self.holdings.iter().filter(|one| one.preemptible && !one.stopping).map(|one| one.task).collect();
+        let all: BTreeSet<TaskId> = self
+            .holdings
+            .iter()
+            .filter(|one| one.preemptible && !one.stopping)
+            .map(|one| one.task)
+            .collect();
         without(&all)?;
         let job = |task: &TaskId| &self.cluster.books.running[task];
         let mut by_age: Vec<TaskId> = all.iter().copied().collect();
@@ -32,9 +40,22 @@ impl<'a> Outlook<'a> {
             gone
         };
         let lone = by_age.iter().rev().map(|&task| BTreeSet::from([task]));
-        let few = [BTreeSet::new()].into_iter().chain(lone).find(|gone| without(gone).is_some());
-        let cost = |gone: &BTreeSet<TaskId>| (gone.len(), Reverse(gone.iter().map(|task| job(task).since).min()));
-        let gone = few.or_else(|| [&by_age, &by_size].map(spare_in_turn).into_iter().min_by_key(cost))?;
+        let few = [BTreeSet::new()]
+            .into_iter()
+            .chain(lone)
+            .find(|gone| without(gone).is_some());
+        let cost = |gone: &BTreeSet<TaskId>| {
+            (
+                gone.len(),
+                Reverse(gone.iter().map(|task| job(task).since).min()),
+            )
+        };
+        let gone = few.or_else(|| {
+            [&by_age, &by_size]
+                .map(spare_in_turn)
+                .into_iter()
+                .min_by_key(cost)
+        })?;
         without(&gone).map(|spot| (gone.into_iter().collect(), spot))
     }
 }

@@ -33,7 +33,9 @@ impl Attendance {
     }
 
     pub fn has_client(&self, attended: Attended) -> bool {
-        self.records().get(&attended).is_some_and(|record| record.clients > 0)
+        self.records()
+            .get(&attended)
+            .is_some_and(|record| record.clients > 0)
     }
 }
 
@@ -42,7 +44,11 @@ impl Presence {
         {
             let mut records = head.attendance.records();
             let record = records.entry(attended).or_default();
-            *record = Record { clients: record.clients + 1, relay: Some(relay), absence: Duration::ZERO };
+            *record = Record {
+                clients: record.clients + 1,
+                relay: Some(relay),
+                absence: Duration::ZERO,
+            };
         }
         Presence(head, attended)
     }
@@ -50,7 +56,11 @@ impl Presence {
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.0.attendance.records().entry(self.1).and_modify(|record| record.clients -= 1);
+        self.0
+            .attendance
+            .records()
+            .entry(self.1)
+            .and_modify(|record| record.clients -= 1);
     }
 }
 
@@ -69,15 +79,26 @@ pub async fn end_the_abandoned(head: Arc<Head>) {
                 let record = records.entry(attended).or_default();
                 // A client cannot get through while the worker on its box is away.
                 let relay = record.relay.as_ref().map_or(first_relay, Option::as_deref);
-                let is_cut_off = relay.and_then(|name| core.cluster.node(name).ok()).is_some_and(|state| {
-                    state.silent_since.is_some() && !state.node.withdrawal.as_ref().is_some_and(|why| why.down)
-                });
-                record.absence = if record.clients > 0 || is_cut_off { Duration::ZERO } else { record.absence + round };
+                let is_cut_off = relay
+                    .and_then(|name| core.cluster.node(name).ok())
+                    .is_some_and(|state| {
+                        state.silent_since.is_some()
+                            && !state.node.withdrawal.as_ref().is_some_and(|why| why.down)
+                    });
+                record.absence = if record.clients > 0 || is_cut_off {
+                    Duration::ZERO
+                } else {
+                    record.absence + round
+                };
                 abandoned.extend((record.absence > grace.max(LONGEST_ROUND)).then_some(attended));
             }
-            abandoned.into_iter().for_each(|attended| core.cluster.abandon(attended));
+            for attended in abandoned {
+                core.cluster.abandon(attended);
+            }
             Ok(grace)
         });
-        round = grace.await.map_or(round, |grace| (grace / 10).clamp(SHORTEST_ROUND, LONGEST_ROUND));
+        round = grace.await.map_or(round, |grace| {
+            (grace / 10).clamp(SHORTEST_ROUND, LONGEST_ROUND)
+        });
     }
 }

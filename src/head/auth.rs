@@ -3,7 +3,8 @@
 use super::{Head, turns::SEAT};
 use crate::{
     model::{Actor, Code, Refusal, Token, TokenKind},
-    protocol::{self, places, seats::Holder, tokens},
+    sys::{self, connections::Holder, places},
+    wire::tokens,
 };
 use axum::{
     extract::FromRequestParts,
@@ -21,7 +22,13 @@ pub fn session_secret(cookie: &str, page_key: &str) -> String {
 
 /// A browser sets no header when it downloads a file, so for reading the key may be in the query.
 fn page_key(parts: &Parts) -> Option<&str> {
-    let in_query = || parts.uri.query()?.split('&').find_map(|pair| pair.strip_prefix("page_key="));
+    let in_query = || {
+        parts
+            .uri
+            .query()?
+            .split('&')
+            .find_map(|pair| pair.strip_prefix("page_key="))
+    };
     match parts.headers.get(PAGE_HEADER) {
         Some(value) => value.to_str().ok(),
         None => in_query().filter(|_| parts.method.is_safe()),
@@ -50,23 +57,46 @@ pub struct Caller {
 
 impl Caller {
     pub fn admin_by_right(actor: Actor) -> Caller {
-        Caller { actor, by_right: true, root_of: None, relay: None, token: None }
+        Caller {
+            actor,
+            by_right: true,
+            root_of: None,
+            relay: None,
+            token: None,
+        }
     }
 
     pub fn require_admin(&self, what: &str) -> Result<(), Refusal> {
-        let detail =
-            || format!("only an admin may {what}: root or labq's user on the head's box, or someone in `admins`");
-        if self.actor.admin { Ok(()) } else { Err(Code::Forbidden.because(detail())) }
+        let detail = || {
+            format!(
+                "only an admin may {what}: root or labq's user on the head's box, or someone in `admins`"
+            )
+        };
+        if self.actor.admin {
+            Ok(())
+        } else {
+            Err(Code::Forbidden.because(detail()))
+        }
     }
 
     pub fn require_admin_of(&self, node: &str) -> Result<(), Refusal> {
-        if self.root_of.as_deref() == Some(node) { Ok(()) } else { self.require_admin("change a node") }
+        if self.root_of.as_deref() == Some(node) {
+            Ok(())
+        } else {
+            self.require_admin("change a node")
+        }
     }
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| tokens::split(token.trim()).0)
+    let (scheme, token) = headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then(|| tokens::split(token.trim()).0)
 }
 
 impl Head {
@@ -75,14 +105,25 @@ impl Head {
         format!("labq_{}", &self.pin[..8])
     }
 
-    pub(super) async fn token(&self, secret: &str, kind: TokenKind) -> Result<Option<Token>, Refusal> {
+    pub(super) async fn token(
+        &self,
+        secret: &str,
+        kind: TokenKind,
+    ) -> Result<Option<Token>, Refusal> {
         let secret = secret.to_string();
-        let token = self.readers.read(move |store| Ok(store.token(&secret, protocol::now())?)).await?;
+        let token = self
+            .readers
+            .read(move |store| Ok(store.token(&secret, sys::now())?))
+            .await?;
         Ok(token.filter(|token| token.kind == kind))
     }
 
     /// As [`Head::token`], and a wrong one counts as a failed login.
-    pub(super) async fn log_in(&self, secret: &str, kind: TokenKind) -> Result<Option<Token>, Refusal> {
+    pub(super) async fn log_in(
+        &self,
+        secret: &str,
+        kind: TokenKind,
+    ) -> Result<Option<Token>, Refusal> {
         let token = self.token(secret, kind).await?;
         if token.is_none() && !secret.is_empty() {
             self.failed_logins.count(&SEAT.get().origin)?;
@@ -92,18 +133,33 @@ impl Head {
 
     fn caller(&self, user: String, by_right: bool) -> Caller {
         let admin = by_right || self.current.borrow().admins.contains(&user);
-        Caller { actor: Actor { user, admin }, by_right, root_of: None, relay: None, token: None }
+        Caller {
+            actor: Actor { user, admin },
+            by_right,
+            root_of: None,
+            relay: None,
+            token: None,
+        }
     }
 
     pub(super) async fn session(&self, parts: &Parts) -> Result<Option<Token>, Refusal> {
         let name = self.cookie_name();
-        let cookies = parts.headers.get_all(header::COOKIE).into_iter().filter_map(|value| value.to_str().ok());
-        let mut pairs = cookies.flat_map(|line| line.split(';')).filter_map(|pair| pair.trim().split_once('='));
-        let Some(((_, cookie), page_key)) = pairs.find(|(key, _)| *key == name).zip(page_key(parts)) else {
+        let cookies = parts
+            .headers
+            .get_all(header::COOKIE)
+            .into_iter()
+            .filter_map(|value| value.to_str().ok());
+        let mut pairs = cookies
+            .flat_map(|line| line.split(';'))
+            .filter_map(|pair| pair.trim().split_once('='));
+        let Some(((_, cookie), page_key)) =
+            pairs.find(|(key, _)| *key == name).zip(page_key(parts))
+        else {
             return Ok(None);
         };
         // A browser sends a stale cookie by itself, so that is no failed login.
-        self.token(&session_secret(cookie, page_key), TokenKind::Session).await
+        self.token(&session_secret(cookie, page_key), TokenKind::Session)
+            .await
     }
 }
 
@@ -112,7 +168,9 @@ impl FromRequestParts<Arc<Head>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, head: &Arc<Head>) -> Result<Caller, Refusal> {
         let (caller, token) = Caller::identify(parts, head).await?;
-        SEAT.get().claim(Holder::User(caller.actor.user.clone()), token.as_ref()).map(|()| caller)
+        SEAT.get()
+            .claim(Holder::User(caller.actor.user.clone()), token.as_ref())
+            .map(|()| caller)
     }
 }
 
@@ -121,23 +179,45 @@ impl Caller {
     async fn identify(parts: &Parts, head: &Head) -> Result<(Caller, Option<Token>), Refusal> {
         let mend = "get one with `labq token create` on a lab box, and give it to `labq login`, or send it as \
                     `Authorization: Bearer TOKEN`";
-        let token = match (bearer(&parts.headers), parts.extensions.get::<Peer>().cloned()) {
+        let token = match (
+            bearer(&parts.headers),
+            parts.extensions.get::<Peer>().cloned(),
+        ) {
             (Some(secret), _) => (head.log_in(secret, TokenKind::Personal).await?)
                 .ok_or_else(|| format!("the token is unknown, expired or revoked; {mend}")),
             (None, Some(Peer::Local(uid))) => {
                 // A directory service can be slow to answer.
                 let name = tokio::task::spawn_blocking(move || places::user_name(uid)).await;
                 let name = name.map_err(|error| Code::Unavailable.because(error.to_string()))?;
-                return Ok((head.caller(name, uid.is_root() || uid == Uid::effective()), None));
+                return Ok((
+                    head.caller(name, uid.is_root() || uid == Uid::effective()),
+                    None,
+                ));
             }
             (None, Some(Peer::Relayed { node, user })) => {
                 let root_of = (user == "root").then(|| node.clone());
-                return Ok((Caller { root_of, relay: Some(node), ..head.caller(user, false) }, None));
+                return Ok((
+                    Caller {
+                        root_of,
+                        relay: Some(node),
+                        ..head.caller(user, false)
+                    },
+                    None,
+                ));
             }
-            (None, _) => head.session(parts).await?.ok_or_else(|| format!("this needs a token; {mend}")),
+            (None, _) => head
+                .session(parts)
+                .await?
+                .ok_or_else(|| format!("this needs a token; {mend}")),
         };
         let token = token.map_err(|why| Code::Unauthenticated.because(why))?;
-        Ok((Caller { token: Some(token.id), ..head.caller(token.subject.clone(), token.admin) }, Some(token)))
+        Ok((
+            Caller {
+                token: Some(token.id),
+                ..head.caller(token.subject.clone(), token.admin)
+            },
+            Some(token),
+        ))
     }
 }
 
@@ -147,7 +227,13 @@ pub struct Onlooker(pub Option<Caller>);
 impl Onlooker {
     /// No user has an empty name, so a stranger owns nothing.
     pub fn into_actor(self) -> Actor {
-        self.0.map_or(Actor { user: String::new(), admin: false }, |caller| caller.actor)
+        self.0.map_or(
+            Actor {
+                user: String::new(),
+                admin: false,
+            },
+            |caller| caller.actor,
+        )
     }
 }
 
@@ -157,7 +243,9 @@ impl FromRequestParts<Arc<Head>> for Onlooker {
     async fn from_request_parts(parts: &mut Parts, head: &Arc<Head>) -> Result<Onlooker, Refusal> {
         let is_public = head.current.borrow().public_queue && bearer(&parts.headers).is_none();
         match Caller::from_request_parts(parts, head).await {
-            Err(refusal) if is_public && refusal.code == Code::Unauthenticated => Ok(Onlooker(None)),
+            Err(refusal) if is_public && refusal.code == Code::Unauthenticated => {
+                Ok(Onlooker(None))
+            }
             caller => caller.map(|caller| Onlooker(Some(caller))),
         }
     }
@@ -170,9 +258,15 @@ impl FromRequestParts<Arc<Head>> for Worker {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, head: &Arc<Head>) -> Result<Worker, Refusal> {
-        let token = head.token(bearer(&parts.headers).unwrap_or_default(), TokenKind::Node).await?;
+        let token = head
+            .token(bearer(&parts.headers).unwrap_or_default(), TokenKind::Node)
+            .await?;
         let unknown = "the head does not know this node, or has removed it; join again with --join and a new token";
-        let name = token.ok_or_else(|| Code::Unauthenticated.because(unknown))?.subject;
-        SEAT.get().claim(Holder::Node(name.clone()), None).map(|()| Worker(name))
+        let name = token
+            .ok_or_else(|| Code::Unauthenticated.because(unknown))?
+            .subject;
+        SEAT.get()
+            .claim(Holder::Node(name.clone()), None)
+            .map(|()| Worker(name))
     }
 }

@@ -3,8 +3,8 @@
 
 use crate::{
     model::is_digest,
-    protocol::{self, state_dir},
     store::{Restored, Store},
+    sys::{self, state_dir},
 };
 use anyhow::{Context, Result, ensure};
 use std::{
@@ -21,7 +21,9 @@ const CONFIG: &str = "labq.toml";
 
 /// For a folder without data. A head that began anew unasked would number jobs from 1, and write over their output.
 pub fn check_is_new(dir: &Path) -> Result<()> {
-    let was_used = [IDENTITY, SNAPSHOTS].iter().any(|name| dir.join(name).exists());
+    let was_used = [IDENTITY, SNAPSHOTS]
+        .iter()
+        .any(|name| dir.join(name).exists());
     ensure!(
         !was_used,
         "{0}/{DATABASE} is missing or empty, though a head has used that folder. Put the file back, or move \
@@ -41,16 +43,31 @@ pub fn take(dir: &Path, to: &Path) -> Result<()> {
             database.display()
         )
     })?;
-    ensure!(Store::has_data(&database)?, "{} is empty, so there is nothing to back up", database.display());
+    ensure!(
+        Store::has_data(&database)?,
+        "{} is empty, so there is nothing to back up",
+        database.display()
+    );
     let to = std::path::absolute(to)?;
     check_replaceable(&to)?;
-    let (beside, unwritable) = (to.parent().unwrap_or(&to), || format!("cannot write {}", to.display()));
+    let beside = to.parent().unwrap_or(&to);
+    let unwritable = || format!("cannot write {}", to.display());
     let new = || tempfile::NamedTempFile::new_in(beside).with_context(unwritable);
-    let (copy, mut archive) = (new()?, tar::Builder::new(new()?));
-    Store::open_read_only(&database)?.copy_to(copy.path()).with_context(unwritable)?;
-    archive.append_path_with_name(copy.path(), DATABASE).with_context(unwritable)?;
-    for name in [IDENTITY, CONFIG].into_iter().filter(|&name| name == IDENTITY || dir.join(name).exists()) {
-        archive.append_path_with_name(dir.join(name), name).with_context(|| format!("cannot copy {name}"))?;
+    let copy = new()?;
+    let mut archive = tar::Builder::new(new()?);
+    Store::open_read_only(&database)?
+        .copy_to(copy.path())
+        .with_context(unwritable)?;
+    archive
+        .append_path_with_name(copy.path(), DATABASE)
+        .with_context(unwritable)?;
+    for name in [IDENTITY, CONFIG]
+        .into_iter()
+        .filter(|&name| name == IDENTITY || dir.join(name).exists())
+    {
+        archive
+            .append_path_with_name(dir.join(name), name)
+            .with_context(|| format!("cannot copy {name}"))?;
     }
     for digest in Store::open_read_only(copy.path())?.snapshots_of_unfinished_jobs()? {
         let name = Path::new(SNAPSHOTS).join(digest);
@@ -62,16 +79,27 @@ pub fn take(dir: &Path, to: &Path) -> Result<()> {
     }
     let whole = archive.into_inner().with_context(unwritable)?;
     whole.as_file().sync_all().with_context(unwritable)?;
-    whole.persist(&to).map(drop).map_err(|failure| failure.error).with_context(unwritable)
+    whole
+        .persist(&to)
+        .map(drop)
+        .map_err(|failure| failure.error)
+        .with_context(unwritable)
 }
 
 /// A mistyped name must not cost a file, so only an earlier backup or an empty file gives way.
 fn check_replaceable(path: &Path) -> Result<()> {
-    let Ok(found) = fs::metadata(path) else { return Ok(()) };
+    let Ok(found) = fs::metadata(path) else {
+        return Ok(());
+    };
     let name = path.display();
-    ensure!(!found.is_dir(), "{name} is a folder; name a file, such as {}", path.join("labq.tar").display());
+    ensure!(
+        !found.is_dir(),
+        "{name} is a folder; name a file, such as {}",
+        path.join("labq.tar").display()
+    );
     let is_backup = || -> Result<bool> {
-        let mut archive = tar::Archive::new(File::open(path).with_context(|| format!("cannot read {name}"))?);
+        let mut archive =
+            tar::Archive::new(File::open(path).with_context(|| format!("cannot read {name}"))?);
         let first = archive.entries()?.next().and_then(Result::ok);
         Ok(first.is_some_and(|entry| *entry.path_bytes() == *DATABASE.as_bytes()))
     };
@@ -92,17 +120,24 @@ pub fn restore(from: &Path, dir: &Path) -> Result<Restored> {
         dir.display()
     );
     let staging = tempfile::tempdir_in(dir)?;
-    let mut names =
-        unpack(file, staging.path()).with_context(|| format!("{} is not a whole backup of labq's", from.display()))?;
-    let has_snapshot = |digest: &str| [dir, staging.path()].iter().any(|dir| dir.join(SNAPSHOTS).join(digest).exists());
+    let mut names = unpack(file, staging.path())
+        .with_context(|| format!("{} is not a whole backup of labq's", from.display()))?;
+    let has_snapshot = |digest: &str| {
+        [dir, staging.path()]
+            .iter()
+            .any(|dir| dir.join(SNAPSHOTS).join(digest).exists())
+    };
     let restored = Store::open(&staging.path().join(DATABASE))
-        .and_then(|store| store.mark_restored(protocol::now(), has_snapshot))
+        .and_then(|store| store.mark_restored(sys::now(), has_snapshot))
         .with_context(|| format!("cannot use the database in {}", from.display()))?;
 
     // The database comes last, so a restore that is cut short can be run again. The head may not be root.
     names.sort_by_key(|name| name == DATABASE);
     let owner = fs::metadata(dir)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(dir.join(SNAPSHOTS))?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(dir.join(SNAPSHOTS))?;
     for name in names {
         chown(staging.path().join(&name), Some(owner.uid()), None)?;
         fs::rename(staging.path().join(&name), dir.join(name))?;
@@ -121,10 +156,15 @@ fn unpack(backup: File, to: &Path) -> Result<Vec<String>> {
     for entry in tar::Archive::new(backup).entries()? {
         let mut entry = entry?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-        let is_snapshot = name.split_once('/').is_some_and(|(folder, digest)| folder == SNAPSHOTS && is_digest(digest));
+        let is_snapshot = name
+            .split_once('/')
+            .is_some_and(|(folder, digest)| folder == SNAPSHOTS && is_digest(digest));
         if is_snapshot || [DATABASE, IDENTITY, CONFIG].contains(&name.as_str()) {
             let mut unpacked = state_dir::private_file(&to.join(&name))?;
-            ensure!(io::copy(&mut entry, &mut unpacked)? == entry.size(), "it breaks off in {name}");
+            ensure!(
+                io::copy(&mut entry, &mut unpacked)? == entry.size(),
+                "it breaks off in {name}"
+            );
             unpacked.sync_all()?;
             names.push(name);
         }

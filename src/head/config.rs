@@ -4,8 +4,8 @@ mod storage;
 
 use super::notify::{self, MailTable, NotifyTable, Webhook};
 use crate::model::{
-    AccountRules, Budget, GroupRules, Partition, Placement, Quota, Settings, UserRules, check_name, hostlist, limits,
-    units,
+    AccountRules, Budget, GroupRules, Partition, PlacementPolicy, Quota, Settings, UserRules,
+    check_name, hostlist, limits, units,
 };
 use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Deserializer, de};
@@ -93,7 +93,7 @@ struct IdleGpus {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Scheduling {
-    placement: Placement,
+    placement: PlacementPolicy,
     #[serde(deserialize_with = "duration")]
     half_life: Option<u64>,
     #[serde(deserialize_with = "duration")]
@@ -179,21 +179,39 @@ impl<'de> Deserialize<'de> for Words {
             one => vec![one],
         };
         let texts: Option<Vec<&str>> = items.iter().map(toml::Value::as_str).collect();
-        let texts = texts.ok_or_else(|| de::Error::custom("expected names in quotes, such as [\"a\", \"b\"]"))?;
-        Ok(Words(texts.into_iter().flat_map(hostlist::split_outside_brackets).map(str::to_string).collect()))
+        let texts = texts
+            .ok_or_else(|| de::Error::custom("expected names in quotes, such as [\"a\", \"b\"]"))?;
+        Ok(Words(
+            texts
+                .into_iter()
+                .flat_map(hostlist::split_outside_brackets)
+                .map(str::to_string)
+                .collect(),
+        ))
     }
 }
 
 /// TOML takes the dot in a user's name, such as `ada.king`, for the start of a table.
 fn explained(text: &str, error: toml::de::Error) -> anyhow::Error {
-    let around = error.span().and_then(|span| text.get(..span.start).zip(text.get(span.end..)));
-    let has_split_name = around.is_some_and(|(before, after)| match error.message().starts_with("unknown field") {
-        true => before.rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with("[users.")),
-        false => after.starts_with('.'),
-    });
+    let around = error
+        .span()
+        .and_then(|span| text.get(..span.start).zip(text.get(span.end..)));
+    let has_split_name =
+        around.is_some_and(
+            |(before, after)| match error.message().starts_with("unknown field") {
+                true => before
+                    .rsplit('\n')
+                    .next()
+                    .is_some_and(|line| line.trim_start().starts_with("[users.")),
+                false => after.starts_with('.'),
+            },
+        );
     let error = notify::without_secrets(text, error);
     if has_split_name {
-        anyhow!("{}; a name with a dot needs quotes, as in \"ada.king\"", error.to_string().trim_end())
+        anyhow!(
+            "{}; a name with a dot needs quotes, as in \"ada.king\"",
+            error.to_string().trim_end()
+        )
     } else {
         error
     }
@@ -206,12 +224,18 @@ fn with_unit<'de, D: Deserializer<'de>, T>(
     parse: fn(&str) -> Result<T, String>,
 ) -> Result<T, D::Error> {
     match toml::Value::deserialize(deserializer)? {
-        toml::Value::String(text) if text.trim().parse::<f64>().is_err() => parse(&text).map_err(de::Error::custom),
-        _ => Err(de::Error::custom(format!("this needs quotes and a unit, such as {example}"))),
+        toml::Value::String(text) if text.trim().parse::<f64>().is_err() => {
+            parse(&text).map_err(de::Error::custom)
+        }
+        _ => Err(de::Error::custom(format!(
+            "this needs quotes and a unit, such as {example}"
+        ))),
     }
 }
 
-pub(super) fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+pub(super) fn duration<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<u64>, D::Error> {
     with_unit(deserializer, "\"30s\" or \"7d\"", units::parse_duration).map(Some)
 }
 
@@ -220,38 +244,61 @@ fn limit<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::E
 }
 
 fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    with_unit(deserializer, "\"1000M\" or \"4G\"", units::parse_size).map(|mib| Some(mib).filter(|&mib| mib > 0))
+    with_unit(deserializer, "\"1000M\" or \"4G\"", units::parse_size)
+        .map(|mib| Some(mib).filter(|&mib| mib > 0))
 }
 
 fn weight<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
-    let weight = Some(f64::deserialize(deserializer)?).filter(|weight| (0.001..=1e6).contains(weight));
-    weight.map(Some).ok_or_else(|| de::Error::custom("a weight is a number from 0.001 to 1000000, such as 2"))
+    let weight =
+        Some(f64::deserialize(deserializer)?).filter(|weight| (0.001..=1e6).contains(weight));
+    weight
+        .map(Some)
+        .ok_or_else(|| de::Error::custom("a weight is a number from 0.001 to 1000000, such as 2"))
 }
 
 fn nodes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
     let list = Words::deserialize(deserializer)?.0.join(",");
-    (!list.eq_ignore_ascii_case("all")).then(|| hostlist::expand(&list)).transpose().map_err(de::Error::custom)
+    (!list.eq_ignore_ascii_case("all"))
+        .then(|| hostlist::expand(&list))
+        .transpose()
+        .map_err(de::Error::custom)
 }
 
 impl Config {
     /// Without a named file, `labq.toml` in the state folder is read if it is there.
     pub fn load(named: Option<&Path>, state_dir: &Path) -> Result<Config> {
         let path = named.map_or_else(|| state_dir.join("labq.toml"), Path::to_path_buf);
-        let read = || if named.is_some() || path.exists() { fs::read_to_string(&path) } else { Ok(String::new()) };
-        let text = read().with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
+        let read = || {
+            if named.is_some() || path.exists() {
+                fs::read_to_string(&path)
+            } else {
+                Ok(String::new())
+            }
+        };
+        let text =
+            read().with_context(|| format!("cannot read {} as UTF-8 text", path.display()))?;
         let mut config = Config::parse(&text).with_context(|| format!("in {}", path.display()))?;
-        if config.notify.has_secrets() && fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0) {
+        if config.notify.has_secrets()
+            && fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & 0o004 != 0)
+        {
             let path = path.display();
-            config.warning = Some(format!("every user can read the password or webhooks in {path}; chmod o-r it"));
+            config.warning = Some(format!(
+                "every user can read the password or webhooks in {path}; chmod o-r it"
+            ));
         }
-        config.warning.iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in config.warning.iter() {
+            tracing::warn!("{warning}");
+        }
         Ok(config)
     }
 
     pub fn parse(text: &str) -> Result<Config> {
         let file: File = toml::from_str(text).map_err(|error| explained(text, error))?;
         let at = |name: &Spanned<String>, why: String| {
-            anyhow!("line {}: {why}", text[..name.span().start].split('\n').count())
+            anyhow!(
+                "line {}: {why}",
+                text[..name.span().start].split('\n').count()
+            )
         };
         let mut settings = Settings::default();
         if let Some(name) = &file.cluster_name {
@@ -260,65 +307,154 @@ impl Config {
         }
         settings.memory_per_cpu_mib = file.defaults.mem_per_cpu;
         settings.kill_grace = file.defaults.kill_grace.unwrap_or(settings.kill_grace);
-        settings.reattach_grace = file.defaults.reattach_grace.unwrap_or(settings.reattach_grace);
+        settings.reattach_grace = file
+            .defaults
+            .reattach_grace
+            .unwrap_or(settings.reattach_grace);
         settings.cpus_per_gpu = file.defaults.cpus_per_gpu.map(|cpus| cpus.get().into());
         settings.memory_per_gpu_mib = file.defaults.mem_per_gpu;
         settings.kept_cpus_per_gpu = file.keep_per_idle_gpu.cpus.into();
         settings.kept_memory_per_gpu_mib = file.keep_per_idle_gpu.mem.unwrap_or(0);
         settings.node_timeout = file.node_timeout;
-        settings.idle_after = file.idle_gpus.flag_after.unwrap_or(settings.idle_after).max(1);
+        settings.idle_after = file
+            .idle_gpus
+            .flag_after
+            .unwrap_or(settings.idle_after)
+            .max(1);
         settings.idle_grace = file.idle_gpus.end_after_warning;
-        let Scheduling { placement, half_life, long_wait, gpu_weight } = file.scheduling;
-        (settings.placement, settings.gpu_weight) = (placement, gpu_weight.unwrap_or(settings.gpu_weight));
-        (settings.half_life, settings.long_wait) =
-            (half_life.unwrap_or(settings.half_life).max(1), long_wait.unwrap_or(settings.long_wait));
-        for (name, UserTable { weight, max, budget }) in file.users {
+        let Scheduling {
+            placement,
+            half_life,
+            long_wait,
+            gpu_weight,
+        } = file.scheduling;
+        settings.placement = placement;
+        settings.gpu_weight = gpu_weight.unwrap_or(settings.gpu_weight);
+        settings.half_life = half_life.unwrap_or(settings.half_life).max(1);
+        settings.long_wait = long_wait.unwrap_or(settings.long_wait);
+        for (
+            name,
+            UserTable {
+                weight,
+                max,
+                budget,
+            },
+        ) in file.users
+        {
             if name.get_ref() != "*" {
                 check_name("user", name.get_ref()).map_err(|why| at(&name, why))?;
             }
-            settings.users.insert(name.into_inner(), UserRules { weight, max, budget });
+            settings.users.insert(
+                name.into_inner(),
+                UserRules {
+                    weight,
+                    max,
+                    budget,
+                },
+            );
         }
-        for (name, GroupTable { members: Words(members), weight, max }) in file.groups {
-            members.iter().try_for_each(|member| check_name("user", member)).map_err(|why| at(&name, why))?;
-            settings.groups.insert(name.into_inner(), GroupRules { members, weight, max });
+        for (
+            name,
+            GroupTable {
+                members: Words(members),
+                weight,
+                max,
+            },
+        ) in file.groups
+        {
+            members
+                .iter()
+                .try_for_each(|member| check_name("user", member))
+                .map_err(|why| at(&name, why))?;
+            settings.groups.insert(
+                name.into_inner(),
+                GroupRules {
+                    members,
+                    weight,
+                    max,
+                },
+            );
         }
         file.snapshots.apply(&mut settings);
         for (name, table) in file.areas {
-            table.add_to(&mut settings.areas, name.get_ref()).map_err(|why| at(&name, why))?;
+            table
+                .add_to(&mut settings.areas, name.get_ref())
+                .map_err(|why| at(&name, why))?;
         }
         for (name, AccountTable { users, budget }) in file.accounts {
-            settings.accounts.insert(name, AccountRules { users: users.map(|words| words.0), budget });
+            settings.accounts.insert(
+                name,
+                AccountRules {
+                    users: users.map(|words| words.0),
+                    budget,
+                },
+            );
         }
 
         let mut tables: Vec<_> = file.partitions.into_iter().collect();
         tables.sort_by_key(|(name, _)| name.span().start);
         let mut partitions: Vec<Partition> = Vec::new();
         for (name, table) in tables {
-            let PartitionTable { default, nodes, max_time, default_time, priority, max, max_per_user, .. } = table;
+            let PartitionTable {
+                default,
+                nodes,
+                max_time,
+                default_time,
+                priority,
+                max,
+                max_per_user,
+                ..
+            } = table;
             let aliases = table.aliases.0;
             check_name("partition", name.get_ref()).map_err(|why| at(&name, why))?;
             if let Some(other) = partitions.iter().find(|other| other.default && default) {
                 return Err(at(
                     &name,
-                    format!("{} is the default partition already; keep one `default = true`", other.name),
+                    format!(
+                        "{} is the default partition already; keep one `default = true`",
+                        other.name
+                    ),
                 ));
             }
-            if let Some(other) =
-                partitions.iter().find(|other| other.aliases.iter().any(|alias| aliases.contains(alias)))
+            if let Some(other) = partitions
+                .iter()
+                .find(|other| other.aliases.iter().any(|alias| aliases.contains(alias)))
             {
                 return Err(at(
                     &name,
-                    format!("{} has one of these aliases already; keep it in one place", other.name),
+                    format!(
+                        "{} has one of these aliases already; keep it in one place",
+                        other.name
+                    ),
                 ));
             }
-            if default_time.zip(max_time).is_some_and(|(usual, most)| usual > most) {
-                return Err(at(&name, "default_time is longer than max_time; shorten it".into()));
+            if default_time
+                .zip(max_time)
+                .is_some_and(|(usual, most)| usual > most)
+            {
+                return Err(at(
+                    &name,
+                    "default_time is longer than max_time; shorten it".into(),
+                ));
             }
             let mut users = table.users.map(|words| words.0);
             for group in table.groups.iter().flat_map(|words| &words.0) {
-                let unknown =
-                    || at(&name, format!("there is no group {group:?}; add [groups.{group}] with its members"));
-                users.get_or_insert_default().extend(settings.groups.get(group).ok_or_else(unknown)?.members.clone());
+                let unknown = || {
+                    at(
+                        &name,
+                        format!(
+                            "there is no group {group:?}; add [groups.{group}] with its members"
+                        ),
+                    )
+                };
+                users.get_or_insert_default().extend(
+                    settings
+                        .groups
+                        .get(group)
+                        .ok_or_else(unknown)?
+                        .members
+                        .clone(),
+                );
             }
             let name = name.into_inner();
             partitions.push(Partition {
@@ -336,23 +472,35 @@ impl Config {
         }
         if !partitions.iter().any(|partition| partition.default) {
             // Adding a partition must not move the jobs that name none.
-            match partitions.iter_mut().find(|partition| partition.name == settings.partitions[0].name) {
+            match partitions
+                .iter_mut()
+                .find(|partition| partition.name == settings.partitions[0].name)
+            {
                 Some(main) => main.default = true,
                 None => partitions.insert(0, settings.partitions[0].clone()),
             }
         }
         Ok(Config {
-            settings: Settings { partitions, ..settings },
+            settings: Settings {
+                partitions,
+                ..settings
+            },
             admins: file.admins.0,
-            max_jobs_per_user: file.max_jobs_per_user.map_or(limits::UNFINISHED_JOBS, NonZeroUsize::get),
-            listen: file.listen.map_or_else(|| vec![DEFAULT_LISTEN.to_string()], |words| words.0),
+            max_jobs_per_user: file
+                .max_jobs_per_user
+                .map_or(limits::UNFINISHED_JOBS, NonZeroUsize::get),
+            listen: file
+                .listen
+                .map_or_else(|| vec![DEFAULT_LISTEN.to_string()], |words| words.0),
             allow_plain_http: file.allow_plain_http,
             public_queue: file.public_queue,
             tls: file.tls,
             keep_scripts: file.keep_scripts.unwrap_or(DEFAULT_KEEP_SCRIPTS),
             keep_series: file.keep_series.unwrap_or(DEFAULT_KEEP_SERIES),
             keep_jobs: file.keep_jobs,
-            notify: notify::Settings::new(file.mail, file.webhooks, file.notify).map_err(|why| anyhow!(why))?.into(),
+            notify: notify::Settings::new(file.mail, file.webhooks, file.notify)
+                .map_err(|why| anyhow!(why))?
+                .into(),
             warning: None,
         })
     }

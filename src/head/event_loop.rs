@@ -5,8 +5,9 @@ use super::{launch, metrics::Activity, notify::Notifier};
 use crate::{
     cluster::{Cluster, Explainer, KnownReasons, Order, OrderKind},
     model::{Code, Refusal, Settings, Time},
-    protocol::{self, link::ToWorker},
     store::{self, Store},
+    sys,
+    wire::link::ToWorker,
 };
 use std::{
     collections::HashMap,
@@ -15,7 +16,7 @@ use std::{
 };
 use tokio::sync::{mpsc::UnboundedSender, oneshot, watch};
 
-const MOST_EVENTS_IN_A_COMMIT: usize = 1000;
+const MAX_EVENTS_IN_A_COMMIT: usize = 1000;
 /// Also bounds how late a timer is after the clock was set forward.
 const LONGEST_SLEEP_MS: u64 = 60_000;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
@@ -66,14 +67,22 @@ impl Handle {
         work: impl FnOnce(&mut Core) -> Result<T, Refusal> + Send + 'static,
         look: impl FnOnce(T, &mut Committed) -> Result<U, Refusal> + Send + 'static,
     ) -> Result<U, Refusal> {
-        let ((answer, answered), turn) = (oneshot::channel(), super::turns::at_the_loop().await);
+        let (answer, answered) = oneshot::channel();
+        let turn = super::turns::at_the_loop().await;
         _ = self.events.send(Box::new(move |core| {
-            let (result, _turn) = (work(core), turn);
+            let result = work(core);
+            let _turn = turn;
             Some(Box::new(move |committed| {
-                _ = answer.send(committed.map_err(Refusal::clone).and_then(|committed| look(result?, committed)))
+                _ = answer.send(
+                    committed
+                        .map_err(Refusal::clone)
+                        .and_then(|committed| look(result?, committed)),
+                )
             }))
         }));
-        answered.await.unwrap_or_else(|_| Err(Code::Unavailable.because("the head is stopping; try again")))
+        answered
+            .await
+            .unwrap_or_else(|_| Err(Code::Unavailable.because("the head is stopping; try again")))
     }
 
     pub fn post(&self, work: impl FnOnce(&mut Core) + Send + 'static) {
@@ -92,30 +101,47 @@ impl Handle {
 }
 
 pub fn start(store: Store, settings: Settings, mut notifier: Notifier) -> anyhow::Result<Handle> {
-    let cluster = Cluster::restore(settings, store.snapshot()?, protocol::now());
+    let cluster = Cluster::restore(settings, store.snapshot()?, sys::now());
     notifier.restore(&cluster, &store)?;
     let (links, activity) = Default::default();
-    let mut core =
-        Core { cluster, store, links, activity, notifier, reasons: KnownReasons::new(), failure: None, changed: false };
-    let ((events, inbox), (publisher, revision)) = (mpsc::channel(), watch::channel(0));
-    std::thread::Builder::new().name("cluster".into()).spawn(move || {
-        let turn = std::panic::AssertUnwindSafe(|| core.run(&inbox, &publisher));
-        // A head without its loop must not linger: started again, it has all that was acknowledged.
-        if let Err(why) = std::panic::catch_unwind(turn).unwrap_or_else(|_| Err(Refusal::invalid("a bug"))) {
-            tracing::error!("the head cannot go on: {why}");
-            std::process::exit(1);
-        }
-    })?;
+    let mut core = Core {
+        cluster,
+        store,
+        links,
+        activity,
+        notifier,
+        reasons: KnownReasons::new(),
+        failure: None,
+        changed: false,
+    };
+    let (events, inbox) = mpsc::channel();
+    let (publisher, revision) = watch::channel(0);
+    std::thread::Builder::new()
+        .name("cluster".into())
+        .spawn(move || {
+            let turn = std::panic::AssertUnwindSafe(|| core.run(&inbox, &publisher));
+            // A head without its loop must not linger: started again, it has all that was acknowledged.
+            if let Err(why) =
+                std::panic::catch_unwind(turn).unwrap_or_else(|_| Err(Refusal::invalid("a bug")))
+            {
+                tracing::error!("the head cannot go on: {why}");
+                std::process::exit(1);
+            }
+        })?;
     Ok(Handle { events, revision })
 }
 
 impl Core {
     /// A write that fails takes the whole transaction with it.
-    pub fn write<T>(&mut self, write: impl FnOnce(&Store, Time) -> store::Result<T>) -> Result<T, Refusal> {
+    pub fn write<T>(
+        &mut self,
+        write: impl FnOnce(&Store, Time) -> store::Result<T>,
+    ) -> Result<T, Refusal> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
-        write(&self.store, self.cluster.now()).map_err(|error| self.failure.insert(error.into()).clone())
+        write(&self.store, self.cluster.now())
+            .map_err(|error| self.failure.insert(error.into()).clone())
     }
 
     /// For a change that is not stored, such as a node falling silent.
@@ -123,23 +149,42 @@ impl Core {
         self.changed = true;
     }
 
-    fn run(&mut self, inbox: &mpsc::Receiver<Event>, publisher: &watch::Sender<u64>) -> Result<(), Refusal> {
+    fn run(
+        &mut self,
+        inbox: &mpsc::Receiver<Event>,
+        publisher: &watch::Sender<u64>,
+    ) -> Result<(), Refusal> {
         loop {
-            let due = self.cluster.next_timer().into_iter().chain(self.notifier.next_timer()).min();
-            let due = due.map_or(LONGEST_SLEEP_MS, |time| time.millis_since(protocol::now()));
+            let due = self
+                .cluster
+                .next_timer()
+                .into_iter()
+                .chain(self.notifier.next_timer())
+                .min();
+            let due = due.map_or(LONGEST_SLEEP_MS, |time| time.millis_since(sys::now()));
             let first = match inbox.recv_timeout(Duration::from_millis(due.min(LONGEST_SLEEP_MS))) {
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 received => received.ok(),
             };
             let began = Instant::now();
-            self.turn(first.into_iter().chain(inbox.try_iter()).take(MOST_EVENTS_IN_A_COMMIT), publisher)?;
+            self.turn(
+                first
+                    .into_iter()
+                    .chain(inbox.try_iter())
+                    .take(MAX_EVENTS_IN_A_COMMIT),
+                publisher,
+            )?;
             self.activity.note_turn(began.elapsed());
         }
     }
 
-    fn turn(&mut self, events: impl Iterator<Item = Event>, publisher: &watch::Sender<u64>) -> Result<(), Refusal> {
+    fn turn(
+        &mut self,
+        events: impl Iterator<Item = Event>,
+        publisher: &watch::Sender<u64>,
+    ) -> Result<(), Refusal> {
         _ = self.write(|store, _| store.begin());
-        self.cluster.advance(protocol::now());
+        self.cluster.advance(sys::now());
         self.save();
         let mut replies = Vec::new();
         for event in events {
@@ -154,10 +199,17 @@ impl Core {
         }
         self.save();
         self.notify(Notifier::look_around);
-        let messages: Vec<_> = self.cluster.take_orders().into_iter().filter_map(|order| self.message(order)).collect();
+        let messages: Vec<_> = self
+            .cluster
+            .take_orders()
+            .into_iter()
+            .filter_map(|order| self.message(order))
+            .collect();
         let committed = self.write(|store, _| store.commit());
         match &committed {
-            Ok(()) => messages.into_iter().for_each(|(link, message)| _ = link.send(message)),
+            Ok(()) => messages
+                .into_iter()
+                .for_each(|(link, message)| _ = link.send(message)),
             Err(failure) => self.recover(failure)?,
         }
         self.notifier.after_commit();
@@ -165,8 +217,14 @@ impl Core {
             publisher.send_modify(|revision| *revision += 1);
         }
         let explainer = self.cluster.explainer(&mut self.reasons);
-        let mut state = Committed { cluster: &self.cluster, store: &self.store, explainer };
-        replies.into_iter().for_each(|reply| reply(committed.as_ref().map(|()| &mut state)));
+        let mut state = Committed {
+            cluster: &self.cluster,
+            store: &self.store,
+            explainer,
+        };
+        for reply in replies {
+            reply(committed.as_ref().map(|()| &mut state));
+        }
         Ok(())
     }
 
@@ -179,18 +237,29 @@ impl Core {
     }
 
     pub fn tell_of_storage(&mut self, user: &str, summary: &str) {
-        self.notify(|notifier, cluster, store| notifier.tell_of_storage(cluster, store, user, summary));
+        self.notify(|notifier, cluster, store| {
+            notifier.tell_of_storage(cluster, store, user, summary)
+        });
     }
 
     /// Notices are written in the transaction of their cause, and share its fate.
     fn notify(&mut self, write: impl FnOnce(&mut Notifier, &Cluster, &Store) -> store::Result<()>) {
         if self.failure.is_none() {
-            self.failure = write(&mut self.notifier, &self.cluster, &self.store).err().map(Refusal::from);
+            self.failure = write(&mut self.notifier, &self.cluster, &self.store)
+                .err()
+                .map(Refusal::from);
         }
     }
 
     /// Without a link the order is dropped: reconciliation makes up for it.
-    fn message(&mut self, Order { node, attempt, kind }: Order) -> Option<(UnboundedSender<ToWorker>, ToWorker)> {
+    fn message(
+        &mut self,
+        Order {
+            node,
+            attempt,
+            kind,
+        }: Order,
+    ) -> Option<(UnboundedSender<ToWorker>, ToWorker)> {
         let link = self.links.get(&node)?.clone();
         let message = match kind {
             OrderKind::Control(control) => ToWorker::Control(attempt, control),
@@ -207,7 +276,11 @@ impl Core {
     fn recover(&mut self, failure: &Refusal) -> Result<(), Refusal> {
         tracing::error!("{failure}");
         self.store.roll_back()?;
-        self.cluster = Cluster::restore(self.cluster.settings().clone(), self.store.snapshot()?, protocol::now());
+        self.cluster = Cluster::restore(
+            self.cluster.settings().clone(),
+            self.store.snapshot()?,
+            sys::now(),
+        );
         self.notifier.restore(&self.cluster, &self.store)?;
         self.links.clear();
         self.failure = None;

@@ -11,7 +11,7 @@ use std::{
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// Further origins are counted as one.
-const MOST_ORIGINS: usize = 1024;
+const MAX_ORIGINS: usize = 1024;
 
 #[derive(Default)]
 pub struct FailedLogins(Mutex<Option<(Instant, HashMap<String, u32>)>>);
@@ -22,8 +22,13 @@ impl FailedLogins {
         let mut period = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         period.take_if(|(began, _)| began.elapsed() > PERIOD);
         let (_, counts) = period.get_or_insert_with(|| (Instant::now(), HashMap::new()));
-        let origin = if counts.len() < MOST_ORIGINS || counts.contains_key(origin) { origin } else { "many origins" };
-        let (count, most) = (counts.entry(origin.to_string()).or_default(), limits::FAILED_LOGINS_A_MINUTE);
+        let origin = if counts.len() < MAX_ORIGINS || counts.contains_key(origin) {
+            origin
+        } else {
+            "many origins"
+        };
+        let count = counts.entry(origin.to_string()).or_default();
+        let most = limits::FAILED_LOGINS_A_MINUTE;
         *count = count.saturating_add(1);
         if *count <= most {
             return Ok(());
@@ -32,6 +37,8 @@ impl FailedLogins {
         if *count == most + 1 {
             tracing::warn!("{what}");
         }
-        Err(Code::TooMany.because(format!("{what}, and this is another; get a new one with `labq token create`")))
+        Err(Code::TooMany.because(format!(
+            "{what}, and this is another; get a new one with `labq token create`"
+        )))
     }
 }

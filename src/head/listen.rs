@@ -3,9 +3,9 @@
 use super::{auth::Peer, turns::SEAT};
 use crate::{
     model::limits,
-    protocol::{
+    sys::{
+        connections::{Connection, ConnectionLimits},
         places,
-        seats::{Seat, Seats},
     },
 };
 use anyhow::{Context, Result, bail};
@@ -40,7 +40,11 @@ pub struct Address {
 
 impl Address {
     fn url(&self, host: &str) -> String {
-        format!("http{}://{host}:{}", if self.tls { "s" } else { "" }, self.bound.port())
+        format!(
+            "http{}://{host}:{}",
+            if self.tls { "s" } else { "" },
+            self.bound.port()
+        )
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -49,7 +53,11 @@ impl Address {
 
     /// `HOST:PORT` for a box that may not know this one's name.
     pub fn authority_for_others(&self) -> String {
-        let host = if self.bound.ip().is_unspecified() { places::own_address().to_string() } else { self.host.clone() };
+        let host = if self.bound.ip().is_unspecified() {
+            places::own_address().to_string()
+        } else {
+            self.host.clone()
+        };
         format!("{host}:{}", self.bound.port())
     }
 
@@ -59,9 +67,12 @@ impl Address {
             return vec![self.to_string()];
         }
         let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
-        let mut addresses: Vec<Ipv4Addr> = interfaces.filter_map(|i| Some(i.address?.as_sockaddr_in()?.ip())).collect();
+        let mut addresses: Vec<Ipv4Addr> = interfaces
+            .filter_map(|i| Some(i.address?.as_sockaddr_in()?.ip()))
+            .collect();
         addresses.sort_by_key(Ipv4Addr::is_loopback);
-        let hosts = std::iter::once(places::hostname()).chain(addresses.iter().map(ToString::to_string));
+        let hosts =
+            std::iter::once(places::hostname()).chain(addresses.iter().map(ToString::to_string));
         hosts.map(|host| self.url(&host)).collect()
     }
 }
@@ -75,13 +86,23 @@ impl fmt::Display for Address {
 /// Whether it is HTTPS, its host, and where that is.
 pub async fn resolve(url: &str, allow_plain_http: bool) -> Result<(bool, String, Vec<SocketAddr>)> {
     let uri = url.parse::<Uri>().unwrap_or_default();
-    let (Some(scheme @ ("http" | "https")), Some(host), Some(port)) = (uri.scheme_str(), uri.host(), uri.port_u16())
+    let (Some(scheme @ ("http" | "https")), Some(host), Some(port)) =
+        (uri.scheme_str(), uri.host(), uri.port_u16())
     else {
-        bail!("cannot listen at {url:?}; write it like http://127.0.0.1:7070 or https://0.0.0.0:7443");
+        bail!(
+            "cannot listen at {url:?}; write it like http://127.0.0.1:7070 or https://0.0.0.0:7443"
+        );
     };
     let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
-    let addresses: Vec<SocketAddr> = found.with_context(|| format!("cannot find the host of {url}"))?.collect();
-    if scheme == "http" && !allow_plain_http && !addresses.iter().map(SocketAddr::ip).all(|ip: IpAddr| ip.is_loopback())
+    let addresses: Vec<SocketAddr> = found
+        .with_context(|| format!("cannot find the host of {url}"))?
+        .collect();
+    if scheme == "http"
+        && !allow_plain_http
+        && !addresses
+            .iter()
+            .map(SocketAddr::ip)
+            .all(|ip: IpAddr| ip.is_loopback())
     {
         bail!(
             "{url} would send tokens unencrypted; use https://, or set `allow_plain_http = true` in the configuration"
@@ -100,31 +121,44 @@ pub async fn bind(urls: &[String], allow_plain_http: bool) -> Result<Vec<(Addres
                 "cannot listen at {url}: {error}; choose another port with --listen, or `listen` in the configuration"
             )
         })?;
-        listeners.push((Address { tls, host, bound: listener.local_addr()? }, listener));
+        listeners.push((
+            Address {
+                tls,
+                host,
+                bound: listener.local_addr()?,
+            },
+            listener,
+        ));
     }
     Ok(listeners)
 }
 
 pub fn serve_all(
     router: Router,
-    seats: Arc<Seats>,
+    seats: Arc<ConnectionLimits>,
     mut socket: UnixListener,
     listeners: Vec<(Address, TcpListener)>,
     tls: TlsAcceptor,
 ) {
     use axum::serve::Listener;
     for (address, mut listener) in listeners {
-        let (router, seats, tls) = (router.clone(), seats.clone(), address.tls.then(|| tls.clone()));
+        let router = router.clone();
+        let seats = seats.clone();
+        let tls = address.tls.then(|| tls.clone());
         tokio::spawn(async move {
             loop {
-                let ((stream, from), router, tls) =
-                    (Listener::accept(&mut listener).await, router.clone(), tls.clone());
+                let (stream, from) = Listener::accept(&mut listener).await;
+                let router = router.clone();
+                let tls = tls.clone();
                 _ = stream.set_nodelay(true);
                 let seat = seats.admit(from.ip().to_string());
                 tokio::spawn(async move {
-                    let Some(tls) = tls else { return serve(stream, router, Peer::Network { tls: false }, seat).await };
-                    if let Some(Ok(Ok(stream))) =
-                        seat.hold(tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream))).await
+                    let Some(tls) = tls else {
+                        return serve(stream, router, Peer::Network { tls: false }, seat).await;
+                    };
+                    if let Some(Ok(Ok(stream))) = seat
+                        .hold(tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)))
+                        .await
                     {
                         serve(stream, router, Peer::Network { tls: true }, seat).await;
                     }
@@ -139,7 +173,12 @@ pub fn serve_all(
             let (stream, _) = Listener::accept(&mut socket).await;
             if let Ok(credentials) = stream.peer_cred() {
                 let uid = Uid::from_raw(credentials.uid());
-                tokio::spawn(serve(stream, router.clone(), Peer::Local(uid), seats.admit(format!("uid {uid}"))));
+                tokio::spawn(serve(
+                    stream,
+                    router.clone(),
+                    Peer::Local(uid),
+                    seats.admit(format!("uid {uid}")),
+                ));
             }
             tokio::task::yield_now().await;
         }
@@ -150,15 +189,16 @@ pub async fn serve(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
     peer: Peer,
-    seat: Arc<Seat>,
+    seat: Arc<Connection>,
 ) {
     let routes = TowerToHyperService::new(router.clone());
-    let service = hyper::service::service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
-        request.extensions_mut().insert(peer.clone());
-        // A relayed connection is served by the same routes.
-        request.extensions_mut().insert(router.clone());
-        hyper::service::Service::call(&routes, request)
-    });
+    let service =
+        hyper::service::service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            request.extensions_mut().insert(peer.clone());
+            // A relayed connection is served by the same routes.
+            request.extensions_mut().insert(router.clone());
+            hyper::service::Service::call(&routes, request)
+        });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .max_buf_size(limits::HEADER_BYTES)

@@ -21,15 +21,11 @@ mod views;
 mod visits;
 
 use crate::{
+    api::{NewToken, Reloaded},
     model::{Actor, Refusal, Time, TokenKind},
-    protocol::{
-        self,
-        api::{NewToken, Reloaded},
-        places,
-        seats::Seats,
-        state_dir, tokens,
-    },
     store::Store,
+    sys::{self, connections::ConnectionLimits, places, state_dir},
+    wire::tokens,
 };
 use anyhow::{Context, Result};
 pub use config::Config;
@@ -65,7 +61,7 @@ pub struct Head {
     /// One walk through shared storage at a time.
     storage_turn: tokio::sync::Mutex<()>,
     couriers: notify::Couriers,
-    seats: Arc<Seats>,
+    seats: Arc<ConnectionLimits>,
     failed_logins: failed_logins::FailedLogins,
     /// The fingerprint of the head's own certificate.
     pin: String,
@@ -83,7 +79,11 @@ pub async fn check_config(file: &std::path::Path) -> Result<Config> {
     for url in &config.listen {
         listen::resolve(url, config.allow_plain_http).await?;
     }
-    config.tls.as_ref().map(|files| certificate::read(&files.certificate, &files.key)).transpose()?;
+    config
+        .tls
+        .as_ref()
+        .map(|files| certificate::read(&files.certificate, &files.key))
+        .transpose()?;
     Ok(config)
 }
 
@@ -102,23 +102,32 @@ impl Head {
         state_dir::private_file(&database).with_context(unusable)?;
         let store = Store::open(&database).with_context(unusable)?;
         let (pin, key_pin, tls) = certificate::load(dir, config.tls.as_ref())?;
-        let urls = if options.listen.is_empty() { &config.listen } else { &options.listen };
+        let urls = if options.listen.is_empty() {
+            &config.listen
+        } else {
+            &options.listen
+        };
         let listeners = listen::bind(urls, config.allow_plain_http).await?;
         let socket = state_dir::listen(&options.socket)?;
-        let (current, couriers) = (watch::Sender::new(config.clone()), notify::Couriers::default());
+        let current = watch::Sender::new(config.clone());
+        let couriers = notify::Couriers::default();
         let notifier = notify::Notifier::new(current.subscribe(), &couriers);
         let head = Arc::new(Head {
-            events: event_loop::start(store, config.settings.clone(), notifier).with_context(unusable)?,
+            events: event_loop::start(store, config.settings.clone(), notifier)
+                .with_context(unusable)?,
             readers: readers::Readers::new(database),
             streams: routes::Streams::default(),
             attendance: attendance::Attendance::default(),
             visits: visits::Visits::default(),
-            seats: Seats::new(),
+            seats: ConnectionLimits::new(),
             failed_logins: Default::default(),
             storage_turn: Default::default(),
-            listening: listeners.iter().map(|(address, _)| address.clone()).collect(),
+            listening: listeners
+                .iter()
+                .map(|(address, _)| address.clone())
+                .collect(),
             socket: options.socket,
-            started_at: protocol::now(),
+            started_at: sys::now(),
             _lock: lock,
             current,
             couriers,
@@ -128,15 +137,25 @@ impl Head {
             pin,
             key_pin,
         });
-        listen::serve_all(routes::router(head.clone()), head.seats.clone(), socket, listeners, tls);
+        listen::serve_all(
+            routes::router(head.clone()),
+            head.seats.clone(),
+            socket,
+            listeners,
+            tls,
+        );
         tokio::spawn(head.clone().expire_regularly());
         tokio::spawn(attendance::end_the_abandoned(head.clone()));
         tokio::spawn(storage::tend_regularly(head.clone()));
         tokio::spawn(notify::run_couriers(head.clone()));
-        let (mut hangups, reloading) = (signal(SignalKind::hangup())?, head.clone());
+        let mut hangups = signal(SignalKind::hangup())?;
+        let reloading = head.clone();
         tokio::spawn(async move {
             while hangups.recv().await.is_some() {
-                _ = reloading.reload().await.inspect_err(|refusal| tracing::error!("{refusal}"));
+                _ = reloading
+                    .reload()
+                    .await
+                    .inspect_err(|refusal| tracing::error!("{refusal}"));
             }
         });
         Ok(head)
@@ -144,12 +163,19 @@ impl Head {
 
     async fn reload(&self) -> Result<Reloaded, Refusal> {
         let loaded = Config::load(self.config_file.as_deref(), &self.state_dir);
-        let mut new = loaded.map_err(|error| Refusal::invalid(format!("nothing was changed: {error:#}")))?;
+        let mut new =
+            loaded.map_err(|error| Refusal::invalid(format!("nothing was changed: {error:#}")))?;
         let first = &self.config;
         let fixed = [
-            ("cluster_name", new.settings.cluster_name != first.settings.cluster_name),
+            (
+                "cluster_name",
+                new.settings.cluster_name != first.settings.cluster_name,
+            ),
             ("listen", new.listen != first.listen),
-            ("allow_plain_http", new.allow_plain_http != first.allow_plain_http),
+            (
+                "allow_plain_http",
+                new.allow_plain_http != first.allow_plain_http,
+            ),
             ("tls", new.tls != first.tls),
         ];
         new.settings.cluster_name = first.settings.cluster_name.clone();
@@ -158,32 +184,57 @@ impl Head {
             .events
             .call(move |core| {
                 core.cluster.reconfigure(new.settings.clone());
-                core.links.iter().for_each(|(node, link)| _ = link.send(storage::areas_for(&core.cluster, node)));
+                for (node, link) in core.links.iter() {
+                    _ = link.send(storage::areas_for(&core.cluster, node));
+                }
                 current.send_replace(new);
                 core.announce_change();
                 Ok(core.cluster.doubts_about_partitions())
             })
             .await?;
-        let needs_restart: Vec<String> =
-            fixed.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key.to_string()).collect();
+        let needs_restart: Vec<String> = fixed
+            .into_iter()
+            .filter(|(_, differs)| *differs)
+            .map(|(key, _)| key.to_string())
+            .collect();
         tracing::info!("the configuration is reloaded");
-        needs_restart.iter().for_each(|key| tracing::warn!("the new `{key}` takes a restart"));
-        notices.iter().for_each(|notice| tracing::warn!("{notice}"));
-        Ok(Reloaded { needs_restart, notices })
+        for key in needs_restart.iter() {
+            tracing::warn!("the new `{key}` takes a restart");
+        }
+        for notice in notices.iter() {
+            tracing::warn!("{notice}");
+        }
+        Ok(Reloaded {
+            needs_restart,
+            notices,
+        })
     }
 
     async fn expire_regularly(self: Arc<Head>) {
         loop {
             let mut config = self.current.subscribe();
-            let Config { keep_scripts, keep_series, keep_jobs, .. } = *config.borrow();
+            let Config {
+                keep_scripts,
+                keep_series,
+                keep_jobs,
+                ..
+            } = *config.borrow();
             _ = self.expire_scripts(keep_scripts).await;
             let forget = move |store: &Store, now: crate::model::Time| {
-                let jobs_are_left =
-                    keep_jobs.map_or(Ok(false), |keep| store.forget_jobs(now.minus_seconds(keep), now))?;
+                let jobs_are_left = keep_jobs.map_or(Ok(false), |keep| {
+                    store.forget_jobs(now.minus_seconds(keep), now)
+                })?;
                 let logs_are_left = store.forget_log_ends(now.minus_seconds(keep_scripts))?;
-                Ok(store.forget_series(now.minus_seconds(keep_series))? || jobs_are_left || logs_are_left)
+                Ok(store.forget_series(now.minus_seconds(keep_series))?
+                    || jobs_are_left
+                    || logs_are_left)
             };
-            while self.events.call(move |core| core.write(forget)).await.unwrap_or(false) {}
+            while self
+                .events
+                .call(move |core| core.write(forget))
+                .await
+                .unwrap_or(false)
+            {}
             self.expire_snapshots().await;
             _ = tokio::time::timeout(EXPIRY_INTERVAL, config.changed()).await;
         }
@@ -191,11 +242,18 @@ impl Head {
 
     /// The search reads every recent job, so it is done beside the loop.
     async fn expire_scripts(&self, keep_seconds: u64) -> Result<(), Refusal> {
-        let began = protocol::now();
-        let unused = self.readers.read(move |store| Ok(store.unused_blobs(began.minus_seconds(keep_seconds))?)).await?;
-        self.events.call(|core| core.write(Store::expire_keys)).await?;
+        let began = sys::now();
+        let unused = self
+            .readers
+            .read(move |store| Ok(store.unused_blobs(began.minus_seconds(keep_seconds))?))
+            .await?;
+        self.events
+            .call(|core| core.write(Store::expire_keys))
+            .await?;
         for digests in unused.chunks(BLOBS_AT_ONCE).map(<[String]>::to_vec) {
-            self.events.call(move |core| core.write(|store, _| store.forget_blobs(&digests, began))).await?;
+            self.events
+                .call(move |core| core.write(|store, _| store.forget_blobs(&digests, began)))
+                .await?;
         }
         Ok(())
     }
@@ -214,15 +272,23 @@ impl Head {
 
     /// A link that logs the head's own user in to the page.
     pub async fn login_link(&self) -> Result<String, Refusal> {
-        let caller = auth::Caller::admin_by_right(Actor { user: places::own_user(), admin: true });
+        let caller = auth::Caller::admin_by_right(Actor {
+            user: places::own_user(),
+            admin: true,
+        });
         let wanted = NewToken::of_kind(TokenKind::Login);
-        routes::create_token(self, &caller, wanted).await.map(|created| created.token)
+        routes::create_token(self, &caller, wanted)
+            .await
+            .map(|created| created.token)
     }
 
     /// Gives the worker in this process a fresh credential.
     pub async fn enrol(&self, node: &str) -> Result<String, Refusal> {
-        let (node, secret) = (node.to_string(), tokens::new_secret());
-        self.events.call(move |core| routes::put_node_credential(core, &node, &secret).map(|()| secret)).await
+        let node = node.to_string();
+        let secret = tokens::new_secret();
+        self.events
+            .call(move |core| routes::put_node_credential(core, &node, &secret).map(|()| secret))
+            .await
     }
 
     /// Returning at all proves that the loop is not stuck.

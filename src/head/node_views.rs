@@ -1,22 +1,32 @@
 //! Nodes and their cards as callers see them.
 
 use crate::{
+    api::{GpuCondition, GpuJob, GpuView, NodeCondition, NodeJob, NodeView},
     cluster::{Cluster, NodeState},
-    model::{AttemptId, Gpu, Share},
-    protocol::{GpuCondition, GpuTenant, GpuView, NodeCondition, NodeView, Tenant},
+    model::{AttemptId, Gpu, NodeAllocation},
 };
 use std::collections::BTreeSet;
 
-fn tenant(cluster: &Cluster, attempt: AttemptId, share: &Share) -> Option<Tenant> {
+fn tenant(cluster: &Cluster, attempt: AttemptId, share: &NodeAllocation) -> Option<NodeJob> {
     let task = cluster.task(attempt.task)?;
     let user = cluster.job(task.job)?.user.clone();
-    Some(Tenant { label: task.label(), user, name: task.request.name.clone(), share: share.clone() })
+    Some(NodeJob {
+        label: task.label(),
+        user,
+        name: task.request.name.clone(),
+        share: share.clone(),
+    })
 }
 
 pub fn node(cluster: &Cluster, state: &NodeState) -> NodeView {
-    let (node, shares) = (&state.node, || state.shares.values());
+    let node = &state.node;
+    let shares = || state.shares.values();
     let booked_cpus = shares().map(|share| share.cpus).sum();
-    let partitions = cluster.settings().partitions.iter().filter(|p| p.contains(&node.name) && node.inventory.cpus > 0);
+    let partitions = cluster
+        .settings()
+        .partitions
+        .iter()
+        .filter(|p| p.contains(&node.name) && node.inventory.cpus > 0);
     NodeView {
         name: node.name.clone(),
         state: match &node.withdrawal {
@@ -41,7 +51,11 @@ pub fn node(cluster: &Cluster, state: &NodeState) -> NodeView {
             .collect::<BTreeSet<_>>()
             .into_iter()
             .collect(),
-        jobs: state.shares.iter().filter_map(|(&attempt, share)| tenant(cluster, attempt, share)).collect(),
+        jobs: state
+            .shares
+            .iter()
+            .filter_map(|(&attempt, share)| tenant(cluster, attempt, share))
+            .collect(),
         readings: state.observation.readings.clone(),
     }
 }
@@ -49,30 +63,64 @@ pub fn node(cluster: &Cluster, state: &NodeState) -> NodeView {
 fn notes(state: &NodeState) -> Vec<String> {
     let inventory = &state.node.inventory;
     let mut cards: Vec<(Vec<String>, String)> = Vec::new();
-    for (gpu, obstacle) in inventory.gpus.iter().filter_map(|gpu| Some((gpu, state.gpu_obstacle(gpu)?))) {
+    for (gpu, obstacle) in inventory
+        .gpus
+        .iter()
+        .filter_map(|gpu| Some((gpu, state.gpu_obstacle(gpu)?)))
+    {
         match cards.iter_mut().find(|(_, shared)| *shared == obstacle) {
             Some((indices, _)) => indices.push(gpu.index.to_string()),
             None => cards.push((vec![gpu.index.to_string()], obstacle)),
         }
     }
     let cards = cards.into_iter().map(|(indices, obstacle)| {
-        format!("{}GPU {} {obstacle}", if indices.len() > 1 { "each of " } else { "" }, indices.join(","))
+        format!(
+            "{}GPU {} {obstacle}",
+            if indices.len() > 1 { "each of " } else { "" },
+            indices.join(",")
+        )
     });
-    inventory.gpu_problems.iter().cloned().chain(cards).chain(state.outside_memory()).collect()
+    inventory
+        .gpu_problems
+        .iter()
+        .cloned()
+        .chain(cards)
+        .chain(state.outside_memory())
+        .collect()
 }
 
 pub fn gpu(cluster: &Cluster, state: &NodeState, gpu: &Gpu) -> GpuView {
-    let reading = state.observation.gpu(gpu.index).filter(|_| state.silent_since.is_none());
-    let on_card = |(&attempt, share): (&AttemptId, &Share)| {
-        let Tenant { label, user, name, .. } = tenant(cluster, attempt, share)?;
+    let reading = state
+        .observation
+        .gpu(gpu.index)
+        .filter(|_| state.silent_since.is_none());
+    let on_card = |(&attempt, share): (&AttemptId, &NodeAllocation)| {
+        let NodeJob {
+            label, user, name, ..
+        } = tenant(cluster, attempt, share)?;
         let used_memory_mib = reading.and_then(|reading| reading.memory_of(attempt));
-        let idle = cluster.task(attempt.task)?.attempt.iter().flat_map(|attempt| cluster.idle_cards(attempt));
+        let idle = cluster
+            .task(attempt.task)?
+            .attempt
+            .iter()
+            .flat_map(|attempt| cluster.idle_cards(attempt));
         let here = idle.filter(|card| card.node == share.node && card.index == gpu.index);
         let idle_for = here.map(|card| card.idle_ms / 1000).max();
-        Some(GpuTenant { label, user, name, declared_memory_mib: share.gpu_memory_mib, used_memory_mib, idle_for })
+        Some(GpuJob {
+            label,
+            user,
+            name,
+            declared_memory_mib: share.gpu_memory_mib,
+            used_memory_mib,
+            idle_for,
+        })
     };
-    let jobs: Vec<GpuTenant> =
-        state.shares.iter().filter(|(_, share)| share.gpus.contains(&gpu.index)).filter_map(on_card).collect();
+    let jobs: Vec<GpuJob> = state
+        .shares
+        .iter()
+        .filter(|(_, share)| share.gpus.contains(&gpu.index))
+        .filter_map(on_card)
+        .collect();
     let withdrawal = state.node.drained_gpus.get(&gpu.index).cloned();
     GpuView {
         node: state.node.name.clone(),
@@ -83,16 +131,28 @@ pub fn gpu(cluster: &Cluster, state: &NodeState, gpu: &Gpu) -> GpuView {
             Some(job) if job.declared_memory_mib.is_some() => GpuCondition::Shared,
             Some(_) => GpuCondition::Held,
             None if withdrawal.is_some() => GpuCondition::Drained,
-            None if reading.is_some_and(|reading| reading.squatters().next().is_some()) => GpuCondition::Outside,
+            None if reading
+                .is_some_and(|reading| reading.blocking_processes().next().is_some()) =>
+            {
+                GpuCondition::Outside
+            }
             None if !state.is_in_service() => GpuCondition::Offline,
             None => GpuCondition::Free,
         },
-        reason: (state.gpu_obstacle(gpu).map(|obstacle| format!("it {obstacle}")))
-            .or_else(|| state.obstacle().map(|obstacle| format!("its node {obstacle}"))),
+        reason: (state
+            .gpu_obstacle(gpu)
+            .map(|obstacle| format!("it {obstacle}")))
+        .or_else(|| {
+            state
+                .obstacle()
+                .map(|obstacle| format!("its node {obstacle}"))
+        }),
         withdrawal,
         utilization: reading.and_then(|reading| reading.utilization),
         used_memory_mib: reading.and_then(|reading| reading.used_memory_mib),
         jobs,
-        outsiders: reading.map(|reading| reading.outsiders.clone()).unwrap_or_default(),
+        outsiders: reading
+            .map(|reading| reading.outsiders.clone())
+            .unwrap_or_default(),
     }
 }

@@ -24,7 +24,13 @@ struct Pool {
 
 impl Readers {
     pub fn new(path: PathBuf) -> Readers {
-        Readers { pool: Arc::new(Pool { path, idle: Mutex::default() }), turns: Arc::new(Semaphore::new(CONNECTIONS)) }
+        Readers {
+            pool: Arc::new(Pool {
+                path,
+                idle: Mutex::default(),
+            }),
+            turns: Arc::new(Semaphore::new(CONNECTIONS)),
+        }
     }
 
     /// `query` sees one committed state throughout.
@@ -32,18 +38,30 @@ impl Readers {
         &self,
         query: impl FnOnce(&Store) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let (pool, turn) =
-            (self.pool.clone(), (super::turns::to_read().await, self.turns.clone().acquire_owned().await));
+        let pool = self.pool.clone();
+        let turn = (
+            super::turns::to_read().await,
+            self.turns.clone().acquire_owned().await,
+        );
         let run = move || {
             let _turn = turn;
-            let idle = pool.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+            let idle = pool
+                .idle
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .pop();
             let store = idle.map_or_else(|| Store::open_read_only(&pool.path), Ok)?;
             store.begin()?;
             let result = query(&store);
             store.roll_back()?;
-            pool.idle.lock().unwrap_or_else(PoisonError::into_inner).push(store);
+            pool.idle
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(store);
             result
         };
-        tokio::task::spawn_blocking(run).await.map_err(|error| Code::Unavailable.because(error.to_string()))?
+        tokio::task::spawn_blocking(run)
+            .await
+            .map_err(|error| Code::Unavailable.because(error.to_string()))?
     }
 }

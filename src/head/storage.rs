@@ -2,12 +2,13 @@
 
 use super::{Head, routes::until};
 use crate::{
+    api::Purged,
     cluster::{Cluster, NodeState},
-    model::{Accounts, Area, Code, Footprint, Mount, PurgeNotice, Refusal, Time},
-    protocol::{
-        self,
-        link::ToWorker,
-        storage::{Census, Errand, Purged, Stale},
+    model::{Accounts, Area, Code, DiskUsage, Mount, PurgeNotice, Refusal, Stale, Time},
+    sys,
+    wire::{
+        link::{StreamRequest, ToWorker},
+        storage::{AreaUsage, StorageRequest},
     },
 };
 use futures_util::TryFutureExt;
@@ -26,19 +27,37 @@ const ANSWER_BYTES: u64 = 16 << 20;
 pub async fn send<T: DeserializeOwned>(
     head: &Head,
     node: &str,
-    errand: Errand,
+    errand: StorageRequest,
 ) -> Result<(T, impl AsyncBufRead + Unpin + Send + use<T>), Refusal> {
-    let silent = || Code::Unavailable.because(format!("{node} is unreachable; try again once it is back"));
-    let stream =
-        head.streams.open(head, node, |stream| ToWorker::Errand { stream, errand }).await.map_err(|_| silent())?;
-    let (mut reader, mut line) = (BufReader::with_capacity(64 << 10, stream), String::new());
+    let silent =
+        || Code::Unavailable.because(format!("{node} is unreachable; try again once it is back"));
+    let stream = head
+        .streams
+        .open(head, node, |stream| {
+            ToWorker::OpenStream(StreamRequest::Storage {
+                stream,
+                request: errand,
+            })
+        })
+        .await
+        .map_err(|_| silent())?;
+    let mut reader = BufReader::with_capacity(64 << 10, stream);
+    let mut line = String::new();
     _ = (&mut reader).take(ANSWER_BYTES).read_line(&mut line).await;
     let answer: Result<T, String> = serde_json::from_str(&line).map_err(|_| silent())?;
-    answer.map(|answer| (answer, reader)).map_err(|why| Code::Conflict.because(format!("on {node}: {why}")))
+    answer
+        .map(|answer| (answer, reader))
+        .map_err(|why| Code::Conflict.because(format!("on {node}: {why}")))
 }
 
 pub fn areas_for(cluster: &Cluster, node: &str) -> ToWorker {
-    ToWorker::Areas(cluster.settings().areas_on(node).map(|area| area.path.clone()).collect())
+    ToWorker::Areas(
+        cluster
+            .settings()
+            .areas_on(node)
+            .map(|area| area.path.clone())
+            .collect(),
+    )
 }
 
 fn can_reach(state: &NodeState, area: &Area) -> bool {
@@ -47,19 +66,36 @@ fn can_reach(state: &NodeState, area: &Area) -> bool {
 
 /// A worker that is root can act for everyone.
 fn porter_of(cluster: &Cluster, area: &Area) -> Option<String> {
-    let able = cluster.nodes().filter(|state| area.is_on(&state.node.name) && can_reach(state, area));
+    let able = cluster
+        .nodes()
+        .filter(|state| area.is_on(&state.node.name) && can_reach(state, area));
     able.min_by_key(|state| matches!(state.node.inventory.accounts, Accounts::Only(_)))
         .map(|state| state.node.name.clone())
 }
 
 /// Gives up if the node loses the area meanwhile.
-async fn in_area<T: DeserializeOwned>(head: &Head, area: &Area, errand: Errand) -> Result<T, Refusal> {
-    let away = || Code::Unavailable.because(format!("no node can reach {} now; `labq nodes` says why", area.path));
+async fn in_area<T: DeserializeOwned>(
+    head: &Head,
+    area: &Area,
+    errand: StorageRequest,
+) -> Result<T, Refusal> {
+    let away = || {
+        Code::Unavailable.because(format!(
+            "no node can reach {} now; `labq nodes` says why",
+            area.path
+        ))
+    };
     let wanted = area.clone();
-    let node = head.events.call(move |core| Ok(porter_of(&core.cluster, &wanted))).await?.ok_or_else(away)?;
+    let node = head
+        .events
+        .call(move |core| Ok(porter_of(&core.cluster, &wanted)))
+        .await?
+        .ok_or_else(away)?;
     let lost = until(head, || {
-        let (node, area) = (node.clone(), area.clone());
-        head.events.call(move |core| Ok((!can_reach(core.cluster.node(&node)?, &area)).then_some(())))
+        let node = node.clone();
+        let area = area.clone();
+        head.events
+            .call(move |core| Ok((!can_reach(core.cluster.node(&node)?, &area)).then_some(())))
     });
     tokio::select! {
         answer = send(head, &node, errand) => answer.map(|(answer, _)| answer),
@@ -69,48 +105,113 @@ async fn in_area<T: DeserializeOwned>(head: &Head, area: &Area, errand: Errand) 
 
 pub async fn measure(head: &Head, area: &Area) -> Result<(), Refusal> {
     let _turn = head.storage_turn.lock().await;
-    let Census { users, unreadable_folders } = in_area(head, area, Errand::Measure { path: area.path.clone() }).await?;
+    let AreaUsage {
+        users,
+        unreadable_folders,
+    } = in_area(
+        head,
+        area,
+        StorageRequest::Measure {
+            path: area.path.clone(),
+        },
+    )
+    .await?;
     let area = area.clone();
     let record = head.events.call(move |core| {
-        let (now, mut newly_over) = (core.cluster.now(), Vec::new());
+        let now = core.cluster.now();
+        let mut newly_over = Vec::new();
         core.cluster.edit_survey(&area, |survey| {
-            survey.notices.retain(|user, _| area.purge_after.is_some() && users.contains_key(user));
-            (survey.at, survey.users, survey.unreadable_folders) = (now, users, unreadable_folders);
-            let over = survey.users.keys().filter(|user| area.excess(survey, user).is_some()).cloned().collect();
+            survey
+                .notices
+                .retain(|user, _| area.purge_after.is_some() && users.contains_key(user));
+            survey.at = now;
+            survey.users = users;
+            survey.unreadable_folders = unreadable_folders;
+            let over = survey
+                .users
+                .keys()
+                .filter(|user| area.excess(survey, user).is_some())
+                .cloned()
+                .collect();
             let told = std::mem::replace(&mut survey.told_of_quota, over);
             newly_over.extend(survey.told_of_quota.difference(&told).cloned());
         });
-        newly_over
-            .iter()
-            .for_each(|user| core.tell_of_storage(user, &format!("{user} is over quota in {}", area.path)));
+        for user in newly_over.iter() {
+            core.tell_of_storage(user, &format!("{user} is over quota in {}", area.path));
+        }
         Ok(())
     });
     record.await
 }
 
-async fn find_stale(head: &Head, area: &Area, user: &str, since: Time, remove: bool) -> Result<Stale, Refusal> {
-    let unused_for_ms = protocol::now().millis_since(since);
-    in_area(head, area, Errand::Purge { path: area.path.clone(), user: user.to_string(), unused_for_ms, remove }).await
+async fn find_stale(
+    head: &Head,
+    area: &Area,
+    user: &str,
+    since: Time,
+    remove: bool,
+) -> Result<Stale, Refusal> {
+    let unused_for_ms = sys::now().millis_since(since);
+    in_area(
+        head,
+        area,
+        StorageRequest::Purge {
+            path: area.path.clone(),
+            user: user.to_string(),
+            unused_for_ms,
+            remove,
+        },
+    )
+    .await
 }
 
 /// Takes each user's folder, or only that of `only`, one step further: from stale to announced, and from due to gone.
-pub async fn purge(head: &Head, area: &Area, only: Option<&str>, dry_run: bool) -> Result<Vec<Purged>, Refusal> {
-    let Some(age) = area.purge_after else { return Ok(Vec::new()) };
-    let (_turn, wanted) = (head.storage_turn.lock().await, area.clone());
-    let survey = head.events.call(move |core| Ok(core.cluster.survey(&wanted).cloned().unwrap_or_default())).await?;
+pub async fn purge(
+    head: &Head,
+    area: &Area,
+    only: Option<&str>,
+    dry_run: bool,
+) -> Result<Vec<Purged>, Refusal> {
+    let Some(age) = area.purge_after else {
+        return Ok(Vec::new());
+    };
+    let _turn = head.storage_turn.lock().await;
+    let wanted = area.clone();
+    let survey = head
+        .events
+        .call(move |core| Ok(core.cluster.survey(&wanted).cloned().unwrap_or_default()))
+        .await?;
     let mut done = Vec::new();
-    for user in only.map_or_else(|| survey.users.keys().map(String::as_str).collect(), |user| vec![user]) {
+    for user in only.map_or_else(
+        || survey.users.keys().map(String::as_str).collect(),
+        |user| vec![user],
+    ) {
         let folder = format!("{}/{user}", area.path);
-        let (stale, fate) = match purge_folder(head, area, user, age, survey.notices.get(user).copied(), dry_run).await
+        let (stale, fate) = match purge_folder(
+            head,
+            area,
+            user,
+            age,
+            survey.notices.get(user).copied(),
+            dry_run,
+        )
+        .await
         {
             Ok((stale, _)) if stale.total.files == 0 => continue,
-            Err(refusal) if refusal.code == Code::Conflict => (Stale::default(), format!("left alone: {refusal}")),
+            Err(refusal) if refusal.code == Code::Conflict => {
+                (Stale::default(), format!("left alone: {refusal}"))
+            }
             other => other?,
         };
         if !dry_run {
             tracing::info!("purge of {folder}: {}: {fate}", stale.total);
         }
-        done.push(Purged { user: user.to_string(), folder, stale, fate });
+        done.push(Purged {
+            user: user.to_string(),
+            folder,
+            stale,
+            fate,
+        });
     }
     Ok(done)
 }
@@ -123,14 +224,18 @@ async fn purge_folder(
     notice: Option<PurgeNotice>,
     dry_run: bool,
 ) -> Result<(Stale, String), Refusal> {
-    let now = protocol::now();
+    let now = sys::now();
     // An age that has been raised since the notice counts at once.
-    let since = notice.map_or(now, |notice| notice.unused_since).min(now.minus_seconds(age));
+    let since = notice
+        .map_or(now, |notice| notice.unused_since)
+        .min(now.minus_seconds(age));
     let has_work = || {
         let user = user.to_string();
-        head.events.call(move |core| Ok(core.cluster.has_work_of(&user).then_some(())))
+        head.events
+            .call(move |core| Ok(core.cluster.has_work_of(&user).then_some(())))
     };
-    let (is_busy, is_due) = (has_work().await?.is_some(), notice.is_some_and(|notice| notice.due_at <= now));
+    let is_busy = has_work().await?.is_some();
+    let is_due = notice.is_some_and(|notice| notice.due_at <= now);
     let spared = format!("spared while {user} has jobs");
     if is_due && !is_busy && !dry_run {
         return tokio::select! {
@@ -144,8 +249,18 @@ async fn purge_folder(
     let stale = find_stale(head, area, user, since, false).await?;
     let due_at = notice.map_or(now.plus_seconds(area.purge_notice), |notice| notice.due_at);
     if !dry_run {
-        let notice = PurgeNotice { unused_since: since, due_at, stale: stale.total };
-        set_notice(head, area, user, Some(notice).filter(|_| stale.total != Footprint::default())).await?;
+        let notice = PurgeNotice {
+            unused_since: since,
+            due_at,
+            stale: stale.total,
+        };
+        set_notice(
+            head,
+            area,
+            user,
+            Some(notice).filter(|_| stale.total != DiskUsage::default()),
+        )
+        .await?;
     }
     let wait = crate::model::units::duration(due_at.millis_since(now).div_ceil(1000));
     let fate = match notice {
@@ -157,8 +272,14 @@ async fn purge_folder(
     Ok((stale, fate))
 }
 
-async fn set_notice(head: &Head, area: &Area, user: &str, notice: Option<PurgeNotice>) -> Result<(), Refusal> {
-    let (area, user) = (area.clone(), user.to_string());
+async fn set_notice(
+    head: &Head,
+    area: &Area,
+    user: &str,
+    notice: Option<PurgeNotice>,
+) -> Result<(), Refusal> {
+    let area = area.clone();
+    let user = user.to_string();
     let set = head.events.call(move |core| {
         let mut is_new = false;
         core.cluster.edit_survey(&area, |survey| match notice {
@@ -166,7 +287,10 @@ async fn set_notice(head: &Head, area: &Area, user: &str, notice: Option<PurgeNo
             None => _ = survey.notices.remove(&user),
         });
         if is_new {
-            core.tell_of_storage(&user, &format!("Files of {user} in {} will be purged", area.path));
+            core.tell_of_storage(
+                &user,
+                &format!("Files of {user} in {} will be purged", area.path),
+            );
         }
         Ok(())
     });
@@ -181,11 +305,20 @@ pub async fn tend_regularly(head: Arc<Head>) {
         let areas = head.current.borrow().settings.areas.clone();
         for area in areas {
             let wanted = area.clone();
-            let is_reachable = || head.events.call(move |core| Ok(porter_of(&core.cluster, &wanted).is_some()));
-            if due_at.get(&area.path).is_some_and(|&due| due > Instant::now()) || is_reachable().await != Ok(true) {
+            let is_reachable = || {
+                head.events
+                    .call(move |core| Ok(porter_of(&core.cluster, &wanted).is_some()))
+            };
+            if due_at
+                .get(&area.path)
+                .is_some_and(|&due| due > Instant::now())
+                || is_reachable().await != Ok(true)
+            {
                 continue;
             }
-            let tended = measure(&head, &area).and_then(|()| purge(&head, &area, None, false)).await;
+            let tended = measure(&head, &area)
+                .and_then(|()| purge(&head, &area, None, false))
+                .await;
             let mut pause = Duration::from_secs(area.measure_every);
             if let Err(refusal) = tended {
                 tracing::warn!("cannot look after the area {}: {refusal}", area.name);

@@ -1,6 +1,9 @@
 //! The variables that tell a job about itself. The node adds those that only it knows.
 
-use crate::model::{Attempt, IndexSet, Job, Memory, Request, Settings, Shape, Share, Task, per_node};
+use crate::model::{
+    Attempt, IndexSet, Job, Memory, NodeAllocation, Request, ResourceRequest, Settings, Task,
+    per_node,
+};
 use std::collections::BTreeMap;
 
 /// Every name that can describe a job, with no value where it does not apply to this one.
@@ -48,34 +51,63 @@ pub fn for_job(settings: &Settings, job: &Job, task: &Task, attempt: &Attempt) -
     groups.concat()
 }
 
-pub fn for_share(settings: &Settings, job: &Job, task: &Task, attempt: &Attempt, position: usize) -> Variables {
+pub fn for_share(
+    settings: &Settings,
+    job: &Job,
+    task: &Task,
+    attempt: &Attempt,
+    position: usize,
+) -> Variables {
     let share = &attempt.allocation[position];
     let memory = memory(settings, &task.request.resources, share);
-    [for_job(settings, job, task, attempt), memory, on_node(share, position)].concat()
+    [
+        for_job(settings, job, task, attempt),
+        memory,
+        on_node(share, position),
+    ]
+    .concat()
 }
 
 /// Where the job's ranks can meet, unless it says otherwise. `address` is the first node's.
 pub fn defaults(address: Option<&str>, attempt: &Attempt) -> BTreeMap<String, String> {
     let first = &attempt.allocation[0];
-    let (address, Some(port)) = (address.unwrap_or(&first.node), first.port) else { return BTreeMap::new() };
-    let values = [address.to_string(), port.to_string(), format!("{address}:{port}")];
-    ["MASTER_ADDR", "MASTER_PORT", CHOSEN_MASTER].map(String::from).into_iter().zip(values).collect()
+    let (address, Some(port)) = (address.unwrap_or(&first.node), first.port) else {
+        return BTreeMap::new();
+    };
+    let values = [
+        address.to_string(),
+        port.to_string(),
+        format!("{address}:{port}"),
+    ];
+    ["MASTER_ADDR", "MASTER_PORT", CHOSEN_MASTER]
+        .map(String::from)
+        .into_iter()
+        .zip(values)
+        .collect()
 }
 
 /// What is started from inside a job must not inherit that job's description.
 pub fn remove_inherited(environment: &mut BTreeMap<String, String>, variables: &Variables) {
-    variables.iter().for_each(|(name, _)| _ = environment.remove(*name));
+    for (name, _) in variables.iter() {
+        environment.remove(*name);
+    }
     let chosen = environment.remove(CHOSEN_MASTER).unwrap_or_default();
-    let Some((address, port)) = chosen.rsplit_once(':') else { return };
-    let is_chosen =
-        |name: &str, value: &str| [("MASTER_ADDR", address), ("MASTER_PORT", port)].contains(&(name, value));
+    let Some((address, port)) = chosen.rsplit_once(':') else {
+        return;
+    };
+    let is_chosen = |name: &str, value: &str| {
+        [("MASTER_ADDR", address), ("MASTER_PORT", port)].contains(&(name, value))
+    };
     environment.retain(|name, value| !is_chosen(name, value));
 }
 
 fn identity(settings: &Settings, job: &Job, task: &Task, attempt: &Attempt) -> Variables {
     let request = &task.request;
     vec![
-        ("ENVIRONMENT", text("BATCH").filter(|_| !request.interactive)),
+        (
+            "ENVIRONMENT",
+            text("BATCH").filter(|_| !request.interactive),
+        ),
         ("SLURM_CLUSTER_NAME", text(&settings.cluster_name)),
         ("SLURM_JOB_ID", text(task.id)),
         ("SLURM_JOBID", text(task.id)),
@@ -83,12 +115,28 @@ fn identity(settings: &Settings, job: &Job, task: &Task, attempt: &Attempt) -> V
         ("SLURM_JOB_USER", text(&job.user)),
         ("SLURM_JOB_PARTITION", text(&attempt.partition)),
         ("SLURM_JOB_ACCOUNT", request.account.clone()),
-        ("SLURM_JOB_QOS", text(request.qos.as_deref().unwrap_or("normal"))),
+        (
+            "SLURM_JOB_QOS",
+            text(request.qos.as_deref().unwrap_or("normal")),
+        ),
         ("SLURM_JOB_DEPENDENCY", request.dependency.clone()),
-        ("SLURM_RESTART_COUNT", Some(attempt.id.number - 1).filter(|&restarts| restarts > 0).and_then(text)),
-        ("SLURM_SUBMIT_DIR", request.submit_dir.clone().or_else(|| request.chdir.clone())),
+        (
+            "SLURM_RESTART_COUNT",
+            Some(attempt.id.number - 1)
+                .filter(|&restarts| restarts > 0)
+                .and_then(text),
+        ),
+        (
+            "SLURM_SUBMIT_DIR",
+            request.submit_dir.clone().or_else(|| request.chdir.clone()),
+        ),
         ("SLURM_SUBMIT_HOST", request.submit_host.clone()),
-        ("SLURM_OPEN_MODE", request.append.and_then(|append| text(if append { "a" } else { "t" }))),
+        (
+            "SLURM_OPEN_MODE",
+            request
+                .append
+                .and_then(|append| text(if append { "a" } else { "t" })),
+        ),
     ]
 }
 
@@ -97,28 +145,57 @@ fn array(job: &Job, task: &Task) -> Variables {
     vec![
         ("SLURM_ARRAY_JOB_ID", indices.and(text(job.id))),
         ("SLURM_ARRAY_TASK_ID", task.index().and_then(text)),
-        ("SLURM_ARRAY_TASK_COUNT", indices.map(IndexSet::len).and_then(text)),
-        ("SLURM_ARRAY_TASK_MIN", indices.and_then(IndexSet::first).and_then(text)),
-        ("SLURM_ARRAY_TASK_MAX", indices.and_then(IndexSet::last).and_then(text)),
-        ("SLURM_ARRAY_TASK_STEP", indices.map(IndexSet::step).and_then(text)),
+        (
+            "SLURM_ARRAY_TASK_COUNT",
+            indices.map(IndexSet::len).and_then(text),
+        ),
+        (
+            "SLURM_ARRAY_TASK_MIN",
+            indices.and_then(IndexSet::first).and_then(text),
+        ),
+        (
+            "SLURM_ARRAY_TASK_MAX",
+            indices.and_then(IndexSet::last).and_then(text),
+        ),
+        (
+            "SLURM_ARRAY_TASK_STEP",
+            indices.map(IndexSet::step).and_then(text),
+        ),
     ]
 }
 
-fn allocation(shape: &Shape, attempt: &Attempt) -> Variables {
+fn allocation(resources: &ResourceRequest, attempt: &Attempt) -> Variables {
     let shares = &attempt.allocation;
     // Libraries take SLURM_NTASKS as the sign of a parallel job, so it is set only where ranks were asked for.
-    let counted = shape.total_ranks().or(shape.ranks_per_node).or(shape.ranks_per_gpu);
+    let counted = resources
+        .total_ranks()
+        .or(resources.ranks_per_node)
+        .or(resources.ranks_per_gpu);
     let ranks = counted.and(text(shares.iter().map(|share| share.ranks).sum::<u32>()));
     // Otherwise mpirun may fill the CPUs, but not those that came with GPUs unasked.
-    let fills = counted.is_none() && (shape.exclusive || shape.cpus_per_gpu.or(shape.min_cpus_per_node).is_some());
-    let slots = |share: &Share| if fills { share.cpus / shape.cpus_per_rank.unwrap_or(1) } else { share.ranks };
+    let fills = counted.is_none()
+        && (resources.exclusive
+            || resources
+                .cpus_per_gpu
+                .or(resources.min_cpus_per_node)
+                .is_some());
+    let slots = |share: &NodeAllocation| {
+        if fills {
+            share.cpus / resources.cpus_per_rank.unwrap_or(1)
+        } else {
+            share.ranks
+        }
+    };
     vec![
         ("SLURM_JOB_NODELIST", text(attempt.node_list())),
         ("SLURM_NODELIST", text(attempt.node_list())),
         ("SLURM_JOB_NUM_NODES", text(shares.len())),
         ("SLURM_NNODES", text(shares.len())),
         ("SLURM_NODE_ALIASES", text("(null)")),
-        ("SLURM_JOB_CPUS_PER_NODE", text(per_node(shares, |share| share.cpus))),
+        (
+            "SLURM_JOB_CPUS_PER_NODE",
+            text(per_node(shares, |share| share.cpus)),
+        ),
         ("SLURM_TASKS_PER_NODE", text(per_node(shares, slots))),
         ("SLURM_NTASKS", ranks.clone()),
         ("SLURM_NPROCS", ranks),
@@ -126,31 +203,60 @@ fn allocation(shape: &Shape, attempt: &Attempt) -> Variables {
 }
 
 /// Memory is given in one of three ways, and each of the others only if its option was.
-fn memory(settings: &Settings, shape: &Shape, share: &Share) -> Variables {
-    let (per_node, per_cpu, per_gpu) = match (shape.memory, settings.memory_per_cpu_mib) {
+fn memory(settings: &Settings, resources: &ResourceRequest, share: &NodeAllocation) -> Variables {
+    let (per_node, per_cpu, per_gpu) = match (resources.memory, settings.memory_per_cpu_mib) {
         (Some(Memory::PerGpu(mib)), _) => (None, None, text(mib)),
         (Some(Memory::PerCpu(mib)), _) => (None, text(mib), None),
-        (None, Some(mib)) if mib * u64::from(share.cpus) == share.memory_mib => (None, text(mib), None),
+        (None, Some(mib)) if mib * u64::from(share.cpus) == share.memory_mib => {
+            (None, text(mib), None)
+        }
         _ => (text(share.memory_mib), None, None),
     };
-    vec![("SLURM_MEM_PER_NODE", per_node), ("SLURM_MEM_PER_CPU", per_cpu), ("SLURM_MEM_PER_GPU", per_gpu)]
-}
-
-fn requested(request: &Request) -> Variables {
-    let shape = &request.resources;
     vec![
-        ("SLURM_CPUS_PER_TASK", shape.cpus_per_rank.and_then(text)),
-        ("SLURM_CPUS_PER_GPU", shape.cpus_per_gpu.and_then(text)),
-        ("SLURM_NTASKS_PER_NODE", shape.ranks_per_node.and_then(text)),
-        ("SLURM_NTASKS_PER_GPU", shape.ranks_per_gpu.and_then(text)),
-        ("SLURM_GPUS", shape.gpus.as_ref().and_then(text)),
-        ("SLURM_GPUS_PER_NODE", shape.gpus_per_node.as_ref().filter(|_| !request.gpus_as_gres).and_then(text)),
-        ("SLURM_GPUS_PER_TASK", shape.gpus_per_rank.as_ref().and_then(text)),
+        ("SLURM_MEM_PER_NODE", per_node),
+        ("SLURM_MEM_PER_CPU", per_cpu),
+        ("SLURM_MEM_PER_GPU", per_gpu),
     ]
 }
 
-fn on_node(share: &Share, position: usize) -> Variables {
-    let gpus = share.gpus.iter().map(u32::to_string).reduce(|list, index| format!("{list},{index}"));
+fn requested(request: &Request) -> Variables {
+    let resources = &request.resources;
+    vec![
+        (
+            "SLURM_CPUS_PER_TASK",
+            resources.cpus_per_rank.and_then(text),
+        ),
+        ("SLURM_CPUS_PER_GPU", resources.cpus_per_gpu.and_then(text)),
+        (
+            "SLURM_NTASKS_PER_NODE",
+            resources.ranks_per_node.and_then(text),
+        ),
+        (
+            "SLURM_NTASKS_PER_GPU",
+            resources.ranks_per_gpu.and_then(text),
+        ),
+        ("SLURM_GPUS", resources.gpus.as_ref().and_then(text)),
+        (
+            "SLURM_GPUS_PER_NODE",
+            resources
+                .gpus_per_node
+                .as_ref()
+                .filter(|_| !request.gpus_as_gres)
+                .and_then(text),
+        ),
+        (
+            "SLURM_GPUS_PER_TASK",
+            resources.gpus_per_rank.as_ref().and_then(text),
+        ),
+    ]
+}
+
+fn on_node(share: &NodeAllocation, position: usize) -> Variables {
+    let gpus = share
+        .gpus
+        .iter()
+        .map(u32::to_string)
+        .reduce(|list, index| format!("{list},{index}"));
     vec![
         ("LABQ_JOB_NODE", text(&share.node)),
         ("LABQ_JOB_CPUS", text(share.cpus)),
@@ -160,7 +266,10 @@ fn on_node(share: &Share, position: usize) -> Variables {
         ("SLURM_TOPOLOGY_ADDR_PATTERN", text("node")),
         ("SLURM_NODEID", text(position)),
         ("SLURM_CPUS_ON_NODE", text(share.cpus)),
-        ("SLURM_GPUS_ON_NODE", gpus.as_ref().and(text(share.gpus.len()))),
+        (
+            "SLURM_GPUS_ON_NODE",
+            gpus.as_ref().and(text(share.gpus.len())),
+        ),
         ("SLURM_JOB_GPUS", gpus),
         ("SLURM_PROCID", text(0)),
         ("SLURM_LOCALID", text(0)),

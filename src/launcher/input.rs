@@ -1,6 +1,6 @@
 //! Reading the input that goes to a step's ranks.
 
-use crate::protocol::stream::CHUNK_BYTES;
+use crate::wire::step_stream::CHUNK_BYTES;
 use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::signal::{SigSet, Signal},
@@ -36,7 +36,10 @@ pub fn read(mut file: File) -> mpsc::Receiver<Vec<u8>> {
                 Ok(size @ 1..) if sender.blocking_send(buffer[..size].to_vec()).is_ok() => {}
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    _ = poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
+                    _ = poll(
+                        &mut [PollFd::new(file.as_fd(), PollFlags::POLLIN)],
+                        PollTimeout::NONE,
+                    );
                 }
                 Err(_) if tcgetpgrp(&file).is_ok_and(|group| group != getpgrp()) => {
                     thread::sleep(Duration::from_millis(200));

@@ -2,10 +2,10 @@
 
 use super::{Launch, Manner, input::Source, printer::Destination};
 use crate::{
+    api::NewJob,
     client::submission,
-    model::{Refusal, Selector, Shape, StepRequest, output::is_per_rank},
+    model::{Refusal, ResourceRequest, Selector, StepRequest, output::is_per_rank},
     options::{Draft, Launcher, Setting},
-    protocol::api::NewJob,
     terminal,
 };
 use std::env;
@@ -30,15 +30,28 @@ impl Line {
     /// With `joins`, a command inside a job runs in that job.
     pub fn read(launcher: Launcher, words: &[String], joins: bool) -> Result<Line, Refusal> {
         let (arguments, command) = launcher.read_arguments(words).map_err(Refusal::invalid)?;
-        let mut early = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
+        let mut early = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
         early.apply_all(&arguments)?;
-        let around = variable("SLURM_JOB_ID").or_else(|| variable("SLURM_JOBID")).filter(|_| joins);
-        let around = || around.map(|id| id.parse().map_err(|why| Refusal::invalid(format!("SLURM_JOB_ID: {why}"))));
-        let job = early.command.launch.job.map(Ok).or_else(around).transpose()?;
+        let around = variable("SLURM_JOB_ID")
+            .or_else(|| variable("SLURM_JOBID"))
+            .filter(|_| joins);
+        let around = || {
+            around.map(|id| {
+                id.parse()
+                    .map_err(|why| Refusal::invalid(format!("SLURM_JOB_ID: {why}")))
+            })
+        };
+        let job = early
+            .command
+            .launch
+            .job
+            .map(Ok)
+            .or_else(around)
+            .transpose()?;
 
         let mut settings = launcher.read_variables(variable, job.is_none());
         settings.extend(arguments);
-        let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
+        let mut draft = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
         if let Some(job) = &job {
             if early.test_only {
                 return Err(Refusal::invalid(format!(
@@ -47,78 +60,122 @@ impl Line {
             }
             draft.is_step = true;
             let moot = settings.extract_if(.., |setting| setting.is_for_jobs());
-            draft.notices.extend(moot.map(|setting| format!("{setting} has no effect: job {job} has its nodes")));
+            draft.notices.extend(
+                moot.map(|setting| format!("{setting} has no effect: job {job} has its nodes")),
+            );
         }
         draft.apply_all(&settings)?;
         let own = &draft.command.launch;
         if job.is_none() && (own.overcommit || own.relative.is_some()) {
-            draft.notices.push("--overcommit and --relative have no effect outside a job".to_string());
+            draft
+                .notices
+                .push("--overcommit and --relative have no effect outside a job".to_string());
         }
         draft.finish()?;
         submission::expand_chdir(&mut draft)?;
         submission::expand_files(&mut draft)?;
-        Ok(Line { draft, command, job, settings })
+        Ok(Line {
+            draft,
+            command,
+            job,
+            settings,
+        })
     }
 
     pub fn program(&self) -> Option<&str> {
-        self.command.first().and_then(|path| path.rsplit('/').next())
+        self.command
+            .first()
+            .and_then(|path| path.rsplit('/').next())
     }
 
     /// `name` is the job's, unless the line gives one.
     pub fn new_job(&self, name: &str, span_nodes: bool) -> Result<NewJob, Refusal> {
         let job = submission::describe(name, span_nodes, &self.settings, &self.draft)?;
         let unattended = self.draft.command.launch.no_shell;
-        Ok(NewJob { interactive: true, unattended, command: self.command.first().cloned(), ..job })
+        Ok(NewJob {
+            interactive: true,
+            unattended,
+            command: self.command.first().cloned(),
+            ..job
+        })
     }
 
     /// What a step asks of a job that exists. A job that is made for the step has it all already.
-    fn resources(&self) -> Result<Shape, Refusal> {
-        let Some(job) = &self.job else { return Ok(Shape::default()) };
-        let mut shape = Shape { exclusive: false, ..Shape::clone(&self.draft.request.resources) };
-        shape.nodelist = submission::node_file(&self.draft)?.unwrap_or(shape.nodelist);
-        let counts = shape.total_ranks().or(shape.ranks_per_node).or(shape.ranks_per_gpu).is_some();
-        let places =
-            shape.nodes.is_some() || shape.gpus.is_some() || !(shape.nodelist.is_empty() && shape.exclude.is_empty());
+    fn resources(&self) -> Result<ResourceRequest, Refusal> {
+        let Some(job) = &self.job else {
+            return Ok(ResourceRequest::default());
+        };
+        let mut resources = ResourceRequest {
+            exclusive: false,
+            ..ResourceRequest::clone(&self.draft.request.resources)
+        };
+        resources.nodelist = submission::node_file(&self.draft)?.unwrap_or(resources.nodelist);
+        let counts = resources
+            .total_ranks()
+            .or(resources.ranks_per_node)
+            .or(resources.ranks_per_gpu)
+            .is_some();
+        let places = resources.nodes.is_some()
+            || resources.gpus.is_some()
+            || !(resources.nodelist.is_empty() && resources.exclude.is_empty());
         let is_around = variable("SLURM_JOB_ID") == Some(job.to_string());
         if is_around && !counts && !places && self.draft.command.launch.relative.is_none() {
             // Scripts set it to steer the srun that follows.
-            shape.ranks = variable("SLURM_NTASKS").and_then(|count| count.parse().ok()).filter(|&count| count > 0);
+            resources.ranks = variable("SLURM_NTASKS")
+                .and_then(|count| count.parse().ok())
+                .filter(|&count| count > 0);
         }
-        Ok(shape)
+        Ok(resources)
     }
 
     pub fn launch(&mut self) -> Result<Launch, Refusal> {
         let resources = self.resources()?;
-        let is_daemon = self.program().is_some_and(|program| MPI_DAEMONS.contains(&program));
+        let is_daemon = self
+            .program()
+            .is_some_and(|program| MPI_DAEMONS.contains(&program));
         let environment = submission::own_environment(&mut self.draft.notices);
-        let (asked, own) = (&self.draft.request, &self.draft.command.launch);
+        let asked = &self.draft.request;
+        let own = &self.draft.command.launch;
         if own.pty && (asked.input.is_some() || asked.output.is_some() || asked.error.is_some()) {
-            return Err(Refusal::invalid("--pty takes the place of --input, --output and --error; keep one"));
+            return Err(Refusal::invalid(
+                "--pty takes the place of --input, --output and --error; keep one",
+            ));
         }
         let mut env = self.draft.export.select(&environment)?;
         if own.unbuffered {
-            env.entry("PYTHONUNBUFFERED".to_string()).or_insert("1".to_string());
+            env.entry("PYTHONUNBUFFERED".to_string())
+                .or_insert("1".to_string());
         }
         let (input, input_rank, source) = match asked.input.as_deref() {
             None | Some("all") => (None, None, Source::Stdin),
             Some("none") => (Some(NOWHERE.to_string()), None, Source::Nothing),
             Some(rank) if rank.parse::<u32>().is_ok() => (None, rank.parse().ok(), Source::Stdin),
-            Some(pattern) if is_per_rank(pattern) => (Some(pattern.to_string()), None, Source::Nothing),
+            Some(pattern) if is_per_rank(pattern) => {
+                (Some(pattern.to_string()), None, Source::Nothing)
+            }
             Some(pattern) => (None, None, Source::File(pattern.to_string())),
         };
         // Labels are put on here, so labelled output cannot go straight to its files.
         let route = |pattern: Option<&str>| match pattern {
             None | Some("all") => (None, Destination::Own(None)),
             Some("none") => (Some(NOWHERE.to_string()), Destination::Own(None)),
-            Some(rank) if rank.parse::<u32>().is_ok() => (None, Destination::Own(rank.parse().ok())),
-            Some(pattern) if is_per_rank(pattern) && !own.label => (Some(pattern.to_string()), Destination::Own(None)),
+            Some(rank) if rank.parse::<u32>().is_ok() => {
+                (None, Destination::Own(rank.parse().ok()))
+            }
+            Some(pattern) if is_per_rank(pattern) && !own.label => {
+                (Some(pattern.to_string()), Destination::Own(None))
+            }
             Some(pattern) => (None, Destination::File(pattern.to_string())),
         };
         let (output, stdout) = route(asked.output.as_deref());
         let (error, stderr) = route(asked.error.as_deref().or(asked.output.as_deref()));
-        let names_gpus = |setting: &Setting| ["gpus", "gpus-per-node", "gres"].contains(&setting.option.long);
+        let names_gpus =
+            |setting: &Setting| ["gpus", "gpus-per-node", "gres"].contains(&setting.option.long);
         let launcher = own.external_launcher || is_daemon;
-        let is_inside = self.job.as_ref().is_some_and(|job| variable("SLURM_JOB_ID") == Some(job.to_string()));
+        let is_inside = self
+            .job
+            .as_ref()
+            .is_some_and(|job| variable("SLURM_JOB_ID") == Some(job.to_string()));
         let request = StepRequest {
             name: asked.name.clone(),
             command: self.command.clone(),
@@ -128,14 +185,18 @@ impl Line {
             no_gpus: !asked.resources.wants_gpus() && self.settings.iter().any(names_gpus),
             relative: own.relative.filter(|_| self.job.is_some()).unwrap_or(0) as usize,
             cyclic: own.cyclic,
-            exact: (own.exact || asked.resources.exclusive && self.job.is_some() || resources.cpus_per_rank.is_some())
+            exact: (own.exact
+                || asked.resources.exclusive && self.job.is_some()
+                || resources.cpus_per_rank.is_some())
                 && !launcher,
             whole: own.whole,
             // A person at a shell starts other steps from it, and should not wait for the ones that run.
             overlap: own.overlap || own.pty || launcher,
             overcommit: own.overcommit,
             launcher,
-            parent: variable("SLURM_STEP_ID").filter(|_| is_inside).and_then(|number| number.parse().ok()),
+            parent: variable("SLURM_STEP_ID")
+                .filter(|_| is_inside)
+                .and_then(|number| number.parse().ok()),
             input,
             output,
             error,
@@ -156,6 +217,11 @@ impl Line {
             source,
             destinations: [stdout, stderr],
         };
-        Ok(Launch { request, manner, append: asked.append, immediate: own.immediate })
+        Ok(Launch {
+            request,
+            manner,
+            append: asked.append,
+            immediate: own.immediate,
+        })
     }
 }

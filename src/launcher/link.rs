@@ -1,15 +1,15 @@
 //! The connection to a step's keeper on one node, made again for as long as it takes.
 
 use crate::{
+    api::StepDetail,
     client::{Client, Stream},
     model::{AttemptId, Code},
-    protocol::{
+    runner::spool::{self, Claim},
+    wire::{
         link::SILENCE,
-        steps::StepDetail,
-        stream::{self, Command, Event, INPUT_WINDOW, Role, ToClient, ToKeeper},
+        step_stream::{self, Command, Event, INPUT_WINDOW, Role, ToClient, ToKeeper},
         tokens,
     },
-    runner::spool::{self, Claim},
 };
 use futures_util::{FutureExt, StreamExt, future::FusedFuture};
 use std::{
@@ -32,7 +32,10 @@ const LOCAL_START: Duration = Duration::from_secs(1);
 const NOTICEABLE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-#[expect(clippy::large_enum_variant, reason = "nearly all are events, and a box would cost each an allocation")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all are events, and a box would cost each an allocation"
+)]
 pub enum News {
     Event(Event, Bytes),
     /// A watcher was too slow for some events.
@@ -81,15 +84,23 @@ impl<'a> Link<'a> {
     pub fn send(&self, command: Command, bytes: &[u8]) {
         if !self.is_finished.get() {
             let number = self.next_command.replace(self.next_command.get() + 1);
-            let frame = stream::encode(&ToKeeper::Command(number, command), bytes);
-            self.outbox.borrow_mut().push_back((number, frame, bytes.len()));
+            let frame = step_stream::encode(&ToKeeper::Command(number, command), bytes);
+            self.outbox
+                .borrow_mut()
+                .push_back((number, frame, bytes.len()));
             self.to_say.notify_one();
         }
     }
 
     /// Returns once the node can take more input.
     pub async fn await_room(&self) {
-        let under_way = || self.outbox.borrow().iter().map(|(.., input)| input).sum::<usize>();
+        let under_way = || {
+            self.outbox
+                .borrow()
+                .iter()
+                .map(|(.., input)| input)
+                .sum::<usize>()
+        };
         while !self.is_finished.get() && self.waiting.get() + under_way() >= INPUT_WINDOW {
             self.room.notified().await;
         }
@@ -109,12 +120,17 @@ impl<'a> Link<'a> {
 
     /// Returns when nothing more will come from the node.
     pub async fn run(&self, client: &Client, news: mpsc::Sender<(usize, News)>) {
-        let (step, node, mut since) = (self.step, &self.step.layout[self.position].node, Instant::now());
+        let step = self.step;
+        let node = &self.step.layout[self.position].node;
+        let mut since = Instant::now();
         let local = self.local_claim();
         let mut may_be_starting = local.is_some();
         while !self.is_finished.get() {
             may_be_starting &= since.elapsed() < LOCAL_START;
-            let stream = match local.as_ref().and_then(|claim| claim.connect_to_step(step.number).ok()) {
+            let stream = match local
+                .as_ref()
+                .and_then(|claim| claim.connect_to_step(step.number).ok())
+            {
                 Some(keeper) => Some(Ok(Box::new(keeper) as Stream)),
                 None if may_be_starting => None,
                 None => Some(client.step_stream(step, node).await),
@@ -123,7 +139,8 @@ impl<'a> Link<'a> {
                 Some(Ok(stream)) => {
                     let was_heard = self.converse(stream, &news).await;
                     if was_heard {
-                        (since, may_be_starting) = (Instant::now(), false);
+                        since = Instant::now();
+                        may_be_starting = false;
                     }
                 }
                 Some(Err(error))
@@ -132,7 +149,9 @@ impl<'a> Link<'a> {
                         Code::HeadUnreachable | Code::Unavailable | Code::TooMany | Code::Other
                     ) =>
                 {
-                    _ = news.send((self.position, News::Gone(Some(error.to_string())))).await;
+                    _ = news
+                        .send((self.position, News::Gone(Some(error.to_string()))))
+                        .await;
                     self.finish();
                 }
                 Some(Err(_)) if since.elapsed() > NOTICEABLE && !self.is_out.replace(true) => {
@@ -149,7 +168,10 @@ impl<'a> Link<'a> {
     /// The attempt's folder, if this command runs inside that attempt on this link's node.
     fn local_claim(&self) -> Option<Claim> {
         let dir = PathBuf::from(env::var_os(spool::VARIABLE)?);
-        let attempt = AttemptId { task: self.step.task, number: self.step.attempt };
+        let attempt = AttemptId {
+            task: self.step.task,
+            number: self.step.attempt,
+        };
         let is_here = env::var("LABQ_JOB_NODE").ok()? == self.step.layout[self.position].node;
         (is_here && dir.ends_with(attempt.to_string())).then(|| Claim::at(dir))
     }
@@ -157,7 +179,8 @@ impl<'a> Link<'a> {
     /// Whether anything was heard.
     async fn converse(&self, stream: Stream, news: &mpsc::Sender<(usize, News)>) -> bool {
         let (reader, writer) = tokio::io::split(stream);
-        let (mut speak, mut listen) = (Box::pin(self.speak(writer).fuse()), Box::pin(self.listen(reader, news)));
+        let mut speak = Box::pin(self.speak(writer).fuse());
+        let mut listen = Box::pin(self.listen(reader, news));
         // A keeper that no longer listens may still have frames under way.
         let heard = loop {
             tokio::select! {
@@ -172,22 +195,40 @@ impl<'a> Link<'a> {
     }
 
     async fn speak(&self, mut writer: WriteHalf<Stream>) -> io::Result<()> {
-        let (mut command, mut received, role) = (0, self.next_event.get(), self.role.get());
-        let mut frame = stream::encode(&ToKeeper::Open { client: self.name.clone(), role, next: received }, &[]);
+        let mut command = 0;
+        let mut received = self.next_event.get();
+        let role = self.role.get();
+        let mut frame = step_stream::encode(
+            &ToKeeper::Open {
+                client: self.name.clone(),
+                role,
+                next: received,
+            },
+            &[],
+        );
         loop {
             writer.write_all(&frame).await?;
             writer.flush().await?;
             frame = loop {
-                let unsent = self.outbox.borrow().iter().find(|(number, ..)| *number >= command).cloned();
+                let unsent = self
+                    .outbox
+                    .borrow()
+                    .iter()
+                    .find(|(number, ..)| *number >= command)
+                    .cloned();
                 if let Some((number, frame, _)) = unsent {
                     command = number + 1;
                     break frame;
                 } else if self.is_finished.get() {
-                    let last = (role != Role::Watch).then(|| stream::encode(&ToKeeper::Done, &[]));
-                    return writer.write_all(&last.unwrap_or_default()).await.and(writer.flush().await);
+                    let last =
+                        (role != Role::Watch).then(|| step_stream::encode(&ToKeeper::Done, &[]));
+                    return writer
+                        .write_all(&last.unwrap_or_default())
+                        .await
+                        .and(writer.flush().await);
                 } else if received != self.next_event.get() && role != Role::Watch {
                     received = self.next_event.get();
-                    break stream::encode(&ToKeeper::Received(received), &[]);
+                    break step_stream::encode(&ToKeeper::Received(received), &[]);
                 }
                 self.to_say.notified().await;
             };
@@ -195,19 +236,30 @@ impl<'a> Link<'a> {
     }
 
     async fn listen(&self, reader: ReadHalf<Stream>, news: &mpsc::Sender<(usize, News)>) -> bool {
-        let (mut frames, mut heard) = (FramedRead::new(reader, stream::codec()), false);
+        let mut frames = FramedRead::new(reader, step_stream::codec());
+        let mut heard = false;
         let tell = async |what| _ = news.send((self.position, what)).await;
         while !self.is_finished.get()
             && let Ok(Some(Ok(frame))) = timeout(SILENCE, frames.next()).await
         {
             // A later release's keeper may say what this command does not know.
-            let Ok((message, bytes)) = stream::decode(frame) else { continue };
+            let Ok((message, bytes)) = step_stream::decode(frame) else {
+                continue;
+            };
             heard = true;
             self.is_out.set(false);
-            self.role.update(|role| if role == Role::TakeOver { Role::Own } else { role });
+            self.role.update(|role| {
+                if role == Role::TakeOver {
+                    Role::Own
+                } else {
+                    role
+                }
+            });
             match message {
                 ToClient::Status { next, waiting } => {
-                    self.outbox.borrow_mut().retain(|(number, ..)| *number >= next);
+                    self.outbox
+                        .borrow_mut()
+                        .retain(|(number, ..)| *number >= next);
                     self.waiting.set(waiting);
                     self.room.notify_one();
                 }

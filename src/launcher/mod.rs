@@ -33,7 +33,12 @@ pub struct Context {
 impl Context {
     /// It must be made before the command has a second thread.
     pub fn new(name: &'static str, quiet: bool) -> Result<Context, crate::model::Refusal> {
-        Ok(Context { name, client: Client::from_environment()?, signals: Signals::catch()?, quiet })
+        Ok(Context {
+            name,
+            client: Client::from_environment()?,
+            signals: Signals::catch()?,
+            quiet,
+        })
     }
 
     pub fn inform(&self, text: &str) {

@@ -1,6 +1,6 @@
 //! Writing out what ranks print, in whole lines where several share a file.
 
-use crate::{protocol::stream::CHUNK_BYTES, terminal};
+use crate::{terminal, wire::step_stream::CHUNK_BYTES};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::{
     collections::BTreeMap,
@@ -53,16 +53,29 @@ pub type Outlets = BTreeMap<(u32, bool), Outlet>;
 /// The receiver gets the first error, or nothing once the sender is dropped and all is written.
 ///
 /// A thread does the writing, so that a slow reader holds back the ranks and not the signals that would end them.
-pub fn start(mut outlets: Outlets, is_raw: bool) -> (mpsc::Sender<Print>, oneshot::Receiver<io::Result<()>>) {
-    let ((sender, mut prints), (report, result)) = (mpsc::channel(4), oneshot::channel());
+pub fn start(
+    mut outlets: Outlets,
+    is_raw: bool,
+) -> (mpsc::Sender<Print>, oneshot::Receiver<io::Result<()>>) {
+    let (sender, mut prints) = mpsc::channel(4);
+    let (report, result) = oneshot::channel();
     thread::spawn(move || {
         let mut write = || {
             while let Some(print) = prints.blocking_recv() {
                 match print {
-                    Print::Output { rank, stderr, bytes } => {
-                        outlets.get_mut(&(rank, stderr)).map(|outlet| outlet.take(&bytes)).transpose()?;
+                    Print::Output {
+                        rank,
+                        stderr,
+                        bytes,
+                    } => {
+                        outlets
+                            .get_mut(&(rank, stderr))
+                            .map(|outlet| outlet.take(&bytes))
+                            .transpose()?;
                     }
-                    Print::Note(text) if is_raw => _ = write!(io::stderr(), "\r\n{}\r\n", terminal::harmless(&text)),
+                    Print::Note(text) if is_raw => {
+                        _ = write!(io::stderr(), "\r\n{}\r\n", terminal::harmless(&text))
+                    }
                     Print::Note(text) => terminal::complain(&text),
                 }
             }
@@ -75,7 +88,13 @@ pub fn start(mut outlets: Outlets, is_raw: bool) -> (mpsc::Sender<Print>, onesho
 
 impl Outlet {
     pub fn new(file: Arc<File>, label: Option<String>, whole_lines: bool) -> Outlet {
-        Outlet { file, label, whole_lines, held: Vec::new(), is_mid_line: false }
+        Outlet {
+            file,
+            label,
+            whole_lines,
+            held: Vec::new(),
+            is_mid_line: false,
+        }
     }
 
     fn take(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -85,7 +104,12 @@ impl Outlet {
         // A progress bar ends its lines with a carriage return alone.
         let ends_line = |&byte: &u8| byte == b'\n' || byte == b'\r' && self.label.is_none();
         let endless = (self.held.len() + bytes.len() > CHUNK_BYTES).then_some(bytes.len());
-        let Some(end) = bytes.iter().rposition(ends_line).map(|last| last + 1).or(endless) else {
+        let Some(end) = bytes
+            .iter()
+            .rposition(ends_line)
+            .map(|last| last + 1)
+            .or(endless)
+        else {
             self.held.extend(bytes);
             return Ok(());
         };
@@ -95,15 +119,23 @@ impl Outlet {
 
     fn close(&mut self) -> io::Result<()> {
         let mut rest = std::mem::take(&mut self.held);
-        rest.extend((self.label.is_some() && (self.is_mid_line || !rest.is_empty())).then_some(b'\n'));
+        rest.extend(
+            (self.label.is_some() && (self.is_mid_line || !rest.is_empty())).then_some(b'\n'),
+        );
         self.write(&rest)
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let Some(label) = &self.label else { return write_all(&self.file, bytes) };
+        let Some(label) = &self.label else {
+            return write_all(&self.file, bytes);
+        };
         let mut labelled = Vec::new();
         for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-            labelled.extend_from_slice(if self.is_mid_line { &[] } else { label.as_bytes() });
+            labelled.extend_from_slice(if self.is_mid_line {
+                &[]
+            } else {
+                label.as_bytes()
+            });
             labelled.extend_from_slice(line);
             self.is_mid_line = !line.ends_with(b"\n");
         }
@@ -116,8 +148,16 @@ fn write_all(mut file: &File, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match file.write(bytes) {
             Ok(size) => bytes = &bytes[size..],
-            Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {
-                _ = poll(&mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                ) =>
+            {
+                _ = poll(
+                    &mut [PollFd::new(file.as_fd(), PollFlags::POLLOUT)],
+                    PollTimeout::NONE,
+                );
             }
             Err(error) => return Err(error),
         }

@@ -9,10 +9,11 @@ use super::{
     streams::Files,
 };
 use crate::{
+    api::{JobView, NewJob, StepDetail},
     client::{Error, Patience, submission},
-    model::{Code, Exit, NodeCount, Refusal, Selector, Shape, StepEnding, StepRequest},
-    protocol::{JobView, api::NewJob, steps::StepDetail, stream::Role, tokens},
+    model::{Code, Exit, NodeCount, Refusal, ResourceRequest, Selector, StepEnding, StepRequest},
     terminal,
+    wire::{step_stream::Role, tokens},
 };
 use std::{
     env,
@@ -50,7 +51,11 @@ pub async fn in_job(context: &Context, id: &Selector, launch: &Launch) -> Result
 }
 
 /// Returns the exit status, and the job's id.
-pub async fn in_new_job(context: &Context, job: &NewJob, launch: &Launch) -> Result<(u8, Selector), Error> {
+pub async fn in_new_job(
+    context: &Context,
+    job: &NewJob,
+    launch: &Launch,
+) -> Result<(u8, Selector), Error> {
     let held = Held::submit(context, job, launch.immediate).await?;
     loop {
         let job = match held.await_start(context).await? {
@@ -62,7 +67,13 @@ pub async fn in_new_job(context: &Context, job: &NewJob, launch: &Launch) -> Res
         }
         let ran = run(context, &job, launch).await;
         let never_ran = match &ran {
-            Ok(Ok((_, end))) => matches!(end, End::Ended { was_heard: false, .. }),
+            Ok(Ok((_, end))) => matches!(
+                end,
+                End::Ended {
+                    was_heard: false,
+                    ..
+                }
+            ),
             Ok(Err(_)) => false,
             Err(error) => matches!(error.code(), Code::AlreadyEnded | Code::Conflict),
         };
@@ -92,12 +103,29 @@ pub async fn in_new_job(context: &Context, job: &NewJob, launch: &Launch) -> Res
 /// A shell, or a command, that sees all that the job has on one node.
 fn shell(command: Vec<String>, node: Option<String>) -> Launch {
     let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-    let one = Shape { nodes: Some(NodeCount { min: 1, max: 1 }), ranks: Some(1), ..Shape::default() };
-    let own_shell = ["/bin/sh", "-c", "exec \"${SHELL:-/bin/sh}\""].map(String::from).to_vec();
+    let one = ResourceRequest {
+        nodes: Some(NodeCount { min: 1, max: 1 }),
+        ranks: Some(1),
+        ..ResourceRequest::default()
+    };
+    let own_shell = ["/bin/sh", "-c", "exec \"${SHELL:-/bin/sh}\""]
+        .map(String::from)
+        .to_vec();
     let request = StepRequest {
-        name: if command.is_empty() { "shell".to_string() } else { String::new() },
-        command: if command.is_empty() { own_shell } else { command },
-        resources: Shape { nodelist: node.into_iter().collect(), ..one },
+        name: if command.is_empty() {
+            "shell".to_string()
+        } else {
+            String::new()
+        },
+        command: if command.is_empty() {
+            own_shell
+        } else {
+            command
+        },
+        resources: ResourceRequest {
+            nodelist: node.into_iter().collect(),
+            ..one
+        },
         overlap: true,
         launcher: true,
         plain: true,
@@ -105,8 +133,17 @@ fn shell(command: Vec<String>, node: Option<String>) -> Launch {
         ..StepRequest::default()
     };
     let destinations = [Destination::Own(None), Destination::Own(None)];
-    let manner = Manner { source: Source::Stdin, destinations, ..Manner::default() };
-    Launch { request, manner, append: None, immediate: None }
+    let manner = Manner {
+        source: Source::Stdin,
+        destinations,
+        ..Manner::default()
+    };
+    Launch {
+        request,
+        manner,
+        append: None,
+        immediate: None,
+    }
 }
 
 /// With the variables and the folder that the job was submitted with.
@@ -118,7 +155,10 @@ pub async fn shell_in_job(
 ) -> Result<u8, Error> {
     let mut launch = shell(command, node);
     launch.request.env = context.client.environment(id).await?;
-    launch.request.env.extend(env::var("TERM").ok().map(|kind| ("TERM".to_string(), kind)));
+    launch
+        .request
+        .env
+        .extend(env::var("TERM").ok().map(|kind| ("TERM".to_string(), kind)));
     in_job(context, id, &launch).await
 }
 
@@ -127,9 +167,16 @@ pub async fn shell_in_new_job(
     job: &NewJob,
     immediate: Option<u32>,
 ) -> Result<(u8, Selector), Error> {
-    let (mut launch, mut notices) = (Launch { immediate, ..shell(Vec::new(), None) }, Vec::new());
-    (launch.request.env, launch.request.ends_job) = (submission::own_environment(&mut notices), true);
-    notices.iter().for_each(|notice| context.inform(&format!("note: {notice}")));
+    let mut launch = Launch {
+        immediate,
+        ..shell(Vec::new(), None)
+    };
+    let mut notices = Vec::new();
+    launch.request.env = submission::own_environment(&mut notices);
+    launch.request.ends_job = true;
+    for notice in notices.iter() {
+        context.inform(&format!("note: {notice}"));
+    }
     in_new_job(context, job, &launch).await
 }
 
@@ -148,19 +195,41 @@ async fn patiently<T>(
 }
 
 /// The inner error is the exit status for a signal that came before the step.
-async fn run(context: &Context, job: &JobView, launch: &Launch) -> Result<Result<(StepDetail, End), u8>, Error> {
-    let append = launch.append.or(job.request.append).unwrap_or(job.starts > 1);
-    let request = StepRequest { append, ..launch.request.clone() };
-    let step = match context.signals.unless_ended(start(context, job, &request, launch.immediate)).await {
+async fn run(
+    context: &Context,
+    job: &JobView,
+    launch: &Launch,
+) -> Result<Result<(StepDetail, End), u8>, Error> {
+    let append = launch
+        .append
+        .or(job.request.append)
+        .unwrap_or(job.starts > 1);
+    let request = StepRequest {
+        append,
+        ..launch.request.clone()
+    };
+    let step = match context
+        .signals
+        .unless_ended(start(context, job, &request, launch.immediate))
+        .await
+    {
         Ok(started) => started?,
         Err(status) => return Ok(Err(status)),
     };
-    let _attending = (!step.ends_job).then(|| Attending::new(&context.client, step.task, Some(step.number)));
-    let files = Files { job, folder: request.chdir.as_deref().unwrap_or("."), append };
+    let _attending =
+        (!step.ends_job).then(|| Attending::new(&context.client, step.task, Some(step.number)));
+    let files = Files {
+        job,
+        folder: request.chdir.as_deref().unwrap_or("."),
+        append,
+    };
     match session::attend(context, &step, Role::Own, &launch.manner, &files).await {
         Ok(end) => Ok(Ok((step, end))),
         Err(refusal) => {
-            _ = context.client.signal_step(&step.task.into(), step.number, None).await;
+            _ = context
+                .client
+                .signal_step(&step.task.into(), step.number, None)
+                .await;
             Err(refusal.into())
         }
     }
@@ -172,12 +241,23 @@ async fn start(
     request: &StepRequest,
     immediate: Option<u32>,
 ) -> Result<StepDetail, Error> {
-    let (key, began, mut has_waited) = (tokens::new_secret(), Instant::now(), false);
+    let key = tokens::new_secret();
+    let began = Instant::now();
+    let mut has_waited = false;
     loop {
-        let left = immediate.map_or(f64::MAX, |seconds| f64::from(seconds) - began.elapsed().as_secs_f64());
+        let left = immediate.map_or(f64::MAX, |seconds| {
+            f64::from(seconds) - began.elapsed().as_secs_f64()
+        });
         let seconds = left.clamp(0.0, if has_waited { ROOM_SECONDS } else { 1.0 });
-        match patiently(context, async |client| client.start_step(job.id, request, &key, seconds).await).await {
-            Err(Error::Refused(Refusal { code: Code::Unavailable, detail })) if left > seconds => {
+        match patiently(context, async |client| {
+            client.start_step(job.id, request, &key, seconds).await
+        })
+        .await
+        {
+            Err(Error::Refused(Refusal {
+                code: Code::Unavailable,
+                detail,
+            })) if left > seconds => {
                 if !std::mem::replace(&mut has_waited, true) {
                     context.inform(&format!("{detail}; waiting for them (--overlap would not)"));
                 }
@@ -190,7 +270,8 @@ async fn start(
 
 /// Says what the exit status does not, and returns that.
 pub async fn conclude(context: &Context, step: &StepDetail, end: End) -> u8 {
-    let (id, client) = (Selector::from(step.task), context.client.with_patience(Patience::None));
+    let id = Selector::from(step.task);
+    let client = context.client.with_patience(Patience::None);
     let name = format!("{}.{}", step.task, step.number);
     let (exit, ending) = match end {
         End::Ended { exit, ending, .. } => (exit, ending),
@@ -200,23 +281,43 @@ pub async fn conclude(context: &Context, step: &StepDetail, end: End) -> u8 {
         }
         End::Left(status) => return status,
         End::Detached(status) => {
-            context.inform(&format!("step {name} runs on for a while; `labq attach {name}` takes it up again"));
+            context.inform(&format!(
+                "step {name} runs on for a while; `labq attach {name}` takes it up again"
+            ));
             return status;
         }
     };
-    let record = client.step(&id, step.number, Some(step.attempt), Some(RECORD_TIMEOUT.as_secs_f64()));
-    let record = timeout(RECORD_TIMEOUT, record).await.ok().and_then(Result::ok);
+    let record = client.step(
+        &id,
+        step.number,
+        Some(step.attempt),
+        Some(RECORD_TIMEOUT.as_secs_f64()),
+    );
+    let record = timeout(RECORD_TIMEOUT, record)
+        .await
+        .ok()
+        .and_then(Result::ok);
     let job = match step.ends_job {
-        true => timeout(RECORD_TIMEOUT, client.wait(&id, RECORD_TIMEOUT.as_secs_f64(), |_| ())).await.ok(),
+        true => timeout(
+            RECORD_TIMEOUT,
+            client.wait(&id, RECORD_TIMEOUT.as_secs_f64(), |_| ()),
+        )
+        .await
+        .ok(),
         false => None,
     };
-    let cause = record.as_ref().and_then(|record| record.cause.clone()).or(ending.as_ref().map(StepEnding::to_string));
+    let cause = record
+        .as_ref()
+        .and_then(|record| record.cause.clone())
+        .or(ending.as_ref().map(StepEnding::to_string));
     match (job, cause) {
         (_, None) => {}
         (Some(Ok(job)), Some(_)) => context.complain(&allocation::ending(&job)),
         (_, Some(cause)) => context.complain(&format!("step {name} was ended: {cause}")),
     }
-    let exit = exit.or(record.and_then(|record| record.exit)).unwrap_or(Exit::Code(1));
+    let exit = exit
+        .or(record.and_then(|record| record.exit))
+        .unwrap_or(Exit::Code(1));
     let is_lost = matches!(ending, Some(StepEnding::Lost(_)));
     u8::try_from(exit.status()).unwrap_or(1).max(is_lost.into())
 }

@@ -8,13 +8,11 @@ use super::{
     streams::{self, Files},
 };
 use crate::{
+    api::StepDetail,
     client::Patience,
     model::{Exit, Refusal, StepEnding, signals},
-    protocol::{
-        steps::StepDetail,
-        stream::{Command, Event, Pairs, Role},
-    },
     terminal::{self, RawMode},
+    wire::step_stream::{Command, Event, Pairs, Role},
 };
 use std::{
     collections::BTreeMap,
@@ -79,12 +77,16 @@ pub async fn attend(
 ) -> Result<End, Refusal> {
     let input = streams::input(step, manner, files)?;
     let outlets = streams::outlets(step, manner, files)?;
-    let raw_mode = (step.has_terminal && role != Role::Watch).then(RawMode::enter).flatten();
+    let raw_mode = (step.has_terminal && role != Role::Watch)
+        .then(RawMode::enter)
+        .flatten();
     let session = Session {
         context,
         step,
         manner,
-        links: (0..step.layout.len()).map(|position| Link::new(step, position, role)).collect(),
+        links: (0..step.layout.len())
+            .map(|position| Link::new(step, position, role))
+            .collect(),
         is_owner: role != Role::Watch,
         is_raw: raw_mode.is_some(),
         first_exit: Notify::new(),
@@ -102,7 +104,7 @@ pub async fn attend(
 
 /// What the nodes have said so far.
 #[derive(Default)]
-struct Tally {
+struct RankCounts {
     exits: Vec<Exit>,
     ending: Option<StepEnding>,
     abort_status: Option<i32>,
@@ -114,36 +116,53 @@ struct Tally {
 
 impl Session<'_> {
     fn tell_all(&self, command: &Command, bytes: &[u8]) {
-        self.links.iter().filter(|_| self.is_owner).for_each(|link| link.send(command.clone(), bytes));
+        for link in self.links.iter().filter(|_| self.is_owner) {
+            link.send(command.clone(), bytes);
+        }
     }
 
     async fn relay(&self, outlets: Outlets) -> End {
-        let ((sender, mut inbox), (printer, mut printed)) = (mpsc::channel(4), printer::start(outlets, self.is_raw));
+        let (sender, mut inbox) = mpsc::channel(4);
+        let (printer, mut printed) = printer::start(outlets, self.is_raw);
         let client = self.context.client.with_patience(Patience::None);
-        let links = futures_util::future::join_all(self.links.iter().map(|link| link.run(&client, sender.clone())));
+        let links = futures_util::future::join_all(
+            self.links
+                .iter()
+                .map(|link| link.run(&client, sender.clone())),
+        );
         drop(sender);
         let consume = async {
-            let (mut tally, mut failure) = (Tally::default(), None);
+            let mut counts = RankCounts::default();
+            let mut failure = None;
             while let Some((position, news)) = inbox.recv().await {
                 if matches!(news, News::Replaced) {
                     return End::Replaced;
                 }
-                if let Some(print) = self.digest(&mut tally, position, news).filter(|_| failure.is_none())
+                if let Some(print) = self
+                    .digest(&mut counts, position, news)
+                    .filter(|_| failure.is_none())
                     && printer.send(print).await.is_err()
                 {
                     match self.give_up_on_output((&mut printed).await.unwrap_or(Ok(()))) {
                         End::Left(status) if self.is_owner => failure = Some(status),
                         end => return end,
                     }
-                    self.terminate(&mut tally);
+                    self.terminate(&mut counts);
                 }
             }
             drop(printer);
-            let exit = tally.abort_status.map(Exit::Code).or(Exit::worst(tally.exits));
+            let exit = counts
+                .abort_status
+                .map(Exit::Code)
+                .or(Exit::worst(counts.exits));
             match failure {
                 Some(status) => End::Left(status),
                 None => match printed.await.unwrap_or(Ok(())) {
-                    Ok(()) => End::Ended { exit, ending: tally.ending, was_heard: tally.was_heard },
+                    Ok(()) => End::Ended {
+                        exit,
+                        ending: counts.ending,
+                        was_heard: counts.was_heard,
+                    },
                     failed => self.give_up_on_output(failed),
                 },
             }
@@ -157,79 +176,105 @@ impl Session<'_> {
 
     fn give_up_on_output(&self, written: io::Result<()>) -> End {
         match written {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => End::Left(128 + libc::SIGPIPE as u8),
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                End::Left(128 + libc::SIGPIPE as u8)
+            }
             // What a terminal answers once it has hung up.
             Err(error) if error.raw_os_error() == Some(libc::EIO) => End::Detached(HUNG_UP),
             Err(error) => {
-                self.context.complain(&format!("cannot write the output: {error}"));
+                self.context
+                    .complain(&format!("cannot write the output: {error}"));
                 End::Left(1)
             }
             Ok(()) => End::Left(1),
         }
     }
 
-    fn terminate(&self, tally: &mut Tally) {
-        if !std::mem::replace(&mut tally.is_terminating, true) {
+    fn terminate(&self, counts: &mut RankCounts) {
+        if !std::mem::replace(&mut counts.is_terminating, true) {
             self.tell_all(&Command::Terminate, &[]);
         }
     }
 
     /// Acts on what a node has said, and returns what is to be printed of it.
-    fn digest(&self, tally: &mut Tally, position: usize, news: News) -> Option<Print> {
-        let (name, node) = (self.context.name, &self.step.layout[position].node);
+    fn digest(&self, counts: &mut RankCounts, position: usize, news: News) -> Option<Print> {
+        let name = self.context.name;
+        let node = &self.step.layout[position].node;
         let error = |text: String| Some(Print::Note(format!("{name}: error: {node}: {text}")));
         let (event, bytes) = match news {
             News::Event(event, bytes) => (event, bytes),
-            News::Skipped => return error("some output is missing here, as it came too fast".into()),
+            News::Skipped => {
+                return error("some output is missing here, as it came too fast".into());
+            }
             News::Outage if io::stderr().is_terminal() => {
-                let mend = "the step runs on, and is joined again when that is possible. Ctrl-C leaves it";
-                return Some(Print::Note(format!("{name}: {node} is out of reach; {mend}")));
+                let mend =
+                    "the step runs on, and is joined again when that is possible. Ctrl-C leaves it";
+                return Some(Print::Note(format!(
+                    "{name}: {node} is out of reach; {mend}"
+                )));
             }
             News::Outage | News::Replaced => return None,
             News::Gone(why) => {
-                let why = why.unwrap_or_else(|| format!("{node} has no word of how its tasks ended"));
-                tally.ending.get_or_insert(StepEnding::Lost(why));
-                self.terminate(tally);
+                let why =
+                    why.unwrap_or_else(|| format!("{node} has no word of how its tasks ended"));
+                counts.ending.get_or_insert(StepEnding::Lost(why));
+                self.terminate(counts);
                 return None;
             }
         };
-        tally.was_heard = true;
+        counts.was_heard = true;
         match event {
-            Event::Output { rank, stderr } => Some(Print::Output { rank, stderr, bytes }),
+            Event::Output { rank, stderr } => Some(Print::Output {
+                rank,
+                stderr,
+                bytes,
+            }),
             Event::Exited { rank, exit, why } => {
                 self.first_exit.notify_one();
                 if exit != Exit::Code(0) && self.manner.kill_on_bad_exit {
-                    self.terminate(tally);
+                    self.terminate(counts);
                 }
                 match (exit, why) {
                     (_, Some(why)) => error(format!("task {rank}: {why}")),
                     // A shell leaves with the status of whatever was typed last.
                     (Exit::Code(code), _) if code == 0 || self.step.has_terminal => None,
-                    (Exit::Code(code), _) => error(format!("task {rank}: Exited with exit code {code}")),
-                    (Exit::Signal(signal), _) => error(format!("task {rank}: Ended by {}", signals::name(signal))),
+                    (Exit::Code(code), _) => {
+                        error(format!("task {rank}: Exited with exit code {code}"))
+                    }
+                    (Exit::Signal(signal), _) => {
+                        error(format!("task {rank}: Ended by {}", signals::name(signal)))
+                    }
                 }
             }
             Event::Barrier { round, pairs } => {
-                let (arrived, all) = tally.barriers.entry(round).or_default();
+                let (arrived, all) = counts.barriers.entry(round).or_default();
                 all.extend(pairs);
                 *arrived += 1;
                 if *arrived == self.links.len() {
-                    self.tell_all(&Command::Release { round, pairs: tally.barriers.remove(&round)?.1 }, &[]);
+                    self.tell_all(
+                        &Command::Release {
+                            round,
+                            pairs: counts.barriers.remove(&round)?.1,
+                        },
+                        &[],
+                    );
                 }
                 None
             }
-            Event::Aborted { .. } if tally.is_terminating => None,
+            Event::Aborted { .. } if counts.is_terminating => None,
             Event::Aborted { rank, status } => {
-                tally.abort_status = Some(status & 0xff).filter(|&status| status != 0);
-                self.terminate(tally);
-                error(format!("task {rank} has left MPI with status {status}; ending the others"))
+                counts.abort_status = Some(status & 0xff).filter(|&status| status != 0);
+                self.terminate(counts);
+                error(format!(
+                    "task {rank} has left MPI with status {status}; ending the others"
+                ))
             }
             Event::Ended(outcome) => {
                 if matches!(outcome.ending, Some(StepEnding::Lost(_))) {
-                    self.terminate(tally);
+                    self.terminate(counts);
                 }
-                tally.exits.extend(outcome.exit);
-                tally.ending = tally.ending.take().or(outcome.ending);
+                counts.exits.extend(outcome.exit);
+                counts.ending = counts.ending.take().or(outcome.ending);
                 None
             }
         }
@@ -241,13 +286,21 @@ impl Session<'_> {
             let caught = self.context.signals.next().await;
             let status = 128 + caught.number as u8;
             match caught.number {
-                libc::SIGWINCH if self.is_raw => self.tell_all(&Command::Resize(terminal::window()), &[]),
+                libc::SIGWINCH if self.is_raw => {
+                    self.tell_all(&Command::Resize(terminal::window()), &[])
+                }
                 libc::SIGWINCH => {}
                 _ if caught.is_job_wide => {}
                 _ if !self.is_owner => return End::Left(status),
                 libc::SIGHUP => return End::Detached(status),
-                libc::SIGINT if self.links.iter().all(Link::is_out) => return End::Detached(status),
-                libc::SIGINT if last_interrupt.replace(Instant::now()).is_some_and(|at| at.elapsed() < INSISTENCE) => {
+                libc::SIGINT if self.links.iter().all(Link::is_out) => {
+                    return End::Detached(status);
+                }
+                libc::SIGINT
+                    if last_interrupt
+                        .replace(Instant::now())
+                        .is_some_and(|at| at.elapsed() < INSISTENCE) =>
+                {
                     self.tell_all(&Command::Signal(signals::KILL), &[]);
                 }
                 libc::SIGTERM => self.tell_all(&Command::Terminate, &[]),
@@ -257,7 +310,9 @@ impl Session<'_> {
     }
 
     async fn pass_input(&self, input: Option<File>) -> End {
-        let Some(mut chunks) = input.map(input::read) else { return pending().await };
+        let Some(mut chunks) = input.map(input::read) else {
+            return pending().await;
+        };
         while let Some(chunk) = chunks.recv().await {
             if self.is_raw && chunk.contains(&CONTROL_C) && self.links.iter().all(Link::is_out) {
                 return End::Detached(128 + libc::SIGINT as u8);
@@ -279,7 +334,9 @@ impl Session<'_> {
         if let Some(seconds) = self.manner.wait {
             self.first_exit.notified().await;
             tokio::time::sleep(Duration::from_secs(seconds.into())).await;
-            self.context.complain(&format!("the first task ended {seconds} s ago; ending the others, as --wait asks"));
+            self.context.complain(&format!(
+                "the first task ended {seconds} s ago; ending the others, as --wait asks"
+            ));
             self.tell_all(&Command::Terminate, &[]);
         }
         pending().await

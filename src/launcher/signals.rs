@@ -24,21 +24,33 @@ pub struct Caught {
 
 impl Signals {
     pub fn catch() -> Result<Signals, Refusal> {
-        use Signal::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGURG, SIGUSR1, SIGUSR2, SIGWINCH, SIGXCPU};
-        let always = [SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGXCPU, SIGWINCH];
-        let unless_nohup = Some(SIGHUP).filter(|_| !runner::ignores(nix::unistd::Pid::this(), libc::SIGHUP));
+        use Signal::{
+            SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGURG, SIGUSR1, SIGUSR2, SIGWINCH, SIGXCPU,
+        };
+        let always = [
+            SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGXCPU, SIGWINCH,
+        ];
+        let unless_nohup =
+            Some(SIGHUP).filter(|_| !runner::ignores(nix::unistd::Pid::this(), libc::SIGHUP));
         let caught = SigSet::from_iter(always.into_iter().chain(unless_nohup));
         let open = || {
             caught.thread_block()?;
-            let source = SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+            let source =
+                SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
             // SAFETY: a `SignalFd` owns its one descriptor, which stays open until it is dropped.
             unsafe { AsyncFd::register(source) }.map_err(io::Error::from)
         };
-        open().map(Signals).map_err(|error| Code::Unavailable.because(format!("cannot catch signals: {error}")))
+        open()
+            .map(Signals)
+            .map_err(|error| Code::Unavailable.because(format!("cannot catch signals: {error}")))
     }
 
     pub async fn next(&self) -> Caught {
-        let read = |source: &SignalFd| source.read_signal()?.ok_or(io::Error::from(io::ErrorKind::WouldBlock));
+        let read = |source: &SignalFd| {
+            source
+                .read_signal()?
+                .ok_or(io::Error::from(io::ErrorKind::WouldBlock))
+        };
         let Ok(info) = self.0.async_io(tokio::io::Interest::READABLE, read).await else {
             return std::future::pending().await;
         };

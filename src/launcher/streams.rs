@@ -6,11 +6,11 @@ use super::{
     printer::{Destination, Outlet, Outlets},
 };
 use crate::{
+    api::{JobView, StepDetail},
     model::{
         Refusal,
         output::{Names, RankNames},
     },
-    protocol::{JobView, steps::StepDetail},
     runner::open_output,
 };
 use std::{
@@ -36,14 +36,29 @@ impl Files<'_> {
             user: &self.job.user,
             job: self.job.label.id,
             task: Some(self.job.id),
-            index: self.job.label.indices.as_ref().and_then(|indices| indices.only()),
+            index: self
+                .job
+                .label
+                .indices
+                .as_ref()
+                .and_then(|indices| indices.only()),
             node: None,
         }
     }
 
     fn path(&self, pattern: &str, step: &StepDetail, position: usize, rank: u32) -> PathBuf {
-        let names = Names { node: step.layout.get(position).map(|share| share.node.as_str()), ..self.names() };
-        Path::new(self.folder).join(names.of_rank(pattern, RankNames { step: step.number, position, rank }))
+        let names = Names {
+            node: step.layout.get(position).map(|share| share.node.as_str()),
+            ..self.names()
+        };
+        Path::new(self.folder).join(names.of_rank(
+            pattern,
+            RankNames {
+                step: step.number,
+                position,
+                rank,
+            },
+        ))
     }
 }
 
@@ -60,30 +75,50 @@ pub fn input(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Option
         Source::Stdin => Some(own(io::stdin().as_fd())?),
         Source::File(pattern) => {
             let path = files.path(pattern, step, 0, 0);
-            let failed = |error| Refusal::invalid(format!("cannot read the input from {}: {error}", path.display()));
+            let failed = |error| {
+                Refusal::invalid(format!(
+                    "cannot read the input from {}: {error}",
+                    path.display()
+                ))
+            };
             Some(File::open(&path).map_err(failed)?)
         }
     })
 }
 
 pub fn outlets(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Outlets, Refusal> {
-    let ranks =
-        step.ranks.iter().enumerate().flat_map(|(position, ranks)| ranks.iter().map(move |&rank| (position, rank)));
+    let ranks = step
+        .ranks
+        .iter()
+        .enumerate()
+        .flat_map(|(position, ranks)| ranks.iter().map(move |&rank| (position, rank)));
     let count = ranks.clone().count();
-    let (width, whole_lines) =
-        (count.saturating_sub(1).to_string().len(), count > 1 && !manner.unbuffered && !step.has_terminal);
-    let standard = [Arc::new(own(io::stdout().as_fd())?), Arc::new(own(io::stderr().as_fd())?)];
-    let (mut opened, mut outlets) = (BTreeMap::<PathBuf, Arc<File>>::new(), Outlets::new());
+    let width = count.saturating_sub(1).to_string().len();
+    let whole_lines = count > 1 && !manner.unbuffered && !step.has_terminal;
+    let standard = [
+        Arc::new(own(io::stdout().as_fd())?),
+        Arc::new(own(io::stderr().as_fd())?),
+    ];
+    let mut opened = BTreeMap::<PathBuf, Arc<File>>::new();
+    let mut outlets = Outlets::new();
     for ((position, rank), stream) in ranks.flat_map(|rank| [(rank, 0), (rank, 1)]) {
         let file = match &manner.destinations[stream] {
             Destination::Own(only) if only.is_some_and(|only| only != rank) => continue,
             Destination::Own(_) => standard[stream].clone(),
             Destination::File(pattern) => {
                 let path = files.path(pattern, step, position, rank);
-                let failed =
-                    |error| Refusal::invalid(format!("cannot write the output to {}: {error}", path.display()));
-                let append = files.append || files.names().is_shared(pattern);
-                let file = opened.get(&path).cloned().map_or_else(|| open_output(&path, append).map(Arc::new), Ok);
+                let failed = |error| {
+                    Refusal::invalid(format!(
+                        "cannot write the output to {}: {error}",
+                        path.display()
+                    ))
+                };
+                let append = files.append
+                    || crate::model::output::is_shared_by_tasks(files.names().request, pattern);
+                let file = opened
+                    .get(&path)
+                    .cloned()
+                    .map_or_else(|| open_output(&path, append).map(Arc::new), Ok);
                 let file = file.map_err(failed)?;
                 opened.entry(path).or_insert(file).clone()
             }

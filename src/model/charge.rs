@@ -1,6 +1,6 @@
 //! What reports add up. Everything is a whole number, so that the parts of a charge add up to it exactly.
 
-use super::{Attempt, Share, State, Time, sum_of_known};
+use super::{Attempt, NodeAllocation, State, Time, sum_of_known};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -45,16 +45,22 @@ impl Sums {
     pub fn of(figures: impl IntoIterator<Item = (Measure, u64)>) -> Sums {
         let mut sums = Sums::default();
         // No real figure comes near the bound, and a node's wrong one must not overflow a year's total.
-        figures.into_iter().for_each(|(measure, figure)| sums.0[measure as usize] = figure.min(1 << 52) as i64);
+        for (measure, figure) in figures {
+            sums.0[measure as usize] = figure.min(1 << 52) as i64;
+        }
         sums
     }
 
     pub fn add(&mut self, other: &Sums) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        for (sum, more) in self.0.iter_mut().zip(other.0) {
+            *sum = sum.saturating_add(more);
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Grouping {
     #[default]
@@ -86,21 +92,27 @@ impl Charge {
         attempt: &Attempt,
         (user, account): (&str, Option<&str>),
         now: Time,
-        card_mib: impl Fn(&Share) -> Option<u64>,
+        card_mib: impl Fn(&NodeAllocation) -> Option<u64>,
     ) -> Vec<Charge> {
-        let (since, usage) = (attempt.started_at, &attempt.usage);
+        let since = attempt.started_at;
+        let usage = &attempt.usage;
         let until = attempt.ended_at.unwrap_or(now).max(since);
         let millis = until.millis_since(since);
         let has_ended = attempt.ended_at.is_some();
-        let has_failed = has_ended && !matches!(attempt.state, State::Completed | State::Cancelled | State::Requeued);
-        let charge = |(position, share): (usize, &Share)| {
+        let has_failed = has_ended
+            && !matches!(
+                attempt.state,
+                State::Completed | State::Cancelled | State::Requeued
+            );
+        let charge = |(position, share): (usize, &NodeAllocation)| {
             let cpu_held = millis.saturating_mul(share.cpus.into());
             let cpu_used = match attempt.allocation.len() {
                 1 => usage.cpu_ms(),
                 _ => usage.cpu_ms_by_node.get(&share.node).copied(),
             };
             let (part, whole) = share.gpu_memory_mib.zip(card_mib(share)).unwrap_or((1, 1));
-            let card_held = (u128::from(millis) * 1000 * u128::from(part) / u128::from(whole.max(1))) as u64;
+            let card_held =
+                (u128::from(millis) * 1000 * u128::from(part) / u128::from(whole.max(1))) as u64;
             let cards = || usage.gpus.iter().filter(|gpu| gpu.node == share.node);
             let held = |count: usize| card_held.saturating_mul(count as u64);
             let rates: Vec<f64> = cards().filter_map(|gpu| gpu.utilization()).collect();
@@ -112,17 +124,46 @@ impl Charge {
                 (Measure::CpuUsed, cpu_used.unwrap_or(0)),
                 (Measure::GpuHeld, held(share.gpus.len())),
                 (Measure::GpuMeasured, held(rates.len())),
-                (Measure::GpuUsed, (rates.iter().sum::<f64>() * millis as f64 * 1000.0).round() as u64),
-                (Measure::EnergyMeasured, held(cards().filter(|gpu| gpu.energy_millijoules.is_some()).count())),
-                (Measure::Millijoules, sum_of_known(cards().map(|gpu| gpu.energy_millijoules)).unwrap_or(0)),
+                (
+                    Measure::GpuUsed,
+                    (rates.iter().sum::<f64>() * millis as f64 * 1000.0).round() as u64,
+                ),
+                (
+                    Measure::EnergyMeasured,
+                    held(
+                        cards()
+                            .filter(|gpu| gpu.energy_millijoules.is_some())
+                            .count(),
+                    ),
+                ),
+                (
+                    Measure::Millijoules,
+                    sum_of_known(cards().map(|gpu| gpu.energy_millijoules)).unwrap_or(0),
+                ),
                 (Measure::Started, once),
-                (Measure::WaitedMs, once * since.millis_since(attempt.queued_at)),
+                (
+                    Measure::WaitedMs,
+                    once * since.millis_since(attempt.queued_at),
+                ),
                 (Measure::Ended, once * u64::from(has_ended)),
                 (Measure::Failed, once * u64::from(has_failed)),
             ]);
             let kind = share.gpu_type.as_deref().unwrap_or_default();
-            let keys = [user, account.unwrap_or_default(), &attempt.partition, &share.node, kind].map(String::from);
-            Charge { source: format!("{}/{position}", attempt.id), keys, since, until, sums }
+            let keys = [
+                user,
+                account.unwrap_or_default(),
+                &attempt.partition,
+                &share.node,
+                kind,
+            ]
+            .map(String::from);
+            Charge {
+                source: format!("{}/{position}", attempt.id),
+                keys,
+                since,
+                until,
+                sums,
+            }
         };
         attempt.allocation.iter().enumerate().map(charge).collect()
     }
@@ -131,7 +172,11 @@ impl Charge {
     pub fn key(&self, by: Grouping) -> Option<&str> {
         match self.keys.get(by as usize) {
             Some(key) => Some(key),
-            None => self.source.split_once('.').map(|(task, _)| task).filter(|_| !self.source.starts_with(OUTSIDE)),
+            None => self
+                .source
+                .split_once('.')
+                .map(|(task, _)| task)
+                .filter(|_| !self.source.starts_with(OUTSIDE)),
         }
     }
 
@@ -150,17 +195,29 @@ impl Charge {
 
     /// From `from`, up to but without `to`.
     pub fn between(&self, from: Time, to: Time) -> Sums {
-        let (early, late) = (self.before(from), self.before(to));
+        let early = self.before(from);
+        let late = self.before(to);
         Sums(std::array::from_fn(|at| late.0[at] - early.0[at]))
     }
 
     /// Its part of each day in UTC, with the day's number.
     pub fn by_day(&self) -> impl Iterator<Item = (i64, Charge)> {
-        let days = self.since.0.div_euclid(DAY_MS)..=(self.until.0 - 1).max(self.since.0).div_euclid(DAY_MS);
+        let days = self.since.0.div_euclid(DAY_MS)
+            ..=(self.until.0 - 1).max(self.since.0).div_euclid(DAY_MS);
         days.map(|day| {
-            let (from, to) = (Time(day * DAY_MS), Time((day + 1) * DAY_MS));
-            let (since, until) = (self.since.max(from), self.until.min(to));
-            (day, Charge { since, until, sums: self.between(from, to), ..self.clone() })
+            let from = Time(day * DAY_MS);
+            let to = Time((day + 1) * DAY_MS);
+            let since = self.since.max(from);
+            let until = self.until.min(to);
+            (
+                day,
+                Charge {
+                    since,
+                    until,
+                    sums: self.between(from, to),
+                    ..self.clone()
+                },
+            )
         })
     }
 }

@@ -1,3 +1,5 @@
+//! The `--constraint` option: an expression over the features of a node.
+
 use std::{fmt, str::FromStr};
 
 /// Features that a node must have: names joined by `&` (or `,`) and `|`, read left to right, with parentheses.
@@ -6,7 +8,9 @@ pub struct Constraint(String);
 
 impl Constraint {
     pub fn is_met_by(&self, features: &[String]) -> bool {
-        evaluate(&self.0, |name| features.iter().any(|feature| feature == name)) == Some(true)
+        evaluate(&self.0, |name| {
+            features.iter().any(|feature| feature == name)
+        }) == Some(true)
     }
 }
 
@@ -14,14 +18,23 @@ impl Constraint {
 fn evaluate(text: &str, has: impl Fn(&str) -> bool) -> Option<bool> {
     // The value so far, and the operator that waits for its right side.
     let fresh = (true, Some('&'));
-    let (mut outer, mut current) = (Vec::new(), fresh);
+    let mut outer = Vec::new();
+    let mut current = fresh;
     let combine = |(left, operator): (bool, Option<char>), right: bool| {
-        Some((if operator? == '|' { left || right } else { left && right }, None))
+        Some((
+            if operator? == '|' {
+                left || right
+            } else {
+                left && right
+            },
+            None,
+        ))
     };
     let mut rest = text;
     while let Some(c) = rest.chars().next() {
-        let name_length =
-            rest.find(|c: char| !c.is_ascii_alphanumeric() && !"_-.=:+".contains(c)).unwrap_or(rest.len());
+        let name_length = rest
+            .find(|c: char| !c.is_ascii_alphanumeric() && !"_-.=:+".contains(c))
+            .unwrap_or(rest.len());
         current = match c {
             _ if name_length > 0 => combine(current, has(&rest[..name_length]))?,
             '&' | ',' | '|' if current.1.is_none() => (current.0, Some(c)),
@@ -47,7 +60,9 @@ impl FromStr for Constraint {
             None if text.contains('*') => {
                 Err("node counts (*) are not supported; name the nodes with --nodelist".into())
             }
-            None => Err(format!("{text:?} is not a list of features; write it like big, big&fast or a100|h100")),
+            None => Err(format!(
+                "{text:?} is not a list of features; write it like big, big&fast or a100|h100"
+            )),
         }
     }
 }

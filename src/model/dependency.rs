@@ -1,3 +1,5 @@
+//! The `--dependency` option: its terms, their status, and how they are written.
+
 use super::{JobId, Selector, Time, limits};
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
@@ -55,31 +57,55 @@ impl Dependency {
             TermStatus::Met(time) => Some(time),
             _ => None,
         });
-        let failed = self.terms.iter().filter(|term| term.status == TermStatus::Failed).count();
+        let failed = self
+            .terms
+            .iter()
+            .filter(|term| term.status == TermStatus::Failed)
+            .count();
         let (met_at, hopeless) = if self.any {
             (met.min(), failed == self.terms.len())
         } else {
-            (met.clone().max().filter(|_| met.count() == self.terms.len()), failed > 0)
+            (
+                met.clone()
+                    .max()
+                    .filter(|_| met.count() == self.terms.len()),
+                failed > 0,
+            )
         };
-        met_at.map_or(if hopeless { TermStatus::Failed } else { TermStatus::Open }, TermStatus::Met)
+        met_at.map_or(
+            if hopeless {
+                TermStatus::Failed
+            } else {
+                TermStatus::Open
+            },
+            TermStatus::Met,
+        )
     }
 
     /// The terms that still hold the task back.
     pub fn unmet(&self) -> impl Iterator<Item = &Term> {
         let met = matches!(self.status(), TermStatus::Met(_));
-        self.terms.iter().filter(move |term| !met && !matches!(term.status, TermStatus::Met(_)))
+        self.terms
+            .iter()
+            .filter(move |term| !met && !matches!(term.status, TermStatus::Met(_)))
     }
 }
 
 impl Term {
     pub fn target(&self) -> Selector {
-        Selector { id: self.job, indices: self.index.map(super::IndexSet::one) }
+        Selector {
+            id: self.job,
+            indices: self.index.map(super::IndexSet::one),
+        }
     }
 }
 
 impl fmt::Display for Term {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = CONDITIONS.iter().find(|(condition, _)| *condition == self.condition).map_or("", |(_, name)| name);
+        let name = CONDITIONS
+            .iter()
+            .find(|(condition, _)| *condition == self.condition)
+            .map_or("", |(_, name)| name);
         match (self.condition, self.delay_minutes) {
             (Condition::Singleton, _) => f.write_str(name),
             (_, 0) => write!(f, "{name}:{}", self.target()),
@@ -98,12 +124,25 @@ impl fmt::Display for Dependency {
 fn parse_term(condition: Condition, text: &str) -> Result<Term, String> {
     let (target, delay) = text.split_once(['+', ' ']).unwrap_or((text, "0"));
     let Selector { id, indices } = target.parse()?;
-    let index = indices.map(|set| set.only().ok_or(format!("name the tasks of {target} one by one"))).transpose()?;
-    let delay_minutes = delay.parse().map_err(|_| format!("{delay:?} is not a number of minutes"))?;
+    let index = indices
+        .map(|set| {
+            set.only()
+                .ok_or(format!("name the tasks of {target} one by one"))
+        })
+        .transpose()?;
+    let delay_minutes = delay
+        .parse()
+        .map_err(|_| format!("{delay:?} is not a number of minutes"))?;
     if delay_minutes > 0 && condition != Condition::After {
         return Err(format!("only `after` takes a delay; remove +{delay}"));
     }
-    Ok(Term { condition, job: id, index, delay_minutes, status: TermStatus::Open })
+    Ok(Term {
+        condition,
+        job: id,
+        index,
+        delay_minutes,
+        status: TermStatus::Open,
+    })
 }
 
 impl FromStr for Dependency {
@@ -111,29 +150,48 @@ impl FromStr for Dependency {
 
     fn from_str(text: &str) -> Result<Dependency, String> {
         if text.contains(',') && text.contains('?') {
-            return Err("use either commas (all must hold) or question marks (any one), not both".into());
+            return Err(
+                "use either commas (all must hold) or question marks (any one), not both".into(),
+            );
         }
-        let (mut terms, mut condition) = (Vec::new(), Condition::AfterAny);
+        let mut terms = Vec::new();
+        let mut condition = Condition::AfterAny;
         for part in text.split([',', '?']).map(str::trim) {
             let mut ids = part;
             // A bare id continues the list before it, as in afterok:1,2.
             if !part.starts_with(|c: char| c.is_ascii_digit()) {
                 let name;
                 (name, ids) = part.split_once(':').unwrap_or((part, ""));
-                let known = CONDITIONS.iter().find(|(_, known)| known.eq_ignore_ascii_case(name));
+                let known = CONDITIONS
+                    .iter()
+                    .find(|(_, known)| known.eq_ignore_ascii_case(name));
                 let names = CONDITIONS.map(|(_, name)| name).join(", ");
-                condition = known.ok_or(format!("{name:?} is not a kind of dependency; use one of {names}"))?.0;
+                condition = known
+                    .ok_or(format!(
+                        "{name:?} is not a kind of dependency; use one of {names}"
+                    ))?
+                    .0;
             }
             match (condition, ids) {
                 (Condition::Singleton, "") => terms.push(parse_term(condition, "0")?),
                 (Condition::Singleton, _) => return Err("singleton takes no job id".into()),
                 (_, "") => return Err(format!("{part:?} names no job; write it like afterok:12")),
-                _ => terms.extend(ids.split(':').map(|id| parse_term(condition, id)).collect::<Result<Vec<_>, _>>()?),
+                _ => terms.extend(
+                    ids.split(':')
+                        .map(|id| parse_term(condition, id))
+                        .collect::<Result<Vec<_>, _>>()?,
+                ),
             }
             if terms.len() > limits::DEPENDENCIES {
-                return Err(format!("a job has at most {} dependencies; depend on an array", limits::DEPENDENCIES));
+                return Err(format!(
+                    "a job has at most {} dependencies; depend on an array",
+                    limits::DEPENDENCIES
+                ));
             }
         }
-        Ok(Dependency { any: text.contains('?'), terms })
+        Ok(Dependency {
+            any: text.contains('?'),
+            terms,
+        })
     }
 }

@@ -30,12 +30,23 @@ const CLASSICS: [(&[&str], &str); 12] = [
         &["module: command not found", "module: not found"],
         "`module` exists only in a login shell: begin the script with `#!/bin/bash -l`.",
     ),
-    (&["source: not found"], "sh has no `source`: begin the script with `#!/bin/bash`."),
     (
-        &["no cuda gpus are available", "no cuda-capable device", "found no nvidia driver", "cuda_error_no_device"],
+        &["source: not found"],
+        "sh has no `source`: begin the script with `#!/bin/bash`.",
+    ),
+    (
+        &[
+            "no cuda gpus are available",
+            "no cuda-capable device",
+            "found no nvidia driver",
+            "cuda_error_no_device",
+        ],
         "The program found no GPU. A job sees only the cards that it asks for, with --gpus.",
     ),
-    (&["invalid device ordinal"], "The program named a GPU that the job does not have. Its cards are numbered from 0."),
+    (
+        &["invalid device ordinal"],
+        "The program named a GPU that the job does not have. Its cards are numbered from 0.",
+    ),
     (
         &["no kernel image is available"],
         "The program was not built for this kind of GPU: ask for another, as in --gpus a100:1, or rebuild it.",
@@ -44,7 +55,10 @@ const CLASSICS: [(&[&str], &str); 12] = [
         &["modulenotfounderror"],
         "Python lacks a module: activate the right environment in the script, and see that it exists on the node.",
     ),
-    (&["no space left on device", "disk quota exceeded"], "A disk is full."),
+    (
+        &["no space left on device", "disk quota exceeded"],
+        "A disk is full.",
+    ),
     (
         &["address already in use"],
         "The port is taken, perhaps by another job on the node: derive it from $SLURM_JOB_ID.",
@@ -57,5 +71,8 @@ const CLASSICS: [(&[&str], &str); 12] = [
 
 pub fn diagnose(output: &str) -> Option<&'static str> {
     let output = output.to_lowercase();
-    CLASSICS.iter().find(|(marks, _)| marks.iter().any(|mark| output.contains(mark))).map(|(_, advice)| *advice)
+    CLASSICS
+        .iter()
+        .find(|(marks, _)| marks.iter().any(|mark| output.contains(mark)))
+        .map(|(_, advice)| *advice)
 }

@@ -1,4 +1,4 @@
-//! Cards: what each is, what ails it, and who computes on it.
+//! GPUs: what each is, its faults, and the processes on it.
 
 use super::{AttemptId, is_default, units};
 use serde::{Deserialize, Serialize};
@@ -50,12 +50,13 @@ pub struct GpuReading {
     pub used_memory_mib: Option<u64>,
     /// What each attempt that was given the card has on it.
     pub jobs: Vec<(AttemptId, Option<u64>)>,
-    pub outsiders: Vec<Outsider>,
+    pub outsiders: Vec<OutsideProcess>,
 }
 
 /// A process on a card that no job was given the card for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Outsider {
+#[schema(as = Outsider)]
+pub struct OutsideProcess {
     /// Null for memory that is in use although the driver names no process.
     pub pid: Option<u32>,
     pub user: Option<String>,
@@ -74,25 +75,36 @@ impl Gpu {
     }
 
     pub fn is_supported(&self) -> bool {
-        self.fault.as_ref().is_none_or(|fault| fault.kind != FaultKind::Unsupported)
+        self.fault
+            .as_ref()
+            .is_none_or(|fault| fault.kind != FaultKind::Unsupported)
     }
 
     /// The fault, if no job on the card can have survived it.
     pub fn fatal_fault(&self) -> Option<&GpuFault> {
-        self.fault.as_ref().filter(|fault| matches!(fault.kind, FaultKind::Missing | FaultKind::Sick))
+        self.fault
+            .as_ref()
+            .filter(|fault| matches!(fault.kind, FaultKind::Missing | FaultKind::Sick))
     }
 }
 
 impl GpuReading {
     /// Those that keep the card from being handed out whole.
-    pub fn squatters(&self) -> impl Iterator<Item = &Outsider> {
+    pub fn blocking_processes(&self) -> impl Iterator<Item = &OutsideProcess> {
         self.outsiders.iter().filter(|outsider| !outsider.harmless)
     }
 
     /// A squatter whose memory is unknown may have all of it.
     pub fn outside_memory_mib(&self) -> u64 {
-        let amount = |outsider: &Outsider| outsider.memory_mib.unwrap_or(if outsider.harmless { 0 } else { u64::MAX });
-        self.outsiders.iter().map(amount).fold(0, u64::saturating_add)
+        let amount = |outsider: &OutsideProcess| {
+            outsider
+                .memory_mib
+                .unwrap_or(if outsider.harmless { 0 } else { u64::MAX })
+        };
+        self.outsiders
+            .iter()
+            .map(amount)
+            .fold(0, u64::saturating_add)
     }
 
     pub fn memory_of(&self, attempt: AttemptId) -> Option<u64> {
@@ -101,17 +113,35 @@ impl GpuReading {
 
     /// Follows "GPU 2".
     pub fn outside_use(&self) -> Option<String> {
-        let mut names: Vec<String> = self.squatters().take(3).map(Outsider::to_string).collect();
-        names.extend(self.squatters().count().checked_sub(4).map(|more| format!("{} more", more + 1)));
+        let mut names: Vec<String> = self
+            .blocking_processes()
+            .take(3)
+            .map(OutsideProcess::to_string)
+            .collect();
+        names.extend(
+            self.blocking_processes()
+                .count()
+                .checked_sub(4)
+                .map(|more| format!("{} more", more + 1)),
+        );
         (!names.is_empty()).then(|| format!("is used outside labq by {}", names.join(" and ")))
     }
 }
 
-impl fmt::Display for Outsider {
+impl fmt::Display for OutsideProcess {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let facts = [self.pid.map(|pid| format!("pid {pid}")), self.command.clone(), self.memory_mib.map(units::size)];
+        let facts = [
+            self.pid.map(|pid| format!("pid {pid}")),
+            self.command.clone(),
+            self.memory_mib.map(units::size),
+        ];
         let facts: Vec<String> = facts.into_iter().flatten().collect();
-        write!(out, "{} ({})", self.user.as_deref().unwrap_or("an unseen process"), facts.join(", "))
+        write!(
+            out,
+            "{} ({})",
+            self.user.as_deref().unwrap_or("an unseen process"),
+            facts.join(", ")
+        )
     }
 }
 
@@ -121,15 +151,34 @@ pub fn short_gpu_name(model: &str) -> String {
     const VARIANTS: [&str; 6] = ["ti", "super", "ada", "laptop", "d", "xt"];
     let lower = model.to_ascii_lowercase();
     let words = lower.split(|c: char| !c.is_ascii_alphanumeric());
-    let words: Vec<&str> = words.filter(|word| !word.is_empty() && !BRANDS.contains(word)).collect();
-    let name: String = match words.iter().position(|word| word.contains(|c: char| c.is_ascii_digit())) {
+    let words: Vec<&str> = words
+        .filter(|word| !word.is_empty() && !BRANDS.contains(word))
+        .collect();
+    let name: String = match words
+        .iter()
+        .position(|word| word.contains(|c: char| c.is_ascii_digit()))
+    {
         Some(number) => {
             // "A6000" names a card by itself, and "4090" needs its "RTX".
-            let first = if words[number].starts_with(|c: char| c.is_ascii_digit()) { 0 } else { number };
-            let variants = words[number + 1..].iter().filter(|word| VARIANTS.contains(word));
-            words[first..=number].iter().chain(variants).copied().collect()
+            let first = if words[number].starts_with(|c: char| c.is_ascii_digit()) {
+                0
+            } else {
+                number
+            };
+            let variants = words[number + 1..]
+                .iter()
+                .filter(|word| VARIANTS.contains(word));
+            words[first..=number]
+                .iter()
+                .chain(variants)
+                .copied()
+                .collect()
         }
         None => words.iter().take(2).copied().collect(),
     };
-    if name.is_empty() { "gpu".to_string() } else { format!("{name:.64}") }
+    if name.is_empty() {
+        "gpu".to_string()
+    } else {
+        format!("{name:.64}")
+    }
 }

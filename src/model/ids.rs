@@ -1,3 +1,5 @@
+//! The ids of jobs, tasks and attempts, and how people name them.
+
 use super::IndexSet;
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
@@ -24,7 +26,10 @@ impl FromStr for AttemptId {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         let (task, number) = text.split_once('.').ok_or(())?;
-        Ok(AttemptId { task: task.parse().map_err(drop)?, number: number.parse().map_err(drop)? })
+        Ok(AttemptId {
+            task: task.parse().map_err(drop)?,
+            number: number.parse().map_err(drop)?,
+        })
     }
 }
 
@@ -50,14 +55,18 @@ impl Selector {
     /// Reads a comma-separated list, in which a comma inside brackets belongs to its range.
     pub fn parse_list(text: &str) -> Result<Vec<Selector>, String> {
         // Indices are looked at one by one, so a short text could otherwise ask for billions of steps.
-        let (mut named, most) = (0, super::limits::NAMED_TASKS);
+        let mut named = 0;
+        let most = super::limits::NAMED_TASKS;
         let parse = |item: &str| {
             let selector: Selector = item.parse()?;
             named += selector.indices.as_ref().map_or(0, IndexSet::len);
-            let too_many = || format!("the list names over {most} tasks; name whole arrays by their ids");
+            let too_many =
+                || format!("the list names over {most} tasks; name whole arrays by their ids");
             (named <= most).then_some(selector).ok_or_else(too_many)
         };
-        super::hostlist::split_outside_brackets(text).map(parse).collect()
+        super::hostlist::split_outside_brackets(text)
+            .map(parse)
+            .collect()
     }
 }
 
@@ -67,14 +76,25 @@ impl FromStr for Selector {
     fn from_str(text: &str) -> Result<Selector, String> {
         let wrong = || format!("{text:?} is not a job id; write 12, 12_3 or 12_[1-5]");
         let (id, indices) = text.split_once('_').unwrap_or((text, "*"));
-        let id: u64 = id.parse().ok().filter(|&id| i64::try_from(id).is_ok()).ok_or_else(wrong)?;
+        let id: u64 = id
+            .parse()
+            .ok()
+            .filter(|&id| i64::try_from(id).is_ok())
+            .ok_or_else(wrong)?;
         if indices == "*" {
             return Ok(id.into());
         }
         // Listings show the throttle inside the brackets, and people paste them.
-        let indices = indices.trim_matches(['[', ']']).split('%').next().unwrap_or_default();
+        let indices = indices
+            .trim_matches(['[', ']'])
+            .split('%')
+            .next()
+            .unwrap_or_default();
         let indices = indices.parse::<IndexSet>().map_err(|_| wrong())?;
-        Ok(Selector { id, indices: Some(indices) })
+        Ok(Selector {
+            id,
+            indices: Some(indices),
+        })
     }
 }
 

@@ -1,3 +1,5 @@
+//! The indices of an array, and how they are written.
+
 use super::limits;
 use std::{fmt, str::FromStr};
 
@@ -27,7 +29,13 @@ impl Run {
 
 impl IndexSet {
     pub fn one(index: u32) -> IndexSet {
-        IndexSet { runs: vec![Run { first: index, last: index, step: 1 }] }
+        IndexSet {
+            runs: vec![Run {
+                first: index,
+                last: index,
+                step: 1,
+            }],
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -74,7 +82,11 @@ impl IndexSet {
     }
 
     pub fn intersection(&self, other: &IndexSet) -> IndexSet {
-        let (small, large) = if self.len() <= other.len() { (self, other) } else { (other, self) };
+        let (small, large) = if self.len() <= other.len() {
+            (self, other)
+        } else {
+            (other, self)
+        };
         IndexSet::from_ascending(small.iter().filter(|&index| large.contains(index)))
     }
 
@@ -86,8 +98,14 @@ impl IndexSet {
         // Every start of a task comes this way, so it must not walk the whole set.
         if let Some(at) = self.run_of(index) {
             let run = self.runs[at];
-            let before = (run.first < index).then(|| Run { last: index - run.step, ..run });
-            let after = (index < run.last).then(|| Run { first: index + run.step, ..run });
+            let before = (run.first < index).then(|| Run {
+                last: index - run.step,
+                ..run
+            });
+            let after = (index < run.last).then(|| Run {
+                first: index + run.step,
+                ..run
+            });
             self.runs.splice(at..=at, before.into_iter().chain(after));
         }
     }
@@ -96,15 +114,25 @@ impl IndexSet {
         let mut runs: Vec<Run> = Vec::new();
         for index in indices {
             match runs.last_mut() {
-                Some(run) if run.first == run.last => (run.step, run.last) = (index - run.first, index),
+                Some(run) if run.first == run.last => {
+                    (run.step, run.last) = (index - run.first, index)
+                }
                 Some(run) if index - run.last == run.step => run.last = index,
                 // Two far-apart indices are no stride yet: the second may begin a run of its own.
                 Some(run) if run.len() == 2 && run.step > 1 => {
-                    let next = Run { first: run.last, last: index, step: index - run.last };
+                    let next = Run {
+                        first: run.last,
+                        last: index,
+                        step: index - run.last,
+                    };
                     run.last = run.first;
                     runs.push(next);
                 }
-                _ => runs.push(Run { first: index, last: index, step: 1 }),
+                _ => runs.push(Run {
+                    first: index,
+                    last: index,
+                    step: 1,
+                }),
             }
         }
         IndexSet { runs }
@@ -119,7 +147,14 @@ impl IndexSet {
                 _ => ranges.push((index, index)),
             }
         }
-        let runs = ranges.into_iter().map(|(first, last)| Run { first, last, step: 1 }).collect();
+        let runs = ranges
+            .into_iter()
+            .map(|(first, last)| Run {
+                first,
+                last,
+                step: 1,
+            })
+            .collect();
         IndexSet { runs }.to_string()
     }
 }
@@ -158,33 +193,57 @@ impl fmt::Display for IndexSet {
 fn parse_run(text: &str) -> Result<Run, String> {
     let number = |digits: &str| match digits.trim().parse::<u64>() {
         Ok(number) if number <= u64::from(limits::ARRAY_INDEX) => Ok(number as u32),
-        Ok(_) => Err(format!("index {digits} is above the largest, {}", limits::ARRAY_INDEX)),
-        Err(_) => Err(format!("{text:?} is not an index or a range; write 7, 0-99 or 0-99:2")),
+        Ok(_) => Err(format!(
+            "index {digits} is above the largest, {}",
+            limits::ARRAY_INDEX
+        )),
+        Err(_) => Err(format!(
+            "{text:?} is not an index or a range; write 7, 0-99 or 0-99:2"
+        )),
     };
     let (range, step) = text.split_once(':').unwrap_or((text, "1"));
     let (first, last) = range.split_once('-').unwrap_or((range, range));
-    let (first, last, step) = (number(first)?, number(last)?, number(step)?);
+    let first = number(first)?;
+    let last = number(last)?;
+    let step = number(step)?;
     if last < first {
-        return Err(format!("the range {text} runs backwards; write {last}-{first}"));
+        return Err(format!(
+            "the range {text} runs backwards; write {last}-{first}"
+        ));
     }
     if step == 0 {
         return Err(format!("the stride of {text} is 0; it must be at least 1"));
     }
-    Ok(Run { first, last: last - (last - first) % step, step })
+    Ok(Run {
+        first,
+        last: last - (last - first) % step,
+        step,
+    })
 }
 
 impl FromStr for IndexSet {
     type Err = String;
 
     fn from_str(text: &str) -> Result<IndexSet, String> {
-        let listed = IndexSet { runs: text.split(',').map(parse_run).collect::<Result<_, _>>()? };
+        let listed = IndexSet {
+            runs: text.split(',').map(parse_run).collect::<Result<_, _>>()?,
+        };
         if listed.len() > limits::ARRAY_TASKS {
-            let (count, most) = (listed.len(), limits::ARRAY_TASKS);
-            return Err(format!("that is {count} tasks, and an array has at most {most}; split it"));
+            let count = listed.len();
+            let most = limits::ARRAY_TASKS;
+            return Err(format!(
+                "that is {count} tasks, and an array has at most {most}; split it"
+            ));
         }
         // Runs out of order are not yet a valid set, and a short list may fold into ranges.
         let in_order = listed.runs.is_sorted_by(|a, b| a.last < b.first);
-        Ok(if in_order && (listed.runs.len() == 1 || listed.len() > 10_000) { listed } else { listed.iter().collect() })
+        Ok(
+            if in_order && (listed.runs.len() == 1 || listed.len() > 10_000) {
+                listed
+            } else {
+                listed.iter().collect()
+            },
+        )
     }
 }
 

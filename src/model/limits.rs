@@ -53,5 +53,9 @@ pub const LOG_END_BYTES: u64 = 16 << 10;
 pub const LOG_ENDS: u32 = 20_000;
 
 pub fn check_node_gpus(count: u32) -> Result<(), String> {
-    if count > NODE_GPUS { Err(format!("no box has more than {NODE_GPUS} GPUs; give fewer")) } else { Ok(()) }
+    if count > NODE_GPUS {
+        Err(format!("no box has more than {NODE_GPUS} GPUs; give fewer"))
+    } else {
+        Ok(())
+    }
 }

@@ -1,4 +1,7 @@
-//! The words that every other part shares. Nothing here reads a clock, file, socket or database.
+//! The types that every other folder shares: ids, requests, states, causes, nodes and units.
+//!
+//! Nothing here reads a clock, file, socket or database. Types that derive `Serialize` are stored or sent, so their JSON
+//! must stay readable by later releases.
 
 /// Makes a type with `Display` and `FromStr` a plain string in JSON and in the OpenAPI document.
 macro_rules! serialize_as_text {
@@ -10,7 +13,9 @@ macro_rules! serialize_as_text {
         }
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                String::deserialize(deserializer)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
             }
         }
         impl utoipa::PartialSchema for $name {
@@ -22,13 +27,23 @@ macro_rules! serialize_as_text {
     };
 }
 
+#[macro_use]
+mod sparse;
+
+mod actor;
+mod allocation;
 pub mod as_base64;
 mod attempt;
+mod capability;
+mod change;
 mod charge;
 mod constraint;
+mod control;
 mod dependency;
 mod diagnosis;
 mod efficiency;
+mod event;
+mod exit;
 mod gpu;
 pub mod hostlist;
 mod ids;
@@ -37,48 +52,64 @@ mod job;
 pub mod limits;
 mod node;
 mod notice;
+mod outcome;
 pub mod output;
 pub mod paths;
 mod policy;
 mod reason;
 mod refusal;
 mod request;
+mod resources;
 mod series;
 mod settings;
-mod shared_shape;
+mod shared_resources;
 pub mod signals;
-mod standing;
+mod snapshot;
 mod state;
 mod step;
 mod storage;
+mod task;
 mod time;
 mod token;
 pub mod units;
 mod usage;
 
+pub use actor::*;
+pub use allocation::*;
 pub use attempt::*;
+pub use capability::*;
+pub use change::*;
 pub use charge::*;
 pub use constraint::Constraint;
+pub use control::*;
 pub use dependency::*;
 pub use diagnosis::diagnose;
 pub use efficiency::*;
+pub use event::*;
+pub use exit::*;
 pub use gpu::*;
 pub use ids::*;
 pub use index_set::IndexSet;
 pub use job::*;
 pub use node::*;
 pub use notice::*;
+pub use outcome::*;
 pub use policy::*;
 pub use reason::*;
 pub use refusal::*;
 pub use request::*;
+pub use resources::*;
 pub use series::*;
 pub use settings::*;
-pub use shared_shape::{RecentShapes, SharedShape};
-pub use standing::*;
+pub use shared_resources::{RecentResources, SharedResources};
+pub use snapshot::*;
+pub use sparse::is_default;
 pub use state::*;
 pub use step::*;
 pub use storage::*;
+pub use task::*;
 pub use time::Time;
 pub use token::*;
 pub use usage::*;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,3 +1,5 @@
+//! Nodes: what each offers, what its worker observes, and why it may be out of service.
+
 use super::{Gpu, GpuReading, Time};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -99,7 +101,10 @@ pub struct Observation {
 impl Observation {
     /// A worker of the release before also sends a process's first operand, which may be a secret.
     pub fn without_arguments(mut self) -> Observation {
-        let outsiders = self.gpus.iter_mut().flat_map(|reading| &mut reading.outsiders);
+        let outsiders = self
+            .gpus
+            .iter_mut()
+            .flat_map(|reading| &mut reading.outsiders);
         for command in outsiders.filter_map(|outsider| outsider.command.as_mut()) {
             command.truncate(command.find(' ').unwrap_or(command.len()));
         }
@@ -130,9 +135,13 @@ impl Accounts {
 /// Checks the name of a node, user, partition, feature or GPU type, which appear in paths, lists and variables.
 pub fn check_name(what: &str, name: &str) -> Result<(), String> {
     let extra = if what == "user" { "._-@$\\" } else { "._-" };
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
+    let plain = name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
     if plain && (1..=64).contains(&name.len()) && !name.starts_with(['-', '.']) {
         return Ok(());
     }
-    Err(format!("{name:?} is not a {what} name; use up to 64 letters, digits, dots, dashes and underscores"))
+    Err(format!(
+        "{name:?} is not a {what} name; use up to 64 letters, digits, dots, dashes and underscores"
+    ))
 }

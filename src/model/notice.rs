@@ -1,6 +1,6 @@
 //! What labq tells people unasked, by mail or webhook.
 
-use super::{JobId, State, Tally, Time};
+use super::{JobId, State, StateCounts, Time};
 use serde::{Deserialize, Serialize};
 
 /// The channel that is not a webhook.
@@ -8,7 +8,7 @@ pub const MAIL_CHANNEL: &str = "mail";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Occasion {
+pub enum NoticeKind {
     Begin,
     End,
     Fail,
@@ -25,7 +25,7 @@ pub enum Occasion {
 /// Also the body of a JSON webhook, so its fields keep their names.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notice {
-    pub event: Occasion,
+    pub event: NoticeKind,
     pub at: Time,
     pub cluster: String,
     /// One line.
@@ -45,12 +45,12 @@ pub struct JobConcerned {
     pub state: State,
     pub exit_code: Option<i32>,
     /// Set when a whole array is meant.
-    pub tasks: Option<Tally>,
+    pub tasks: Option<StateCounts>,
 }
 
 /// A notice on its way through one channel.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Letter {
+pub struct OutboxMessage {
     pub id: u64,
     pub channel: String,
     /// A mail address; a webhook has none.

@@ -23,8 +23,29 @@ pub struct RankNames {
 
 /// Whether the name differs between the ranks or nodes of a step.
 pub fn is_per_rank(pattern: &str) -> bool {
-    let names_one = |rest: &str| rest.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(['t', 'n', 'N']);
+    let names_one = |rest: &str| {
+        rest.trim_start_matches(|c: char| c.is_ascii_digit())
+            .starts_with(['t', 'n', 'N'])
+    };
     !pattern.contains('\\') && pattern.replace("%%", "").split('%').skip(1).any(names_one)
+}
+
+/// Whether several tasks of the array write to the file that `pattern` names, so that none may empty it.
+pub fn is_shared_by_tasks(request: &Request, pattern: &str) -> bool {
+    let of_task = |number: u32| {
+        let names = Names {
+            request,
+            user: "",
+            job: 0,
+            task: Some(number.into()),
+            index: Some(number),
+            node: None,
+        };
+        names.expand(pattern, None)
+    };
+    let is_array = request.array.as_ref().is_some_and(|array| array.len() > 1);
+    let is_in_own_copy = request.snapshot.is_some() && !pattern.starts_with(['/', '~']);
+    is_array && !is_in_own_copy && of_task(0) == of_task(1)
 }
 
 /// What Slurm puts for `%a` outside an array.
@@ -33,24 +54,23 @@ const NO_INDEX: u32 = u32::MAX - 1;
 impl Names<'_> {
     /// Relative to the job's folder, unless absolute.
     pub fn stdout(&self) -> String {
-        let default = if self.request.array.is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
+        let default = if self.request.array.is_some() {
+            "slurm-%A_%a.out"
+        } else {
+            "slurm-%j.out"
+        };
         self.expand(self.request.output.as_deref().unwrap_or(default), None)
     }
 
     pub fn stderr(&self) -> String {
-        self.request.error.as_deref().map_or_else(|| self.stdout(), |pattern| self.expand(pattern, None))
+        self.request
+            .error
+            .as_deref()
+            .map_or_else(|| self.stdout(), |pattern| self.expand(pattern, None))
     }
 
     pub fn stdin(&self) -> String {
         self.expand(self.request.input.as_deref().unwrap_or("/dev/null"), None)
-    }
-
-    /// Whether other tasks of the array write to the same file, so that none may empty it.
-    pub fn is_shared(&self, pattern: &str) -> bool {
-        let of_task =
-            |number: u32| Names { task: Some(number.into()), index: Some(number), ..*self }.expand(pattern, None);
-        let is_in_own_copy = self.request.snapshot.is_some() && !pattern.starts_with(['/', '~']);
-        self.request.array.as_ref().is_some_and(|array| array.len() > 1) && !is_in_own_copy && of_task(0) == of_task(1)
     }
 
     pub fn of_rank(&self, pattern: &str, rank: RankNames) -> String {
@@ -62,12 +82,17 @@ impl Names<'_> {
         if pattern.contains('\\') {
             return pattern.replace('\\', "");
         }
-        let (mut name, mut rest) = (String::new(), pattern);
+        let mut name = String::new();
+        let mut rest = pattern;
         while let Some((before, after)) = rest.split_once('%') {
             name.push_str(before);
             let tail = after.trim_start_matches(|c: char| c.is_ascii_digit());
             let width = after[..after.len() - tail.len()].parse().unwrap_or(0);
-            match tail.chars().next().and_then(|letter| self.value(letter, usize::min(width, 10), rank)) {
+            match tail
+                .chars()
+                .next()
+                .and_then(|letter| self.value(letter, usize::min(width, 10), rank))
+            {
                 Some(value) => (name, rest) = (name + &value, &tail[1..]),
                 None => (name, rest) = (name + "%", after),
             }

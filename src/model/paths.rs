@@ -7,15 +7,29 @@ pub fn is_unexpanded(name: &str) -> bool {
 
 /// Where the first `$` is that a shell would act on.
 fn find_variable(text: &str) -> Option<usize> {
-    let begins_one = |&at: &usize| text[at + 1..].starts_with(|c: char| c.is_ascii_alphabetic() || "_{(".contains(c));
+    let begins_one = |&at: &usize| {
+        text[at + 1..].starts_with(|c: char| c.is_ascii_alphabetic() || "_{(".contains(c))
+    };
     text.match_indices('$').map(|(at, _)| at).find(begins_one)
 }
 
 /// Fills in the variables of a folder's path, as `$NAME` or `${NAME}`. A leading `~` stays, for whoever knows the home.
-pub fn expand(folder: &str, user: &str, value_of: impl Fn(&str) -> Option<String>) -> Result<String, String> {
-    let own_home = folder.strip_prefix('~').and_then(|rest| rest.strip_prefix(user));
-    let mut rest = own_home.filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(folder);
-    let mut expanded = if rest.len() < folder.len() { "~".to_string() } else { String::new() };
+pub fn expand(
+    folder: &str,
+    user: &str,
+    value_of: impl Fn(&str) -> Option<String>,
+) -> Result<String, String> {
+    let own_home = folder
+        .strip_prefix('~')
+        .and_then(|rest| rest.strip_prefix(user));
+    let mut rest = own_home
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'))
+        .unwrap_or(folder);
+    let mut expanded = if rest.len() < folder.len() {
+        "~".to_string()
+    } else {
+        String::new()
+    };
     while let Some(at) = find_variable(rest) {
         expanded.push_str(&rest[..at]);
         let (name, after) = split_name(&rest[at + 1..]).ok_or_else(|| {
@@ -31,7 +45,11 @@ pub fn expand(folder: &str, user: &str, value_of: impl Fn(&str) -> Option<String
             Some(value) => value,
             None if name == "HOME" && expanded.is_empty() => "~".to_string(),
             None if name == "USER" => user.to_string(),
-            None => return Err(format!("${name} is not set where the job is submitted; set it, or write its value")),
+            None => {
+                return Err(format!(
+                    "${name} is not set where the job is submitted; set it, or write its value"
+                ));
+            }
         };
         expanded.push_str(&value);
         rest = after;
@@ -39,7 +57,9 @@ pub fn expand(folder: &str, user: &str, value_of: impl Fn(&str) -> Option<String
     expanded.push_str(rest);
     let mut names = expanded.split('/').enumerate();
     match names.find(|&(position, name)| is_unexpanded(name) && (position, name) != (0, "~")) {
-        Some((_, name)) => Err(format!("no shell will expand the folder {name:?}; write its real name")),
+        Some((_, name)) => Err(format!(
+            "no shell will expand the folder {name:?}; write its real name"
+        )),
         None => Ok(expanded),
     }
 }

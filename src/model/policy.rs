@@ -1,4 +1,4 @@
-//! Who may have how much, what each has had, and what is set aside.
+//! The lab's rules (quotas, budgets and reservations), and the record of what each user has used.
 
 use super::{JobId, Time};
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
@@ -21,7 +21,8 @@ pub enum Policy {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Placement {
+#[schema(as = Placement)]
+pub enum PlacementPolicy {
     #[default]
     Pack,
     Spread,
@@ -136,11 +137,18 @@ impl Period {
         let day = TimeZone::UTC.to_datetime(time.timestamp()).date();
         let (first, length) = match self {
             Period::Day => (day, 1.day()),
-            Period::Week => (day.saturating_sub(day.weekday().to_monday_zero_offset().days()), 7.days()),
+            Period::Week => (
+                day.saturating_sub(day.weekday().to_monday_zero_offset().days()),
+                7.days(),
+            ),
             Period::Month => (day.first_of_month(), 1.month()),
             Period::Year => (day.first_of_year(), 1.year()),
         };
-        let midnight = |day: Date| TimeZone::UTC.to_timestamp(day.into()).map_or(time, Time::from);
+        let midnight = |day: Date| {
+            TimeZone::UTC
+                .to_timestamp(day.into())
+                .map_or(time, Time::from)
+        };
         (midnight(first), midnight(first.saturating_add(length)))
     }
 }
@@ -158,4 +166,15 @@ impl fmt::Display for Payer {
             Payer::Account(name) => write!(out, "account {name}"),
         }
     }
+}
+
+/// Earlier tiers go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    Boosted,
+    /// It has waited long.
+    Overdue,
+    Ordinary,
+    Preemptible,
 }

@@ -1,3 +1,5 @@
+//! The form in which the API gives a reason. `explain` makes these.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,6 +13,9 @@ pub struct Reason {
 
 impl Reason {
     pub fn new(code: &str, text: impl Into<String>) -> Reason {
-        Reason { code: code.to_string(), text: text.into() }
+        Reason {
+            code: code.to_string(),
+            text: text.into(),
+        }
     }
 }

@@ -1,3 +1,5 @@
+//! Errors that callers see: a code for programs, and a sentence for people.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -42,7 +44,10 @@ pub enum Code {
 
 impl Code {
     pub fn because(self, detail: impl Into<String>) -> Refusal {
-        Refusal { code: self, detail: detail.into() }
+        Refusal {
+            code: self,
+            detail: detail.into(),
+        }
     }
 }
 
@@ -52,10 +57,14 @@ impl Refusal {
     }
 
     pub fn no_job(id: impl std::fmt::Display) -> Refusal {
-        Code::NotFound.because(format!("there is no job {id}; `labq queue --all` lists them"))
+        Code::NotFound.because(format!(
+            "there is no job {id}; `labq queue --all` lists them"
+        ))
     }
 
     pub fn not_owner(id: impl std::fmt::Display, owner: &str) -> Refusal {
-        Code::Forbidden.because(format!("job {id} belongs to {owner}; only they or an admin may do that"))
+        Code::Forbidden.because(format!(
+            "job {id} belongs to {owner}; only they or an admin may do that"
+        ))
     }
 }

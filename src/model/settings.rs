@@ -1,4 +1,6 @@
-use super::{AccountRules, Budget, GroupRules, Payer, Placement, Policy, Quota, UserRules};
+//! The settings and partitions that scheduling goes by.
+
+use super::{AccountRules, Budget, GroupRules, Payer, PlacementPolicy, Policy, Quota, UserRules};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
@@ -24,7 +26,7 @@ pub struct Settings {
     pub partitions: Vec<Partition>,
     #[serde(skip)]
     pub policy: Policy,
-    pub placement: Placement,
+    pub placement: PlacementPolicy,
     /// In this time, past use comes to count half.
     pub half_life: u64,
     /// After this wait, only what provably cannot delay a job may pass it.
@@ -79,9 +81,13 @@ impl Default for Settings {
             kill_grace: 30,
             reattach_grace: 300,
             node_timeout: None,
-            partitions: vec![Partition { name: "main".to_string(), default: true, ..Partition::default() }],
+            partitions: vec![Partition {
+                name: "main".to_string(),
+                default: true,
+                ..Partition::default()
+            }],
             policy: Policy::Default,
-            placement: Placement::Pack,
+            placement: PlacementPolicy::Pack,
             half_life: 7 * 86_400,
             long_wait: 86_400,
             idle_after: 1800,
@@ -99,19 +105,34 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub fn areas_on(&self, node: &str) -> impl Iterator<Item = &super::Area> {
+        self.areas.iter().filter(move |area| area.is_on(node))
+    }
+
     fn rule<T>(&self, user: &str, field: impl Fn(&UserRules) -> Option<T>) -> Option<T> {
-        [user, "*"].into_iter().find_map(|name| field(self.users.get(name)?))
+        [user, "*"]
+            .into_iter()
+            .find_map(|name| field(self.users.get(name)?))
     }
 
     pub fn groups_of(&self, user: &str) -> impl Iterator<Item = (&String, &GroupRules)> {
-        self.groups.iter().filter(move |(_, group)| group.members.iter().any(|member| member == user))
+        self.groups
+            .iter()
+            .filter(move |(_, group)| group.members.iter().any(|member| member == user))
     }
 
     /// A user's own, or else the largest of their groups'.
     pub fn weight_of(&self, user: &str) -> f64 {
         let own = |name| self.users.get(name)?.weight;
-        let of_groups = || self.groups_of(user).filter_map(|(_, group)| group.weight).reduce(f64::max);
-        own(user).or_else(of_groups).or_else(|| own("*")).unwrap_or(1.0)
+        let of_groups = || {
+            self.groups_of(user)
+                .filter_map(|(_, group)| group.weight)
+                .reduce(f64::max)
+        };
+        own(user)
+            .or_else(of_groups)
+            .or_else(|| own("*"))
+            .unwrap_or(1.0)
     }
 
     pub fn quota_of(&self, user: &str) -> Quota {
@@ -124,7 +145,10 @@ impl Settings {
 
     pub fn has_budgets(&self) -> bool {
         self.users.values().any(|user| user.budget.is_some())
-            || self.accounts.values().any(|account| account.budget.is_some())
+            || self
+                .accounts
+                .values()
+                .any(|account| account.budget.is_some())
     }
 
     pub fn budget_of(&self, payer: &Payer) -> Option<Budget> {
@@ -135,26 +159,44 @@ impl Settings {
     }
 
     pub fn partition(&self, name: &str) -> Option<&Partition> {
-        let by_alias = |alias: &str| self.partitions.iter().find(|p| p.aliases.iter().any(|known| known == alias));
-        self.partitions.iter().find(|p| p.name == name).or_else(|| by_alias(name)).or_else(|| by_alias("*"))
+        let by_alias = |alias: &str| {
+            self.partitions
+                .iter()
+                .find(|p| p.aliases.iter().any(|known| known == alias))
+        };
+        self.partitions
+            .iter()
+            .find(|p| p.name == name)
+            .or_else(|| by_alias(name))
+            .or_else(|| by_alias("*"))
     }
 }
 
 impl Partition {
     pub fn contains(&self, node: &str) -> bool {
-        self.nodes.as_ref().is_none_or(|nodes| nodes.iter().any(|name| name == node))
+        self.nodes
+            .as_ref()
+            .is_none_or(|nodes| nodes.iter().any(|name| name == node))
     }
 
     pub fn admits(&self, user: &str) -> bool {
-        self.users.as_ref().is_none_or(|users| users.iter().any(|name| name == user))
+        self.users
+            .as_ref()
+            .is_none_or(|users| users.iter().any(|name| name == user))
     }
 
     /// The limit that a job gets here.
     pub fn time_limit(&self, asked: Option<u64>) -> Option<u64> {
-        asked.or(self.default_time).into_iter().chain(self.max_time).min()
+        asked
+            .or(self.default_time)
+            .into_iter()
+            .chain(self.max_time)
+            .min()
     }
 
     pub fn allows_time(&self, limit: Option<u64>) -> bool {
-        limit.zip(self.max_time).is_none_or(|(limit, most)| limit <= most)
+        limit
+            .zip(self.max_time)
+            .is_none_or(|(limit, most)| limit <= most)
     }
 }

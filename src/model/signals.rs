@@ -1,9 +1,9 @@
 //! Signal names. The numbers are those of Linux on x86-64 and Arm.
 
 const NAMES: [&str; 31] = [
-    "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM", "TERM",
-    "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO",
-    "PWR", "SYS",
+    "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2",
+    "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG",
+    "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
 ];
 
 pub const KILL: i32 = 9;
@@ -12,13 +12,21 @@ pub const KILL: i32 = 9;
 pub fn parse(text: &str) -> Result<i32, String> {
     let upper = text.trim().to_ascii_uppercase();
     let name = upper.strip_prefix("SIG").unwrap_or(&upper);
-    let by_name = (1..).zip(NAMES).find(|(_, known)| *known == name).map(|(number, _)| number);
+    let by_name = (1..)
+        .zip(NAMES)
+        .find(|(_, known)| *known == name)
+        .map(|(number, _)| number);
     by_name
         .or_else(|| name.parse().ok().filter(|number| (1..=64).contains(number)))
-        .ok_or_else(|| format!("{text:?} is not a signal; write a name such as USR1, or a number from 1 to 64"))
+        .ok_or_else(|| {
+            format!("{text:?} is not a signal; write a name such as USR1, or a number from 1 to 64")
+        })
 }
 
 pub fn name(number: i32) -> String {
     let known = (1..).zip(NAMES).find(|(known, _)| *known == number);
-    known.map_or_else(|| format!("signal {number}"), |(_, name)| format!("SIG{name}"))
+    known.map_or_else(
+        || format!("signal {number}"),
+        |(_, name)| format!("SIG{name}"),
+    )
 }

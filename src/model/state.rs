@@ -1,9 +1,13 @@
+//! The states of jobs, tasks, attempts and steps. docs/architecture.md has the transitions.
+
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fmt, str::FromStr};
 use utoipa::ToSchema;
 
 /// The state of a job, task, attempt or step, in Slurm's words.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum State {
     Pending,
@@ -38,7 +42,10 @@ impl State {
     pub const UNFINISHED: [State; 3] = [State::Pending, State::Running, State::Completing];
 
     pub fn all_where(wanted: impl Fn(State) -> bool) -> Vec<State> {
-        State::ALL.into_iter().filter(|&state| wanted(state)).collect()
+        State::ALL
+            .into_iter()
+            .filter(|&state| wanted(state))
+            .collect()
     }
 
     pub fn word(self) -> &'static str {
@@ -75,7 +82,10 @@ impl State {
 
     /// Ended badly, and not because someone asked.
     pub fn is_failure(self) -> bool {
-        matches!(self, State::Failed | State::OutOfMemory | State::Timeout | State::NodeFail | State::Deadline)
+        matches!(
+            self,
+            State::Failed | State::OutOfMemory | State::Timeout | State::NodeFail | State::Deadline
+        )
     }
 }
 
@@ -89,10 +99,18 @@ impl FromStr for State {
     type Err = String;
 
     fn from_str(text: &str) -> Result<State, String> {
-        let is_named =
-            |state: &State| [state.word(), state.abbreviation()].iter().any(|n| n.eq_ignore_ascii_case(text));
+        let is_named = |state: &State| {
+            [state.word(), state.abbreviation()]
+                .iter()
+                .any(|n| n.eq_ignore_ascii_case(text))
+        };
         let known = State::ALL.into_iter().find(is_named);
-        known.ok_or_else(|| format!("{text:?} is not a state; use one of {}", State::ALL.map(State::word).join(", ")))
+        known.ok_or_else(|| {
+            format!(
+                "{text:?} is not a state; use one of {}",
+                State::ALL.map(State::word).join(", ")
+            )
+        })
     }
 }
 
@@ -101,25 +119,26 @@ impl FromStr for State {
 #[serde(from = "BTreeMap<State, u64>", into = "BTreeMap<State, u64>")]
 #[schema(value_type = BTreeMap<State, u64>)]
 // In order of state. A tree would take five times the memory, in each waiting job.
-pub struct Tally(Vec<(State, u64)>);
+#[schema(as = Tally)]
+pub struct StateCounts(Vec<(State, u64)>);
 
-impl From<BTreeMap<State, u64>> for Tally {
-    fn from(counts: BTreeMap<State, u64>) -> Tally {
+impl From<BTreeMap<State, u64>> for StateCounts {
+    fn from(counts: BTreeMap<State, u64>) -> StateCounts {
         let mut list = Vec::with_capacity(counts.len());
         list.extend(counts);
-        Tally(list)
+        StateCounts(list)
     }
 }
 
-impl From<Tally> for BTreeMap<State, u64> {
-    fn from(tally: Tally) -> BTreeMap<State, u64> {
-        tally.0.into_iter().collect()
+impl From<StateCounts> for BTreeMap<State, u64> {
+    fn from(counts: StateCounts) -> BTreeMap<State, u64> {
+        counts.0.into_iter().collect()
     }
 }
 
-impl Tally {
-    pub fn of_one_state(state: State, count: u64) -> Tally {
-        Tally(vec![(state, count)])
+impl StateCounts {
+    pub fn of_one_state(state: State, count: u64) -> StateCounts {
+        StateCounts(vec![(state, count)])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (State, u64)> {
@@ -145,13 +164,22 @@ impl Tally {
     }
 
     pub fn count(&self, wanted: impl Fn(State) -> bool) -> u64 {
-        self.iter().filter(|&(state, _)| wanted(state)).map(|(_, count)| count).sum()
+        self.iter()
+            .filter(|&(state, _)| wanted(state))
+            .map(|(_, count)| count)
+            .sum()
     }
 
     /// One word for the whole job. It is COMPLETED only if every task is.
     pub fn summary(&self) -> State {
         let unfinished = [State::Running, State::Completing, State::Pending].into_iter();
-        let mut by_weight = unfinished.chain(State::ALL.into_iter().filter(|&state| state != State::Completed));
-        by_weight.find(|&state| self.of(state) > 0).unwrap_or(State::Completed)
+        let mut by_weight = unfinished.chain(
+            State::ALL
+                .into_iter()
+                .filter(|&state| state != State::Completed),
+        );
+        by_weight
+            .find(|&state| self.of(state) > 0)
+            .unwrap_or(State::Completed)
     }
 }

@@ -1,6 +1,6 @@
 //! Steps: the commands that run inside an allocation.
 
-use super::{AttemptId, Exit, Shape, Share, State, Time, Usage};
+use super::{AttemptId, Exit, NodeAllocation, ResourceRequest, State, Time, Usage};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
 use utoipa::ToSchema;
@@ -13,7 +13,7 @@ pub struct Step {
     pub name: String,
     pub state: State,
     /// A share is released once its node has reported that the ranks there have ended.
-    pub layout: Vec<Share>,
+    pub layout: Vec<NodeAllocation>,
     pub started_at: Time,
     pub ended_at: Option<Time>,
     /// The worst of its ranks'.
@@ -37,7 +37,7 @@ pub struct StepRequest {
     pub chdir: Option<String>,
     pub umask: Option<u32>,
     /// Nodes, ranks, CPUs, GPUs, memory and time, from those of the job.
-    pub resources: Shape,
+    pub resources: ResourceRequest,
     /// It sees none of the job's GPUs.
     pub no_gpus: bool,
     /// Skip this many of the job's nodes.
@@ -117,7 +117,7 @@ pub struct StepPart {
 pub struct StepStart {
     pub number: u32,
     pub request: Arc<StepRequest>,
-    pub layout: Vec<Share>,
+    pub layout: Vec<NodeAllocation>,
     pub parts: Vec<StepPart>,
     /// This node's place in both lists.
     pub position: usize,
@@ -170,12 +170,5 @@ impl std::fmt::Display for StepEnding {
             StepEnding::OutOfMemory => "its job ran out of memory; raise --mem",
             StepEnding::JobEnded => "its job ended",
         })
-    }
-}
-
-impl Exit {
-    /// As Slurm sums up ranks: any signal outweighs any status, and a higher number a lower one.
-    pub fn worst(exits: impl IntoIterator<Item = Exit>) -> Option<Exit> {
-        exits.into_iter().max_by_key(|exit| (exit.signal(), exit.status()))
     }
 }

@@ -1,6 +1,6 @@
-//! The lab's shared areas and what is known of them, snapshots of code, and the ends of logs.
+//! The lab's shared storage areas, and what is known of their use.
 
-use super::{Settings, Time, units};
+use super::{Time, units};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use utoipa::ToSchema;
@@ -24,25 +24,30 @@ pub struct Area {
 
 impl Area {
     pub fn is_on(&self, node: &str) -> bool {
-        self.nodes.as_ref().is_none_or(|nodes| nodes.iter().any(|name| name == node))
+        self.nodes
+            .as_ref()
+            .is_none_or(|nodes| nodes.iter().any(|name| name == node))
     }
 
     pub fn quota_of(&self, user: &str) -> Option<u64> {
-        self.quotas.get(user).or_else(|| self.quotas.get("*")).copied()
+        self.quotas
+            .get(user)
+            .or_else(|| self.quotas.get("*"))
+            .copied()
     }
 
     /// How far the user is over their quota, in words.
     pub fn excess(&self, survey: &Survey, user: &str) -> Option<String> {
-        let (used, quota) = (survey.users.get(user)?.mib(), self.quota_of(user)?);
+        let used = survey.users.get(user)?.mib();
+        let quota = self.quota_of(user)?;
         (used > quota).then(|| {
-            format!("{user} has {} in {}, over a quota of {}", units::size(used), self.path, units::size(quota))
+            format!(
+                "{user} has {} in {}, over a quota of {}",
+                units::size(used),
+                self.path,
+                units::size(quota)
+            )
         })
-    }
-}
-
-impl Settings {
-    pub fn areas_on(&self, node: &str) -> impl Iterator<Item = &Area> {
-        self.areas.iter().filter(move |area| area.is_on(node))
     }
 }
 
@@ -69,14 +74,16 @@ impl Mount {
 
 /// Some files, and the disk space that they take.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Footprint {
+#[schema(as = Footprint)]
+pub struct DiskUsage {
     pub files: u64,
     pub bytes: u64,
 }
 
-impl Footprint {
-    pub fn add(&mut self, other: Footprint) {
-        (self.files, self.bytes) = (self.files.saturating_add(other.files), self.bytes.saturating_add(other.bytes));
+impl DiskUsage {
+    pub fn add(&mut self, other: DiskUsage) {
+        self.files = self.files.saturating_add(other.files);
+        self.bytes = self.bytes.saturating_add(other.bytes);
     }
 
     pub fn mib(self) -> u64 {
@@ -84,9 +91,14 @@ impl Footprint {
     }
 }
 
-impl std::fmt::Display for Footprint {
+impl std::fmt::Display for DiskUsage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} ({})", units::counted(self.files, "file"), units::bytes(self.bytes))
+        write!(
+            f,
+            "{} ({})",
+            units::counted(self.files, "file"),
+            units::bytes(self.bytes)
+        )
     }
 }
 
@@ -94,7 +106,7 @@ impl std::fmt::Display for Footprint {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Survey {
     pub at: Time,
-    pub users: BTreeMap<String, Footprint>,
+    pub users: BTreeMap<String, DiskUsage>,
     pub unreadable_folders: u64,
     pub notices: BTreeMap<String, PurgeNotice>,
     /// Those who are over quota, and have had the mail about it.
@@ -106,14 +118,21 @@ pub struct Survey {
 pub struct PurgeNotice {
     pub unused_since: Time,
     pub due_at: Time,
-    pub stale: Footprint,
+    pub stale: DiskUsage,
 }
 
 impl PurgeNotice {
     pub fn describe(&self, area: &Area, user: &str, now: Time) -> String {
         let when = match self.due_at.seconds_since(now) {
             0 => "once you have no job".to_string(),
-            left => format!("in {}", units::duration(if left > 3600 { left - left % 3600 } else { left })),
+            left => format!(
+                "in {}",
+                units::duration(if left > 3600 {
+                    left - left % 3600
+                } else {
+                    left
+                })
+            ),
         };
         format!(
             "{} in {}/{user} have long been unused, and will be removed {when}; `labq storage purge --dry-run` lists them",
@@ -122,25 +141,11 @@ impl PurgeNotice {
     }
 }
 
-/// A folder as it was at submission. The job runs in a copy of it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct CodeSnapshot {
-    /// The archive's SHA-256. Empty until the submitting command has made one.
-    pub id: String,
-    /// For how many seconds after the job's end its copies stay. No later change of configuration shortens that.
-    pub keep_results: u64,
-}
-
-pub fn is_digest(text: &str) -> bool {
-    text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
-}
-
-/// The last bytes of a file that a batch script's output went to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LogEnd {
-    /// As the job's options name it.
-    pub path: String,
-    pub offset: u64,
-    #[serde(with = "super::as_base64")]
-    pub bytes: Vec<u8>,
+/// Files that have long been unused.
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Stale {
+    #[serde(flatten)]
+    pub total: DiskUsage,
+    /// The first thousand.
+    pub paths: Vec<String>,
 }

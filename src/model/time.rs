@@ -1,3 +1,5 @@
+//! Moments in time, and arithmetic on them that never overflows.
+
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use std::{fmt, str::FromStr};
 
@@ -58,8 +60,9 @@ impl FromStr for Time {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Time, String> {
-        let timestamp: Timestamp =
-            text.parse().map_err(|_| format!("{text:?} is not a time; write it like 2030-01-31T14:00:00Z"))?;
+        let timestamp: Timestamp = text
+            .parse()
+            .map_err(|_| format!("{text:?} is not a time; write it like 2030-01-31T14:00:00Z"))?;
         Ok(timestamp.into())
     }
 }

@@ -1,3 +1,5 @@
+//! The record of a token, a login link or a browser session.
+
 use super::Time;
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
@@ -41,7 +43,9 @@ impl FromStr for TokenKind {
     type Err = String;
 
     fn from_str(text: &str) -> Result<TokenKind, String> {
-        TokenKind::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text))
-            .map_err(|error| error.to_string())
+        TokenKind::deserialize(
+            serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text),
+        )
+        .map_err(|error| error.to_string())
     }
 }

@@ -65,7 +65,9 @@ impl GpuUse {
 impl Usage {
     /// With counters that began at `earlier`.
     pub fn since(self, earlier: &Usage) -> Usage {
-        let less = |now: Option<u64>, then: Option<u64>| now.map(|now| now.saturating_sub(then.unwrap_or(0)));
+        let less = |now: Option<u64>, then: Option<u64>| {
+            now.map(|now| now.saturating_sub(then.unwrap_or(0)))
+        };
         Usage {
             user_cpu_ms: less(self.user_cpu_ms, earlier.user_cpu_ms),
             system_cpu_ms: less(self.system_cpu_ms, earlier.system_cpu_ms),
@@ -82,7 +84,8 @@ impl Usage {
     /// The mean over its cards, from 0 to 1.
     pub fn gpu_utilization(&self) -> Option<f64> {
         let measured: f64 = self.gpus.iter().map(|gpu| gpu.measured_ms as f64).sum();
-        (measured > 0.0).then(|| self.gpus.iter().map(|gpu| gpu.busy_ms as f64).sum::<f64>() / measured)
+        (measured > 0.0)
+            .then(|| self.gpus.iter().map(|gpu| gpu.busy_ms as f64).sum::<f64>() / measured)
     }
 
     pub fn peak_gpu_memory_mib(&self) -> Option<u64> {
@@ -100,6 +103,9 @@ impl Usage {
         self.read_bytes = sum_of_known([self.read_bytes, other.read_bytes]);
         self.written_bytes = sum_of_known([self.written_bytes, other.written_bytes]);
         self.peak_memory_kib = self.peak_memory_kib.max(other.peak_memory_kib);
-        self.gpus.extend(other.gpus.iter().map(|gpu| GpuUse { node: node.to_string(), ..gpu.clone() }));
+        self.gpus.extend(other.gpus.iter().map(|gpu| GpuUse {
+            node: node.to_string(),
+            ..gpu.clone()
+        }));
     }
 }

@@ -18,7 +18,11 @@ pub struct Export {
 
 impl Export {
     pub fn parse(text: &str) -> Result<Export, String> {
-        let mut export = Export { restricted: true, variables: Vec::new(), text: text.to_string() };
+        let mut export = Export {
+            restricted: true,
+            variables: Vec::new(),
+            text: text.to_string(),
+        };
         let mut quote = None;
         let separates = |c: char| {
             quote = match quote {
@@ -34,8 +38,13 @@ impl Export {
                 None => export.variables.push((item.trim().to_string(), None)),
                 Some(("", _)) => return Err(format!("{item:?} has no name; write NAME=value")),
                 Some((name, value)) => {
-                    let unquoted = ['"', '\''].iter().find_map(|&q| value.strip_prefix(q)?.strip_suffix(q));
-                    export.variables.push((name.trim().to_string(), Some(unquoted.unwrap_or(value).to_string())));
+                    let unquoted = ['"', '\'']
+                        .iter()
+                        .find_map(|&q| value.strip_prefix(q)?.strip_suffix(q));
+                    export.variables.push((
+                        name.trim().to_string(),
+                        Some(unquoted.unwrap_or(value).to_string()),
+                    ));
                 }
             }
         }
@@ -44,10 +53,19 @@ impl Export {
 
     /// The variables to store with the job.
     pub fn select(&self, submitted: &Environment) -> Result<Environment, Refusal> {
-        let kept = submitted.iter().filter(|(name, _)| !self.restricted || name.starts_with("SLURM_"));
-        let mut chosen: Environment = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let kept = submitted
+            .iter()
+            .filter(|(name, _)| !self.restricted || name.starts_with("SLURM_"));
+        let mut chosen: Environment = kept
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
         for (name, value) in &self.variables {
-            chosen.extend(value.as_ref().or(submitted.get(name)).map(|value| (name.clone(), value.clone())));
+            chosen.extend(
+                value
+                    .as_ref()
+                    .or(submitted.get(name))
+                    .map(|value| (name.clone(), value.clone())),
+            );
         }
         if self.restricted {
             chosen.insert("SLURM_EXPORT_ENV".to_string(), self.text.clone());
@@ -60,15 +78,17 @@ impl Export {
 }
 
 fn check(environment: &Environment) -> Result<(), Refusal> {
-    let unusable =
-        |(name, value): &(&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+    let unusable = |(name, value): &(&String, &String)| {
+        name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
+    };
     if let Some((name, _)) = environment.iter().find(unusable) {
         return Err(Refusal::invalid(format!(
             "env: {name:?} is empty, or has a = in its name or a NUL byte; remove it"
         )));
     }
     let size = |(name, value): (&String, &String)| name.len() + value.len();
-    let (total, most) = (environment.iter().map(size).sum::<usize>(), limits::ENVIRONMENT_BYTES);
+    let total = environment.iter().map(size).sum::<usize>();
+    let most = limits::ENVIRONMENT_BYTES;
     match environment.iter().max_by_key(|variable| size(*variable)) {
         Some(largest @ (name, _)) if total > most || size(largest) >= limits::OPTION_BYTES => {
             let each = limits::OPTION_BYTES;

@@ -100,7 +100,9 @@ impl Flag for JobOption {
 /// The synopsis and the help of each option that does something.
 pub fn help_rows<'a>(options: impl IntoIterator<Item = &'a JobOption>) -> Vec<(String, String)> {
     let listed = options.into_iter().filter(|option| option.is_listed());
-    listed.map(|option| (option.synopsis(), option.help.to_string())).collect()
+    listed
+        .map(|option| (option.synopsis(), option.help.to_string()))
+        .collect()
 }
 
 /// An empty placeholder makes a flag.
@@ -110,15 +112,37 @@ pub(super) const fn option(
     help: &'static str,
     effect: Effect,
 ) -> JobOption {
-    let takes = if placeholder.is_empty() { Takes::Nothing } else { Takes::Value };
-    JobOption { long, short: None, aliases: &[], takes, placeholder, variables: &[], own: false, help, effect }
+    let takes = if placeholder.is_empty() {
+        Takes::Nothing
+    } else {
+        Takes::Value
+    };
+    JobOption {
+        long,
+        short: None,
+        aliases: &[],
+        takes,
+        placeholder,
+        variables: &[],
+        own: false,
+        help,
+        effect,
+    }
 }
 
-pub(super) const fn notice(long: &'static str, placeholder: &'static str, why: &'static str) -> JobOption {
+pub(super) const fn notice(
+    long: &'static str,
+    placeholder: &'static str,
+    why: &'static str,
+) -> JobOption {
     option(long, placeholder, why, Notice(why))
 }
 
-pub(super) const fn refused(long: &'static str, placeholder: &'static str, why: &'static str) -> JobOption {
+pub(super) const fn refused(
+    long: &'static str,
+    placeholder: &'static str,
+    why: &'static str,
+) -> JobOption {
     option(long, placeholder, why, Refused(why))
 }
 

@@ -47,9 +47,16 @@ fn mpi(draft: &mut Draft, text: &str) -> Result<(), String> {
         "none" | "pmi2" | "pmi" => own.no_pmi = text == "none",
         "list" => own.list_mpi = true,
         _ if text.starts_with("pmix") => {
-            return Err("labq has no PMIx server; start the program with mpirun, inside sbatch or salloc".into());
+            return Err(
+                "labq has no PMIx server; start the program with mpirun, inside sbatch or salloc"
+                    .into(),
+            );
         }
-        _ => return Err(format!("{text:?} is not a type of MPI here; write pmi2 for MPICH, or none")),
+        _ => {
+            return Err(format!(
+                "{text:?} is not a type of MPI here; write pmi2 for MPICH, or none"
+            ));
+        }
     }
     Ok(())
 }
@@ -57,22 +64,35 @@ fn mpi(draft: &mut Draft, text: &str) -> Result<(), String> {
 fn distribution(draft: &mut Draft, text: &str) -> Result<(), String> {
     let (over_nodes, rest) = text.split_once([':', ',']).unwrap_or((text, ""));
     if !["block", "cyclic", "*"].contains(&over_nodes) {
-        return Err(format!("{text:?} is not a layout here; write block or cyclic"));
+        return Err(format!(
+            "{text:?} is not a layout here; write block or cyclic"
+        ));
     }
     draft.command.launch.cyclic = over_nodes == "cyclic";
-    draft.notices.extend((!rest.is_empty()).then(|| format!("--distribution: {rest:?} has no effect: {UNBOUND}")));
+    draft.notices.extend(
+        (!rest.is_empty()).then(|| format!("--distribution: {rest:?} has no effect: {UNBOUND}")),
+    );
     Ok(())
 }
 
 fn cpu_bind(draft: &mut Draft, text: &str) -> Result<(), String> {
-    if !text.split(',').all(|word| ["none", "no", "q", "quiet"].contains(&word)) {
-        draft.notices.push(format!("--cpu-bind={text} has no effect: {UNBOUND}"));
+    if !text
+        .split(',')
+        .all(|word| ["none", "no", "q", "quiet"].contains(&word))
+    {
+        draft
+            .notices
+            .push(format!("--cpu-bind={text} has no effect: {UNBOUND}"));
     }
     Ok(())
 }
 
 fn immediate(text: &str) -> Result<Option<u32>, String> {
-    if text.is_empty() { Ok(Some(1)) } else { Ok(values::count_or_zero(text)?.or(Some(1))) }
+    if text.is_empty() {
+        Ok(Some(1))
+    } else {
+        Ok(values::count_or_zero(text)?.or(Some(1)))
+    }
 }
 
 const UNBOUND: &str = "a step's tasks on a node share its CPUs there";
@@ -88,9 +108,18 @@ const IMMEDIATE: JobOption = option(
 )
 .short('I')
 .optional();
-const LOGIN: JobOption =
-    refused("get-user-env", "MODE", "the command gets your variables; run `bash -l` for a login's").optional();
-const X11: JobOption = refused("x11", "NODES", "labq forwards no displays; use ssh -X to the job's node").optional();
+const LOGIN: JobOption = refused(
+    "get-user-env",
+    "MODE",
+    "the command gets your variables; run `bash -l` for a login's",
+)
+.optional();
+const X11: JobOption = refused(
+    "x11",
+    "NODES",
+    "labq forwards no displays; use ssh -X to the job's node",
+)
+.optional();
 
 #[rustfmt::skip]
 static SRUN: &[JobOption] = &[
@@ -156,8 +185,17 @@ static SALLOC: &[JobOption] = &[
     LOGIN,
 ];
 
-const FOR_SCRIPTS: [&str; 9] =
-    ["snapshot", "array", "wrap", "export-file", "requeue", "parsable", "wait", "batch", "ignore-pbs"];
+const FOR_SCRIPTS: [&str; 9] = [
+    "snapshot",
+    "array",
+    "wrap",
+    "export-file",
+    "requeue",
+    "parsable",
+    "wait",
+    "batch",
+    "ignore-pbs",
+];
 const FOR_COMMANDS: [&str; 6] = ["output", "error", "input", "open-mode", "export", "json"];
 
 /// The job options that also describe a step.
@@ -191,7 +229,8 @@ const OF_STEPS: [&str; 24] = [
 impl Setting {
     /// Whether it can only be said of a whole job.
     pub fn is_for_jobs(&self) -> bool {
-        matches!(self.option.effect, Effect::Works(_) | Effect::Label(_)) && !OF_STEPS.contains(&self.option.long)
+        matches!(self.option.effect, Effect::Works(_) | Effect::Label(_))
+            && !OF_STEPS.contains(&self.option.long)
     }
 }
 
@@ -207,7 +246,10 @@ impl Launcher {
             let needs_a_command = self == Launcher::Salloc && FOR_COMMANDS.contains(&option.long);
             !is_replaced && !needs_a_command && !FOR_SCRIPTS.contains(&option.long)
         };
-        self.own_options().iter().chain(TABLE.iter().filter(applies)).collect()
+        self.own_options()
+            .iter()
+            .chain(TABLE.iter().filter(applies))
+            .collect()
     }
 
     /// The settings, and the command.
@@ -216,13 +258,16 @@ impl Launcher {
     }
 
     /// A job's own `SLURM_*` variables describe that job, so srun reads few of them.
-    pub fn read_variables(self, lookup: impl Fn(&str) -> Option<String>, for_new_job: bool) -> Vec<Setting> {
+    pub fn read_variables(
+        self,
+        lookup: impl Fn(&str) -> Option<String>,
+        for_new_job: bool,
+    ) -> Vec<Setting> {
         let names = |option: &JobOption| -> Vec<String> {
             let renamed = |prefix| {
-                option
-                    .variables
-                    .iter()
-                    .filter_map(move |name| Some(format!("{prefix}{}", name.strip_prefix("SBATCH_")?)))
+                option.variables.iter().filter_map(move |name| {
+                    Some(format!("{prefix}{}", name.strip_prefix("SBATCH_")?))
+                })
             };
             match (self, option.long) {
                 (Launcher::Salloc, _) => renamed("SALLOC_").collect(),
@@ -231,14 +276,18 @@ impl Launcher {
                 (Launcher::Srun, "partition" | "account" | "qos" | "time") if for_new_job => {
                     renamed("SLURM_").collect()
                 }
-                (Launcher::Srun, long) if SRUN.iter().any(|own| own.long == long) => {
-                    option.variables.iter().map(|name| name.to_string()).collect()
-                }
+                (Launcher::Srun, long) if SRUN.iter().any(|own| own.long == long) => option
+                    .variables
+                    .iter()
+                    .map(|name| name.to_string())
+                    .collect(),
                 (Launcher::Srun, _) => Vec::new(),
             }
         };
-        let named =
-            self.options().into_iter().flat_map(|option| names(option).into_iter().map(move |name| (option, name)));
+        let named = self
+            .options()
+            .into_iter()
+            .flat_map(|option| names(option).into_iter().map(move |name| (option, name)));
         sources::from_named_variables(named, lookup)
     }
 }

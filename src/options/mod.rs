@@ -2,6 +2,7 @@
 //! command line, query parameters and JSON fields. Nothing here reads a clock, file, socket or database.
 
 mod draft;
+mod edit;
 pub mod environment;
 pub mod getopt;
 mod job_option;
@@ -13,6 +14,7 @@ mod values;
 pub mod when;
 
 pub use draft::{Draft, Origin, Setting};
+pub use edit::RequestEdit;
 pub use job_option::{Effect, JobOption, help_rows};
 pub use launch::{LaunchOptions, Launcher};
 pub use sources::{from_arguments, from_field, from_variables};

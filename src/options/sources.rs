@@ -8,7 +8,10 @@ use super::{
 use crate::model::Refusal;
 
 /// The settings, and the words from the first operand on.
-pub fn from_arguments(words: &[String], origin: &Origin) -> Result<(Vec<Setting>, Vec<String>), String> {
+pub fn from_arguments(
+    words: &[String],
+    origin: &Origin,
+) -> Result<(Vec<Setting>, Vec<String>), String> {
     from_arguments_among(TABLE, words, origin)
 }
 
@@ -23,11 +26,19 @@ pub(super) fn from_arguments_among(
         value: value.unwrap_or_default(),
         origin: origin.clone(),
     };
-    Ok((parsed.options.into_iter().map(setting).collect(), parsed.operands))
+    Ok((
+        parsed.options.into_iter().map(setting).collect(),
+        parsed.operands,
+    ))
 }
 
 pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Vec<Setting> {
-    let named = TABLE.iter().flat_map(|option| option.variables.iter().map(move |name| (option, name.to_string())));
+    let named = TABLE.iter().flat_map(|option| {
+        option
+            .variables
+            .iter()
+            .map(move |name| (option, name.to_string()))
+    });
     from_named_variables(named, lookup)
 }
 
@@ -35,21 +46,39 @@ pub(super) fn from_named_variables(
     named: impl Iterator<Item = (&'static JobOption, String)>,
     lookup: impl Fn(&str) -> Option<String>,
 ) -> Vec<Setting> {
-    let set = named
-        .filter_map(|(option, name)| Some(Setting { option, value: lookup(&name)?, origin: Origin::Variable(name) }));
-    set.filter(|setting| setting.option.takes != Takes::Nothing || values::flag(&setting.value) != Ok(false)).collect()
+    let set = named.filter_map(|(option, name)| {
+        Some(Setting {
+            option,
+            value: lookup(&name)?,
+            origin: Origin::Variable(name),
+        })
+    });
+    set.filter(|setting| {
+        setting.option.takes != Takes::Nothing || values::flag(&setting.value) != Ok(false)
+    })
+    .collect()
 }
 
 /// A query parameter or JSON field: an option's long name, with dashes or underscores.
 pub fn from_field(name: &str, value: String) -> Result<Setting, Refusal> {
     let long = name.replace('_', "-");
     let Some(option) = getopt::find_exact(TABLE, &long) else {
-        let known = TABLE.iter().map(|option| option.long).chain(["name", "script", "env", "args"]);
+        let known = TABLE
+            .iter()
+            .map(|option| option.long)
+            .chain(["name", "script", "env", "args"]);
         let name: String = name.chars().take(64).collect();
         return Err(Refusal::invalid(match getopt::nearest(known, &long) {
-            Some(near) => format!("unknown field {name:?}; did you mean {:?}?", near.replace('-', "_")),
+            Some(near) => format!(
+                "unknown field {name:?}; did you mean {:?}?",
+                near.replace('-', "_")
+            ),
             None => format!("unknown field {name:?}; `labq submit --help` lists the options"),
         }));
     };
-    Ok(Setting { option, value, origin: Origin::Field(name.to_string()) })
+    Ok(Setting {
+        option,
+        value,
+        origin: Origin::Field(name.to_string()),
+    })
 }

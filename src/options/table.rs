@@ -19,12 +19,14 @@ fn array(draft: &mut Draft, text: &str) -> Result<(), String> {
 }
 
 fn gpus_per_node(draft: &mut Draft, text: &str) -> Result<(), String> {
-    (draft.request.resources.gpus_per_node, draft.request.gpus_as_gres) = (values::gpus(text)?, false);
+    draft.request.resources.gpus_per_node = values::gpus(text)?;
+    draft.request.gpus_as_gres = false;
     Ok(())
 }
 
 fn gres(draft: &mut Draft, text: &str) -> Result<(), String> {
-    (draft.request.resources.gpus_per_node, draft.request.gpus_as_gres) = (values::gres(text)?, true);
+    draft.request.resources.gpus_per_node = values::gres(text)?;
+    draft.request.gpus_as_gres = true;
     Ok(())
 }
 
@@ -37,7 +39,11 @@ fn deadline(draft: &mut Draft, text: &str) -> Result<(), String> {
 }
 
 fn dependency(text: &str) -> Result<Option<String>, String> {
-    if matches!(text, "" | "0") { Ok(None) } else { Ok(Some(text.parse::<Dependency>()?.to_string())) }
+    if matches!(text, "" | "0") {
+        Ok(None)
+    } else {
+        Ok(Some(text.parse::<Dependency>()?.to_string()))
+    }
 }
 
 fn constraint(text: &str) -> Result<Option<Constraint>, String> {
@@ -45,12 +51,21 @@ fn constraint(text: &str) -> Result<Option<Constraint>, String> {
 }
 
 fn memory_each(text: &str, per: fn(u64) -> Memory) -> Result<Option<Memory>, String> {
-    units::parse_size(text).map(|mib| Some(if mib == 0 { Memory::PerNode(0) } else { per(mib) }))
+    units::parse_size(text).map(|mib| {
+        Some(if mib == 0 {
+            Memory::PerNode(0)
+        } else {
+            per(mib)
+        })
+    })
 }
 
 fn snapshot(text: &str) -> Result<Option<CodeSnapshot>, String> {
     if is_digest(text) {
-        return Ok(Some(CodeSnapshot { id: text.to_string(), keep_results: 0 }));
+        return Ok(Some(CodeSnapshot {
+            id: text.to_string(),
+            keep_results: 0,
+        }));
     }
     let wrong = |_| "give it no value, `no`, or the id of an uploaded snapshot".to_string();
     Ok(flag(text).map_err(wrong)?.then(CodeSnapshot::default))
@@ -58,8 +73,16 @@ fn snapshot(text: &str) -> Result<Option<CodeSnapshot>, String> {
 
 fn exclusive(text: &str) -> Result<bool, String> {
     match text {
-        "user" | "mcs" => Err(format!("nodes cannot be shared by {text}; write --exclusive for whole nodes")),
-        _ => flag(text).or_else(|why| if text == "exclusive" { Ok(true) } else { Err(why) }),
+        "user" | "mcs" => Err(format!(
+            "nodes cannot be shared by {text}; write --exclusive for whole nodes"
+        )),
+        _ => flag(text).or_else(|why| {
+            if text == "exclusive" {
+                Ok(true)
+            } else {
+                Err(why)
+            }
+        }),
     }
 }
 

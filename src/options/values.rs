@@ -6,13 +6,24 @@ pub fn flag(text: &str) -> Result<bool, String> {
     match text.to_ascii_lowercase().as_str() {
         "" | "1" | "true" | "yes" | "on" => Ok(true),
         "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err(format!("{text:?} is neither yes nor no; write true or false")),
+        _ => Err(format!(
+            "{text:?} is neither yes nor no; write true or false"
+        )),
     }
 }
 
 fn whole(text: &str, least: u32) -> Result<u32, String> {
-    let number = text.trim().parse().ok().filter(|number| (least..=limits::COUNT).contains(number));
-    number.ok_or_else(|| format!("{text:?} is not a whole number from {least} to {}", limits::COUNT))
+    let number = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|number| (least..=limits::COUNT).contains(number));
+    number.ok_or_else(|| {
+        format!(
+            "{text:?} is not a whole number from {least} to {}",
+            limits::COUNT
+        )
+    })
 }
 
 pub fn count(text: &str) -> Result<Option<u32>, String> {
@@ -27,17 +38,26 @@ pub fn count_or_zero(text: &str) -> Result<Option<u32>, String> {
 /// Short text on one line. An empty one unsets the option.
 pub fn label(text: &str) -> Result<Option<String>, String> {
     if text.len() > limits::LABEL_BYTES {
-        return Err(format!("it is {} bytes long; the most is {}, so shorten it", text.len(), limits::LABEL_BYTES));
+        return Err(format!(
+            "it is {} bytes long; the most is {}, so shorten it",
+            text.len(),
+            limits::LABEL_BYTES
+        ));
     }
     path(text)
 }
 
 pub fn path(text: &str) -> Result<Option<String>, String> {
     if text.len() > 4096 {
-        return Err(format!("it is {} bytes long; the most is 4096, so shorten it", text.len()));
+        return Err(format!(
+            "it is {} bytes long; the most is 4096, so shorten it",
+            text.len()
+        ));
     }
     if text.contains(char::is_control) {
-        return Err(format!("{text:?} contains a line break or another control character; remove it"));
+        return Err(format!(
+            "{text:?} contains a line break or another control character; remove it"
+        ));
     }
     Ok(Some(text.to_string()).filter(|text| !text.is_empty()))
 }
@@ -45,14 +65,21 @@ pub fn path(text: &str) -> Result<Option<String>, String> {
 pub fn output_file(text: &str) -> Result<Option<String>, String> {
     let file = path(text)?;
     if text.ends_with('/') {
-        return Err(format!("{text:?} is a folder; name a file in it, such as {text}%j.out"));
+        return Err(format!(
+            "{text:?} is a folder; name a file in it, such as {text}%j.out"
+        ));
     }
     Ok(file)
 }
 
 pub fn list(text: &str) -> Result<Vec<String>, String> {
     let text = label(text)?.unwrap_or_default();
-    Ok(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_string).collect())
+    Ok(text
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+        .map(str::to_string)
+        .collect())
 }
 
 pub fn nodes(text: &str) -> Result<Vec<String>, String> {
@@ -61,7 +88,10 @@ pub fn nodes(text: &str) -> Result<Vec<String>, String> {
     }
     let mut names = hostlist::expand(text)?;
     if names.len() > limits::JOB_NODE_NAMES {
-        return Err(format!("a job names at most {} nodes; narrow the ranges", limits::JOB_NODE_NAMES));
+        return Err(format!(
+            "a job names at most {} nodes; narrow the ranges",
+            limits::JOB_NODE_NAMES
+        ));
     }
     names.sort_by(|a, b| hostlist::natural_order(a).cmp(&hostlist::natural_order(b)));
     names.dedup();
@@ -71,9 +101,12 @@ pub fn nodes(text: &str) -> Result<Vec<String>, String> {
 pub fn node_count(text: &str) -> Result<Option<NodeCount>, String> {
     let (min, max) = text.split_once('-').unwrap_or((text, text));
     // `-4` means at most four.
-    let (min, max) = (if min.is_empty() { 1 } else { whole(min, 1)? }, whole(max, 1)?);
+    let min = if min.is_empty() { 1 } else { whole(min, 1)? };
+    let max = whole(max, 1)?;
     if max < min {
-        return Err(format!("the range {text} runs backwards; write {max}-{min}"));
+        return Err(format!(
+            "the range {text} runs backwards; write {max}-{min}"
+        ));
     }
     Ok(Some(NodeCount { min, max }))
 }
@@ -88,19 +121,28 @@ pub fn gpus(text: &str) -> Result<Option<Gpus>, String> {
         None if text.starts_with(|c: char| c.is_ascii_alphabetic()) => (Some(text), "1"),
         None => (None, text),
     };
-    kind.map(|kind| crate::model::check_name("GPU type", kind)).transpose()?;
-    Ok(count_or_zero(count)?.map(|count| Gpus { count, kind: kind.map(str::to_ascii_lowercase) }))
+    kind.map(|kind| crate::model::check_name("GPU type", kind))
+        .transpose()?;
+    Ok(count_or_zero(count)?.map(|count| Gpus {
+        count,
+        kind: kind.map(str::to_ascii_lowercase),
+    }))
 }
 
 /// `gpu`, `gpu:2`, `gpu:a100:2` or `none`.
 pub fn gres(text: &str) -> Result<Option<Gpus>, String> {
     let lower = text.to_ascii_lowercase();
-    match lower.trim_start_matches("gres:").trim_start_matches("gres/") {
+    match lower
+        .trim_start_matches("gres:")
+        .trim_start_matches("gres/")
+    {
         "" | "none" => Ok(None),
         "gpu" => gpus("1"),
         other => match other.strip_prefix("gpu:") {
             Some(rest) => gpus(rest),
-            None => Err(format!("{text:?} is not a resource here; labq has only GPUs: write gpu:2 or gpu:a100:2")),
+            None => Err(format!(
+                "{text:?} is not a resource here; labq has only GPUs: write gpu:2 or gpu:a100:2"
+            )),
         },
     }
 }
@@ -109,21 +151,41 @@ pub fn gres(text: &str) -> Result<Option<Gpus>, String> {
 pub fn warning(text: &str) -> Result<Option<Warning>, String> {
     let (prefix, rest) = text.split_once(':').unwrap_or(("", text));
     if !prefix.chars().all(|c| "BRbr".contains(c)) {
-        return Err(format!("{text:?} is not a warning; write it like USR1@60 or B:USR1@60"));
+        return Err(format!(
+            "{text:?} is not a warning; write it like USR1@60 or B:USR1@60"
+        ));
     }
     let (signal, seconds) = rest.split_once('@').unwrap_or((rest, "60"));
-    let seconds_before = whole(seconds, 0).map(u64::from).or_else(|_| units::parse_duration(seconds))?;
-    let target = if prefix.contains(['B', 'b']) { SignalTarget::Batch } else { SignalTarget::Steps };
-    Ok(Some(Warning { signal: signals::parse(signal)?, seconds_before, target }))
+    let seconds_before = whole(seconds, 0)
+        .map(u64::from)
+        .or_else(|_| units::parse_duration(seconds))?;
+    let target = if prefix.contains(['B', 'b']) {
+        SignalTarget::Batch
+    } else {
+        SignalTarget::Steps
+    };
+    Ok(Some(Warning {
+        signal: signals::parse(signal)?,
+        seconds_before,
+        target,
+    }))
 }
 
 pub fn nice(text: &str) -> Result<i32, String> {
-    if text.is_empty() { Ok(100) } else { text.parse().map_err(|_| format!("{text:?} is not a whole number")) }
+    if text.is_empty() {
+        Ok(100)
+    } else {
+        text.parse()
+            .map_err(|_| format!("{text:?} is not a whole number"))
+    }
 }
 
 pub fn umask(text: &str) -> Result<Option<u32>, String> {
-    let mask = u32::from_str_radix(text, 8).ok().filter(|&mask| mask <= 0o777);
-    mask.map(Some).ok_or_else(|| format!("{text:?} is not an octal mask; write it like 022"))
+    let mask = u32::from_str_radix(text, 8)
+        .ok()
+        .filter(|&mask| mask <= 0o777);
+    mask.map(Some)
+        .ok_or_else(|| format!("{text:?} is not an octal mask; write it like 022"))
 }
 
 pub fn open_mode(text: &str) -> Result<Option<bool>, String> {
@@ -153,8 +215,14 @@ const MAIL_TYPES: [&str; 13] = [
 /// Types add up, since scripts often name one a line.
 pub fn add_mail_types(types: &mut Vec<String>, text: &str) -> Result<(), String> {
     let named = list(&text.to_ascii_uppercase())?;
-    if let Some(unknown) = named.iter().find(|name| !MAIL_TYPES.contains(&name.as_str())) {
-        return Err(format!("{unknown:?} is not an event; use {}", MAIL_TYPES.join(", ")));
+    if let Some(unknown) = named
+        .iter()
+        .find(|name| !MAIL_TYPES.contains(&name.as_str()))
+    {
+        return Err(format!(
+            "{unknown:?} is not an event; use {}",
+            MAIL_TYPES.join(", ")
+        ));
     }
     for name in named {
         if name == "NONE" {

@@ -26,8 +26,14 @@ pub fn parse(text: &str, now: &ZonedDateTime, looking: Looking) -> Result<Time, 
 }
 
 fn relative(offset: &str, now: Time) -> Option<Time> {
-    let seconds = |amount: &str| amount.parse().ok().or_else(|| units::parse_duration(amount).ok());
-    let seconds = |amount| seconds(amount).filter(|&seconds| seconds <= crate::model::limits::SECONDS);
+    let seconds = |amount: &str| {
+        amount
+            .parse()
+            .ok()
+            .or_else(|| units::parse_duration(amount).ok())
+    };
+    let seconds =
+        |amount| seconds(amount).filter(|&seconds| seconds <= crate::model::limits::SECONDS);
     match offset.split_at_checked(1) {
         None if offset.is_empty() => Some(now),
         // In a URL, an unescaped plus arrives as a space.
@@ -43,11 +49,25 @@ fn local(text: &str, now: &ZonedDateTime, looking: Looking) -> Option<Time> {
         (day, civil::Time::midnight())
     } else if let Some(time) = time_of_day(text) {
         let passed = looking == Looking::Ahead && time < now.time();
-        (if passed { now.date().tomorrow().ok()? } else { now.date() }, time)
+        (
+            if passed {
+                now.date().tomorrow().ok()?
+            } else {
+                now.date()
+            },
+            time,
+        )
     } else {
-        text.match_indices(['t', ' ', '-']).take(8).find_map(|(at, _)| both(at))?
+        text.match_indices(['t', ' ', '-'])
+            .take(8)
+            .find_map(|(at, _)| both(at))?
     };
-    Some(now.time_zone().to_timestamp(day.to_datetime(time)).ok()?.into())
+    Some(
+        now.time_zone()
+            .to_timestamp(day.to_datetime(time))
+            .ok()?
+            .into(),
+    )
 }
 
 fn date(text: &str, now: &ZonedDateTime) -> Option<civil::Date> {
@@ -55,9 +75,11 @@ fn date(text: &str, now: &ZonedDateTime) -> Option<civil::Date> {
         "today" => return Some(now.date()),
         "tomorrow" => return now.date().tomorrow().ok(),
         "yesterday" => return now.date().yesterday().ok(),
-        _ if text.bytes().all(|b| b.is_ascii_digit()) && matches!(text.len(), 4 | 6) => {
-            (0..text.len()).step_by(2).map(|at| &text[at..at + 2]).collect()
-        }
+        _ if text.bytes().all(|b| b.is_ascii_digit()) && matches!(text.len(), 4 | 6) => (0..text
+            .len())
+            .step_by(2)
+            .map(|at| &text[at..at + 2])
+            .collect(),
         _ => text.split(['-', '/', '.']).collect(),
     };
     let (year, month, day) = match parts[..] {
@@ -70,14 +92,33 @@ fn date(text: &str, now: &ZonedDateTime) -> Option<civil::Date> {
 }
 
 fn time_of_day(text: &str) -> Option<civil::Time> {
-    let named = [("midnight", 0), ("elevenses", 11), ("noon", 12), ("fika", 15), ("teatime", 16)];
+    let named = [
+        ("midnight", 0),
+        ("elevenses", 11),
+        ("noon", 12),
+        ("fika", 15),
+        ("teatime", 16),
+    ];
     if let Some((_, hour)) = named.iter().find(|(name, _)| *name == text) {
         return civil::Time::new(*hour, 0, 0, 0).ok();
     }
-    let half = [("am", 0), ("pm", 12)].iter().find_map(|(suffix, hours)| Some((text.strip_suffix(suffix)?, *hours)));
-    let parts: Vec<i8> =
-        half.map_or(text, |(clock, _)| clock).trim().split(':').map(|n| n.parse().ok()).collect::<Option<_>>()?;
+    let half = [("am", 0), ("pm", 12)]
+        .iter()
+        .find_map(|(suffix, hours)| Some((text.strip_suffix(suffix)?, *hours)));
+    let parts: Vec<i8> = half
+        .map_or(text, |(clock, _)| clock)
+        .trim()
+        .split(':')
+        .map(|n| n.parse().ok())
+        .collect::<Option<_>>()?;
     let hour = half.map_or(parts[0], |(_, hours)| parts[0] % 12 + hours);
     let complete = (parts.len() > 1 || half.is_some()) && parts.len() <= 3;
-    civil::Time::new(hour, *parts.get(1).unwrap_or(&0), *parts.get(2).unwrap_or(&0), 0).ok().filter(|_| complete)
+    civil::Time::new(
+        hour,
+        *parts.get(1).unwrap_or(&0),
+        *parts.get(2).unwrap_or(&0),
+        0,
+    )
+    .ok()
+    .filter(|_| complete)
 }

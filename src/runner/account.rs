@@ -1,6 +1,6 @@
 //! Finding a job's user on this node, and becoming them.
 
-use crate::{model::Accounts, protocol::places};
+use crate::{model::Accounts, sys::places};
 use nix::unistd::{self, Gid, Uid, User};
 use std::{
     env,
@@ -24,17 +24,34 @@ pub struct Account {
 /// For the worker's own user, `$HOME` names the home, as it does for any program that they start. `sudo` may have left
 /// another person's there, whose profile must not run as root.
 fn own_home(uid: Uid) -> Option<PathBuf> {
-    let home = env::var_os("HOME").map(PathBuf::from).filter(|home| uid == Uid::effective() && home.is_absolute())?;
-    home.metadata().is_ok_and(|found| found.uid() == uid.as_raw()).then_some(home)
+    let home = env::var_os("HOME")
+        .map(PathBuf::from)
+        .filter(|home| uid == Uid::effective() && home.is_absolute())?;
+    home.metadata()
+        .is_ok_and(|found| found.uid() == uid.as_raw())
+        .then_some(home)
 }
 
 impl Account {
     pub fn find(name: &str, accounts: &Accounts) -> Result<Account, String> {
-        let found = User::from_name(name).map_err(|error| format!("cannot look up the user {name}: {error}"))?;
+        let found = User::from_name(name)
+            .map_err(|error| format!("cannot look up the user {name}: {error}"))?;
         let mut account = match found {
-            Some(User { name, uid, gid, dir, shell, .. }) => {
-                Account { name, uid, gid, home: own_home(uid).unwrap_or(dir), shell, groups: Vec::new() }
-            }
+            Some(User {
+                name,
+                uid,
+                gid,
+                dir,
+                shell,
+                ..
+            }) => Account {
+                name,
+                uid,
+                gid,
+                home: own_home(uid).unwrap_or(dir),
+                shell,
+                groups: Vec::new(),
+            },
             None if name == places::own_user() => Account {
                 name: name.to_string(),
                 uid: Uid::effective(),
@@ -47,14 +64,15 @@ impl Account {
         };
         // Here and not in each child, which would load the directory service's libraries anew.
         let groups = unistd::getgrouplist(&CString::new(name).unwrap_or_default(), account.gid);
-        account.groups = groups.map_err(|error| format!("cannot look up the groups of {name}: {error}"))?;
+        account.groups =
+            groups.map_err(|error| format!("cannot look up the groups of {name}: {error}"))?;
         match accounts {
-            Accounts::People if account.uid.as_raw() < FIRST_PERSON => {
-                Err(format!("{name} is a system account, which needs a worker with --allow-root"))
-            }
-            Accounts::Only(only) if only != name => {
-                Err(format!("its worker is not root, and runs only jobs of {only}"))
-            }
+            Accounts::People if account.uid.as_raw() < FIRST_PERSON => Err(format!(
+                "{name} is a system account, which needs a worker with --allow-root"
+            )),
+            Accounts::Only(only) if only != name => Err(format!(
+                "its worker is not root, and runs only jobs of {only}"
+            )),
             _ => Ok(account),
         }
     }
@@ -77,7 +95,9 @@ impl Account {
     }
 
     pub fn path(&self, base: &Path, name: &str) -> PathBuf {
-        let path = Path::new(name).strip_prefix("~").map_or_else(|_| base.join(name), |rest| self.home.join(rest));
+        let path = Path::new(name)
+            .strip_prefix("~")
+            .map_or_else(|_| base.join(name), |rest| self.home.join(rest));
         path.components().collect()
     }
 }

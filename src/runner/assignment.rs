@@ -22,17 +22,34 @@ pub struct Channel(pub UnixStream);
 impl Channel {
     /// The control socket travels along, so the attempt is never without a listener, whoever dies meanwhile.
     pub fn assign(&self, claim: &Claim, control: &UnixListener) -> io::Result<()> {
-        let (dir, descriptors) = ([IoSlice::new(claim.dir().as_os_str().as_bytes())], [control.as_raw_fd()]);
+        let dir = [IoSlice::new(claim.dir().as_os_str().as_bytes())];
+        let descriptors = [control.as_raw_fd()];
         let attached = [ControlMessage::ScmRights(&descriptors)];
-        Ok(sendmsg::<()>(self.0.as_raw_fd(), &dir, &attached, MsgFlags::MSG_NOSIGNAL, None).map(drop)?)
+        Ok(sendmsg::<()>(
+            self.0.as_raw_fd(),
+            &dir,
+            &attached,
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        )
+        .map(drop)?)
     }
 
     /// `None` once the worker has no more.
     pub(super) fn next_assignment(&self) -> Option<(Claim, UnixListener)> {
-        let (mut dir, mut space) = ([0; libc::PATH_MAX as usize], nix::cmsg_space!(RawFd));
+        let mut dir = [0; libc::PATH_MAX as usize];
+        let mut space = nix::cmsg_space!(RawFd);
         let mut parts = [IoSliceMut::new(&mut dir)];
-        let got = recvmsg::<()>(self.0.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC).ok()?;
-        let ControlMessageOwned::ScmRights(descriptors) = got.cmsgs().ok()?.next()? else { return None };
+        let got = recvmsg::<()>(
+            self.0.as_raw_fd(),
+            &mut parts,
+            Some(&mut space),
+            MsgFlags::MSG_CMSG_CLOEXEC,
+        )
+        .ok()?;
+        let ControlMessageOwned::ScmRights(descriptors) = got.cmsgs().ok()?.next()? else {
+            return None;
+        };
         // SAFETY: the kernel has just made the descriptor for this process, and nothing else knows of it.
         let control = unsafe { UnixListener::from_raw_fd(*descriptors.first()?) };
         let length = got.bytes;

@@ -32,13 +32,18 @@ pub struct Limits<'a> {
 
 /// Unlike `fs::write`, it creates nothing, and its error names the file.
 pub fn write(path: &Path, value: impl ToString) -> io::Result<()> {
-    let written =
-        OpenOptions::new().write(true).open(path).and_then(|mut file| file.write_all(value.to_string().as_bytes()));
+    let written = OpenOptions::new()
+        .write(true)
+        .open(path)
+        .and_then(|mut file| file.write_all(value.to_string().as_bytes()));
     written.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 
 fn number_after(key: &str, text: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))?.parse().ok()
+    text.lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))?
+        .parse()
+        .ok()
 }
 
 impl Cgroup {
@@ -58,7 +63,11 @@ impl Cgroup {
     }
 
     fn dirs(&self) -> Vec<&PathBuf> {
-        let mut dirs: Vec<_> = self.unified.iter().chain(self.controllers.values()).collect();
+        let mut dirs: Vec<_> = self
+            .unified
+            .iter()
+            .chain(self.controllers.values())
+            .collect();
         dirs.sort_by_key(|dir| dir.as_os_str());
         dirs.dedup_by_key(|dir| dir.as_os_str());
         dirs
@@ -79,23 +88,30 @@ impl Cgroup {
 
     pub fn make(&self) -> io::Result<()> {
         self.dirs().into_iter().try_for_each(|dir| {
-            fs::create_dir(dir).map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", dir.display())))
+            fs::create_dir(dir).map_err(|error| {
+                io::Error::new(error.kind(), format!("{}: {error}", dir.display()))
+            })
         })
     }
 
     pub fn create(&self, limits: &Limits) -> io::Result<()> {
         self.make()?;
         let bytes = limits.memory_mib << 20;
-        let quota = limits.quota.map(|cpus| u64::from(cpus) * PERIOD_MICROSECONDS);
+        let quota = limits
+            .quota
+            .map(|cpus| u64::from(cpus) * PERIOD_MICROSECONDS);
         // The swap files are missing on a kernel that does not account for swap.
         if self.unified.is_some() {
             self.set("memory.max", bytes)?;
             _ = self.set("memory.swap.max", 0);
             self.set("memory.oom.group", 1)?;
-            quota.map_or(Ok(()), |quota| self.set("cpu.max", format!("{quota} {PERIOD_MICROSECONDS}")))?;
+            quota.map_or(Ok(()), |quota| {
+                self.set("cpu.max", format!("{quota} {PERIOD_MICROSECONDS}"))
+            })?;
         } else {
             self.set("memory.limit_in_bytes", bytes)?;
-            self.set("memory.memsw.limit_in_bytes", bytes).or_else(|_| self.set("memory.swappiness", 0))?;
+            self.set("memory.memsw.limit_in_bytes", bytes)
+                .or_else(|_| self.set("memory.swappiness", 0))?;
             quota.map_or(Ok(()), |quota| self.set("cpu.cfs_quota_us", quota))?;
             if let Some(parent) = self.controllers.get("cpuset").and_then(|dir| dir.parent()) {
                 for name in ["cpuset.mems", "cpuset.cpus"] {
@@ -104,28 +120,56 @@ impl Cgroup {
             }
         }
         if !limits.cores.is_empty() {
-            self.set("cpuset.cpus", limits.cores.iter().map(usize::to_string).collect::<Vec<_>>().join(","))?;
+            self.set(
+                "cpuset.cpus",
+                limits
+                    .cores
+                    .iter()
+                    .map(usize::to_string)
+                    .collect::<Vec<_>>()
+                    .join(","),
+            )?;
         }
         self.set("pids.max", limits.processes)
     }
 
     /// Moves the calling process in, which must have one thread.
     pub fn join(&self) -> io::Result<()> {
-        let file = if self.unified.is_some() { "cgroup.procs" } else { "tasks" };
-        self.dirs().into_iter().try_for_each(|dir| write(&dir.join(file), 0))
+        let file = if self.unified.is_some() {
+            "cgroup.procs"
+        } else {
+            "tasks"
+        };
+        self.dirs()
+            .into_iter()
+            .try_for_each(|dir| write(&dir.join(file), 0))
     }
 
     /// `None` without cgroups.
     pub fn processes(&self) -> Option<Vec<Pid>> {
-        let listed = fs::read_to_string(self.dirs().first()?.join("cgroup.procs")).unwrap_or_default();
-        Some(listed.lines().filter_map(|line| line.parse().ok()).filter(|&pid| pid > 0).map(Pid::from_raw).collect())
+        let listed =
+            fs::read_to_string(self.dirs().first()?.join("cgroup.procs")).unwrap_or_default();
+        Some(
+            listed
+                .lines()
+                .filter_map(|line| line.parse().ok())
+                .filter(|&pid| pid > 0)
+                .map(Pid::from_raw)
+                .collect(),
+        )
     }
 
     pub fn kill(&self) {
-        if self.unified.as_ref().is_none_or(|dir| write(&dir.join("cgroup.kill"), 1).is_err()) {
+        if self
+            .unified
+            .as_ref()
+            .is_none_or(|dir| write(&dir.join("cgroup.kill"), 1).is_err())
+        {
             // Otherwise a fork bomb could outrun the list.
             _ = self.set("pids.max", 0);
-            self.processes().into_iter().flatten().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
+            for pid in self.processes().into_iter().flatten() {
+                _ = kill(pid, Signal::SIGKILL);
+            }
         }
     }
 
@@ -136,25 +180,53 @@ impl Cgroup {
                 return true;
             }
             // A job of root's, such as a container runtime, may have made cgroups of its own.
-            let children = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
-            children.filter(|path| path.is_dir()).all(|child| remove_tree(&child)) && fs::remove_dir(dir).is_ok()
+            let children = fs::read_dir(dir)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path());
+            children
+                .filter(|path| path.is_dir())
+                .all(|child| remove_tree(&child))
+                && fs::remove_dir(dir).is_ok()
         }
-        self.dirs().into_iter().filter(|dir| !remove_tree(dir)).count() == 0
+        self.dirs()
+            .into_iter()
+            .filter(|dir| !remove_tree(dir))
+            .count()
+            == 0
     }
 
     pub fn ran_out_of_memory(&self) -> bool {
-        let file = if self.unified.is_some() { "memory.events" } else { "memory.oom_control" };
-        self.read(file).and_then(|text| number_after("oom_kill", &text)).is_some_and(|kills| kills > 0)
+        let file = if self.unified.is_some() {
+            "memory.events"
+        } else {
+            "memory.oom_control"
+        };
+        self.read(file)
+            .and_then(|text| number_after("oom_kill", &text))
+            .is_some_and(|kills| kills > 0)
     }
 
     /// As the kernel counts it against the limit, page cache included.
     pub fn peak_bytes(&self) -> Option<u64> {
-        self.read(if self.unified.is_some() { "memory.peak" } else { "memory.max_usage_in_bytes" })?.trim().parse().ok()
+        self.read(if self.unified.is_some() {
+            "memory.peak"
+        } else {
+            "memory.max_usage_in_bytes"
+        })?
+        .trim()
+        .parse()
+        .ok()
     }
 
     /// What the job could not do without just now, which leaves out the page cache.
     pub fn needed_bytes(&self) -> Option<u64> {
-        let keys = if self.unified.is_some() { ["anon", "shmem"] } else { ["total_rss", "total_shmem"] };
+        let keys = if self.unified.is_some() {
+            ["anon", "shmem"]
+        } else {
+            ["total_rss", "total_shmem"]
+        };
         let text = self.read("memory.stat")?;
         keys.into_iter().map(|key| number_after(key, &text)).sum()
     }

@@ -26,7 +26,12 @@ pub fn allow_only(cgroup: &Cgroup, minors: &[u32]) -> io::Result<()> {
         (Some(dir), _) => attach(dir, &program(minors)),
         (None, Some(dir)) => (0..MINORS_DENIED_ON_V1)
             .filter(|minor| !minors.contains(minor))
-            .try_for_each(|minor| write(&dir.join("devices.deny"), format!("c {NVIDIA_MAJOR}:{minor} rwm"))),
+            .try_for_each(|minor| {
+                write(
+                    &dir.join("devices.deny"),
+                    format!("c {NVIDIA_MAJOR}:{minor} rwm"),
+                )
+            }),
         (None, None) => Err(io::ErrorKind::Unsupported.into()),
     }
 }
@@ -49,8 +54,17 @@ fn program(minors: &[u32]) -> Vec<Instruction> {
     const JUMP_IF_AT_LEAST: u8 = 0x35;
     const JUMP_UNLESS_EQUAL: u8 = 0x55;
     const CHARACTER_DEVICE: u32 = 2;
-    let (result, request, kind, major, minor) = (0, 1, 2, 3, 4);
-    let step = |code, registers, offset, constant| Instruction { code, registers, offset, constant };
+    let result = 0;
+    let request = 1;
+    let kind = 2;
+    let major = 3;
+    let minor = 4;
+    let step = |code, registers, offset, constant| Instruction {
+        code,
+        registers,
+        offset,
+        constant,
+    };
     let load = |register: u8, offset| step(LOAD_WORD, request << 4 | register, offset, 0);
     let answer = |allowed: bool| [step(SET, result, 0, allowed.into()), step(EXIT, 0, 0, 0)];
 
@@ -63,9 +77,20 @@ fn program(minors: &[u32]) -> Vec<Instruction> {
     // Each jumps over the tests after it, and over the refusal.
     let distances = (2..reasons_to_allow.len() as i16 + 2).rev();
     let tests = reasons_to_allow.into_iter().zip(distances);
-    let tests = tests.map(|((jump, register, value), distance)| step(jump, register, distance, value));
-    let loads = [load(kind, 0), step(AND, kind, 0, 0xffff), load(major, 4), load(minor, 8)];
-    loads.into_iter().chain(tests).chain(answer(false)).chain(answer(true)).collect()
+    let tests =
+        tests.map(|((jump, register, value), distance)| step(jump, register, distance, value));
+    let loads = [
+        load(kind, 0),
+        step(AND, kind, 0, 0xffff),
+        load(major, 4),
+        load(minor, 8),
+    ];
+    loads
+        .into_iter()
+        .chain(tests)
+        .chain(answer(false))
+        .chain(answer(true))
+        .collect()
 }
 
 fn attach(dir: &Path, program: &[Instruction]) -> io::Result<()> {
@@ -80,16 +105,39 @@ fn attach(dir: &Path, program: &[Instruction]) -> io::Result<()> {
 
     // Before Linux 5.11 programs count as locked memory.
     _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
-    let (cgroup, licence) = (File::open(dir)?, c"MIT");
-    let load = Load(PROG_TYPE_CGROUP_DEVICE, program.len() as u32, program.as_ptr() as u64, licence.as_ptr() as u64);
+    let cgroup = File::open(dir)?;
+    let licence = c"MIT";
+    let load = Load(
+        PROG_TYPE_CGROUP_DEVICE,
+        program.len() as u32,
+        program.as_ptr() as u64,
+        licence.as_ptr() as u64,
+    );
     // SAFETY: `load` is laid out as the start of `union bpf_attr`, and what it points to outlives the call. The
     // descriptor is new, and nothing else owns it.
     let loaded = unsafe {
-        let descriptor = Errno::result(libc::syscall(libc::SYS_bpf, PROG_LOAD, &raw const load, size_of::<Load>()))?;
+        let descriptor = Errno::result(libc::syscall(
+            libc::SYS_bpf,
+            PROG_LOAD,
+            &raw const load,
+            size_of::<Load>(),
+        ))?;
         OwnedFd::from_raw_fd(descriptor as i32)
     };
-    let attachment = [cgroup.as_raw_fd() as u32, loaded.as_raw_fd() as u32, ATTACH_CGROUP_DEVICE, ALLOW_MULTI];
+    let attachment = [
+        cgroup.as_raw_fd() as u32,
+        loaded.as_raw_fd() as u32,
+        ATTACH_CGROUP_DEVICE,
+        ALLOW_MULTI,
+    ];
     // SAFETY: the array is laid out as the start of `union bpf_attr`, and holds no pointer.
-    Errno::result(unsafe { libc::syscall(libc::SYS_bpf, PROG_ATTACH, attachment.as_ptr(), size_of_val(&attachment)) })?;
+    Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            PROG_ATTACH,
+            attachment.as_ptr(),
+            size_of_val(&attachment),
+        )
+    })?;
     Ok(())
 }

@@ -9,11 +9,9 @@ use super::{
     workspace::{Disk, Results},
 };
 use crate::{
-    model::{Accounts, Footprint, Mount},
-    protocol::{
-        places,
-        storage::{Census, Errand, Stale},
-    },
+    model::{Accounts, DiskUsage, Mount, Stale},
+    sys::places,
+    wire::storage::{AreaUsage, StorageRequest},
 };
 use nix::{sys::statvfs::statvfs, unistd::Uid};
 use serde::{Deserialize, Serialize};
@@ -43,22 +41,29 @@ pub fn run(porter: &str, errand: &str) -> io::Result<()> {
     super::processes::close_inherited();
     let porter: Porter = serde_json::from_str(porter)?;
     match serde_json::from_str(errand)? {
-        Errand::Probe { path } => answer(Ok(probe(Path::new(&path)))),
-        Errand::Measure { path } => answer(porter.measure(&path)),
-        Errand::MeasureFolder { path, name } => answer(porter.measure_folder(&path, OsStr::from_bytes(&name))),
-        Errand::Purge { path, user, unused_for_ms, remove } => {
-            answer(porter.purge(&path, &user, unused_for_ms, remove))
+        StorageRequest::Probe { path } => answer(Ok(probe(Path::new(&path)))),
+        StorageRequest::Measure { path } => answer(porter.measure(&path)),
+        StorageRequest::MeasureFolder { path, name } => {
+            answer(porter.measure_folder(&path, OsStr::from_bytes(&name)))
         }
-        Errand::Visit { user, folder } => {
-            answer(Ok(porter.assume(&user).is_ok_and(|account| account.folder(folder.as_deref()).is_dir())))
-        }
-        Errand::Results { user, task } => {
+        StorageRequest::Purge {
+            path,
+            user,
+            unused_for_ms,
+            remove,
+        } => answer(porter.purge(&path, &user, unused_for_ms, remove)),
+        StorageRequest::Visit { user, folder } => answer(Ok(porter
+            .assume(&user)
+            .is_ok_and(|account| account.folder(folder.as_deref()).is_dir()))),
+        StorageRequest::Results { user, task } => {
             let measured = porter.assume(&user).and_then(|_| {
                 let results = Results::find(&porter.disk, task)?;
                 Ok((results.measure()?, results))
             });
             match measured {
-                Ok((total, results)) => answer(Ok(total)).and_then(|()| results.pack(BufWriter::new(raw_output()?))),
+                Ok((total, results)) => {
+                    answer(Ok(total)).and_then(|()| results.pack(BufWriter::new(raw_output()?)))
+                }
                 Err(error) => answer::<()>(Err(error)),
             }
         }
@@ -77,8 +82,12 @@ fn answer<T: Serialize>(result: io::Result<T>) -> io::Result<()> {
 /// The second column of a table such as /etc/fstab.
 fn mount_points(table: &str) -> Vec<PathBuf> {
     let text = String::from_utf8_lossy(&fs::read(table).unwrap_or_default()).into_owned();
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let points = lines.filter_map(|line| line.split_whitespace().nth(1)).map(|point| point.replace("\\040", " "));
+    let lines = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'));
+    let points = lines
+        .filter_map(|line| line.split_whitespace().nth(1))
+        .map(|point| point.replace("\\040", " "));
     points.map(PathBuf::from).collect()
 }
 
@@ -91,12 +100,17 @@ pub fn space(path: &Path) -> io::Result<(u64, u64)> {
 fn probe(path: &Path) -> Mount {
     let (size_mib, free_mib) = match space(&path.join("")) {
         Ok(space) => space,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Mount::Faulty("does not exist".into()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            return Mount::Faulty("does not exist".into());
+        }
         Err(error) => return Mount::Faulty(format!("cannot be used: {error}")),
     };
     // A mount that failed leaves its bare folder, which would fill the system's disk.
-    let (real, mounted) = (path.canonicalize().unwrap_or_else(|_| path.into()), mount_points("/proc/self/mounts"));
-    let is_absent = |point: &PathBuf| point.parent().is_some() && real.starts_with(point) && !mounted.contains(point);
+    let real = path.canonicalize().unwrap_or_else(|_| path.into());
+    let mounted = mount_points("/proc/self/mounts");
+    let is_absent = |point: &PathBuf| {
+        point.parent().is_some() && real.starts_with(point) && !mounted.contains(point)
+    };
     match mount_points("/etc/fstab").iter().any(is_absent) {
         true => Mount::Faulty("is not mounted, though /etc/fstab says that it should be".into()),
         false => Mount::Present { size_mib, free_mib },
@@ -112,24 +126,31 @@ fn open_area(path: &str) -> io::Result<Folder> {
 
 /// By owner.
 #[derive(Default)]
-struct Tally(BTreeMap<u32, Footprint>, Scale);
+struct SizesByOwner(BTreeMap<u32, DiskUsage>, Scale);
 
-impl Tally {
+impl SizesByOwner {
     fn count(&mut self, metadata: &Metadata) {
-        let one = Footprint { files: u64::from(!metadata.is_dir()), bytes: self.1.weigh(metadata) };
+        let one = DiskUsage {
+            files: u64::from(!metadata.is_dir()),
+            bytes: self.1.weigh(metadata),
+        };
         self.0.entry(metadata.uid()).or_default().add(one);
     }
 
-    fn add_to(self, census: &mut Census) {
+    fn add_to(self, census: &mut AreaUsage) {
         for (uid, used) in self.0 {
-            census.users.entry(places::user_name(Uid::from_raw(uid))).or_default().add(used);
+            census
+                .users
+                .entry(places::user_name(Uid::from_raw(uid)))
+                .or_default()
+                .add(used);
         }
     }
 }
 
 impl Porter {
     /// What follows the executable's name on the command line.
-    pub fn arguments(&self, errand: &Errand) -> io::Result<[String; 2]> {
+    pub fn arguments(&self, errand: &StorageRequest) -> io::Result<[String; 2]> {
         Ok([serde_json::to_string(self)?, serde_json::to_string(errand)?])
     }
 
@@ -138,56 +159,90 @@ impl Porter {
         account.assume().map(|()| account).map_err(io::Error::other)
     }
 
-    fn measure(&self, path: &str) -> io::Result<Census> {
-        let (area, mut census, mut loose) = (open_area(path)?, Census::default(), Tally::default());
+    fn measure(&self, path: &str) -> io::Result<AreaUsage> {
+        let area = open_area(path)?;
+        let mut census = AreaUsage::default();
+        let mut loose = SizesByOwner::default();
         for entry in fs::read_dir(area.path())?.flatten() {
-            let Ok(metadata) = entry.metadata() else { continue };
+            let Ok(metadata) = entry.metadata() else {
+                continue;
+            };
             if !metadata.is_dir() {
                 loose.count(&metadata);
                 continue;
             }
-            let errand = Errand::MeasureFolder { path: path.to_string(), name: entry.file_name().as_bytes().to_vec() };
-            let output = Command::new("/proc/self/exe").arg(ERRAND).args(self.arguments(&errand)?).output()?;
-            let part = serde_json::from_slice::<Result<Census, String>>(&output.stdout).ok().and_then(Result::ok);
-            let part = part.unwrap_or(Census { unreadable_folders: 1, ..Census::default() });
+            let errand = StorageRequest::MeasureFolder {
+                path: path.to_string(),
+                name: entry.file_name().as_bytes().to_vec(),
+            };
+            let output = Command::new("/proc/self/exe")
+                .arg(ERRAND)
+                .args(self.arguments(&errand)?)
+                .output()?;
+            let part = serde_json::from_slice::<Result<AreaUsage, String>>(&output.stdout)
+                .ok()
+                .and_then(Result::ok);
+            let part = part.unwrap_or(AreaUsage {
+                unreadable_folders: 1,
+                ..AreaUsage::default()
+            });
             census.unreadable_folders += part.unreadable_folders;
-            part.users.into_iter().for_each(|(user, used)| census.users.entry(user).or_default().add(used));
+            for (user, used) in part.users {
+                census.users.entry(user).or_default().add(used);
+            }
         }
         loose.add_to(&mut census);
         Ok(census)
     }
 
-    fn measure_folder(&self, path: &str, name: &OsStr) -> io::Result<Census> {
+    fn measure_folder(&self, path: &str, name: &OsStr) -> io::Result<AreaUsage> {
         let folder = Folder::open(Path::new(path))?.child(name)?;
         // NFS servers commonly give root no rights. A folder of no person's is read as the worker.
-        if let Ok(owner) = Account::find(&places::user_name(folder.metadata()?.uid().into()), &self.accounts) {
+        if let Ok(owner) = Account::find(
+            &places::user_name(folder.metadata()?.uid().into()),
+            &self.accounts,
+        ) {
             owner.assume().map_err(io::Error::other)?;
         }
-        let mut tally = Tally::default();
-        let unreadable_folders = folder.walk(&mut |found| tally.count(found.metadata));
-        let mut census = Census { unreadable_folders, ..Census::default() };
-        tally.add_to(&mut census);
+        let mut counts = SizesByOwner::default();
+        let unreadable_folders = folder.walk(&mut |found| counts.count(found.metadata));
+        let mut census = AreaUsage {
+            unreadable_folders,
+            ..AreaUsage::default()
+        };
+        counts.add_to(&mut census);
         Ok(census)
     }
 
     fn purge(&self, path: &str, user: &str, unused_for_ms: u64, remove: bool) -> io::Result<Stale> {
         let mut stale = Stale::default();
         // Whatever else has the user's name, a link or a mount among them, is not theirs to lose.
-        let Ok(folder) = open_area(path)?.enter(user) else { return Ok(stale) };
+        let Ok(folder) = open_area(path)?.enter(user) else {
+            return Ok(stale);
+        };
         let uid = self.assume(user)?.uid.as_raw();
         if folder.metadata()?.uid() != uid {
             return Ok(stale);
         }
-        let cutoff = crate::protocol::now().0.saturating_sub_unsigned(unused_for_ms);
-        folder.walk(&mut |Found { path, name, metadata }| {
+        let cutoff = crate::sys::now().0.saturating_sub_unsigned(unused_for_ms);
+        folder.walk(&mut |Found {
+                              path,
+                              name,
+                              metadata,
+                          }| {
             if metadata.uid() != uid || last_use_ms(metadata) >= cutoff {
                 return;
             }
             if metadata.is_dir() {
                 _ = remove && fs::remove_dir(path).is_ok();
             } else if !remove || fs::remove_file(path).is_ok() {
-                stale.total.add(Footprint { files: 1, bytes: metadata.len() });
-                stale.paths.extend((stale.paths.len() < PATHS_LISTED).then(|| name.display().to_string()));
+                stale.total.add(DiskUsage {
+                    files: 1,
+                    bytes: metadata.len(),
+                });
+                stale
+                    .paths
+                    .extend((stale.paths.len() < PATHS_LISTED).then(|| name.display().to_string()));
             }
         });
         stale.paths.sort();
@@ -197,7 +252,16 @@ impl Porter {
 
 /// The change time spares a file just unpacked with an old date. Measuring reads folders, so that is no use of them.
 fn last_use_ms(metadata: &Metadata) -> i64 {
-    let ms = |seconds: i64, nanoseconds: i64| seconds.saturating_mul(1000).saturating_add(nanoseconds / 1_000_000);
-    let read = if metadata.is_dir() { i64::MIN } else { ms(metadata.atime(), metadata.atime_nsec()) };
-    read.max(ms(metadata.mtime(), metadata.mtime_nsec())).max(ms(metadata.ctime(), metadata.ctime_nsec()))
+    let ms = |seconds: i64, nanoseconds: i64| {
+        seconds
+            .saturating_mul(1000)
+            .saturating_add(nanoseconds / 1_000_000)
+    };
+    let read = if metadata.is_dir() {
+        i64::MIN
+    } else {
+        ms(metadata.atime(), metadata.atime_nsec())
+    };
+    read.max(ms(metadata.mtime(), metadata.mtime_nsec()))
+        .max(ms(metadata.ctime(), metadata.ctime_nsec()))
 }

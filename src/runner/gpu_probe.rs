@@ -73,23 +73,31 @@ pub fn run() -> io::Result<()> {
         Ok((count, nvml)) => (&*Box::leak(Box::new(nvml)), count),
         Err(error) => {
             return say(&Some(match error {
-                NvmlError::LibloadingError(_) | NvmlError::LibraryNotFound => DriverTrouble::NoLibrary,
+                NvmlError::LibloadingError(_) | NvmlError::LibraryNotFound => {
+                    DriverTrouble::NoLibrary
+                }
                 NvmlError::DriverNotLoaded => DriverTrouble::NotLoaded,
                 NvmlError::LibRmVersionMismatch => DriverTrouble::Mismatch,
                 other => DriverTrouble::Other(other.to_string()),
             }));
         }
     };
-    let mut watchers: Vec<Watcher> = (0..count).map(|index| Watcher::start(nvml, index)).collect();
+    let mut watchers: Vec<Watcher> = (0..count)
+        .map(|index| Watcher::start(nvml, index))
+        .collect();
     look_at_all(&mut watchers, PATIENCE_AT_FIRST);
     say(&None::<DriverTrouble>)?;
-    io::stdin().lines().try_for_each(|request| request.and_then(|_| say(&look_at_all(&mut watchers, PATIENCE))))
+    io::stdin()
+        .lines()
+        .try_for_each(|request| request.and_then(|_| say(&look_at_all(&mut watchers, PATIENCE))))
 }
 
 fn look_at_all(watchers: &mut [Watcher], patience: Duration) -> Vec<Sighting> {
     let deadline = Instant::now() + patience;
     let asked: Vec<bool> = watchers.iter_mut().map(Watcher::ask).collect();
-    let answer = |(watcher, asked): (&mut Watcher, bool)| watcher.answer(if asked { deadline } else { Instant::now() });
+    let answer = |(watcher, asked): (&mut Watcher, bool)| {
+        watcher.answer(if asked { deadline } else { Instant::now() })
+    };
     watchers.iter_mut().zip(asked).map(answer).collect()
 }
 
@@ -103,19 +111,37 @@ struct Watcher {
 
 impl Watcher {
     fn start(nvml: &'static Nvml, index: u32) -> Watcher {
-        let ((questions, asked), (answer, answers)) = (channel(), channel());
+        let (questions, asked) = channel();
+        let (answer, answers) = channel();
         thread::spawn(move || {
-            let (mut card, mut owners) = (None, Owners::default());
+            let mut card = None;
+            let mut owners = Owners::default();
             for () in asked {
-                let mut sighting = Sighting { gpu: Gpu { index, ..Gpu::default() }, ..Sighting::default() };
+                let mut sighting = Sighting {
+                    gpu: Gpu {
+                        index,
+                        ..Gpu::default()
+                    },
+                    ..Sighting::default()
+                };
                 let opened = card.take().map_or_else(|| Card::open(nvml, index), Ok);
-                if let Err(error) = opened.and_then(|opened| card.insert(opened).look(&mut sighting, &mut owners)) {
+                if let Err(error) =
+                    opened.and_then(|opened| card.insert(opened).look(&mut sighting, &mut owners))
+                {
                     sighting.gpu.fault = Some(fault_from(&error));
                 }
                 _ = answer.send(sighting);
             }
         });
-        Watcher { questions, answers, owes_an_answer: false, last_seen: Gpu { index, ..Gpu::default() } }
+        Watcher {
+            questions,
+            answers,
+            owes_an_answer: false,
+            last_seen: Gpu {
+                index,
+                ..Gpu::default()
+            },
+        }
     }
 
     /// False if the last question is still open.
@@ -124,14 +150,27 @@ impl Watcher {
     }
 
     fn answer(&mut self, deadline: Instant) -> Sighting {
-        match self.answers.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+        match self
+            .answers
+            .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
             Ok(sighting) => {
-                (self.owes_an_answer, self.last_seen) = (false, sighting.gpu.clone());
+                self.owes_an_answer = false;
+                self.last_seen = sighting.gpu.clone();
                 sighting
             }
             Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => {
-                let fault = Some(GpuFault { kind: FaultKind::Unreachable, text: "does not answer".into() });
-                Sighting { gpu: Gpu { fault, ..self.last_seen.clone() }, ..Sighting::default() }
+                let fault = Some(GpuFault {
+                    kind: FaultKind::Unreachable,
+                    text: "does not answer".into(),
+                });
+                Sighting {
+                    gpu: Gpu {
+                        fault,
+                        ..self.last_seen.clone()
+                    },
+                    ..Sighting::default()
+                }
             }
         }
     }
@@ -165,9 +204,10 @@ struct Card {
 impl Card {
     fn open(nvml: &'static Nvml, index: u32) -> Result<Card, NvmlError> {
         let device = nvml.device_by_index(index)?;
-        let (model, bits) = (device.name()?, libc::c_ulong::BITS as usize);
-        let address =
-            optional(device.pci_info())?.map(|pci| format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device));
+        let model = device.name()?;
+        let bits = libc::c_ulong::BITS as usize;
+        let address = optional(device.pci_info())?
+            .map(|pci| format!("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device));
         let gpu = Gpu {
             index,
             kind: short_gpu_name(&model),
@@ -177,46 +217,83 @@ impl Card {
             pci_address: address,
             ..Gpu::default()
         };
-        let mask = device.cpu_affinity(CpuSet::count() / bits).unwrap_or_default();
-        let near_cores = (0..mask.len() * bits).filter(|core| mask[core / bits] >> (core % bits) & 1 == 1).collect();
-        let listen = |set| device.register_events(EventTypes::CRITICAL_XID_ERROR, set).ok();
+        let mask = device
+            .cpu_affinity(CpuSet::count() / bits)
+            .unwrap_or_default();
+        let near_cores = (0..mask.len() * bits)
+            .filter(|core| mask[core / bits] >> (core % bits) & 1 == 1)
+            .collect();
+        let listen = |set| {
+            device
+                .register_events(EventTypes::CRITICAL_XID_ERROR, set)
+                .ok()
+        };
         let events = nvml.create_event_set().ok().and_then(listen);
-        Ok(Card { device, gpu, near_cores, events })
+        Ok(Card {
+            device,
+            gpu,
+            near_cores,
+            events,
+        })
     }
 
     fn look(&self, sighting: &mut Sighting, owners: &mut Owners) -> Result<(), NvmlError> {
         let device = &self.device;
-        (sighting.gpu, sighting.near_cores) = (self.gpu.clone(), self.near_cores.clone());
+        sighting.gpu = self.gpu.clone();
+        sighting.near_cores = self.near_cores.clone();
         let events = std::iter::from_fn(|| self.events.as_ref()?.wait(0).ok()).take(XIDS_PER_LOOK);
-        sighting.xids.extend(events.filter_map(|event| match event.event_data? {
-            XidError::Value(xid) => Some(xid),
-            XidError::Unknown => None,
-        }));
+        sighting
+            .xids
+            .extend(events.filter_map(|event| match event.event_data? {
+                XidError::Value(xid) => Some(xid),
+                XidError::Unknown => None,
+            }));
         if optional(device.mig_mode())?.is_some_and(|mode| mode.current != 0) {
             let text = "is in MIG mode, which is not supported".to_string();
-            sighting.gpu.fault = Some(GpuFault { kind: FaultKind::Unsupported, text });
+            sighting.gpu.fault = Some(GpuFault {
+                kind: FaultKind::Unsupported,
+                text,
+            });
             return Ok(());
         }
         // Memory comes before the processes, so that one which has just begun is not taken for an unseen one.
-        let memory = optional(device.memory_info())?.map(|memory| (memory.total >> 20, memory.used >> 20));
+        let memory =
+            optional(device.memory_info())?.map(|memory| (memory.total >> 20, memory.used >> 20));
         (sighting.gpu.memory_mib, sighting.used_memory_mib) = memory.unzip();
         sighting.utilization = optional(device.utilization_rates())?.map(|rates| rates.gpu);
-        let either =
-            |newer, older: &dyn Fn() -> _| optional(newer)?.map_or_else(|| optional(older()), |list| Ok(Some(list)));
+        let either = |newer, older: &dyn Fn() -> _| {
+            optional(newer)?.map_or_else(|| optional(older()), |list| Ok(Some(list)))
+        };
         let lists: [(bool, Option<Vec<ProcessInfo>>); 3] = [
-            (true, either(device.running_compute_processes(), &|| device.running_compute_processes_v2())?),
+            (
+                true,
+                either(device.running_compute_processes(), &|| {
+                    device.running_compute_processes_v2()
+                })?,
+            ),
             (true, device.mps_running_compute_processes().ok()),
-            (false, either(device.running_graphics_processes(), &|| device.running_graphics_processes_v2())?),
+            (
+                false,
+                either(device.running_graphics_processes(), &|| {
+                    device.running_graphics_processes_v2()
+                })?,
+            ),
         ];
         for (computes, list) in lists {
-            for ProcessInfo { pid, used_gpu_memory, .. } in list.into_iter().flatten() {
+            for ProcessInfo {
+                pid,
+                used_gpu_memory,
+                ..
+            } in list.into_iter().flatten()
+            {
                 if sighting.clients.iter().all(|client| client.pid != pid) {
                     let memory_mib = match used_gpu_memory {
                         UsedGpuMemory::Used(bytes) => Some(bytes >> 20),
                         UsedGpuMemory::Unavailable => None,
                     };
-                    let (ancestors, user, program) =
-                        (processes::ancestors(pid), owners.of(pid), processes::program(pid));
+                    let ancestors = processes::ancestors(pid);
+                    let user = owners.of(pid);
+                    let program = processes::program(pid);
                     sighting.clients.push(CardClient {
                         pid,
                         memory_mib,
@@ -232,15 +309,21 @@ impl Card {
         // These are for the accounts alone, so a card that refuses them is not sick.
         sighting.milliwatts = device.power_usage().ok();
         if sighting.clients.len() > 1 {
-            let recently = (jiff::Timestamp::now() - SAMPLES_OF).as_microsecond().unsigned_abs();
+            let recently = (jiff::Timestamp::now() - SAMPLES_OF)
+                .as_microsecond()
+                .unsigned_abs();
             let samples = match device.process_utilization_stats(recently) {
                 Err(NvmlError::NotFound) => Some(Vec::new()),
                 answer => answer.ok(),
             };
             for client in &mut sighting.clients {
-                let own = samples.as_ref().map(|samples| samples.iter().filter(|sample| sample.pid == client.pid));
-                client.utilization =
-                    own.map(|own| own.max_by_key(|sample| sample.timestamp).map_or(0, |sample| sample.sm_util));
+                let own = samples
+                    .as_ref()
+                    .map(|samples| samples.iter().filter(|sample| sample.pid == client.pid));
+                client.utilization = own.map(|own| {
+                    own.max_by_key(|sample| sample.timestamp)
+                        .map_or(0, |sample| sample.sm_util)
+                });
             }
         }
         Ok(())

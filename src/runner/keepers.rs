@@ -35,7 +35,13 @@ pub struct Keepers<'a> {
 
 impl<'a> Keepers<'a> {
     pub fn new(claim: &'a Claim, attempt: AttemptId) -> Keepers<'a> {
-        Keepers { claim, attempt, live: BTreeMap::new(), started: BTreeSet::new(), has_news: false }
+        Keepers {
+            claim,
+            attempt,
+            live: BTreeMap::new(),
+            started: BTreeSet::new(),
+            has_news: false,
+        }
     }
 
     pub fn any_started(&self) -> bool {
@@ -50,7 +56,9 @@ impl<'a> Keepers<'a> {
         if self.started.insert(start.number) {
             match self.spawn(start) {
                 Ok(keeper) => _ = self.live.insert(start.number, keeper),
-                Err(error) => self.give_up(start.number, format!("its keeper could not start: {error}")),
+                Err(error) => {
+                    self.give_up(start.number, format!("its keeper could not start: {error}"))
+                }
             }
         }
     }
@@ -60,21 +68,50 @@ impl<'a> Keepers<'a> {
         let (own, other) = UnixStream::pair()?;
         own.set_nonblocking(true)?;
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("labq").arg(KEEP_STEP).arg(self.claim.dir()).arg(start.number.to_string());
-        let pid = command.stdin(OwnedFd::from(other)).stdout(Stdio::null()).spawn()?.id();
-        Ok(Keeper { pid: Pid::from_raw(pid.cast_signed()), socket: Lines::new(own), has_reported: false })
+        command
+            .arg0("labq")
+            .arg(KEEP_STEP)
+            .arg(self.claim.dir())
+            .arg(start.number.to_string());
+        let pid = command
+            .stdin(OwnedFd::from(other))
+            .stdout(Stdio::null())
+            .spawn()?
+            .id();
+        Ok(Keeper {
+            pid: Pid::from_raw(pid.cast_signed()),
+            socket: Lines::new(own),
+            has_reported: false,
+        })
     }
 
     fn give_up(&mut self, number: u32, why: String) {
-        let (attempt, ending, usage) = (self.attempt, Some(StepEnding::Lost(why)), Usage::default());
-        _ = self.claim.put_step_outcome(&StepOutcome { attempt, number, ending, exit: None, elapsed_ms: None, usage });
+        let attempt = self.attempt;
+        let ending = Some(StepEnding::Lost(why));
+        let usage = Usage::default();
+        _ = self.claim.put_step_outcome(&StepOutcome {
+            attempt,
+            number,
+            ending,
+            exit: None,
+            elapsed_ms: None,
+            usage,
+        });
         self.has_news = true;
     }
 
     /// With `None`, every step.
     pub fn tell(&self, step: Option<u32>, order: StepOrder) {
-        let line = [serde_json::to_vec(&order).unwrap_or_default(), b"\n".to_vec()].concat();
-        for (_, keeper) in self.live.iter().filter(|(number, _)| step.is_none_or(|step| step == **number)) {
+        let line = [
+            serde_json::to_vec(&order).unwrap_or_default(),
+            b"\n".to_vec(),
+        ]
+        .concat();
+        for (_, keeper) in self
+            .live
+            .iter()
+            .filter(|(number, _)| step.is_none_or(|step| step == **number))
+        {
             _ = keeper.socket.stream().write_all(&line);
         }
     }
@@ -89,18 +126,27 @@ impl<'a> Keepers<'a> {
     }
 
     pub fn sources(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.live.values().filter_map(|keeper| keeper.socket.source())
+        self.live
+            .values()
+            .filter_map(|keeper| keeper.socket.source())
     }
 
     /// Whether a step has ended since the last call. `ended` are the supervisor's children that have.
     pub fn take_news(&mut self, ended: &[i32]) -> bool {
         for keeper in self.live.values_mut() {
             let reports = !keeper.socket.read_lines().is_empty();
-            (keeper.has_reported, self.has_news) = (keeper.has_reported || reports, self.has_news || reports);
+            keeper.has_reported = keeper.has_reported || reports;
+            self.has_news = self.has_news || reports;
         }
-        let gone: Vec<_> = self.live.extract_if(.., |_, keeper| ended.contains(&keeper.pid.as_raw())).collect();
+        let gone: Vec<_> = self
+            .live
+            .extract_if(.., |_, keeper| ended.contains(&keeper.pid.as_raw()))
+            .collect();
         for (number, _) in gone.into_iter().filter(|(_, keeper)| !keeper.has_reported) {
-            self.give_up(number, "its keeper was killed, or could not write to the spool".into());
+            self.give_up(
+                number,
+                "its keeper was killed, or could not write to the spool".into(),
+            );
         }
         std::mem::take(&mut self.has_news)
     }

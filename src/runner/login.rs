@@ -21,9 +21,20 @@ pub const MARKER: &str = "LABQ_LOGIN_ENVIRONMENT";
 /// What `login` would set before it starts the shell.
 fn basics(account: &Account) -> Variables {
     let path = OsStr::new("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
-    let (name, home, shell) = (OsStr::new(&account.name), account.home.as_os_str(), account.shell.as_os_str());
-    let pairs = [("HOME", home), ("USER", name), ("LOGNAME", name), ("SHELL", shell), ("PATH", path)];
-    pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+    let name = OsStr::new(&account.name);
+    let home = account.home.as_os_str();
+    let shell = account.shell.as_os_str();
+    let pairs = [
+        ("HOME", home),
+        ("USER", name),
+        ("LOGNAME", name),
+        ("SHELL", shell),
+        ("PATH", path),
+    ];
+    pairs
+        .into_iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 /// Runs the login shell, as the user and inside the job's limits. An account without a usable shell gets the basics.
@@ -34,10 +45,24 @@ pub fn capture(account: &Account) -> io::Result<Variables> {
     // A leading dash is the one way of asking for a login that every shell knows.
     std::os::unix::process::CommandExt::arg0(
         &mut shell,
-        format!("-{}", account.shell.file_name().unwrap_or_default().display()),
+        format!(
+            "-{}",
+            account.shell.file_name().unwrap_or_default().display()
+        ),
     );
-    shell.args(["-c", &format!("printf '\\000{MARKER}\\000'; exec /usr/bin/env -0")]).env_clear().envs(basics(account));
-    let Ok(mut shell) = shell.stdin(Stdio::null()).stdout(printed.try_clone()?).stderr(Stdio::null()).spawn() else {
+    shell
+        .args([
+            "-c",
+            &format!("printf '\\000{MARKER}\\000'; exec /usr/bin/env -0"),
+        ])
+        .env_clear()
+        .envs(basics(account));
+    let Ok(mut shell) = shell
+        .stdin(Stdio::null())
+        .stdout(printed.try_clone()?)
+        .stderr(Stdio::null())
+        .spawn()
+    else {
         return Ok(basics(account));
     };
     let began = Instant::now();
@@ -47,14 +72,29 @@ pub fn capture(account: &Account) -> io::Result<Variables> {
                 "the login shell took over a minute; mend the profile, or send an environment",
             ));
         }
-        std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(100)));
+        std::thread::sleep(
+            (began.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(100)),
+        );
     }
     let mut bytes = Vec::new();
-    printed.rewind().and_then(|()| printed.read_to_end(&mut bytes))?;
-    let entries = bytes.split(|&byte| byte == 0).skip_while(|entry| *entry != MARKER.as_bytes());
-    let pairs = entries
-        .filter_map(|entry| entry.iter().position(|&byte| byte == b'=').map(|at| (&entry[..at], &entry[at + 1..])));
+    printed
+        .rewind()
+        .and_then(|()| printed.read_to_end(&mut bytes))?;
+    let entries = bytes
+        .split(|&byte| byte == 0)
+        .skip_while(|entry| *entry != MARKER.as_bytes());
+    let pairs = entries.filter_map(|entry| {
+        entry
+            .iter()
+            .position(|&byte| byte == b'=')
+            .map(|at| (&entry[..at], &entry[at + 1..]))
+    });
     let mut variables = basics(account);
-    variables.extend(pairs.map(|(name, value)| (OsStr::from_bytes(name).into(), OsStr::from_bytes(value).into())));
+    variables.extend(pairs.map(|(name, value)| {
+        (
+            OsStr::from_bytes(name).into(),
+            OsStr::from_bytes(value).into(),
+        )
+    }));
     Ok(variables)
 }

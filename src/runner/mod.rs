@@ -35,7 +35,11 @@ pub const READ_LOG: &str = "__read-log";
 /// This very program, even if its file has since been replaced by an upgrade.
 pub fn helper(role: &str) -> tokio::process::Command {
     let mut command = tokio::process::Command::new("/proc/self/exe");
-    command.arg0("labq").arg(role).current_dir("/").stderr(std::process::Stdio::null());
+    command
+        .arg0("labq")
+        .arg(role)
+        .current_dir("/")
+        .stderr(std::process::Stdio::null());
     command
 }
 
@@ -43,11 +47,17 @@ pub fn helper(role: &str) -> tokio::process::Command {
 pub fn run(arguments: &[String]) -> Option<ExitCode> {
     let done = match arguments {
         [role] if role == SUPERVISE => supervisor::run(),
-        [role, dir, number] if role == KEEP_STEP => keeper::run(&spool::Claim::at(dir.into()), number.parse().ok()?),
+        [role, dir, number] if role == KEEP_STEP => {
+            keeper::run(&spool::Claim::at(dir.into()), number.parse().ok()?)
+        }
         [role, accounts, request] if role == READ_LOG => log_reader::run(accounts, request),
         [role, porter, errand] if role == ERRAND => errands::run(porter, errand),
         [role] if role == PROBE_GPUS => gpu_probe::run(),
         _ => return None,
     };
-    Some(if done.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Some(if done.is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -28,7 +28,13 @@ pub const JOB_WIDE: usize = 0x6c61_6271;
 fn parent_of(pid: i32) -> Option<i32> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The command's name comes first, in parentheses, and may hold anything.
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    String::from_utf8_lossy(&stat)
+        .rsplit_once(')')?
+        .1
+        .split_whitespace()
+        .nth(1)?
+        .parse()
+        .ok()
 }
 
 /// The supervisor adopts orphans, so these are all of the job even where there is no cgroup to list them.
@@ -38,21 +44,37 @@ pub fn descendants() -> Vec<Pid> {
 
 /// Parents come before their children.
 pub fn descendants_of(roots: Vec<Pid>) -> Vec<Pid> {
-    let pids =
-        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let mut others: Vec<(i32, i32)> = pids.filter_map(|pid| Some((pid, parent_of(pid)?))).collect();
-    let (mut family, mut next) = (roots.iter().map(|root| root.as_raw()).collect::<Vec<_>>(), 0);
+    let pids = fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let mut others: Vec<(i32, i32)> = pids
+        .filter_map(|pid| Some((pid, parent_of(pid)?)))
+        .collect();
+    let mut family = roots.iter().map(|root| root.as_raw()).collect::<Vec<_>>();
+    let mut next = 0;
     while let Some(&parent) = family.get(next) {
-        family.extend(others.extract_if(.., |(_, of)| *of == parent).map(|(pid, _)| pid));
+        family.extend(
+            others
+                .extract_if(.., |(_, of)| *of == parent)
+                .map(|(pid, _)| pid),
+        );
         next += 1;
     }
-    family.into_iter().skip(roots.len()).map(Pid::from_raw).collect()
+    family
+        .into_iter()
+        .skip(roots.len())
+        .map(Pid::from_raw)
+        .collect()
 }
 
 pub fn ignores(pid: Pid, signal: i32) -> bool {
     let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
     let mask = |line: &str| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok();
-    String::from_utf8_lossy(&status).lines().find_map(mask).is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(mask)
+        .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
 }
 
 /// A shell that controls jobs has to ignore TTOU, and little else does.
@@ -62,7 +84,9 @@ pub fn is_idle_shell(pid: Pid) -> bool {
 
 pub fn ancestors(pid: u32) -> Vec<u32> {
     // The bound is for a loop, which ids that are reused during the walk could make.
-    let line = std::iter::successors(i32::try_from(pid).ok(), |&pid| parent_of(pid)).skip(1).take(256);
+    let line = std::iter::successors(i32::try_from(pid).ok(), |&pid| parent_of(pid))
+        .skip(1)
+        .take(256);
     line.map(i32::unsigned_abs).collect()
 }
 
@@ -70,7 +94,10 @@ pub fn ancestors(pid: u32) -> Vec<u32> {
 pub fn program(pid: u32) -> Option<String> {
     let line = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     let line = String::from_utf8_lossy(&line);
-    let path = line.split(|c: char| c == '\0' || c.is_whitespace()).next().filter(|path| !path.is_empty())?;
+    let path = line
+        .split(|c: char| c == '\0' || c.is_whitespace())
+        .next()
+        .filter(|path| !path.is_empty())?;
     Some(format!("{:.40}", path.rsplit('/').next()?))
 }
 
@@ -81,8 +108,19 @@ pub struct Owners(BTreeMap<u32, String>);
 impl Owners {
     pub fn of(&mut self, pid: u32) -> Option<String> {
         let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-        let uid = String::from_utf8_lossy(&status).split_once("\nUid:")?.1.split_whitespace().next()?.parse().ok()?;
-        let name = || User::from_uid(Uid::from_raw(uid)).ok().flatten().map_or(format!("uid {uid}"), |user| user.name);
+        let uid = String::from_utf8_lossy(&status)
+            .split_once("\nUid:")?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()?;
+        let name = || {
+            User::from_uid(Uid::from_raw(uid))
+                .ok()
+                .flatten()
+                .map_or(format!("uid {uid}"), |user| user.name)
+        };
         Some(self.0.entry(uid).or_insert_with(name).clone())
     }
 }
@@ -94,7 +132,9 @@ pub fn signal(pid: Pid, signal: i32) {
 
 /// Sends a signal marked [`JOB_WIDE`].
 pub fn signal_with_job(pid: Pid, number: i32) {
-    let mark = libc::sigval { sival_ptr: std::ptr::without_provenance_mut(JOB_WIDE) };
+    let mark = libc::sigval {
+        sival_ptr: std::ptr::without_provenance_mut(JOB_WIDE),
+    };
     // SAFETY: the value is handed on as a number, and never followed.
     if unsafe { libc::sigqueue(pid.as_raw(), number, mark) } != 0 {
         signal(pid, number);
@@ -113,13 +153,23 @@ pub fn reap() -> Reaped {
     let mut reaped = Reaped::default();
     loop {
         // SAFETY: `rusage` is all numbers.
-        let (mut status, mut used) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+        let mut status = 0;
+        let mut used = unsafe { std::mem::zeroed::<libc::rusage>() };
         // SAFETY: both outlive the call. nix's wrapper loses a child that a real-time signal ended.
-        reaped.ended.push(match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut used) } {
-            pid @ 1.. if libc::WIFEXITED(status) => (pid, Exit::Code(libc::WEXITSTATUS(status))),
-            pid @ 1.. => (pid, Exit::Signal(libc::WTERMSIG(status))),
-            none => return Reaped { children_left: none == 0, ..reaped },
-        });
+        reaped.ended.push(
+            match unsafe { libc::wait4(-1, &mut status, libc::WNOHANG, &mut used) } {
+                pid @ 1.. if libc::WIFEXITED(status) => {
+                    (pid, Exit::Code(libc::WEXITSTATUS(status)))
+                }
+                pid @ 1.. => (pid, Exit::Signal(libc::WTERMSIG(status))),
+                none => {
+                    return Reaped {
+                        children_left: none == 0,
+                        ..reaped
+                    };
+                }
+            },
+        );
         reaped.largest_kib = reaped.largest_kib.max(used.ru_maxrss.unsigned_abs());
     }
 }
@@ -135,16 +185,32 @@ pub struct Beginning {
 
 impl Beginning {
     pub fn now() -> Beginning {
-        let uptime_ms = ClockId::CLOCK_BOOTTIME.now().ok().map(|time| time.num_milliseconds().unsigned_abs());
-        let (own, children) = (usage_of(UsageWho::RUSAGE_SELF), usage_of_children());
+        let uptime_ms = ClockId::CLOCK_BOOTTIME
+            .now()
+            .ok()
+            .map(|time| time.num_milliseconds().unsigned_abs());
+        let own = usage_of(UsageWho::RUSAGE_SELF);
+        let children = usage_of_children();
         // /proc adds a process's own reads and writes to its children's.
         let read_bytes = sum_of_known([own.read_bytes, children.read_bytes]);
         let written_bytes = sum_of_known([own.written_bytes, children.written_bytes]);
-        Beginning { pid: std::process::id(), uptime_ms, used: Usage { read_bytes, written_bytes, ..children } }
+        Beginning {
+            pid: std::process::id(),
+            uptime_ms,
+            used: Usage {
+                read_bytes,
+                written_bytes,
+                ..children
+            },
+        }
     }
 
     pub fn of_new_process(pid: u32) -> Beginning {
-        Beginning { pid, uptime_ms: None, used: Usage::default() }
+        Beginning {
+            pid,
+            uptime_ms: None,
+            used: Usage::default(),
+        }
     }
 }
 
@@ -166,8 +232,14 @@ fn usage_of(who: UsageWho) -> Usage {
 
 /// Returns when a source is ready, or at `until`.
 pub fn wait_for(mut sources: Vec<PollFd>, until: Instant) -> io::Result<()> {
-    let millis = until.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
-    match poll(&mut sources, PollTimeout::from(u16::try_from(millis).unwrap_or(u16::MAX))) {
+    let millis = until
+        .saturating_duration_since(Instant::now())
+        .as_micros()
+        .div_ceil(1000);
+    match poll(
+        &mut sources,
+        PollTimeout::from(u16::try_from(millis).unwrap_or(u16::MAX)),
+    ) {
         Ok(_) | Err(nix::Error::EINTR) => Ok(()),
         Err(error) => Err(error.into()),
     }
@@ -183,7 +255,11 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(stream: UnixStream) -> Lines {
-        Lines { reader: BufReader::new(stream), line: Vec::new(), is_open: true }
+        Lines {
+            reader: BufReader::new(stream),
+            line: Vec::new(),
+            is_open: true,
+        }
     }
 
     pub fn stream(&self) -> &UnixStream {
@@ -209,7 +285,10 @@ impl Lines {
 
     /// A later release may say what this one does not know, which is passed over.
     pub fn read<T: DeserializeOwned>(&mut self) -> Vec<T> {
-        self.read_lines().iter().filter_map(|line| serde_json::from_slice(line).ok()).collect()
+        self.read_lines()
+            .iter()
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect()
     }
 }
 

@@ -1,10 +1,7 @@
 //! Starting a job's process: into the cgroup, down to the user, and only then to the paths that the user named.
 
 use super::{account::Account, login, spool::Spec, workspace};
-use crate::{
-    model::Ending,
-    protocol::{folders, link::Batch},
-};
+use crate::{model::Ending, sys::folders, wire::link::Batch};
 use nix::{
     fcntl::OFlag,
     poll::{PollFd, PollFlags, PollTimeout, poll},
@@ -64,16 +61,23 @@ pub fn start(
     let (complaints, complain) = unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
     let (child, inside) = fork_into(spec.cgroup.unified.as_deref())?;
     if let Some(pid) = child {
-        return Ok(Child { pid, complaints: complaints.into() });
+        return Ok(Child {
+            pid,
+            complaints: complaints.into(),
+        });
     }
     let joined = if inside { Ok(()) } else { spec.cgroup.join() };
-    let confined =
-        joined.and_then(|()| confine(cores)).map_err(|error| format!("cannot apply the job's limits: {error}"));
-    let Err(failure) = confined.and_then(|()| account.assume()).map_err(Ending::BadNode).and_then(|()| {
-        // Changing user has cleared this, so it comes after.
-        _ = prctl::set_pdeathsig(Signal::SIGKILL);
-        exec()
-    });
+    let confined = joined
+        .and_then(|()| confine(cores))
+        .map_err(|error| format!("cannot apply the job's limits: {error}"));
+    let Err(failure) = confined
+        .and_then(|()| account.assume())
+        .map_err(Ending::BadNode)
+        .and_then(|()| {
+            // Changing user has cleared this, so it comes after.
+            _ = prctl::set_pdeathsig(Signal::SIGKILL);
+            exec()
+        });
     _ = File::from(complain).write_all(&serde_json::to_vec(&failure).unwrap_or_default());
     std::process::exit(127)
 }
@@ -86,11 +90,28 @@ fn fork_into(cgroup: Option<&Path>) -> io::Result<(Option<Pid>, bool)> {
     let child = |pid: i32| (pid > 0).then(|| Pid::from_raw(pid));
     if let Some(dir) = cgroup.map(File::open).transpose()? {
         // `struct clone_args`: flags, pidfd, two tids, exit_signal, stack and its size, tls, set_tid and its size, cgroup.
-        let arguments: [u64; 11] =
-            [CLONE_INTO_CGROUP, 0, 0, 0, libc::SIGCHLD as u64, 0, 0, 0, 0, 0, dir.as_raw_fd() as u64];
+        let arguments: [u64; 11] = [
+            CLONE_INTO_CGROUP,
+            0,
+            0,
+            0,
+            libc::SIGCHLD as u64,
+            0,
+            0,
+            0,
+            0,
+            0,
+            dir.as_raw_fd() as u64,
+        ];
         // SAFETY: the array has the kernel's layout and holds no pointer. Without CLONE_VM this is a fork, and with one
         // thread no lock can be held, so the child may run any code.
-        let pid = unsafe { libc::syscall(libc::SYS_clone3, arguments.as_ptr(), size_of_val(&arguments)) };
+        let pid = unsafe {
+            libc::syscall(
+                libc::SYS_clone3,
+                arguments.as_ptr(),
+                size_of_val(&arguments),
+            )
+        };
         // Containers often forbid the call.
         if pid >= 0 {
             return Ok((child(pid as i32), true));
@@ -111,9 +132,13 @@ fn confine(cores: &[usize]) -> io::Result<()> {
     SigSet::empty().thread_set_mask()?;
     // A job that inherited immunity would stall at its memory limit for ever.
     _ = fs::write("/proc/self/oom_score_adj", "0");
-    for (resource, wanted) in [(Resource::RLIMIT_NOFILE, OPEN_FILES), (Resource::RLIMIT_MEMLOCK, RLIM_INFINITY)] {
+    for (resource, wanted) in [
+        (Resource::RLIMIT_NOFILE, OPEN_FILES),
+        (Resource::RLIMIT_MEMLOCK, RLIM_INFINITY),
+    ] {
         let (_, hard) = getrlimit(resource)?;
-        setrlimit(resource, wanted, hard.max(wanted)).or_else(|_| setrlimit(resource, hard, hard))?;
+        setrlimit(resource, wanted, hard.max(wanted))
+            .or_else(|_| setrlimit(resource, hard, hard))?;
     }
     if !cores.is_empty() {
         let mut set = CpuSet::new();
@@ -128,7 +153,12 @@ pub fn bad(what: &str, path: &Path, error: io::Error) -> Ending {
 }
 
 /// Returns the folder.
-pub fn enter(spec: &Spec, account: &Account, chdir: Option<&str>, mask: Option<u32>) -> Result<PathBuf, Ending> {
+pub fn enter(
+    spec: &Spec,
+    account: &Account,
+    chdir: Option<&str>,
+    mask: Option<u32>,
+) -> Result<PathBuf, Ending> {
     umask(Mode::from_bits_truncate(mask.unwrap_or(0o022)));
     let folder = workspace::furnish(spec, account, chdir)?;
     std::env::set_current_dir(&folder).map_err(|error| bad("enter the folder", &folder, error))?;
@@ -145,7 +175,8 @@ pub fn set_environment(
     folder: &Path,
 ) -> Result<(), Ending> {
     let login = from_login.then(|| login::capture(account)).transpose();
-    let login = login.map_err(|error| bad("get the login environment from", &account.shell, error))?;
+    let login =
+        login.map_err(|error| bad("get the login environment from", &account.shell, error))?;
     command
         .env_clear()
         .envs(&spec.launch.defaults)
@@ -160,9 +191,15 @@ pub fn set_environment(
     Ok(())
 }
 
-pub fn exec_script(spec: &Spec, batch: &Batch, account: &Account, script: &Path) -> Result<Infallible, Ending> {
+pub fn exec_script(
+    spec: &Spec,
+    batch: &Batch,
+    account: &Account,
+    script: &Path,
+) -> Result<Infallible, Ending> {
     unistd::access(script, AccessFlags::R_OK).map_err(|error| {
-        let (user, script) = (&account.name, script.display());
+        let user = &account.name;
+        let script = script.display();
         Ending::BadNode(format!(
             "{user} cannot read {script} ({error}); give the worker a --state-dir that everyone may enter"
         ))
@@ -172,11 +209,16 @@ pub fn exec_script(spec: &Spec, batch: &Batch, account: &Account, script: &Path)
         return Err(Ending::NoFolder(named.display().to_string()));
     }
     let folder = enter(spec, account, batch.chdir.as_deref(), batch.umask)?;
-    let [stdin, stdout, stderr] = [&batch.stdin, &batch.stdout, &batch.stderr].map(|name| account.path(&folder, name));
-    let create =
-        |path: &Path, append| open_output(path, append).map_err(|error| bad("write the output to", path, error));
+    let [stdin, stdout, stderr] =
+        [&batch.stdin, &batch.stdout, &batch.stderr].map(|name| account.path(&folder, name));
+    let create = |path: &Path, append| {
+        open_output(path, append).map_err(|error| bad("write the output to", path, error))
+    };
     let output = create(&stdout, batch.append)?;
-    let duplicate = |file: &File| file.try_clone().map_err(|error| Ending::BadNode(error.to_string()));
+    let duplicate = |file: &File| {
+        file.try_clone()
+            .map_err(|error| Ending::BadNode(error.to_string()))
+    };
     let errors = if stderr == stdout {
         duplicate(&output)?
     } else {
@@ -184,11 +226,26 @@ pub fn exec_script(spec: &Spec, batch: &Batch, account: &Account, script: &Path)
     };
     let input = File::open(&stdin).map_err(|error| bad("read the input from", &stdin, error))?;
 
-    let (program, options) =
-        batch.interpreter.split_first().ok_or_else(|| Ending::BadJob("it has no interpreter".into()))?;
+    let (program, options) = batch
+        .interpreter
+        .split_first()
+        .ok_or_else(|| Ending::BadJob("it has no interpreter".into()))?;
     let mut command = Command::new(program);
-    command.args(options).arg(script).args(&batch.args).stdin(input).stdout(output).stderr(errors);
-    set_environment(&mut command, spec, account, &batch.environment, batch.login_environment, &folder)?;
+    command
+        .args(options)
+        .arg(script)
+        .args(&batch.args)
+        .stdin(input)
+        .stdout(output)
+        .stderr(errors);
+    set_environment(
+        &mut command,
+        spec,
+        account,
+        &batch.environment,
+        batch.login_environment,
+        &folder,
+    )?;
     let failure = bad("run the interpreter", Path::new(program), command.exec());
     if let Ending::BadJob(why) = &failure {
         // Standard error is the job's file by now, which is where people look first.
@@ -200,13 +257,21 @@ pub fn exec_script(spec: &Spec, batch: &Batch, account: &Account, script: &Path)
 pub fn open_output(path: &Path, append: bool) -> io::Result<File> {
     path.parent().map(folders::make).transpose()?;
     // Always in append mode, so that tasks which share a file do not write over each other.
-    let file = match OpenOptions::new().create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(path) {
+    let file = match OpenOptions::new()
+        .create(true)
+        .append(true)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)
+    {
         // A link may lead to a device or a pipe, as /dev/stdout does, and never to a file that someone wants spoilt.
         Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
-            let is_harmless =
-                |file: &File| path.starts_with("/dev") || file.metadata().is_ok_and(|found| !found.is_file());
+            let is_harmless = |file: &File| {
+                path.starts_with("/dev") || file.metadata().is_ok_and(|found| !found.is_file())
+            };
             let followed = OpenOptions::new().append(true).open(path)?;
-            Some(followed).filter(is_harmless).ok_or_else(|| io::Error::other("it is a link; name the file itself"))?
+            Some(followed)
+                .filter(is_harmless)
+                .ok_or_else(|| io::Error::other("it is a link; name the file itself"))?
         }
         opened => opened?,
     };
@@ -219,5 +284,9 @@ pub fn open_output(path: &Path, append: bool) -> io::Result<File> {
 /// ext4 writes a file to the disk at once if it has been truncated, even from nothing.
 pub fn empty(file: &File) -> io::Result<()> {
     let found = file.metadata()?;
-    if found.is_file() && found.len() > 0 { file.set_len(0) } else { Ok(()) }
+    if found.is_file() && found.len() > 0 {
+        file.set_len(0)
+    } else {
+        Ok(())
+    }
 }

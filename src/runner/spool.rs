@@ -7,11 +7,11 @@
 //! Step N has `step-N` until its keeper has read it, that keeper's socket `step-N.socket`, and `step-N.outcome`. Output
 //! that no client had fetched when a keeper left lies beside the folder, in `unread-ATTEMPT/N`, since it outlasts the claim.
 
-use super::Beginning;
-use super::{cgroup::Cgroup, hooks::Hooks};
+use super::{Beginning, cgroup::Cgroup, hooks::Hooks};
 use crate::{
     model::{Accounts, Outcome, StepOutcome, StepStart},
-    protocol::{link::Launch, state_dir},
+    sys::state_dir,
+    wire::link::Launch,
 };
 use nix::{
     fcntl::{OFlag, open},
@@ -93,7 +93,11 @@ impl Claim {
     }
 
     /// A socket's path may have only 107 bytes, and a state folder's any number.
-    fn with_socket_path<T>(&self, name: &str, use_path: fn(String) -> io::Result<T>) -> io::Result<T> {
+    fn with_socket_path<T>(
+        &self,
+        name: &str,
+        use_path: fn(String) -> io::Result<T>,
+    ) -> io::Result<T> {
         let dir = open(&self.dir, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
         use_path(format!("/proc/self/fd/{}/{name}", dir.as_raw_fd()))
     }
@@ -106,10 +110,18 @@ impl Claim {
     pub fn take_step(&self, number: u32) -> Option<StepStart> {
         let start: StepStart = {
             let name = format!("step-{number}");
-            self.get(&name).inspect(|_| _ = fs::remove_file(self.dir.join(&name)))
+            self.get(&name)
+                .inspect(|_| _ = fs::remove_file(self.dir.join(&name)))
         }?;
-        let cards = start.layout.get(start.position).map(|share| share.gpus.clone()).unwrap_or_default();
-        _ = self.put(&format!("step-{number}.running"), &(number, std::process::id(), cards));
+        let cards = start
+            .layout
+            .get(start.position)
+            .map(|share| share.gpus.clone())
+            .unwrap_or_default();
+        _ = self.put(
+            &format!("step-{number}.running"),
+            &(number, std::process::id(), cards),
+        );
         Some(start)
     }
 
@@ -119,7 +131,10 @@ impl Claim {
             .into_iter()
             .flatten()
             .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-        names.filter(|name| name.ends_with(".running")).filter_map(|name| self.get(&name)).collect()
+        names
+            .filter(|name| name.ends_with(".running"))
+            .filter_map(|name| self.get(&name))
+            .collect()
     }
 
     /// Anyone can connect, and the keeper asks the kernel who has.
@@ -131,8 +146,11 @@ impl Claim {
     }
 
     pub fn connect_to_step(&self, number: u32) -> io::Result<tokio::net::UnixStream> {
-        let stream = self.with_socket_path(&format!("step-{number}.socket"), UnixStream::connect)?;
-        stream.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(stream))
+        let stream =
+            self.with_socket_path(&format!("step-{number}.socket"), UnixStream::connect)?;
+        stream
+            .set_nonblocking(true)
+            .and_then(|()| tokio::net::UnixStream::from_std(stream))
     }
 
     pub fn remove_step_socket(&self, number: u32) -> io::Result<()> {
@@ -150,7 +168,10 @@ impl Claim {
             .into_iter()
             .flatten()
             .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-        names.filter(|name| name.ends_with(".outcome")).filter_map(|name| self.get(&name)).collect()
+        names
+            .filter(|name| name.ends_with(".outcome"))
+            .filter_map(|name| self.get(&name))
+            .collect()
     }
 
     pub fn discard_step_outcome(&self, number: u32) -> io::Result<()> {
@@ -158,7 +179,10 @@ impl Claim {
     }
 
     pub fn unread_dir(&self) -> PathBuf {
-        self.dir.with_file_name(format!("{UNREAD_PREFIX}{}", self.dir.file_name().unwrap_or_default().display()))
+        self.dir.with_file_name(format!(
+            "{UNREAD_PREFIX}{}",
+            self.dir.file_name().unwrap_or_default().display()
+        ))
     }
 
     pub fn unread(&self, number: u32) -> PathBuf {
@@ -166,11 +190,17 @@ impl Claim {
     }
 
     /// The file appears whole or not at all.
-    pub fn leave_unread<'a>(&self, number: u32, mut frames: impl Iterator<Item = &'a [u8]>) -> io::Result<()> {
+    pub fn leave_unread<'a>(
+        &self,
+        number: u32,
+        mut frames: impl Iterator<Item = &'a [u8]>,
+    ) -> io::Result<()> {
         fs::create_dir_all(self.unread_dir())?;
         let draft = self.unread(number).with_extension("new");
         let mut file = io::BufWriter::new(state_dir::private_file(&draft)?);
-        frames.try_for_each(|frame| file.write_all(frame)).and_then(|()| file.flush())?;
+        frames
+            .try_for_each(|frame| file.write_all(frame))
+            .and_then(|()| file.flush())?;
         fs::rename(draft, self.unread(number))
     }
 
@@ -209,9 +239,18 @@ impl Claim {
     }
 
     fn overwrite_outcome(&self, mut json: Vec<u8>) -> io::Result<()> {
-        let mut file =
-            File::options().write(true).create(true).truncate(false).mode(0o600).open(self.dir.join("outcome"))?;
-        json.resize(json.len().max(OUTCOME_BYTES).max(file.metadata()?.len() as usize), b' ');
+        let mut file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(self.dir.join("outcome"))?;
+        json.resize(
+            json.len()
+                .max(OUTCOME_BYTES)
+                .max(file.metadata()?.len() as usize),
+            b' ',
+        );
         file.write_all(&json)
     }
 
@@ -229,7 +268,11 @@ impl Claim {
 
     /// Makes the outcome survive a power cut. Most are acknowledged before that is worth its cost.
     pub fn sync(&self) -> io::Result<()> {
-        self.dir.join("outcome").ancestors().take(3).try_for_each(|path| File::open(path)?.sync_all())
+        self.dir
+            .join("outcome")
+            .ancestors()
+            .take(3)
+            .try_for_each(|path| File::open(path)?.sync_all())
     }
 
     pub fn discard(&self) -> io::Result<()> {

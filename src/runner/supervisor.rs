@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     model::{Control, Ending, Exit, Outcome, SignalTarget, StepOrder, Usage, signals},
-    protocol::{link::Batch, state_dir},
+    sys::state_dir,
+    wire::link::Batch,
 };
 use nix::{
     poll::{PollFd, PollFlags},
@@ -86,7 +87,8 @@ fn failed(what: &'static str) -> impl Fn(io::Error) -> Ending {
 /// `taken` is where this process is already. A move can stall for tens of milliseconds, even to the same place.
 fn take_refuge(spec: &Spec, taken: &mut Option<PathBuf>) -> Result<(), Ending> {
     if let Some(dir) = spec.refuge.as_ref().filter(|_| spec.refuge != *taken) {
-        cgroup::write(&dir.join("cgroup.procs"), 0).map_err(failed("leave the worker's service"))?;
+        cgroup::write(&dir.join("cgroup.procs"), 0)
+            .map_err(failed("leave the worker's service"))?;
         *taken = Some(dir.clone());
     }
     Ok(())
@@ -121,7 +123,12 @@ struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    fn new(spec: &'a Spec, claim: &'a Claim, signals: &'a SignalFd, listener: UnixListener) -> Supervisor<'a> {
+    fn new(
+        spec: &'a Spec,
+        claim: &'a Claim,
+        signals: &'a SignalFd,
+        listener: UnixListener,
+    ) -> Supervisor<'a> {
         let began = Instant::now();
         Supervisor {
             spec,
@@ -149,19 +156,32 @@ impl<'a> Supervisor<'a> {
     }
 
     fn launch(&mut self) -> Result<(), Ending> {
-        let (spec, claim, share) = (self.spec, self.claim, &self.spec.launch.share);
-        claim.mark_started(&Beginning::now()).map_err(failed("write to the spool"))?;
-        let account = Account::find(&spec.launch.user, &spec.accounts).map_err(Ending::NoAccount)?;
+        let spec = self.spec;
+        let claim = self.claim;
+        let share = &self.spec.launch.share;
+        claim
+            .mark_started(&Beginning::now())
+            .map_err(failed("write to the spool"))?;
+        let account =
+            Account::find(&spec.launch.user, &spec.accounts).map_err(Ending::NoAccount)?;
         let limits = Limits {
             memory_mib: share.memory_mib,
             processes: process_limit(share.cpus),
             cores: &spec.cores,
             quota: spec.quota,
         };
-        spec.cgroup.create(&limits).map_err(failed("make the job's cgroup"))?;
-        let filtered = spec.gpu_minors.as_ref().map(|minors| devices::allow_only(&spec.cgroup, minors));
-        filtered.transpose().map_err(failed("keep the job from other GPUs"))?;
-        workspace::prepare(spec, &account).map_err(failed("make the job's folders on the scratch disk"))?;
+        spec.cgroup
+            .create(&limits)
+            .map_err(failed("make the job's cgroup"))?;
+        let filtered = spec
+            .gpu_minors
+            .as_ref()
+            .map(|minors| devices::allow_only(&spec.cgroup, minors));
+        filtered
+            .transpose()
+            .map_err(failed("keep the job from other GPUs"))?;
+        workspace::prepare(spec, &account)
+            .map_err(failed("make the job's folders on the scratch disk"))?;
         self.owes_epilog = true;
         let mut early = Vec::new();
         if spec.hooks.prolog.is_some() {
@@ -170,7 +190,9 @@ impl<'a> Supervisor<'a> {
             self.began = Instant::now();
             early = self.read_controls();
         }
-        let is_stopped = early.iter().any(|control| matches!(control, Control::Stop | Control::Abort(_)));
+        let is_stopped = early
+            .iter()
+            .any(|control| matches!(control, Control::Stop | Control::Abort(_)));
         if let Some(batch) = spec.launch.batch.as_ref().filter(|_| !is_stopped) {
             self.start_script(batch, account)?;
         }
@@ -182,7 +204,8 @@ impl<'a> Supervisor<'a> {
     }
 
     fn start_script(&mut self, batch: &Batch, account: Account) -> Result<(), Ending> {
-        let (spec, claim) = (self.spec, self.claim);
+        let spec = self.spec;
+        let claim = self.claim;
         let write_script = || {
             let mut file = state_dir::private_file(&claim.script())?;
             file.write_all(&batch.script)?;
@@ -191,13 +214,17 @@ impl<'a> Supervisor<'a> {
         };
         write_script().map_err(failed("write the script to the spool"))?;
         let exec = || spawn::exec_script(spec, batch, &account, &claim.script());
-        self.script = Some(spawn::start(spec, &account, &spec.cores, exec).map_err(failed("start a process"))?);
+        self.script = Some(
+            spawn::start(spec, &account, &spec.cores, exec).map_err(failed("start a process"))?,
+        );
         self.account = Some(account);
         Ok(())
     }
 
     fn see_through(&mut self) -> io::Result<()> {
-        let (spec, claim, mut outcome) = (self.spec, self.claim, self.watch()?);
+        let spec = self.spec;
+        let claim = self.claim;
+        let mut outcome = self.watch()?;
         if let Some(account) = self.account.as_ref().filter(|_| outcome.exit.is_some()) {
             outcome.log_ends = log_ends::collect(spec, account).unwrap_or_default();
         }
@@ -209,7 +236,11 @@ impl<'a> Supervisor<'a> {
             hooks::epilog(spec, claim, outcome.exit.map(Exit::status));
         }
         self.read_controls();
-        if self.workers.is_empty() { claim.sync() } else { Ok(()) }
+        if self.workers.is_empty() {
+            claim.sync()
+        } else {
+            Ok(())
+        }
     }
 
     /// Returns when no process of the job is left, however long one takes to die.
@@ -218,7 +249,9 @@ impl<'a> Supervisor<'a> {
             while let Some(signal) = self.signals.read_signal()? {
                 if signal.ssi_signo == Signal::SIGTERM as u32 {
                     self.end(
-                        Ending::Lost("the job's supervisor was told to stop, as in a shutdown".into()),
+                        Ending::Lost(
+                            "the job's supervisor was told to stop, as in a shutdown".into(),
+                        ),
                         Duration::ZERO,
                     );
                 }
@@ -246,26 +279,51 @@ impl<'a> Supervisor<'a> {
 
     fn sleep(&self) -> io::Result<()> {
         let now = Instant::now();
-        let due = [self.term_at, self.kill_at.filter(|&at| at > now), self.warn_at(), self.limit_at()];
-        let others = self.workers.iter().filter_map(Lines::source).chain(self.keepers.sources());
-        let sources = [self.signals.as_fd(), self.listener.as_fd()].into_iter().chain(others);
-        let sources = sources.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        processes::wait_for(sources, due.into_iter().flatten().fold(self.next_tick, Instant::min))
+        let due = [
+            self.term_at,
+            self.kill_at.filter(|&at| at > now),
+            self.warn_at(),
+            self.limit_at(),
+        ];
+        let others = self
+            .workers
+            .iter()
+            .filter_map(Lines::source)
+            .chain(self.keepers.sources());
+        let sources = [self.signals.as_fd(), self.listener.as_fd()]
+            .into_iter()
+            .chain(others);
+        let sources = sources
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
+        processes::wait_for(
+            sources,
+            due.into_iter().flatten().fold(self.next_tick, Instant::min),
+        )
     }
 
     /// Whether any child is left.
     fn reap(&mut self) -> bool {
-        let Reaped { ended, children_left, largest_kib } = processes::reap();
+        let Reaped {
+            ended,
+            children_left,
+            largest_kib,
+        } = processes::reap();
         self.largest_child_kib = self.largest_child_kib.max(largest_kib);
         for &(pid, exit) in &ended {
-            let Some(script) = self.script.take_if(|script| script.pid.as_raw() == pid) else { continue };
+            let Some(script) = self.script.take_if(|script| script.pid.as_raw() == pid) else {
+                continue;
+            };
             let failure = script.failure();
             self.exit = failure.is_none().then(|| (exit, self.began.elapsed()));
             self.check_memory();
             self.end(failure.unwrap_or(Ending::Exited), LINGER);
             self.record_ending();
         }
-        if self.keepers.take_news(&ended.iter().map(|&(pid, _)| pid).collect::<Vec<_>>()) {
+        if self
+            .keepers
+            .take_news(&ended.iter().map(|&(pid, _)| pid).collect::<Vec<_>>())
+        {
             self.wake_workers();
         }
         children_left
@@ -284,13 +342,15 @@ impl<'a> Supervisor<'a> {
         let failed_with_cards = outcome.ending == Ending::Exited
             && outcome.exit != Some(Exit::Code(0))
             && !self.spec.launch.share.gpus.is_empty();
-        outcome.ending.is_jobs_own() && !failed_with_cards && self.claim.put_early_outcome(outcome).is_ok()
+        outcome.ending.is_jobs_own()
+            && !failed_with_cards
+            && self.claim.put_early_outcome(outcome).is_ok()
     }
 
     fn read_controls(&mut self) -> Vec<Control> {
         while let Ok((stream, _)) = self.listener.accept() {
-            let is_worker =
-                getsockopt(&stream, PeerCredentials).is_ok_and(|peer| peer.uid() == Uid::effective().as_raw());
+            let is_worker = getsockopt(&stream, PeerCredentials)
+                .is_ok_and(|peer| peer.uid() == Uid::effective().as_raw());
             if is_worker && stream.set_nonblocking(true).is_ok() {
                 self.workers.push(Lines::new(stream));
             }
@@ -307,19 +367,25 @@ impl<'a> Supervisor<'a> {
             Control::Yield => {
                 if let Some(warning) = self.spec.launch.warning.filter(|_| self.ending.is_none()) {
                     self.signal(warning.signal, warning.target);
-                    self.end(Ending::Stopped, Duration::from_secs(self.spec.launch.kill_grace));
+                    self.end(
+                        Ending::Stopped,
+                        Duration::from_secs(self.spec.launch.kill_grace),
+                    );
                 }
             }
             Control::Abort(ref ending) => {
                 self.end(ending.clone(), Duration::ZERO);
-                let deadline = Instant::now() + ABORT_GRACE.min(Duration::from_secs(self.spec.launch.kill_grace));
+                let deadline = Instant::now()
+                    + ABORT_GRACE.min(Duration::from_secs(self.spec.launch.kill_grace));
                 self.kill_at = Some(self.kill_at.map_or(deadline, |at| at.min(deadline)));
             }
             Control::Signal { signal, target } => self.signal(signal, target),
             Control::MissedSignal(missed) if missed.number > self.signals_delivered => {
                 self.signals_delivered = missed.number;
                 match missed.step {
-                    Some(number) => self.keepers.tell(Some(number), StepOrder::Signal(missed.signal)),
+                    Some(number) => self
+                        .keepers
+                        .tell(Some(number), StepOrder::Signal(missed.signal)),
                     None => self.signal(missed.signal, missed.target),
                 }
             }
@@ -338,17 +404,21 @@ impl<'a> Supervisor<'a> {
 
     fn end(&mut self, ending: Ending, delay: Duration) {
         if self.ending.is_none() {
-            (self.ending, self.term_at) = (Some(ending), Some(Instant::now() + delay));
+            self.ending = Some(ending);
+            self.term_at = Some(Instant::now() + delay);
         }
     }
 
     fn limit_at(&self) -> Option<Instant> {
-        self.began.checked_add(Duration::from_secs(self.time_limit?)).filter(|_| self.ending.is_none())
+        self.began
+            .checked_add(Duration::from_secs(self.time_limit?))
+            .filter(|_| self.ending.is_none())
     }
 
     /// A warning that would be due at the very start comes half-way instead, when the job has its handler in place.
     fn warning_time(&self) -> Option<Instant> {
-        let (limit, before) = (self.time_limit?, self.spec.launch.warning?.seconds_before);
+        let limit = self.time_limit?;
+        let before = self.spec.launch.warning?.seconds_before;
         self.began.checked_add(if before < limit {
             Duration::from_secs(limit - before)
         } else {
@@ -357,7 +427,8 @@ impl<'a> Supervisor<'a> {
     }
 
     fn warn_at(&self) -> Option<Instant> {
-        self.warning_time().filter(|_| !self.warned && self.ending.is_none())
+        self.warning_time()
+            .filter(|_| !self.warned && self.ending.is_none())
     }
 
     fn keep_time(&mut self, children_left: bool) {
@@ -379,7 +450,9 @@ impl<'a> Supervisor<'a> {
             // A stopped process would never see the TERM.
             self.signal(libc::SIGCONT, SignalTarget::All);
             self.signal(libc::SIGTERM, SignalTarget::All);
-            self.kill_at = self.kill_at.or(now.checked_add(Duration::from_secs(self.spec.launch.kill_grace)));
+            self.kill_at = self
+                .kill_at
+                .or(now.checked_add(Duration::from_secs(self.spec.launch.kill_grace)));
             // The clean-up may take the whole grace period.
             if children_left && self.record_ending() {
                 self.wake_workers();
@@ -398,7 +471,10 @@ impl<'a> Supervisor<'a> {
         self.peak_bytes = self.peak_bytes.max(cgroup.needed_bytes().unwrap_or(0));
         if self.ending.is_none() && cgroup.ran_out_of_memory() {
             let peak_mib = cgroup.peak_bytes().map(|bytes| bytes.div_ceil(1 << 20));
-            self.ending = Some(Ending::OutOfMemory { limit_mib: self.spec.launch.share.memory_mib, peak_mib });
+            self.ending = Some(Ending::OutOfMemory {
+                limit_mib: self.spec.launch.share.memory_mib,
+                peak_mib,
+            });
             self.kill_at = Some(Instant::now() - Duration::from_millis(1));
             self.keepers.tell(None, StepOrder::EndWithJob);
             cgroup.kill();
@@ -407,14 +483,25 @@ impl<'a> Supervisor<'a> {
 
     fn signal(&self, signal: i32, target: SignalTarget) {
         let mut pids: Vec<Pid> = match target {
-            SignalTarget::All => self.spec.cgroup.processes().unwrap_or_else(processes::descendants),
+            SignalTarget::All => self
+                .spec
+                .cgroup
+                .processes()
+                .unwrap_or_else(processes::descendants),
             SignalTarget::Steps => self.keepers.processes(),
             SignalTarget::Batch => Vec::new(),
         };
         pids.retain(|&pid| !self.keepers.is_keeper(pid));
         // The script comes first, so that it cannot see its children die and go on. It may not have joined the cgroup yet.
-        let script = self.script.as_ref().map(|script| script.pid).filter(|_| target != SignalTarget::Steps);
-        for pid in script.into_iter().chain(pids.into_iter().filter(|&pid| Some(pid) != script)) {
+        let script = self
+            .script
+            .as_ref()
+            .map(|script| script.pid)
+            .filter(|_| target != SignalTarget::Steps);
+        for pid in script
+            .into_iter()
+            .chain(pids.into_iter().filter(|&pid| Some(pid) != script))
+        {
             match target {
                 // A script that has become an srun by `exec` is meant to pass this one on.
                 SignalTarget::Batch => processes::signal(pid, signal),
@@ -425,15 +512,24 @@ impl<'a> Supervisor<'a> {
 
     fn outcome(&self) -> Outcome {
         let ran = self.exit.is_some() || self.keepers.any_started();
-        let used = if ran { processes::usage_of_children().since(&self.used_before) } else { Usage::default() };
-        let elapsed = self.exit.map_or(self.began.elapsed(), |(_, elapsed)| elapsed);
+        let used = if ran {
+            processes::usage_of_children().since(&self.used_before)
+        } else {
+            Usage::default()
+        };
+        let elapsed = self
+            .exit
+            .map_or(self.began.elapsed(), |(_, elapsed)| elapsed);
         Outcome {
             attempt: self.spec.launch.attempt,
             ending: self.ending.clone().unwrap_or(Ending::Stopped),
             exit: self.exit.map(|(exit, _)| exit),
             elapsed_ms: u64::try_from(elapsed.as_millis()).ok(),
             // Sampling misses a short peak, and the largest single process misses a sum.
-            usage: Usage { peak_memory_kib: ran.then(|| self.largest_child_kib.max(self.peak_bytes >> 10)), ..used },
+            usage: Usage {
+                peak_memory_kib: ran.then(|| self.largest_child_kib.max(self.peak_bytes >> 10)),
+                ..used
+            },
             series: Default::default(),
             log_ends: Vec::new(),
         }

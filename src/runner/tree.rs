@@ -39,10 +39,19 @@ impl Folder {
     }
 
     fn open_with(path: &Path, flags: i32) -> io::Result<Folder> {
-        let handle = OpenOptions::new().read(true).custom_flags(libc::O_PATH | libc::O_DIRECTORY | flags).open(path)?;
+        let handle = OpenOptions::new()
+            .read(true)
+            .custom_flags(libc::O_PATH | libc::O_DIRECTORY | flags)
+            .open(path)?;
         let facts = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?;
-        let id = facts.lines().find(|line| line.starts_with("mnt_id")).map(str::to_string);
-        Ok(Folder { mount: (handle.metadata()?.dev(), id), handle })
+        let id = facts
+            .lines()
+            .find(|line| line.starts_with("mnt_id"))
+            .map(str::to_string);
+        Ok(Folder {
+            mount: (handle.metadata()?.dev(), id),
+            handle,
+        })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -61,7 +70,11 @@ impl Folder {
     /// As [`Folder::child`], on the same mount.
     pub fn enter(&self, name: impl AsRef<OsStr>) -> io::Result<Folder> {
         let child = self.child(name)?;
-        if child.mount == self.mount { Ok(child) } else { Err(io::ErrorKind::CrossesDevices.into()) }
+        if child.mount == self.mount {
+            Ok(child)
+        } else {
+            Err(io::ErrorKind::CrossesDevices.into())
+        }
     }
 
     /// Visits all that is below, each folder after its content. Returns how many folders it could not read.
@@ -70,17 +83,25 @@ impl Folder {
     }
 
     fn walk_below(&self, prefix: &Path, depth: usize, visit: &mut dyn FnMut(Found)) -> u64 {
-        let Some(entries) = fs::read_dir(self.path()).ok().filter(|_| depth < DEEPEST) else { return 1 };
+        let Some(entries) = fs::read_dir(self.path()).ok().filter(|_| depth < DEEPEST) else {
+            return 1;
+        };
         let mut unreadable = 0;
         for entry in entries.flatten() {
-            let (Ok(metadata), name) = (entry.metadata(), prefix.join(entry.file_name())) else { continue };
+            let (Ok(metadata), name) = (entry.metadata(), prefix.join(entry.file_name())) else {
+                continue;
+            };
             if metadata.is_dir() {
                 match self.enter(entry.file_name()) {
                     Ok(child) => unreadable += child.walk_below(&name, depth + 1, visit),
                     Err(_) => continue,
                 }
             }
-            visit(Found { path: &entry.path(), name: &name, metadata: &metadata });
+            visit(Found {
+                path: &entry.path(),
+                name: &name,
+                metadata: &metadata,
+            });
         }
         unreadable
     }
@@ -94,10 +115,12 @@ impl Folder {
                 _ = fs::remove_file(entry.path());
             } else if let Ok(child) = self.enter(entry.file_name()) {
                 if depth < DEEPEST {
-                    _ = child.empty(top, depth + 1, lifted).and_then(|()| fs::remove_dir(entry.path()));
+                    _ = child
+                        .empty(top, depth + 1, lifted)
+                        .and_then(|()| fs::remove_dir(entry.path()));
                 } else {
                     _ = fs::set_permissions(child.path(), Permissions::from_mode(0o700));
-                    let place = top.path().join(crate::protocol::tokens::new_secret());
+                    let place = top.path().join(crate::wire::tokens::new_secret());
                     *lifted += u64::from(fs::rename(entry.path(), place).is_ok());
                 }
             }
@@ -134,7 +157,9 @@ impl Scale {
 }
 
 pub fn bytes_in(path: &Path) -> u64 {
-    let (mut scale, mut bytes) = (Scale::default(), 0);
-    _ = Folder::open(path).map(|folder| folder.walk(&mut |found| bytes += scale.weigh(found.metadata)));
+    let mut scale = Scale::default();
+    let mut bytes = 0;
+    _ = Folder::open(path)
+        .map(|folder| folder.walk(&mut |found| bytes += scale.weigh(found.metadata)));
     bytes
 }

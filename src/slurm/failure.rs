@@ -39,7 +39,12 @@ pub struct Failure {
 impl Failure {
     /// For an answer that is clear as Slurm words it.
     pub fn in_slurms_words(phrase: impl Into<String>) -> Failure {
-        Failure { explanation: None, phrase: Some(phrase.into()), status: 1, is_outage: false }
+        Failure {
+            explanation: None,
+            phrase: Some(phrase.into()),
+            status: 1,
+            is_outage: false,
+        }
     }
 
     pub fn no_such_job() -> Failure {
@@ -48,11 +53,18 @@ impl Failure {
 
     /// Reports an outage under the name of the call of Slurm's library that would have met it.
     pub fn during(self, call: &str) -> Failure {
-        if self.is_outage { self.with_phrase(format!("{call} error: {OUTAGE}")) } else { self }
+        if self.is_outage {
+            self.with_phrase(format!("{call} error: {OUTAGE}"))
+        } else {
+            self
+        }
     }
 
     pub fn with_phrase(self, phrase: impl Into<String>) -> Failure {
-        Failure { phrase: Some(phrase.into()), ..self }
+        Failure {
+            phrase: Some(phrase.into()),
+            ..self
+        }
     }
 
     pub fn with_status(self, status: u8) -> Failure {
@@ -61,15 +73,24 @@ impl Failure {
 
     /// Returns the exit status.
     pub fn report(&self, command: &str) -> u8 {
-        self.explanation.iter().for_each(|text| terminal::complain(&format!("{command}: error: {text}")));
-        self.phrase.iter().for_each(|phrase| terminal::complain(phrase));
+        for text in self.explanation.iter() {
+            terminal::complain(&format!("{command}: error: {text}"));
+        }
+        for phrase in self.phrase.iter() {
+            terminal::complain(phrase);
+        }
         self.status
     }
 }
 
 impl From<String> for Failure {
     fn from(explanation: String) -> Failure {
-        Failure { explanation: Some(explanation), phrase: None, status: 1, is_outage: false }
+        Failure {
+            explanation: Some(explanation),
+            phrase: None,
+            status: 1,
+            is_outage: false,
+        }
     }
 }
 
@@ -84,6 +105,9 @@ impl From<Error> for Failure {
         if error.code() != Code::HeadUnreachable {
             return error.to_string().into();
         }
-        Failure { is_outage: true, ..format!("{OUTAGE}: {error}; start the head, or set LABQ_URL").into() }
+        Failure {
+            is_outage: true,
+            ..format!("{OUTAGE}: {error}; start the head, or set LABQ_URL").into()
+        }
     }
 }

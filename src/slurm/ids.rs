@@ -1,8 +1,8 @@
 //! Lists of jobs and steps on a command line: `12,13_4,14.batch`.
 
 use crate::{
+    api::{JobView, StepView},
     model::{Selector, hostlist},
-    protocol::{JobView, StepView},
 };
 
 pub struct Id {
@@ -14,8 +14,15 @@ pub struct Id {
 impl Id {
     pub fn parse_list(list: &str) -> Result<Vec<Id>, String> {
         let parse = |text: &str| {
-            let (job, step) = text.split_once('.').map_or((text, None), |(job, step)| (job, Some(step.to_string())));
-            Ok(Id { job: job.parse().map_err(|why| format!("Invalid job id: {why}"))?, step })
+            let (job, step) = text
+                .split_once('.')
+                .map_or((text, None), |(job, step)| (job, Some(step.to_string())));
+            Ok(Id {
+                job: job
+                    .parse()
+                    .map_err(|why| format!("Invalid job id: {why}"))?,
+                step,
+            })
         };
         hostlist::split_outside_brackets(list).map(parse).collect()
     }
@@ -23,7 +30,9 @@ impl Id {
     fn names(&self, job: &JobView) -> bool {
         match (&self.job.indices, &job.array) {
             (None, _) => [job.id, job.label.id].contains(&self.job.id),
-            (Some(wanted), Some(own)) => own.job_id == self.job.id && !wanted.intersection(&own.indices).is_empty(),
+            (Some(wanted), Some(own)) => {
+                own.job_id == self.job.id && !wanted.intersection(&own.indices).is_empty()
+            }
             (Some(_), None) => false,
         }
     }
@@ -35,7 +44,8 @@ pub fn selectors(ids: &[Id]) -> Vec<Selector> {
 
 /// What follows the dot in a step's id.
 pub fn step_suffix(step: &StepView) -> String {
-    step.number.map_or_else(|| "batch".to_string(), |number| number.to_string())
+    step.number
+        .map_or_else(|| "batch".to_string(), |number| number.to_string())
 }
 
 /// Which rows to show of the jobs that were fetched by a list of ids.
@@ -46,12 +56,19 @@ pub struct StepFilter<'a> {
 
 impl StepFilter<'_> {
     pub fn new(ids: &[Id]) -> StepFilter<'_> {
-        StepFilter { ids: if ids.iter().any(|id| id.step.is_some()) { ids } else { &[] } }
+        StepFilter {
+            ids: if ids.iter().any(|id| id.step.is_some()) {
+                ids
+            } else {
+                &[]
+            },
+        }
     }
 
     /// Without a step, whether the job's own row is wanted.
     pub fn admits(&self, job: &JobView, step: Option<&StepView>) -> bool {
-        let wanted = |id: &Id| id.names(job) && (id.step.is_none() || id.step == step.map(step_suffix));
+        let wanted =
+            |id: &Id| id.names(job) && (id.step.is_none() || id.step == step.map(step_suffix));
         self.ids.is_empty() || self.ids.iter().any(wanted)
     }
 }

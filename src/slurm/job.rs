@@ -2,8 +2,8 @@
 
 use super::spell::{self, Units};
 use crate::{
-    model::{Gpus, IndexSet, Memory, Settings, Share, Standing, State, Time},
-    protocol::JobView,
+    api::{JobView, QueuePosition},
+    model::{Gpus, IndexSet, Memory, NodeAllocation, Settings, State, Time},
 };
 use std::{ops::Deref, rc::Rc};
 
@@ -23,7 +23,7 @@ pub struct Job {
     pub units: Units,
     /// The most CPUs that a node has, where that decides how many nodes the job needs.
     pub largest_node: Option<u32>,
-    pub standing: Option<Rc<Standing>>,
+    pub standing: Option<Rc<QueuePosition>>,
 }
 
 impl Deref for Job {
@@ -50,18 +50,37 @@ impl Job {
     }
 
     pub fn with_view(&self, view: JobView) -> Job {
-        Job { id: view.id, name: view.name.clone(), view: Rc::new(view), ..self.clone() }
+        Job {
+            id: view.id,
+            name: view.name.clone(),
+            view: Rc::new(view),
+            ..self.clone()
+        }
     }
 
     /// Another job that is no array, and of which only the columns of a usual listing are read.
     pub fn twin(&self, id: u64, name: String) -> Job {
-        Job { id, name, view: self.view.clone(), settings: self.settings.clone(), standing: None, ..*self }
+        Job {
+            id,
+            name,
+            view: self.view.clone(),
+            settings: self.settings.clone(),
+            standing: None,
+            ..*self
+        }
     }
 
     /// A row for each index.
     pub fn one_by_one(self) -> Vec<Job> {
         match &self.array {
-            Some(array) => array.indices.iter().map(|index| Job { index: Some(index), ..self.clone() }).collect(),
+            Some(array) => array
+                .indices
+                .iter()
+                .map(|index| Job {
+                    index: Some(index),
+                    ..self.clone()
+                })
+                .collect(),
             None => vec![self],
         }
     }
@@ -87,8 +106,13 @@ impl Job {
 
     /// `3` or `4-9%2`.
     pub fn task_ids(&self) -> Option<String> {
-        let throttle = self.throttle().map(|most| format!("%{most}")).unwrap_or_default();
-        self.range().map(|range| spell::indices(range) + &throttle).or(self.first_index().map(|i| i.to_string()))
+        let throttle = self
+            .throttle()
+            .map(|most| format!("%{most}"))
+            .unwrap_or_default();
+        self.range()
+            .map(|range| spell::indices(range) + &throttle)
+            .or(self.first_index().map(|i| i.to_string()))
     }
 
     /// `12`, `12_3` or `12_[4-9%2]`.
@@ -101,7 +125,9 @@ impl Job {
     }
 
     pub fn is_in_any(&self, partitions: &[String]) -> bool {
-        self.partition.split(',').any(|own| partitions.iter().any(|wanted| wanted == own))
+        self.partition
+            .split(',')
+            .any(|own| partitions.iter().any(|wanted| wanted == own))
     }
 
     pub fn reason_code(&self) -> &str {
@@ -113,8 +139,15 @@ impl Job {
     }
 
     pub fn priority(&self) -> i64 {
-        let before = self.standing.as_ref().map_or(BASE_PRIORITY, |standing| standing.position as i64 - 1);
-        if self.hold.is_some() { 0 } else { (BASE_PRIORITY - before).max(1) }
+        let before = self
+            .standing
+            .as_ref()
+            .map_or(BASE_PRIORITY, |standing| standing.position as i64 - 1);
+        if self.hold.is_some() {
+            0
+        } else {
+            (BASE_PRIORITY - before).max(1)
+        }
     }
 
     pub fn restarts(&self) -> u32 {
@@ -129,12 +162,18 @@ impl Job {
         if !self.allocation.is_empty() {
             return self.allocation.len() as u32;
         }
-        let by_size = self.largest_node.map(|cpus| self.ranks().div_ceil((cpus / self.cpus_per_rank()).max(1)));
+        let by_size = self
+            .largest_node
+            .map(|cpus| self.ranks().div_ceil((cpus / self.cpus_per_rank()).max(1)));
         self.request.resources.min_nodes().max(by_size.unwrap_or(1))
     }
 
     pub fn ranks(&self) -> u32 {
-        let placed = self.allocation.iter().map(|share| share.ranks).reduce(u32::saturating_add);
+        let placed = self
+            .allocation
+            .iter()
+            .map(|share| share.ranks)
+            .reduce(u32::saturating_add);
         placed.unwrap_or_else(|| self.request.resources.least().ranks)
     }
 
@@ -143,27 +182,50 @@ impl Job {
     }
 
     pub fn min_cpus_per_node(&self) -> u32 {
-        let shape = &self.request.resources;
-        self.cpus_per_rank().saturating_mul(shape.ranks_per_node.unwrap_or(1)).max(shape.min_cpus_per_node.unwrap_or(0))
+        let resources = &self.request.resources;
+        self.cpus_per_rank()
+            .saturating_mul(resources.ranks_per_node.unwrap_or(1))
+            .max(resources.min_cpus_per_node.unwrap_or(0))
     }
 
     /// Whether it is counted by the CPU or by the node, and how many MiB.
     pub fn min_memory(&self) -> (&'static str, u64) {
-        match (self.request.resources.memory, self.settings.memory_per_cpu_mib) {
+        match (
+            self.request.resources.memory,
+            self.settings.memory_per_cpu_mib,
+        ) {
             (Some(Memory::PerNode(mib)), _) => ("Node", mib),
             (Some(Memory::PerCpu(mib)), _) | (_, Some(mib)) => ("CPU", mib),
-            _ => ("Node", self.allocation.iter().map(|share| share.memory_mib).min().unwrap_or(0)),
+            _ => (
+                "Node",
+                self.allocation
+                    .iter()
+                    .map(|share| share.memory_mib)
+                    .min()
+                    .unwrap_or(0),
+            ),
         }
     }
 
     pub fn oversubscribe(&self) -> &'static str {
-        if self.request.resources.exclusive { "NO" } else { "OK" }
+        if self.request.resources.exclusive {
+            "NO"
+        } else {
+            "OK"
+        }
     }
 
     /// In seconds: its own, or what its partitions allow.
     pub fn limit(&self) -> Option<u64> {
         let most = |name| self.settings.partition(name)?.max_time;
-        self.time_limit.or_else(|| self.partition.split(',').map(most).collect::<Option<Vec<_>>>()?.into_iter().max())
+        self.time_limit.or_else(|| {
+            self.partition
+                .split(',')
+                .map(most)
+                .collect::<Option<Vec<_>>>()?
+                .into_iter()
+                .max()
+        })
     }
 
     /// Slurm's limits are whole minutes, and programs read them so. The end and the time left stay exact.
@@ -194,17 +256,32 @@ impl Job {
     }
 
     pub fn expected_end(&self) -> Option<Time> {
-        self.ended_at.or_else(|| Some(self.expected_start()?.plus_seconds(self.limit()?)))
+        self.ended_at
+            .or_else(|| Some(self.expected_start()?.plus_seconds(self.limit()?)))
     }
 
     pub fn dependency(&self) -> String {
         let terms = self.waiting_for.iter().map(|awaited| {
-            let (term, delay) = awaited.term.split_at(awaited.term.find('+').unwrap_or(awaited.term.len()));
-            let (tasks, status) = (if awaited.array { "_*" } else { "" }, ["unfulfilled", "failed"]);
-            format!("{term}{tasks}{delay}({})", status[usize::from(awaited.failed)])
+            let (term, delay) = awaited
+                .term
+                .split_at(awaited.term.find('+').unwrap_or(awaited.term.len()));
+            let tasks = if awaited.array { "_*" } else { "" };
+            let status = ["unfulfilled", "failed"];
+            format!(
+                "{term}{tasks}{delay}({})",
+                status[usize::from(awaited.failed)]
+            )
         });
-        let any = self.request.dependency.as_ref().is_some_and(|text| text.contains('?'));
-        spell::or_null(Some(terms.collect::<Vec<_>>().join(if any { "?" } else { "," })))
+        let any = self
+            .request
+            .dependency
+            .as_ref()
+            .is_some_and(|text| text.contains('?'));
+        spell::or_null(Some(terms.collect::<Vec<_>>().join(if any {
+            "?"
+        } else {
+            ","
+        })))
     }
 
     pub fn exit(&self) -> (i32, i32) {
@@ -216,34 +293,60 @@ impl Job {
     }
 
     pub fn command(&self) -> Option<String> {
-        let words = [self.request.command.as_ref()?].into_iter().chain(&self.request.args);
+        let words = [self.request.command.as_ref()?]
+            .into_iter()
+            .chain(&self.request.args);
         Some(words.map(String::as_str).collect::<Vec<_>>().join(" "))
     }
 
     pub fn requested(&self) -> Tres {
         let least = self.request.resources.least();
-        let by_default = self.settings.memory_per_cpu_mib.map(|mib| mib * u64::from(least.cpus));
-        let memory_mib = least.memory_mib.or(by_default).filter(|&mib| mib > 0).or(self.memory_mib);
-        Tres { cpus: least.cpus, memory_mib: memory_mib.unwrap_or(0), nodes: least.nodes, gpus: least.gpus }
+        let by_default = self
+            .settings
+            .memory_per_cpu_mib
+            .map(|mib| mib * u64::from(least.cpus));
+        let memory_mib = least
+            .memory_mib
+            .or(by_default)
+            .filter(|&mib| mib > 0)
+            .or(self.memory_mib);
+        Tres {
+            cpus: least.cpus,
+            memory_mib: memory_mib.unwrap_or(0),
+            nodes: least.nodes,
+            gpus: least.gpus,
+        }
     }
 
     /// What it holds or, while it waits, what it asks for.
     pub fn tres(&self) -> String {
-        if self.allocation.is_empty() { self.requested() } else { Tres::of(&self.allocation) }.by_number(self.units)
+        if self.allocation.is_empty() {
+            self.requested()
+        } else {
+            Tres::of(&self.allocation)
+        }
+        .by_number(self.units)
     }
 
     /// `gres:gpu:a100:2` and the like, each under the name that `scontrol show job` gives it.
     pub fn gpu_terms(&self) -> [(&'static str, Option<String>); 5] {
-        let shape = &self.request.resources;
+        let resources = &self.request.resources;
         let count = |count: u64| format!("gres:gpu:{count}");
         let typed = |gpus: &Option<Gpus>| gpus.as_ref().map(|gpus| format!("gres:gpu:{gpus}"));
-        let memory = if let Some(Memory::PerGpu(mib)) = shape.memory { Some(mib) } else { None };
+        let memory = if let Some(Memory::PerGpu(mib)) = resources.memory {
+            Some(mib)
+        } else {
+            None
+        };
         [
-            ("CpusPerTres", shape.cpus_per_gpu.map(u64::from).map(count)),
+            (
+                "CpusPerTres",
+                resources.cpus_per_gpu.map(u64::from).map(count),
+            ),
             ("MemPerTres", memory.map(count)),
-            ("TresPerJob", typed(&shape.gpus)),
-            ("TresPerNode", typed(&shape.gpus_per_node)),
-            ("TresPerTask", typed(&shape.gpus_per_rank)),
+            ("TresPerJob", typed(&resources.gpus)),
+            ("TresPerNode", typed(&resources.gpus_per_node)),
+            ("TresPerTask", typed(&resources.gpus_per_rank)),
         ]
     }
 }
@@ -268,7 +371,7 @@ pub struct Tres {
 }
 
 impl Tres {
-    pub fn of(shares: &[Share]) -> Tres {
+    pub fn of(shares: &[NodeAllocation]) -> Tres {
         Tres {
             cpus: shares.iter().map(|share| share.cpus).sum(),
             memory_mib: shares.iter().map(|share| share.memory_mib).sum(),

@@ -44,17 +44,44 @@ pub enum Overrun {
     NodeLists,
 }
 
-pub const fn field<R>(letter: char, names: &'static str, title: &'static str, of: fn(&R) -> String) -> Field<R> {
-    Field { letter, names, title, value: Value::Of(of), rank: None, overrun: Overrun::Nothing }
+pub const fn field<R>(
+    letter: char,
+    names: &'static str,
+    title: &'static str,
+    of: fn(&R) -> String,
+) -> Field<R> {
+    Field {
+        letter,
+        names,
+        title,
+        value: Value::Of(of),
+        rank: None,
+        overrun: Overrun::Nothing,
+    }
 }
 
-pub const fn unused<R>(letter: char, names: &'static str, title: &'static str, text: &'static str) -> Field<R> {
-    Field { letter, names, title, value: Value::Unused(text), rank: None, overrun: Overrun::Nothing }
+pub const fn unused<R>(
+    letter: char,
+    names: &'static str,
+    title: &'static str,
+    text: &'static str,
+) -> Field<R> {
+    Field {
+        letter,
+        names,
+        title,
+        value: Value::Unused(text),
+        rank: None,
+        overrun: Overrun::Nothing,
+    }
 }
 
 impl<R> Field<R> {
     pub const fn ranked(self, rank: fn(&R) -> i64) -> Field<R> {
-        Field { rank: Some(rank), ..self }
+        Field {
+            rank: Some(rank),
+            ..self
+        }
     }
 
     pub const fn overrun(self, overrun: Overrun) -> Field<R> {
@@ -80,7 +107,9 @@ impl<R> Field<R> {
 }
 
 fn by_letter<R>(fields: &[Field<R>], letter: char) -> Option<&Field<R>> {
-    fields.iter().find(|field| field.letter == letter && letter != ' ')
+    fields
+        .iter()
+        .find(|field| field.letter == letter && letter != ' ')
 }
 
 struct Column<R: 'static> {
@@ -94,7 +123,12 @@ struct Column<R: 'static> {
 
 impl<R> Column<R> {
     fn literal(text: &str) -> Column<R> {
-        Column { field: None, width: 0, to_the_right: false, suffix: text.to_string() }
+        Column {
+            field: None,
+            width: 0,
+            to_the_right: false,
+            suffix: text.to_string(),
+        }
     }
 
     /// Reads `[.][WIDTH]`, and keeps the rest as the suffix.
@@ -102,13 +136,21 @@ impl<R> Column<R> {
         let digits = text.strip_prefix('.').unwrap_or(text);
         let rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
         let width = parse_width(&digits[..digits.len() - rest.len()]);
-        Column { width, to_the_right: text.starts_with('.'), ..Column::literal(rest) }
+        Column {
+            width,
+            to_the_right: text.starts_with('.'),
+            ..Column::literal(rest)
+        }
     }
 }
 
 /// Reads nothing but digits.
 pub fn parse_width(digits: &str) -> usize {
-    if digits.is_empty() { 0 } else { digits.parse().unwrap_or(WIDEST).min(WIDEST) }
+    if digits.is_empty() {
+        0
+    } else {
+        digits.parse().unwrap_or(WIDEST).min(WIDEST)
+    }
 }
 
 /// Cuts or pads to `width` characters.
@@ -119,7 +161,10 @@ pub fn fit(text: &str, width: usize, to_the_right: bool) -> String {
 }
 
 fn add_fitted(out: &mut String, text: &str, width: usize, to_the_right: bool) {
-    let text = text.char_indices().nth(width).map_or(text, |(end, _)| &text[..end]);
+    let text = text
+        .char_indices()
+        .nth(width)
+        .map_or(text, |(end, _)| &text[..end]);
     let padding = iter::repeat_n(' ', width - text.chars().count());
     if to_the_right {
         out.extend(padding);
@@ -143,18 +188,28 @@ impl<R> Layout<R> {
         implied: Option<&str>,
         usual: &str,
     ) -> Result<Layout<R>, String> {
-        let (layout, unknown) = match (arguments.on_command_line("format"), arguments.on_command_line("Format")) {
-            (Some(_), Some(_)) => return Err("-O (--Format) is incompatible with -o (--format); keep one".into()),
+        let (layout, unknown) = match (
+            arguments.on_command_line("format"),
+            arguments.on_command_line("Format"),
+        ) {
+            (Some(_), Some(_)) => {
+                return Err("-O (--Format) is incompatible with -o (--format); keep one".into());
+            }
             (Some(format), None) => Layout::by_letters(fields, format),
             (None, Some(format)) => Layout::by_names(fields, format),
-            (None, None) => match (implied.or(arguments.value("format")), arguments.value("Format")) {
+            (None, None) => match (
+                implied.or(arguments.value("format")),
+                arguments.value("Format"),
+            ) {
                 (None, Some(format)) => Layout::by_names(fields, format),
                 (format, _) => Layout::by_letters(fields, format.unwrap_or(usual)),
             },
         };
         // Slurm goes on, and tools that are written for several of its releases count on that.
         for name in unknown {
-            terminal::complain(&format!("{command}: error: Invalid job format specification: {name}"));
+            terminal::complain(&format!(
+                "{command}: error: Invalid job format specification: {name}"
+            ));
         }
         Ok(layout)
     }
@@ -164,13 +219,18 @@ impl<R> Layout<R> {
             return (Layout::everything(fields), Vec::new());
         }
         let (prefix, rest) = format.split_once('%').unwrap_or((format, ""));
-        let (mut columns, mut unknown) = (vec![Column::literal(prefix)], Vec::new());
+        let mut columns = vec![Column::literal(prefix)];
+        let mut unknown = Vec::new();
         for part in rest.split('%').filter(|part| !part.is_empty()) {
             let column = Column::sized(part);
             let mut after = column.suffix.chars();
             let letter = after.next().unwrap_or(' ');
             columns.push(match by_letter(fields, letter) {
-                Some(field) => Column { field: Some(field), suffix: after.collect(), ..column },
+                Some(field) => Column {
+                    field: Some(field),
+                    suffix: after.collect(),
+                    ..column
+                },
                 None => {
                     unknown.push(letter.to_string());
                     Column::literal(&format!("%{part}"))
@@ -184,15 +244,28 @@ impl<R> Layout<R> {
         if format.eq_ignore_ascii_case("all") {
             return (Layout::everything(fields), Vec::new());
         }
-        let (mut columns, mut unknown) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut unknown = Vec::new();
         for part in format.split(',').filter(|part| !part.is_empty()) {
             let (name, column) = match part.split_once(':') {
                 Some((name, size)) => (name, Column::sized(size)),
-                None => (part, Column { width: LONG_FORMAT_WIDTH, ..Column::literal("") }),
+                None => (
+                    part,
+                    Column {
+                        width: LONG_FORMAT_WIDTH,
+                        ..Column::literal("")
+                    },
+                ),
             };
             let is_named = |known: &str| known.eq_ignore_ascii_case(name.trim());
-            match fields.iter().find(|field| field.names.split_whitespace().any(is_named)) {
-                Some(field) => columns.push(Column { field: Some(field), ..column }),
+            match fields
+                .iter()
+                .find(|field| field.names.split_whitespace().any(is_named))
+            {
+                Some(field) => columns.push(Column {
+                    field: Some(field),
+                    ..column
+                }),
                 None => unknown.push(name.to_string()),
             }
         }
@@ -200,9 +273,18 @@ impl<R> Layout<R> {
     }
 
     fn everything(fields: &'static [Field<R>]) -> Layout<R> {
-        let lettered = ('a'..='z').chain('A'..='Z').filter_map(|letter| by_letter(fields, letter));
-        let mut columns: Vec<_> = lettered.map(|field| Column { field: Some(field), ..Column::literal("|") }).collect();
-        columns.last_mut().into_iter().for_each(|column| column.suffix.clear());
+        let lettered = ('a'..='z')
+            .chain('A'..='Z')
+            .filter_map(|letter| by_letter(fields, letter));
+        let mut columns: Vec<_> = lettered
+            .map(|field| Column {
+                field: Some(field),
+                ..Column::literal("|")
+            })
+            .collect();
+        if let Some(column) = columns.last_mut() {
+            column.suffix.clear();
+        }
         Layout { columns }
     }
 
@@ -212,11 +294,19 @@ impl<R> Layout<R> {
 
     /// Without a row, the header.
     fn add_line(&self, out: &mut String, row: Option<&R>) {
-        for Column { field, width, to_the_right, suffix } in &self.columns {
+        for Column {
+            field,
+            width,
+            to_the_right,
+            suffix,
+        } in &self.columns
+        {
             let cell = field
                 .map(|field| row.map_or_else(|| field.title.to_string(), |row| field.text(row)))
                 .unwrap_or_default();
-            let overrun = field.filter(|_| *to_the_right).map_or(Overrun::Nothing, |field| field.overrun);
+            let overrun = field
+                .filter(|_| *to_the_right)
+                .map_or(Overrun::Nothing, |field| field.overrun);
             let uncut = match overrun {
                 Overrun::Nothing => false,
                 Overrun::Values => row.is_some(),
@@ -237,7 +327,9 @@ impl<R> Layout<R> {
         if !arguments.has("noheader") {
             self.add_line(&mut out, None);
         }
-        rows.iter().for_each(|row| self.add_line(&mut out, Some(row)));
+        for row in rows.iter() {
+            self.add_line(&mut out, Some(row));
+        }
         terminal::write(out.as_bytes());
     }
 }
@@ -247,8 +339,15 @@ pub fn sort<R>(rows: &mut [R], fields: &[Field<R>], order: &str) -> Result<(), S
     let mut keys = Vec::new();
     for item in items(order) {
         for (at, letter) in item.char_indices().filter(|(_, c)| !matches!(c, '+' | '-')) {
-            let wrong = || format!("--sort: {letter:?} is not a field; use the letters of --format, such as P,-t");
-            keys.push((by_letter(fields, letter).ok_or_else(wrong)?, item[..at].ends_with('-')));
+            let wrong = || {
+                format!(
+                    "--sort: {letter:?} is not a field; use the letters of --format, such as P,-t"
+                )
+            };
+            keys.push((
+                by_letter(fields, letter).ok_or_else(wrong)?,
+                item[..at].ends_with('-'),
+            ));
         }
     }
     // Each sort is stable, so the last one counts most.

@@ -16,17 +16,28 @@ pub fn make(folder: &Path) -> Result<Vec<PathBuf>, Refusal> {
 
 pub fn link_to(executable: &Path, folder: &Path) -> Result<Vec<PathBuf>, Refusal> {
     let failed = |path: &Path, error| {
-        Refusal::invalid(format!("cannot make {}: {error}; name a folder that you may write to", path.display()))
+        Refusal::invalid(format!(
+            "cannot make {}: {error}; name a folder that you may write to",
+            path.display()
+        ))
     };
-    let links: Vec<PathBuf> = COMMANDS.iter().map(|command| folder.join(command.name)).collect();
-    let is_ours = |link: &Path| fs::read_link(link).is_ok_and(|target| target.file_name() == executable.file_name());
-    if let Some(taken) = links.iter().find(|link| link.symlink_metadata().is_ok() && !is_ours(link)) {
+    let links: Vec<PathBuf> = COMMANDS
+        .iter()
+        .map(|command| folder.join(command.name))
+        .collect();
+    let is_ours = |link: &Path| {
+        fs::read_link(link).is_ok_and(|target| target.file_name() == executable.file_name())
+    };
+    if let Some(taken) = links
+        .iter()
+        .find(|link| link.symlink_metadata().is_ok() && !is_ours(link))
+    {
         return Err(Refusal::invalid(format!(
             "{} exists, and is not a link to labq; remove it, or name another folder",
             taken.display()
         )));
     }
-    crate::protocol::folders::make(folder).map_err(|error| failed(folder, error))?;
+    crate::sys::folders::make(folder).map_err(|error| failed(folder, error))?;
     for link in &links {
         if is_ours(link) {
             fs::remove_file(link).map_err(|error| failed(link, error))?;

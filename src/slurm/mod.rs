@@ -60,9 +60,18 @@ macro_rules! command {
 }
 
 pub static COMMANDS: &[Command] = &[
-    Command { name: "sbatch", run: |words| block_on(sbatch::run(words)) },
-    Command { name: "srun", run: |words| block_on(srun::run(words)) },
-    Command { name: "salloc", run: |words| block_on(salloc::run(words)) },
+    Command {
+        name: "sbatch",
+        run: |words| block_on(sbatch::run(words)),
+    },
+    Command {
+        name: "srun",
+        run: |words| block_on(srun::run(words)),
+    },
+    Command {
+        name: "salloc",
+        run: |words| block_on(salloc::run(words)),
+    },
     command!(sattach),
     command!(squeue),
     command!(scancel),
@@ -79,16 +88,29 @@ pub static COMMANDS: &[Command] = &[
 /// `None` if Slurm has no command of that name.
 pub fn run(name: &str, words: &[String]) -> Option<ExitCode> {
     let command = COMMANDS.iter().find(|command| command.name == name)?;
-    Some((command.run)(words).unwrap_or_else(|failure| failure.report(name)).into())
+    Some(
+        (command.run)(words)
+            .unwrap_or_else(|failure| failure.report(name))
+            .into(),
+    )
 }
 
-fn start(words: &[String], usage: &str, table: &'static [Switch], run: impl AsyncFn(&Arguments) -> Outcome) -> Outcome {
+fn start(
+    words: &[String],
+    usage: &str,
+    table: &'static [Switch],
+    run: impl AsyncFn(&Arguments) -> Outcome,
+) -> Outcome {
     let arguments = Arguments::parse(table, words)?;
     if arguments.has("help") {
         terminal::print_help(usage, table.iter().map(Switch::help_row));
         return Ok(0);
     }
-    if arguments.has("version") { print_version() } else { block_on(run(&arguments)) }
+    if arguments.has("version") {
+        print_version()
+    } else {
+        block_on(run(&arguments))
+    }
 }
 
 /// Programs read the first two words, to choose which options they may use.
@@ -103,11 +125,20 @@ fn print_document(bytes: &[u8]) {
         return terminal::write(bytes);
     }
     for line in String::from_utf8_lossy(bytes).lines() {
-        terminal::say(&line.split('\t').map(terminal::harmless).collect::<Vec<_>>().join("\t"));
+        terminal::say(
+            &line
+                .split('\t')
+                .map(terminal::harmless)
+                .collect::<Vec<_>>()
+                .join("\t"),
+        );
     }
 }
 
 /// Whether `typed` is at least the first `least` letters of `word`, in any case.
 fn abbreviates(typed: &str, word: &str, least: usize) -> bool {
-    typed.len() >= least && word.get(..typed.len()).is_some_and(|start| start.eq_ignore_ascii_case(typed))
+    typed.len() >= least
+        && word
+            .get(..typed.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(typed))
 }

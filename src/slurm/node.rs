@@ -2,8 +2,8 @@
 
 use super::{job::Tres, spell};
 use crate::{
+    api::NodeView,
     model::{Gpu, Withdrawal},
-    protocol::NodeView,
 };
 
 /// In the order in which Slurm numbers them, which sinfo sorts by.
@@ -26,12 +26,22 @@ pub struct Status {
 impl Status {
     pub fn of(node: &NodeView) -> Status {
         let base = match node.booked_cpus {
-            _ if node.withdrawal.as_ref().is_some_and(|withdrawal| withdrawal.down) => Base::Down,
+            _ if node
+                .withdrawal
+                .as_ref()
+                .is_some_and(|withdrawal| withdrawal.down) =>
+            {
+                Base::Down
+            }
             0 => Base::Idle,
             booked if booked < node.inventory.cpus => Base::Mixed,
             _ => Base::Allocated,
         };
-        Status { base, drain: node.withdrawal.is_some() && base != Base::Down, silent: node.silent_since.is_some() }
+        Status {
+            base,
+            drain: node.withdrawal.is_some() && base != Base::Down,
+            silent: node.silent_since.is_some(),
+        }
     }
 
     pub fn is_busy(self) -> bool {
@@ -72,14 +82,28 @@ impl Status {
     /// `idle+drain`.
     pub fn complete(self) -> String {
         let flags = [(self.drain, "+drain"), (self.silent, "+not_responding")];
-        let base = Status { drain: false, ..self }.names().1.to_string();
-        flags.iter().filter(|(set, _)| *set).fold(base, |text, (_, flag)| text + flag)
+        let base = Status {
+            drain: false,
+            ..self
+        }
+        .names()
+        .1
+        .to_string();
+        flags
+            .iter()
+            .filter(|(set, _)| *set)
+            .fold(base, |text, (_, flag)| text + flag)
     }
 }
 
 /// Why it takes no work, as a withdrawal even if it is only silent.
 pub fn absence(node: &NodeView) -> Option<Withdrawal> {
-    let silence = |at| Withdrawal { down: false, reason: "Not responding".to_string(), by: None, at };
+    let silence = |at| Withdrawal {
+        down: false,
+        reason: "Not responding".to_string(),
+        by: None,
+        at,
+    };
     node.withdrawal.clone().or(node.silent_since.map(silence))
 }
 
@@ -105,14 +129,24 @@ fn gpus_by_type(node: &NodeView) -> Vec<(&str, Vec<u32>)> {
 
 /// `gpu:a100:4`.
 pub fn gres(node: &NodeView) -> String {
-    let each = gpus_by_type(node).into_iter().map(|(kind, indices)| format!("gpu:{kind}:{}", indices.len()));
+    let each = gpus_by_type(node)
+        .into_iter()
+        .map(|(kind, indices)| format!("gpu:{kind}:{}", indices.len()));
     spell::or_null(Some(each.collect::<Vec<_>>().join(",")))
 }
 
 /// `gpu:a100:2(IDX:0-1)`.
 pub fn gres_in_use(kind: &str, indices: &[u32]) -> String {
-    let ranges = indices.iter().copied().collect::<crate::model::IndexSet>().without_strides();
-    format!("gpu:{kind}:{}(IDX:{})", indices.len(), if indices.is_empty() { "N/A" } else { &ranges })
+    let ranges = indices
+        .iter()
+        .copied()
+        .collect::<crate::model::IndexSet>()
+        .without_strides();
+    format!(
+        "gpu:{kind}:{}(IDX:{})",
+        indices.len(),
+        if indices.is_empty() { "N/A" } else { &ranges }
+    )
 }
 
 pub fn gres_used(node: &NodeView) -> String {
@@ -120,7 +154,11 @@ pub fn gres_used(node: &NodeView) -> String {
         indices.retain(|index| node.booked_gpus.contains(index));
         gres_in_use(kind, &indices)
     };
-    gpus_by_type(node).into_iter().map(used).reduce(|a, b| format!("{a},{b}")).unwrap_or_else(|| "gpu:0".to_string())
+    gpus_by_type(node)
+        .into_iter()
+        .map(used)
+        .reduce(|a, b| format!("{a},{b}"))
+        .unwrap_or_else(|| "gpu:0".to_string())
 }
 
 pub fn capacity<'a>(nodes: impl Iterator<Item = &'a NodeView> + Clone) -> Tres {

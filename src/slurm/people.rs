@@ -1,7 +1,7 @@
 //! labq knows people by name. The numbers that Slurm shows are those of the box that the command runs on.
 
 use super::arguments::items;
-use crate::protocol::places;
+use crate::sys::places;
 use nix::unistd::{Group, Uid, User};
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
@@ -20,15 +20,31 @@ thread_local! {
 }
 
 pub fn find(name: &str) -> Rc<Person> {
-    KNOWN.with_borrow_mut(|known| known.entry(name.to_string()).or_insert_with(|| Rc::new(look_up(name))).clone())
+    KNOWN.with_borrow_mut(|known| {
+        known
+            .entry(name.to_string())
+            .or_insert_with(|| Rc::new(look_up(name)))
+            .clone()
+    })
 }
 
 fn look_up(name: &str) -> Person {
     let Ok(Some(user)) = User::from_name(name) else {
-        return Person { uid: name.parse().unwrap_or(NOBODY), gid: NOBODY, group: "nogroup".to_string() };
+        return Person {
+            uid: name.parse().unwrap_or(NOBODY),
+            gid: NOBODY,
+            group: "nogroup".to_string(),
+        };
     };
-    let group = Group::from_gid(user.gid).ok().flatten().map_or_else(|| user.gid.to_string(), |group| group.name);
-    Person { uid: user.uid.as_raw(), gid: user.gid.as_raw(), group }
+    let group = Group::from_gid(user.gid)
+        .ok()
+        .flatten()
+        .map_or_else(|| user.gid.to_string(), |group| group.name);
+    Person {
+        uid: user.uid.as_raw(),
+        gid: user.gid.as_raw(),
+        group,
+    }
 }
 
 /// `alice(1000)`.
@@ -38,6 +54,11 @@ pub fn with_number(name: &str) -> String {
 
 /// A list of names and numbers, as names.
 pub fn names(list: &str) -> String {
-    let name = |item: &str| item.parse().map_or_else(|_| item.to_string(), |uid| places::user_name(Uid::from_raw(uid)));
+    let name = |item: &str| {
+        item.parse().map_or_else(
+            |_| item.to_string(),
+            |uid| places::user_name(Uid::from_raw(uid)),
+        )
+    };
     items(list).map(name).collect::<Vec<_>>().join(",")
 }

@@ -20,11 +20,21 @@ pub struct Column<R> {
 }
 
 pub const fn column<R>(name: &'static str, width: i32, of: fn(&R) -> String) -> Column<R> {
-    Column { name, title: name, width, value: Value::Of(of) }
+    Column {
+        name,
+        title: name,
+        width,
+        value: Value::Of(of),
+    }
 }
 
 pub const fn fixed<R>(name: &'static str, width: i32, text: &'static str) -> Column<R> {
-    Column { name, title: name, width, value: Value::Unused(text) }
+    Column {
+        name,
+        title: name,
+        width,
+        value: Value::Unused(text),
+    }
 }
 
 /// For something that labq does not have or does not measure.
@@ -39,8 +49,14 @@ impl<R> Column<R> {
 }
 
 pub fn print_names<R>(columns: &[Column<R>]) {
-    let line = |four: &[Column<R>]| four.iter().map(|column| format!("{:<20}", column.name)).collect::<String>();
-    columns.chunks(4).for_each(|four| terminal::say(line(four).trim_end()));
+    let line = |four: &[Column<R>]| {
+        four.iter()
+            .map(|column| format!("{:<20}", column.name))
+            .collect::<String>()
+    };
+    for four in columns.chunks(4) {
+        terminal::say(line(four).trim_end());
+    }
 }
 
 pub struct Report<R: 'static> {
@@ -52,57 +68,107 @@ pub struct Report<R: 'static> {
 
 impl<R> Report<R> {
     /// A name may be cut short, and then means the first column that begins so.
-    pub fn new(known: &'static [Column<R>], format: &str, arguments: &Arguments) -> Result<Report<R>, String> {
+    pub fn new(
+        known: &'static [Column<R>],
+        format: &str,
+        arguments: &Arguments,
+    ) -> Result<Report<R>, String> {
         let mut columns = Vec::new();
         for item in items(format) {
             let (name, width) = item.split_once('%').unwrap_or((item, ""));
             let begins = |column: &&Column<R>| super::abbreviates(name, column.name, 1);
-            let exact = known.iter().find(|column| column.name.eq_ignore_ascii_case(name));
+            let exact = known
+                .iter()
+                .find(|column| column.name.eq_ignore_ascii_case(name));
             let found: Vec<_> = match exact.or_else(|| known.iter().find(begins)) {
                 _ if name.eq_ignore_ascii_case("all") => known.iter().collect(),
                 Some(column) => vec![column],
-                None => return Err(format!("Invalid field requested: {name:?}; {}", mend(known, name))),
+                None => {
+                    return Err(format!(
+                        "Invalid field requested: {name:?}; {}",
+                        mend(known, name)
+                    ));
+                }
             };
-            let digits: String = width.trim_start_matches('-').chars().take_while(char::is_ascii_digit).collect();
-            let width = layout::parse_width(&digits) as i32 * if width.starts_with('-') { -1 } else { 1 };
-            columns.extend(found.into_iter().map(|column| (column, if width == 0 { column.width } else { width })));
+            let digits: String = width
+                .trim_start_matches('-')
+                .chars()
+                .take_while(char::is_ascii_digit)
+                .collect();
+            let width =
+                layout::parse_width(&digits) as i32 * if width.starts_with('-') { -1 } else { 1 };
+            columns.extend(
+                found
+                    .into_iter()
+                    .map(|column| (column, if width == 0 { column.width } else { width })),
+            );
         }
         let delimiter = arguments.value("delimiter").unwrap_or("|").to_string();
         let parsable = arguments.has("parsable") || arguments.has("parsable2");
         let parsable = parsable.then(|| (delimiter, !arguments.has("parsable2")));
-        Ok(Report { columns, header: !arguments.has("noheader"), parsable })
+        Ok(Report {
+            columns,
+            header: !arguments.has("noheader"),
+            parsable,
+        })
     }
 
     pub fn cells(&self, row: &R) -> Vec<String> {
-        self.columns.iter().map(|(column, _)| column.value.text(row)).collect()
+        self.columns
+            .iter()
+            .map(|(column, _)| column.value.text(row))
+            .collect()
     }
 
     fn line(&self, cells: impl Iterator<Item = String>) -> String {
         let cells = cells.map(|cell| terminal::harmless(&cell).into_owned());
         match &self.parsable {
-            Some((delimiter, ends)) => cells.collect::<Vec<_>>().join(delimiter) + if *ends { delimiter } else { "" },
-            None => cells.zip(&self.columns).map(|(cell, (_, width))| padded(&cell, *width)).collect(),
+            Some((delimiter, ends)) => {
+                cells.collect::<Vec<_>>().join(delimiter) + if *ends { delimiter } else { "" }
+            }
+            None => cells
+                .zip(&self.columns)
+                .map(|(cell, (_, width))| padded(&cell, *width))
+                .collect(),
         }
     }
 
     pub fn print(&self, rows: impl Iterator<Item = Vec<String>>) {
         let mut lines = Vec::new();
         if self.header {
-            let widths = || self.columns.iter().map(|(column, width)| (column.title, width.unsigned_abs() as usize));
+            let widths = || {
+                self.columns
+                    .iter()
+                    .map(|(column, width)| (column.title, width.unsigned_abs() as usize))
+            };
             let cut = |(title, width): (&str, usize)| match self.parsable {
                 Some(_) => title.to_string(),
                 None => format!("{title:.width$}"),
             };
             lines.push(self.line(widths().map(cut)));
-            lines.extend(self.parsable.is_none().then(|| self.line(widths().map(|(_, width)| "-".repeat(width)))));
+            lines.extend(
+                self.parsable
+                    .is_none()
+                    .then(|| self.line(widths().map(|(_, width)| "-".repeat(width)))),
+            );
         }
         lines.extend(rows.map(|cells| self.line(cells.into_iter())));
-        terminal::write(lines.into_iter().map(|line| line + "\n").collect::<String>().as_bytes());
+        terminal::write(
+            lines
+                .into_iter()
+                .map(|line| line + "\n")
+                .collect::<String>()
+                .as_bytes(),
+        );
     }
 
     /// Clients check an account against these lists and accept any if there is no line, which a blank one would spoil.
     pub fn print_unless_blank(&self, rows: &[R]) {
-        self.print(rows.iter().map(|row| self.cells(row)).filter(|cells| cells.iter().any(|cell| !cell.is_empty())));
+        self.print(
+            rows.iter()
+                .map(|row| self.cells(row))
+                .filter(|cells| cells.iter().any(|cell| !cell.is_empty())),
+        );
     }
 }
 

@@ -12,7 +12,12 @@ pub const USAGE: &str = "List labq's users as Slurm's accounting would
 Usage: sacctmgr [OPTIONS] show|list user|association|account|qos|cluster [NAME] [users=NAMES] [format=FIELDS]";
 
 pub static SWITCHES: &[Switch] = &[
-    arguments::switch("associations", "", "Show users with the columns of associations").short('s'),
+    arguments::switch(
+        "associations",
+        "",
+        "Show users with the columns of associations",
+    )
+    .short('s'),
     report::NO_HEADER,
     report::PARSABLE,
     report::PARSABLE2,
@@ -108,13 +113,20 @@ static COLUMNS: &[Column<Record>] = &[
 
 pub async fn run(arguments: &Arguments) -> Outcome {
     let [verb, entity, conditions @ ..] = &arguments.operands[..] else {
-        return Err("say what to list, such as: sacctmgr show user".to_string().into());
+        return Err("say what to list, such as: sacctmgr show user"
+            .to_string()
+            .into());
     };
     if !super::abbreviates(verb, "show", 1) && !super::abbreviates(verb, "list", 1) {
-        return Err(format!("{verb:?}: labq has no accounts or limits to manage; use show or list").into());
+        return Err(format!(
+            "{verb:?}: labq has no accounts or limits to manage; use show or list"
+        )
+        .into());
     }
     let is = |word: &str, name| super::abbreviates(word, name, 1);
-    let (mut format, mut names, mut with_associations) = (None, None, arguments.has("associations"));
+    let mut format = None;
+    let mut names = None;
+    let mut with_associations = arguments.has("associations");
     let mut matches_nothing = false;
     let session = Session::open(arguments).await?;
     let cluster = &session.settings.cluster_name;
@@ -122,15 +134,29 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         match condition.split_once('=') {
             Some((key, list)) if is(key, "format") => format = Some(list),
             Some((key, list)) if is(key, "users") || is(key, "names") => names = Some(list),
-            Some((key, list)) if is(key, "clusters") => matches_nothing |= !items(list).any(|name| name == cluster),
-            Some((key, _)) if is(key, "accounts") || is(key, "partitions") => matches_nothing = true,
-            Some(_) => return Err(format!("Unknown condition: {condition}; use users= or format=").into()),
+            Some((key, list)) if is(key, "clusters") => {
+                matches_nothing |= !items(list).any(|name| name == cluster)
+            }
+            Some((key, _)) if is(key, "accounts") || is(key, "partitions") => {
+                matches_nothing = true
+            }
+            Some(_) => {
+                return Err(
+                    format!("Unknown condition: {condition}; use users= or format=").into(),
+                );
+            }
             None if super::abbreviates(condition, "withassoc", 5) => with_associations = true,
-            None if ["where", "tree"].iter().any(|word| word.eq_ignore_ascii_case(condition)) => {}
+            None if ["where", "tree"]
+                .iter()
+                .any(|word| word.eq_ignore_ascii_case(condition)) => {}
             None => names = Some(condition),
         }
     }
-    let record = |name: &str| Record { name: name.to_string(), cluster: cluster.clone(), ..Record::default() };
+    let record = |name: &str| Record {
+        name: name.to_string(),
+        cluster: cluster.clone(),
+        ..Record::default()
+    };
     let users = async || {
         let caller = &session.cluster.caller;
         let user = |name: &str| Record {
@@ -140,18 +166,37 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         };
         match names {
             Some(list) => Ok(items(list).map(user).collect()),
-            None => session.users().await.map(|names| names.iter().map(|name| user(name)).collect()),
+            None => session
+                .users()
+                .await
+                .map(|names| names.iter().map(|name| user(name)).collect()),
         }
     };
     let (usual, mut records): (_, Vec<Record>) = match entity {
-        _ if is(entity, "users") => (if with_associations { USERS_WITH_ASSOCIATIONS } else { USERS }, users().await?),
+        _ if is(entity, "users") => (
+            if with_associations {
+                USERS_WITH_ASSOCIATIONS
+            } else {
+                USERS
+            },
+            users().await?,
+        ),
         _ if is(entity, "accounts") => (ACCOUNTS, Vec::new()),
         _ if is(entity, "associations") => (ASSOCIATIONS, users().await?),
         _ if is(entity, "qos") => (QOS, items(names.unwrap_or("normal")).map(record).collect()),
-        _ if is(entity, "clusters") => {
-            (CLUSTERS, vec![Record { host: session.cluster.hostname.clone(), ..record(cluster) }])
+        _ if is(entity, "clusters") => (
+            CLUSTERS,
+            vec![Record {
+                host: session.cluster.hostname.clone(),
+                ..record(cluster)
+            }],
+        ),
+        _ => {
+            return Err(format!(
+                "{entity:?} cannot be listed; use user, association, account, qos or cluster"
+            )
+            .into());
         }
-        _ => return Err(format!("{entity:?} cannot be listed; use user, association, account, qos or cluster").into()),
     };
     records.retain(|_| !matches_nothing);
     Report::new(COLUMNS, format.unwrap_or(usual), arguments)?.print_unless_blank(&records);

@@ -2,11 +2,11 @@
 
 use super::{Outcome, failure::Failure, sbatch};
 use crate::{
+    api::Allocation,
     client::{Error, Patience, submission},
     launcher::{self, Context, Held, Line},
     model::{Code, Exit},
     options::{self, Launcher},
-    protocol::steps::Allocation,
     terminal,
 };
 use nix::sys::signal::SigSet;
@@ -24,17 +24,23 @@ const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 pub async fn run(words: &[String]) -> Outcome {
     let line = Line::read(Launcher::Salloc, words, false)
         .map_err(|why| Failure::from(why).with_status(sbatch::BAD_OPTIONS))?;
-    let (command, own) = (&line.draft.command, &line.draft.command.launch);
+    let command = &line.draft.command;
+    let own = &line.draft.command.launch;
     if command.help {
         terminal::print_help(USAGE, options::help_rows(Launcher::Salloc.options()));
         return Ok(0);
     } else if command.version {
         return super::print_version();
     } else if own.no_shell && !line.command.is_empty() {
-        return Err("--no-shell runs no command; remove one of the two".to_string().into());
+        return Err("--no-shell runs no command; remove one of the two"
+            .to_string()
+            .into());
     }
-    let (context, job) = (Context::new("salloc", command.quiet)?, line.new_job("interactive", true)?);
-    line.draft.notices.iter().for_each(|notice| context.inform(&format!("note: {notice}")));
+    let context = Context::new("salloc", command.quiet)?;
+    let job = line.new_job("interactive", true)?;
+    for notice in line.draft.notices.iter() {
+        context.inform(&format!("note: {notice}"));
+    }
     if command.verbose {
         terminal::complain(&format!("salloc: options: {}", job.options.join(" ")));
     }
@@ -43,10 +49,14 @@ pub async fn run(words: &[String]) -> Outcome {
     }
     let refused = |error| sbatch::refused(error, "salloc: error: Job submit/allocate failed");
     if line.command.is_empty() && !own.no_shell {
-        let (status, _) = launcher::shell_in_new_job(&context, &job, own.immediate).await.map_err(refused)?;
+        let (status, _) = launcher::shell_in_new_job(&context, &job, own.immediate)
+            .await
+            .map_err(refused)?;
         return Ok(status);
     }
-    let held = Held::submit(&context, &job, own.immediate).await.map_err(refused)?;
+    let held = Held::submit(&context, &job, own.immediate)
+        .await
+        .map_err(refused)?;
     let allocation = match held.await_start(&context).await.map_err(refused)? {
         Ok(allocation) => allocation,
         Err(status) => return Ok(status),
@@ -57,7 +67,14 @@ pub async fn run(words: &[String]) -> Outcome {
     }
     let ran = run_here(&context, &line, &held, &allocation).await;
     context.inform(&format!("Relinquishing job allocation {}", held.id));
-    _ = context.signals.unless_ended(release(&context, &held, *ran.as_ref().unwrap_or(&Exit::Code(1)))).await;
+    _ = context
+        .signals
+        .unless_ended(release(
+            &context,
+            &held,
+            *ran.as_ref().unwrap_or(&Exit::Code(1)),
+        ))
+        .await;
     Ok(match ran? {
         Exit::Code(code) => u8::try_from(code).unwrap_or(1),
         Exit::Signal(_) => 1,
@@ -72,14 +89,27 @@ async fn release(context: &Context, held: &Held, exit: Exit) {
     }
 }
 
-async fn run_here(context: &Context, line: &Line, held: &Held, allocation: &Allocation) -> Result<Exit, Failure> {
+async fn run_here(
+    context: &Context,
+    line: &Line,
+    held: &Held,
+    allocation: &Allocation,
+) -> Result<Exit, Failure> {
     let program = &line.command[0];
     let mut command = tokio::process::Command::new(program);
-    command.args(&line.command[1..]).current_dir(submission::working_folder(&line.draft)?);
+    command
+        .args(&line.command[1..])
+        .current_dir(submission::working_folder(&line.draft)?);
     let is_set_by_hand = |name: &str| {
-        name.starts_with("MASTER_") && env::var_os(name).is_some() && env::var_os("LABQ_JOB_MASTER").is_none()
+        name.starts_with("MASTER_")
+            && env::var_os(name).is_some()
+            && env::var_os("LABQ_JOB_MASTER").is_none()
     };
-    for (name, value) in allocation.variables.iter().filter(|(name, _)| !is_set_by_hand(name)) {
+    for (name, value) in allocation
+        .variables
+        .iter()
+        .filter(|(name, _)| !is_set_by_hand(name))
+    {
         match value {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
@@ -87,14 +117,31 @@ async fn run_here(context: &Context, line: &Line, held: &Held, allocation: &Allo
     }
     // SAFETY: the closure makes one system call, and allocates nothing.
     unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
-    let mut child = command.spawn().map_err(|error| format!("cannot run {program}: {error}; check its path"))?;
-    let pid = child.id().map(|pid| nix::unistd::Pid::from_raw(pid.cast_signed()));
-    let signal = |number| pid.into_iter().for_each(|pid| crate::runner::signal(pid, number));
+    let mut child = command
+        .spawn()
+        .map_err(|error| format!("cannot run {program}: {error}; check its path"))?;
+    let pid = child
+        .id()
+        .map(|pid| nix::unistd::Pid::from_raw(pid.cast_signed()));
+    let signal = |number| {
+        pid.into_iter()
+            .for_each(|pid| crate::runner::signal(pid, number))
+    };
     let revoked = async {
         let ended: Result<_, Error> = context.client.wait(&held.id, 30.0, |_| ()).await;
         if let Ok(job) = ended {
-            context.complain(&format!("Job allocation {} has been revoked: {}", held.id, launcher::ending(&job)));
-            signal(line.draft.command.launch.kill_signal.unwrap_or(libc::SIGTERM));
+            context.complain(&format!(
+                "Job allocation {} has been revoked: {}",
+                held.id,
+                launcher::ending(&job)
+            ));
+            signal(
+                line.draft
+                    .command
+                    .launch
+                    .kill_signal
+                    .unwrap_or(libc::SIGTERM),
+            );
         }
     };
     let pass_on = async {
@@ -109,5 +156,7 @@ async fn run_here(context: &Context, line: &Line, held: &Held, allocation: &Allo
         status = child.wait() => status.map_err(|error| format!("cannot wait for {program}: {error}"))?,
         ((), status) = futures_util::future::join(revoked, pass_on) => status,
     };
-    Ok(status.signal().map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal))
+    Ok(status
+        .signal()
+        .map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal))
 }

@@ -5,8 +5,8 @@ use super::{
     arguments::{self, Arguments, Switch, moot, refused, switch},
 };
 use crate::{
+    api::StepDetail,
     launcher::{self, Context, Destination, Manner},
-    protocol::steps::StepDetail,
     terminal,
 };
 
@@ -16,22 +16,36 @@ pub static SWITCHES: &[Switch] = &[
     switch("label", "", "Put the task's number before each line").short('l'),
     switch("output-filter", "TASK", "Only this task's standard output"),
     switch("error-filter", "TASK", "Only this task's standard error"),
-    switch("layout", "", "Print which tasks are on which node, and do not join"),
+    switch(
+        "layout",
+        "",
+        "Print which tasks are on which node, and do not join",
+    ),
     switch("quiet", "", "Print nothing of its own but errors").short('Q'),
     arguments::HELP.short('h'),
     arguments::VERSION,
     arguments::VERBOSE,
     moot("pty", "a step that has a terminal is always joined as one"),
-    refused("input-filter", "TASK", "input goes where the step's own --input sends it"),
+    refused(
+        "input-filter",
+        "TASK",
+        "input goes where the step's own --input sends it",
+    ),
 ];
 
 pub async fn run(arguments: &Arguments) -> Outcome {
     let [name] = &arguments.operands[..] else {
-        return Err("name one step, such as 12.0; `squeue --steps` lists them".to_string().into());
+        return Err("name one step, such as 12.0; `squeue --steps` lists them"
+            .to_string()
+            .into());
     };
     let filter = |option: &str| {
-        let rank = arguments.value(option).map(|text| text.parse().map_err(|_| text));
-        let rank = rank.transpose().map_err(|text| format!("--{option}: {text:?} is not a task; count from 0"));
+        let rank = arguments
+            .value(option)
+            .map(|text| text.parse().map_err(|_| text));
+        let rank = rank
+            .transpose()
+            .map_err(|text| format!("--{option}: {text:?} is not a task; count from 0"));
         rank.map(Destination::Own)
     };
     let destinations = [filter("output-filter")?, filter("error-filter")?];
@@ -41,15 +55,27 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         print_layout(&step);
         return Ok(0);
     }
-    let manner = Manner { label: arguments.has("label"), destinations, ..Manner::default() };
+    let manner = Manner {
+        label: arguments.has("label"),
+        destinations,
+        ..Manner::default()
+    };
     Ok(launcher::attach(&context, &job, &step, manner).await?)
 }
 
 fn print_layout(step: &StepDetail) {
-    let (tasks, nodes) = (step.ranks.iter().map(Vec::len).sum::<usize>(), crate::model::node_list(&step.layout));
-    terminal::say(&format!("Job step layout:\n\t{tasks} tasks, {} nodes ({nodes})\n", step.layout.len()));
+    let tasks = step.ranks.iter().map(Vec::len).sum::<usize>();
+    let nodes = crate::model::node_list(&step.layout);
+    terminal::say(&format!(
+        "Job step layout:\n\t{tasks} tasks, {} nodes ({nodes})\n",
+        step.layout.len()
+    ));
     for (position, (share, ranks)) in step.layout.iter().zip(&step.ranks).enumerate() {
         let list: String = ranks.iter().map(|rank| format!(" {rank}")).collect();
-        terminal::say(&format!("\tNode {position} ({}), {} task(s):{list}", share.node, ranks.len()));
+        terminal::say(&format!(
+            "\tNode {position} ({}), {} task(s):{list}",
+            share.node,
+            ranks.len()
+        ));
     }
 }

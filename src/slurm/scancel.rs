@@ -11,9 +11,9 @@ use super::{
     spell,
 };
 use crate::{
+    api::{ActionQuery, ListQuery},
     client::Error,
     model::{Code, Selector, SignalTarget, State, hostlist, signals},
-    protocol::api::{ActionQuery, ListQuery},
     terminal,
 };
 use futures_util::{StreamExt, stream};
@@ -22,22 +22,53 @@ use std::io;
 pub const USAGE: &str = "Cancel or signal jobs\n\nUsage: scancel [OPTIONS] [JOB[.STEP]]...";
 
 pub static SWITCHES: &[Switch] = &[
-    switch("user", "NAME", "Only this user's jobs").short('u').env("SCANCEL_USER"),
+    switch("user", "NAME", "Only this user's jobs")
+        .short('u')
+        .env("SCANCEL_USER"),
     switch("me", "", "Only your own jobs"),
-    switch("name", "NAME", "Only jobs with this name").short('n').alias(&["jobname"]).env("SCANCEL_NAME"),
-    switch("state", "STATE", "Only jobs in this state").short('t').env("SCANCEL_STATE"),
-    switch("partition", "NAME", "Only this partition").short('p').env("SCANCEL_PARTITION"),
+    switch("name", "NAME", "Only jobs with this name")
+        .short('n')
+        .alias(&["jobname"])
+        .env("SCANCEL_NAME"),
+    switch("state", "STATE", "Only jobs in this state")
+        .short('t')
+        .env("SCANCEL_STATE"),
+    switch("partition", "NAME", "Only this partition")
+        .short('p')
+        .env("SCANCEL_PARTITION"),
     switch("nodelist", "NODES", "Only jobs on these nodes").short('w'),
-    switch("account", "NAME", "Only this account").short('A').env("SCANCEL_ACCOUNT"),
-    switch("qos", "NAME", "Only this service class").short('q').env("SCANCEL_QOS"),
+    switch("account", "NAME", "Only this account")
+        .short('A')
+        .env("SCANCEL_ACCOUNT"),
+    switch("qos", "NAME", "Only this service class")
+        .short('q')
+        .env("SCANCEL_QOS"),
     switch("wckey", "KEY", "Only this workload key").env("SCANCEL_WCKEY"),
-    switch("reservation", "NAME", "Only jobs in this reservation, so none").short('R'),
-    switch("signal", "SIGNAL", "Send this signal to the job's steps, and do not cancel it").short('s'),
-    switch("batch", "", "Signal only the script's shell").short('b').env("SCANCEL_BATCH"),
-    switch("full", "", "Signal every process of the job").short('f').env("SCANCEL_FULL"),
-    switch("interactive", "", "Ask before each job").short('i').env("SCANCEL_INTERACTIVE"),
+    switch(
+        "reservation",
+        "NAME",
+        "Only jobs in this reservation, so none",
+    )
+    .short('R'),
+    switch(
+        "signal",
+        "SIGNAL",
+        "Send this signal to the job's steps, and do not cancel it",
+    )
+    .short('s'),
+    switch("batch", "", "Signal only the script's shell")
+        .short('b')
+        .env("SCANCEL_BATCH"),
+    switch("full", "", "Signal every process of the job")
+        .short('f')
+        .env("SCANCEL_FULL"),
+    switch("interactive", "", "Ask before each job")
+        .short('i')
+        .env("SCANCEL_INTERACTIVE"),
     switch("quiet", "", "Say nothing of jobs that have ended").short('Q'),
-    switch("verbose", "", "Name each job").short('v').env("SCANCEL_VERBOSE"),
+    switch("verbose", "", "Name each job")
+        .short('v')
+        .env("SCANCEL_VERBOSE"),
     arguments::CLUSTERS,
     arguments::HELP,
     arguments::VERSION,
@@ -46,8 +77,18 @@ pub static SWITCHES: &[Switch] = &[
     refused("sibling", "NAME", ONE_CLUSTER),
 ];
 
-const FILTERS: [&str; 10] =
-    ["user", "me", "name", "state", "partition", "nodelist", "account", "qos", "wckey", "reservation"];
+const FILTERS: [&str; 10] = [
+    "user",
+    "me",
+    "name",
+    "state",
+    "partition",
+    "nodelist",
+    "account",
+    "qos",
+    "wckey",
+    "reservation",
+];
 /// The head commits together what arrives together.
 const CALLS_AT_ONCE: usize = 64;
 
@@ -55,12 +96,19 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     let ids = Id::parse_list(&arguments.operands.join(","))?;
     let filtered = FILTERS.iter().any(|name| arguments.has(name));
     if ids.is_empty() && !filtered {
-        return Err("No job identification provided; name jobs, or choose them with --me or --name".to_string().into());
+        return Err(
+            "No job identification provided; name jobs, or choose them with --me or --name"
+                .to_string()
+                .into(),
+        );
     }
-    let (steps, ids): (Vec<Id>, Vec<Id>) =
-        ids.into_iter().partition(|id| id.step.as_ref().is_some_and(|step| step != "batch"));
+    let (steps, ids): (Vec<Id>, Vec<Id>) = ids
+        .into_iter()
+        .partition(|id| id.step.as_ref().is_some_and(|step| step != "batch"));
     let signal = signal(arguments, &ids)?;
-    let mut states = arguments.value("state").map_or(Ok(State::UNFINISHED.to_vec()), spell::parse_states)?;
+    let mut states = arguments
+        .value("state")
+        .map_or(Ok(State::UNFINISHED.to_vec()), spell::parse_states)?;
     states.retain(|state| !state.is_final() && (signal.is_none() || state.holds_allocation()));
     let session = Session::open(arguments).await?;
     let mut status = 0;
@@ -86,7 +134,9 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     let mut answers = stream::iter(&targets).map(act).buffered(CALLS_AT_ONCE);
     while let Some((id, answer)) = answers.next().await {
         if arguments.has("verbose") {
-            let verb = signal.map_or("Terminating".to_string(), |(number, _)| format!("Signal {number} to"));
+            let verb = signal.map_or("Terminating".to_string(), |(number, _)| {
+                format!("Signal {number} to")
+            });
             terminal::complain(&format!("scancel: {verb} job {id}"));
         }
         let Err(error) = answer else { continue };
@@ -105,19 +155,32 @@ pub async fn run(arguments: &Arguments) -> Outcome {
 }
 
 /// Cancels or signals one step, and returns the exit status.
-async fn end_step(session: &Session, arguments: &Arguments, Id { job, step }: &Id, filtered: bool) -> Outcome {
+async fn end_step(
+    session: &Session,
+    arguments: &Arguments,
+    Id { job, step }: &Id,
+    filtered: bool,
+) -> Outcome {
     let name = format!("{job}.{}", step.as_deref().unwrap_or_default());
     let number = step.as_deref().and_then(|step| step.parse().ok());
-    let number =
-        number.ok_or_else(|| format!("Invalid job id {name}: a step has a number; `squeue --steps` lists them"))?;
+    let number = number.ok_or_else(|| {
+        format!("Invalid job id {name}: a step has a number; `squeue --steps` lists them")
+    })?;
     if filtered || arguments.has("interactive") {
-        return Err(format!("{name}: filters and --interactive choose among jobs; name the step alone").into());
+        return Err(format!(
+            "{name}: filters and --interactive choose among jobs; name the step alone"
+        )
+        .into());
     }
     let signal = arguments.value("signal").map(signals::parse).transpose()?;
     match session.client.signal_step(job, number, signal).await {
         Err(error) if error.code() == Code::HeadUnreachable => Err(error.into()),
-        Err(error) if signal.is_some() || !matches!(error.code(), Code::NotFound | Code::AlreadyEnded) => {
-            terminal::complain(&format!("scancel: error: Kill job error on job step id {name}: {error}"));
+        Err(error)
+            if signal.is_some() || !matches!(error.code(), Code::NotFound | Code::AlreadyEnded) =>
+        {
+            terminal::complain(&format!(
+                "scancel: error: Kill job error on job step id {name}: {error}"
+            ));
             Ok(1)
         }
         _ => Ok(0),
@@ -128,12 +191,17 @@ async fn end_step(session: &Session, arguments: &Arguments, Id { job, step }: &I
 fn signal(arguments: &Arguments, ids: &[Id]) -> Result<Option<(i32, SignalTarget)>, Failure> {
     let number = arguments.value("signal").map(signals::parse).transpose()?;
     let of_script = |id: &Id| id.step.as_deref() == Some("batch");
-    let target = match (arguments.has("full"), arguments.has("batch") || ids.iter().any(of_script)) {
+    let target = match (
+        arguments.has("full"),
+        arguments.has("batch") || ids.iter().any(of_script),
+    ) {
         (true, _) => SignalTarget::All,
         (false, true) => SignalTarget::Batch,
         (false, false) => SignalTarget::Steps,
     };
-    Ok(number.filter(|&number| number != signals::KILL).map(|number| (number, target)))
+    Ok(number
+        .filter(|&number| number != signals::KILL)
+        .map(|number| (number, target)))
 }
 
 async fn select(
@@ -145,15 +213,30 @@ async fn select(
     let caller = &session.cluster.caller;
     let user = match arguments.value("user").map(people::names) {
         // An unset variable must not turn "my jobs" into everyone's.
-        Some(names) if names.is_empty() => return Err("--user: the name is empty; give one".to_string().into()),
+        Some(names) if names.is_empty() => {
+            return Err("--user: the name is empty; give one".to_string().into());
+        }
         Some(names) if !arguments.has("me") => Some(names),
         _ => (arguments.has("me") || !caller.admin && ids.is_empty()).then(|| caller.user.clone()),
     };
-    let query = ListQuery { user, state: spell::state_list(&State::UNFINISHED), ..ListQuery::default() };
+    let query = ListQuery {
+        user,
+        state: spell::state_list(&State::UNFINISHED),
+        ..ListQuery::default()
+    };
     let jobs = session.jobs(&ids::selectors(ids), query).await?;
-    let nodes = arguments.value("nodelist").map(hostlist::expand).transpose()?;
-    let partitions = arguments.value("partition").map(|list| session.partitions(list));
-    let is = |option, own: Option<&str>| arguments.value(option).is_none_or(|wanted| Some(wanted) == own);
+    let nodes = arguments
+        .value("nodelist")
+        .map(hostlist::expand)
+        .transpose()?;
+    let partitions = arguments
+        .value("partition")
+        .map(|list| session.partitions(list));
+    let is = |option, own: Option<&str>| {
+        arguments
+            .value(option)
+            .is_none_or(|wanted| Some(wanted) == own)
+    };
     let matches = |job: &&Job| {
         states.contains(&job.state)
             && is("name", Some(&job.name))
@@ -162,7 +245,11 @@ async fn select(
             && is("wckey", job.request.wckey.as_deref())
             && is("reservation", None)
             && partitions.as_ref().is_none_or(|names| job.is_in_any(names))
-            && nodes.as_ref().is_none_or(|names| job.allocation.iter().any(|share| names.contains(&share.node)))
+            && nodes.as_ref().is_none_or(|names| {
+                job.allocation
+                    .iter()
+                    .any(|share| names.contains(&share.node))
+            })
             && (!arguments.has("interactive") || confirms(job, arguments.has("signal")))
     };
     let mut targets = Vec::new();
@@ -181,8 +268,13 @@ async fn select(
 }
 
 fn confirms(job: &Job, signal: bool) -> bool {
-    let (verb, name) = (if signal { "Signal" } else { "Cancel" }, terminal::harmless(&job.name));
-    let question = format!("{verb} job_id={} name={name} partition={} [y/n]? ", job.full_id(), job.partition);
+    let verb = if signal { "Signal" } else { "Cancel" };
+    let name = terminal::harmless(&job.name);
+    let question = format!(
+        "{verb} job_id={} name={name} partition={} [y/n]? ",
+        job.full_id(),
+        job.partition
+    );
     terminal::write(question.as_bytes());
     let mut answer = String::new();
     io::stdin().read_line(&mut answer).is_ok() && answer.trim_start().starts_with(['y', 'Y'])
@@ -195,5 +287,7 @@ fn report(id: &Selector, error: &Error, signal: bool) {
         Code::Forbidden => format!("{}: {error}", failure::DENIED),
         _ => error.to_string(),
     };
-    terminal::complain(&format!("scancel: error: Kill job error on job id {id}: {why}"));
+    terminal::complain(&format!(
+        "scancel: error: Kill job error on job id {id}: {why}"
+    ));
 }

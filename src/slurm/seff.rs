@@ -11,8 +11,8 @@ use super::{
     spell::clock,
 };
 use crate::{
+    api::{ListQuery, UsageView},
     model::{State, units},
-    protocol::{api::ListQuery, usage::UsageView},
     terminal,
 };
 
@@ -21,7 +21,11 @@ pub const USAGE: &str = "Compare what a job used with what it was given\n\nUsage
 pub static SWITCHES: &[Switch] = &[arguments::HELP.short('h'), arguments::VERSION];
 
 fn size(mib: f64) -> String {
-    if mib < 1024.0 { format!("{mib:.2} MB") } else { format!("{:.2} GB", mib / 1024.0) }
+    if mib < 1024.0 {
+        format!("{mib:.2} MB")
+    } else {
+        format!("{:.2} GB", mib / 1024.0)
+    }
 }
 
 fn known(text: Option<String>) -> String {
@@ -30,8 +34,15 @@ fn known(text: Option<String>) -> String {
 
 fn lines(job: &Job, view: &UsageView) -> Vec<String> {
     let mut lines = vec![format!("Job ID: {}", job.id)];
-    lines.extend(job.array.as_ref().map(|_| format!("Array Job ID: {}", job.full_id())));
-    let exit = job.exit_code.map(|code| format!(" (exit code {code})")).unwrap_or_default();
+    lines.extend(
+        job.array
+            .as_ref()
+            .map(|_| format!("Array Job ID: {}", job.full_id())),
+    );
+    let exit = job
+        .exit_code
+        .map(|code| format!(" (exit code {code})"))
+        .unwrap_or_default();
     lines.extend([
         format!("Cluster: {}", job.settings.cluster_name),
         format!("User/Group: {}/{}", job.user, people::find(&job.user).group),
@@ -43,16 +54,31 @@ fn lines(job: &Job, view: &UsageView) -> Vec<String> {
         } else {
             vec!["Nodes: 1".into(), format!("Cores per node: {}", job.cpus)]
         }),
-        nodes => lines.extend([format!("Nodes: {nodes}"), format!("Cores per node: {}", job.cpus / nodes.max(1))]),
+        nodes => lines.extend([
+            format!("Nodes: {nodes}"),
+            format!("Cores per node: {}", job.cpus / nodes.max(1)),
+        ]),
     }
-    let Some(given) = view.efficiency.as_ref().filter(|_| job.state != State::Pending) else {
-        lines.push(format!("Efficiency not available for jobs in the {} state.", job.state));
+    let Some(given) = view
+        .efficiency
+        .as_ref()
+        .filter(|_| job.state != State::Pending)
+    else {
+        lines.push(format!(
+            "Efficiency not available for jobs in the {} state.",
+            job.state
+        ));
         return lines;
     };
-    let (usage, core_time) = (&job.usage, clock(given.seconds * given.cpus));
-    let (peak, memory) = (usage.peak_memory_kib.map(|kib| kib as f64 / 1024.0), given.memory_mib as f64);
+    let usage = &job.usage;
+    let core_time = clock(given.seconds * given.cpus);
+    let peak = usage.peak_memory_kib.map(|kib| kib as f64 / 1024.0);
+    let memory = given.memory_mib as f64;
     lines.extend([
-        format!("CPU Utilized: {}", known(usage.cpu_ms().map(|millis| clock((millis + 500) / 1000)))),
+        format!(
+            "CPU Utilized: {}",
+            known(usage.cpu_ms().map(|millis| clock((millis + 500) / 1000)))
+        ),
         format!(
             "CPU Efficiency: {} of {core_time} core-walltime",
             known(given.cpu.map(|part| format!("{:.2}%", part * 100.0)))
@@ -68,23 +94,43 @@ fn lines(job: &Job, view: &UsageView) -> Vec<String> {
     if given.gpus > 0 {
         let busy = known(given.gpu.map(|part| format!("{:.2}%", part * 100.0)));
         lines.extend([
-            format!("GPU Efficiency: {busy} of {}", units::counted(given.gpus, "GPU")),
-            format!("GPU Memory Utilized: {}", known(given.peak_gpu_memory_mib.map(|mib| size(mib as f64)))),
+            format!(
+                "GPU Efficiency: {busy} of {}",
+                units::counted(given.gpus, "GPU")
+            ),
+            format!(
+                "GPU Memory Utilized: {}",
+                known(given.peak_gpu_memory_mib.map(|mib| size(mib as f64)))
+            ),
         ]);
     }
     lines.extend(view.advice.iter().map(|advice| format!("Advice: {advice}")));
-    lines.extend(view.failures.iter().filter_map(|group| Some(format!("Advice: {}", group.diagnosis.as_ref()?))));
+    lines.extend(
+        view.failures
+            .iter()
+            .filter_map(|group| Some(format!("Advice: {}", group.diagnosis.as_ref()?))),
+    );
     lines
 }
 
 pub async fn run(arguments: &Arguments) -> Outcome {
-    let [word] = &arguments.operands[..] else { return Err("name one job, as in: seff 12".to_string().into()) };
-    let (ids, session) = (Id::parse_list(word)?, Session::open(arguments).await?);
-    let jobs = session.jobs(&ids::selectors(&ids), ListQuery::default()).await?;
+    let [word] = &arguments.operands[..] else {
+        return Err("name one job, as in: seff 12".to_string().into());
+    };
+    let ids = Id::parse_list(word)?;
+    let session = Session::open(arguments).await?;
+    let jobs = session
+        .jobs(&ids::selectors(&ids), ListQuery::default())
+        .await?;
     // As in Slurm, an array's number alone means the task that has it for its own id.
-    let own = jobs.iter().find(|job| ids.iter().any(|id| id.job.indices.is_none() && id.job.id == job.id));
+    let own = jobs.iter().find(|job| {
+        ids.iter()
+            .any(|id| id.job.indices.is_none() && id.job.id == job.id)
+    });
     let job = own.or(jobs.first()).ok_or_else(Failure::no_such_job)?;
     let view = session.client.usage(&job.label).await?;
-    lines(job, &view).iter().for_each(|line| terminal::say(&terminal::harmless(line)));
+    for line in lines(job, &view).iter() {
+        terminal::say(&terminal::harmless(line));
+    }
     Ok(0)
 }

@@ -8,12 +8,9 @@ use super::{
     spell,
 };
 use crate::{
+    api::{ClusterView, ListQuery, NodeView},
     client::{Client, Error},
     model::{Selector, Settings, State, Time, hostlist},
-    protocol::{
-        NodeView,
-        api::{ClusterView, ListQuery},
-    },
     terminal,
 };
 use std::{
@@ -38,25 +35,66 @@ impl Session {
         let client = Client::from_environment()?;
         let cluster = client.cluster().await?;
         let own = &cluster.settings.cluster_name;
-        if !["all", "-1", own].iter().any(|name| arguments.admits("clusters", name)) {
-            return Err(format!("--clusters: this cluster is {own}; name it, or remove the option").into());
+        if !["all", "-1", own]
+            .iter()
+            .any(|name| arguments.admits("clusters", name))
+        {
+            return Err(format!(
+                "--clusters: this cluster is {own}; name it, or remove the option"
+            )
+            .into());
         }
-        Ok(Session { client, settings: Rc::new(cluster.settings.clone()), cluster })
+        Ok(Session {
+            client,
+            settings: Rc::new(cluster.settings.clone()),
+            cluster,
+        })
     }
 
     /// The tasks that match `query` and, unless it is empty, one of `ids`.
     pub async fn jobs(&self, ids: &[Selector], query: ListQuery) -> Result<Vec<Job>, Error> {
-        let list = |ids: &[Selector]| Some(ids.iter().map(Selector::to_string).collect::<Vec<_>>().join(","));
-        let lists = if ids.is_empty() { vec![None] } else { ids.chunks(IDS_IN_A_CALL).map(list).collect() };
-        let (mut jobs, mut seen) = (Vec::new(), HashSet::new());
+        let list = |ids: &[Selector]| {
+            Some(
+                ids.iter()
+                    .map(Selector::to_string)
+                    .collect::<Vec<_>>()
+                    .join(","),
+            )
+        };
+        let lists = if ids.is_empty() {
+            vec![None]
+        } else {
+            ids.chunks(IDS_IN_A_CALL).map(list).collect()
+        };
+        let mut jobs = Vec::new();
+        let mut seen = HashSet::new();
         for id in lists {
-            let views = self.client.tasks(ListQuery { id, ..query.clone() }).await?;
-            let new = views.into_iter().filter(|view| seen.insert(view.label.to_string()));
+            let views = self
+                .client
+                .tasks(ListQuery {
+                    id,
+                    ..query.clone()
+                })
+                .await?;
+            let new = views
+                .into_iter()
+                .filter(|view| seen.insert(view.label.to_string()));
             jobs.extend(new.map(|view| Job::new(view, self.settings.clone(), self.cluster.now)));
         }
-        if jobs.iter().any(|job| job.allocation.is_empty() && job.ranks() > 1) {
-            let largest = self.client.nodes().await?.iter().map(|node| node.inventory.cpus).max();
-            jobs.iter_mut().for_each(|job| job.largest_node = largest);
+        if jobs
+            .iter()
+            .any(|job| job.allocation.is_empty() && job.ranks() > 1)
+        {
+            let largest = self
+                .client
+                .nodes()
+                .await?
+                .iter()
+                .map(|node| node.inventory.cpus)
+                .max();
+            for job in jobs.iter_mut() {
+                job.largest_node = largest;
+            }
         }
         Ok(jobs)
     }
@@ -64,41 +102,75 @@ impl Session {
     /// Gives the jobs that wait for their turn a priority and an expected start.
     pub async fn add_standings(&self, jobs: &mut [Job]) -> Result<(), Error> {
         if jobs.iter().any(|job| job.state == State::Pending) {
-            let mut standings: HashMap<_, _> =
-                self.client.standings().await?.into_iter().map(|one| (one.id, one)).collect();
-            jobs.iter_mut().for_each(|job| job.standing = standings.remove(&job.id).map(Rc::new));
+            let mut standings: HashMap<_, _> = self
+                .client
+                .standings()
+                .await?
+                .into_iter()
+                .map(|one| (one.id, one))
+                .collect();
+            for job in jobs.iter_mut() {
+                job.standing = standings.remove(&job.id).map(Rc::new);
+            }
         }
         Ok(())
     }
 
     /// Leaves out what Slurm's controller would have forgotten.
     pub fn recent(&self) -> ListQuery {
-        ListQuery { since: Some(self.cluster.now.minus_seconds(MIN_JOB_AGE).to_string()), ..ListQuery::default() }
+        ListQuery {
+            since: Some(self.cluster.now.minus_seconds(MIN_JOB_AGE).to_string()),
+            ..ListQuery::default()
+        }
     }
 
     pub async fn nodes(&self) -> Result<Vec<NodeView>, Error> {
         let mut nodes = self.client.nodes().await?;
-        nodes.sort_by(|a, b| hostlist::natural_order(&a.name).cmp(&hostlist::natural_order(&b.name)));
+        nodes.sort_by(|a, b| {
+            hostlist::natural_order(&a.name).cmp(&hostlist::natural_order(&b.name))
+        });
         Ok(nodes)
     }
 
     /// labq keeps no list of users, so these are the caller and whoever has jobs in the queue.
     pub async fn users(&self) -> Result<Vec<String>, Error> {
-        let owners = self.client.jobs(self.recent()).await?.into_iter().map(|job| job.user);
-        Ok(owners.chain([self.cluster.caller.user.clone()]).collect::<BTreeSet<_>>().into_iter().collect())
+        let owners = self
+            .client
+            .jobs(self.recent())
+            .await?
+            .into_iter()
+            .map(|job| job.user);
+        Ok(owners
+            .chain([self.cluster.caller.user.clone()])
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect())
     }
 
     /// A list of partitions, with other sites' names turned into ours.
     pub fn partitions(&self, list: &str) -> Vec<String> {
-        items(list).map(|name| self.settings.partition(name).map_or(name, |own| &own.name).to_string()).collect()
+        items(list)
+            .map(|name| {
+                self.settings
+                    .partition(name)
+                    .map_or(name, |own| &own.name)
+                    .to_string()
+            })
+            .collect()
     }
 }
 
 /// Prints a listing once, or for ever with `--iterate`. `call` is the name under which Slurm reports an outage.
-pub async fn repeat(arguments: &Arguments, call: &str, list: impl AsyncFn(&Session) -> Result<(), Failure>) -> Outcome {
+pub async fn repeat(
+    arguments: &Arguments,
+    call: &str,
+    list: impl AsyncFn(&Session) -> Result<(), Failure>,
+) -> Outcome {
     let seconds = |text: &str| {
         let number = text.parse().ok().filter(|&seconds: &u32| seconds > 0);
-        number.ok_or_else(|| format!("--iterate: {text:?} is not a number of seconds; give 1 or more"))
+        number.ok_or_else(|| {
+            format!("--iterate: {text:?} is not a number of seconds; give 1 or more")
+        })
     };
     let interval = arguments.value("iterate").map(seconds).transpose()?;
     loop {
@@ -110,7 +182,9 @@ pub async fn repeat(arguments: &Arguments, call: &str, list: impl AsyncFn(&Sessi
             list(&session).await
         };
         once.await.map_err(|failure| failure.during(call))?;
-        let Some(seconds) = interval else { return Ok(0) };
+        let Some(seconds) = interval else {
+            return Ok(0);
+        };
         terminal::say("");
         tokio::time::sleep(Duration::from_secs(seconds.into())).await;
     }

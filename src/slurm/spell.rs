@@ -8,10 +8,13 @@ pub const NULL: &str = "(null)";
 const STANDARD_MOMENT: &str = "%Y-%m-%dT%H:%M:%S";
 
 static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
-static MOMENT_FORMAT: LazyLock<String> = LazyLock::new(|| env::var("SLURM_TIME_FORMAT").unwrap_or_default());
+static MOMENT_FORMAT: LazyLock<String> =
+    LazyLock::new(|| env::var("SLURM_TIME_FORMAT").unwrap_or_default());
 
 pub fn or_null(text: Option<impl ToString>) -> String {
-    text.map(|text| text.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| NULL.to_string())
+    text.map(|text| text.to_string())
+        .filter(|text| !text.is_empty())
+        .unwrap_or_else(|| NULL.to_string())
 }
 
 pub fn or_else(text: Option<impl ToString>, absent: &str) -> String {
@@ -31,7 +34,7 @@ pub fn moment(time: Time) -> String {
 
 fn relative_format(time: Time) -> &'static str {
     let day = |time: Time| time.in_zone(&ZONE).date();
-    match day(time).duration_since(day(crate::protocol::now())).as_hours() / 24 {
+    match day(time).duration_since(day(crate::sys::now())).as_hours() / 24 {
         -1 => "Ystday %H:%M",
         0 => "%H:%M:%S",
         1 => "Tomorr %H:%M",
@@ -47,20 +50,36 @@ pub fn moment_or(time: Option<Time>, absent: &str) -> String {
 
 /// The line above a long listing.
 pub fn date_line(time: Time) -> String {
-    time.in_zone(&ZONE).strftime("%a %b %d %H:%M:%S %Y").to_string()
+    time.in_zone(&ZONE)
+        .strftime("%a %b %d %H:%M:%S %Y")
+        .to_string()
 }
 
 /// `00:05:00`, `1-02:00:00`.
 pub fn clock(seconds: u64) -> String {
-    let within_day = format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-    if seconds < 86_400 { within_day } else { format!("{}-{within_day}", seconds / 86_400) }
+    let within_day = format!(
+        "{:02}:{:02}:{:02}",
+        seconds / 3600 % 24,
+        seconds / 60 % 60,
+        seconds % 60
+    );
+    if seconds < 86_400 {
+        within_day
+    } else {
+        format!("{}-{within_day}", seconds / 86_400)
+    }
 }
 
 /// `5:00`, `2:00:00`, `1-02:00:00`.
 pub fn short_clock(seconds: u64) -> String {
     match seconds {
         0..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
-        3600..86_400 => format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60),
+        3600..86_400 => format!(
+            "{}:{:02}:{:02}",
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60
+        ),
         _ => clock(seconds),
     }
 }
@@ -68,7 +87,12 @@ pub fn short_clock(seconds: u64) -> String {
 /// `00:01.250` below an hour.
 pub fn cpu_time(millis: u64) -> String {
     match millis {
-        1..3_600_000 => format!("{:02}:{:02}.{:03}", millis / 60_000, millis / 1000 % 60, millis % 1000),
+        1..3_600_000 => format!(
+            "{:02}:{:02}.{:03}",
+            millis / 60_000,
+            millis / 1000 % 60,
+            millis % 1000
+        ),
         _ => clock(millis / 1000),
     }
 }
@@ -88,8 +112,12 @@ pub enum Units {
 
 impl Units {
     pub fn named(name: &str) -> Result<Units, String> {
-        let position = UNITS.iter().position(|unit| name.to_ascii_uppercase().starts_with(*unit));
-        position.map(Units::Fixed).ok_or_else(|| format!("{name:?} is not a unit; use K, M, G, T or P"))
+        let position = UNITS
+            .iter()
+            .position(|unit| name.to_ascii_uppercase().starts_with(*unit));
+        position
+            .map(Units::Fixed)
+            .ok_or_else(|| format!("{name:?} is not a unit; use K, M, G, T or P"))
     }
 
     pub fn mib(self, mib: u64) -> String {
@@ -105,23 +133,35 @@ impl Units {
         match self {
             _ if count == 0 => return "0".to_string(),
             Units::AsCounted => {}
-            Units::Fixed(wanted) => (number, unit) = (number * 1024_f64.powi(unit as i32 - wanted as i32), wanted),
+            Units::Fixed(wanted) => {
+                (number, unit) = (number * 1024_f64.powi(unit as i32 - wanted as i32), wanted)
+            }
             Units::Fitting => {
                 while number >= 1024.0 && number % 512.0 == 0.0 && unit + 1 < UNITS.len() {
-                    (number, unit) = (number / 1024.0, unit + 1);
+                    number = number / 1024.0;
+                    unit = unit + 1;
                 }
             }
         }
-        format!("{number:.*}{}", if number.fract() == 0.0 { 0 } else { 2 }, UNITS[unit])
+        format!(
+            "{number:.*}{}",
+            if number.fract() == 0.0 { 0 } else { 2 },
+            UNITS[unit]
+        )
     }
 }
 
 /// Slurm writes a stride only for more than five indices that span more than ten.
 pub fn indices(set: &IndexSet) -> String {
-    let (first, last) = (set.first().unwrap_or(0), set.last().unwrap_or(0));
+    let first = set.first().unwrap_or(0);
+    let last = set.last().unwrap_or(0);
     let text = set.to_string();
     let is_one_run = !text.contains(',');
-    if !text.contains(':') || is_one_run && set.len() > 5 && last - first > 10 { text } else { set.without_strides() }
+    if !text.contains(':') || is_one_run && set.len() > 5 && last - first > 10 {
+        text
+    } else {
+        set.without_strides()
+    }
 }
 
 /// States that filters may name, and that no job of labq is ever in.
@@ -149,7 +189,10 @@ pub fn parse_states(list: &str) -> Result<Vec<State>, String> {
         match name.parse() {
             Ok(state) => states.push(state),
             Err(_) if is_named("all") => states.extend(State::ALL),
-            Err(_) if FOREIGN_STATES.iter().any(|(word, short)| is_named(word) || is_named(short)) => {}
+            Err(_)
+                if FOREIGN_STATES
+                    .iter()
+                    .any(|(word, short)| is_named(word) || is_named(short)) => {}
             Err(why) => return Err(format!("Invalid job state specified: {why}")),
         }
     }
@@ -158,5 +201,11 @@ pub fn parse_states(list: &str) -> Result<Vec<State>, String> {
 
 /// For a query.
 pub fn state_list(states: &[State]) -> Option<String> {
-    Some(states.iter().map(|state| state.word()).collect::<Vec<_>>().join(","))
+    Some(
+        states
+            .iter()
+            .map(|state| state.word())
+            .collect::<Vec<_>>()
+            .join(","),
+    )
 }

@@ -12,22 +12,32 @@ use super::{
     sshare,
 };
 use crate::{
+    api::ListQuery,
     model::{State, Tier},
-    protocol::api::ListQuery,
     terminal,
 };
 
-pub const USAGE: &str = "Show what orders the jobs that wait for their turn\n\nUsage: sprio [OPTIONS]";
+pub const USAGE: &str =
+    "Show what orders the jobs that wait for their turn\n\nUsage: sprio [OPTIONS]";
 
 pub static SWITCHES: &[Switch] = &[
     switch("jobs", "IDS", "Only these jobs").short('j'),
-    switch("user", "NAMES", "Only these users' jobs").short('u').alias(&["users"]),
+    switch("user", "NAMES", "Only these users' jobs")
+        .short('u')
+        .alias(&["users"]),
     switch("partition", "NAMES", "Only jobs in these partitions").short('p'),
-    switch("format", "FORMAT", "Fields by letter, such as '%.8i %Y'").short('o').env("SPRIO_FORMAT"),
+    switch("format", "FORMAT", "Fields by letter, such as '%.8i %Y'")
+        .short('o')
+        .env("SPRIO_FORMAT"),
     switch("long", "", "More columns").short('l'),
     switch("norm", "", "Factors from 0 to 1").short('n'),
     switch("weights", "", "What each factor is at its highest").short('w'),
-    switch("sort", "FIELDS", "Such as -y, for the highest priority first").short('S'),
+    switch(
+        "sort",
+        "FIELDS",
+        "Such as -y, for the highest priority first",
+    )
+    .short('S'),
     switch("noheader", "", "No header").short('h'),
     arguments::CLUSTERS,
     arguments::HELP,
@@ -62,21 +72,37 @@ fn rank(factor: f64) -> i64 {
 
 static FIELDS: &[Field<Row>] = &[
     field('i', "", "JOBID", |row: &Row| row.job.id.to_string()).ranked(|row| row.job.id as i64),
-    field('r', "", "PARTITION", |row| row.job.request.resources.partitions.join(",")),
+    field('r', "", "PARTITION", |row| {
+        row.job.request.resources.partitions.join(",")
+    }),
     field('u', "", "USER", |row| row.job.user.clone()),
-    field('o', "", "ACCOUNT", |row| or_null(row.job.request.account.as_ref())),
+    field('o', "", "ACCOUNT", |row| {
+        or_null(row.job.request.account.as_ref())
+    }),
     field('n', "", "QOSNAME", |row| row.job.qos().to_string()),
-    field('c', "", "CLUSTER", |row| row.job.settings.cluster_name.clone()),
-    field('N', "", "NICE", |row: &Row| row.job.request.nice.to_string()).ranked(|row| row.job.request.nice.into()),
-    field('Y', "", "PRIORITY", |row: &Row| row.job.priority().to_string()).ranked(|row| row.job.priority()),
-    field('y', "", "PRIORITY", |row: &Row| format!("{:.8}", row.job.priority() as f64 / f64::from(u32::MAX)))
-        .ranked(|row| row.job.priority()),
+    field('c', "", "CLUSTER", |row| {
+        row.job.settings.cluster_name.clone()
+    }),
+    field('N', "", "NICE", |row: &Row| {
+        row.job.request.nice.to_string()
+    })
+    .ranked(|row| row.job.request.nice.into()),
+    field('Y', "", "PRIORITY", |row: &Row| {
+        row.job.priority().to_string()
+    })
+    .ranked(|row| row.job.priority()),
+    field('y', "", "PRIORITY", |row: &Row| {
+        format!("{:.8}", row.job.priority() as f64 / f64::from(u32::MAX))
+    })
+    .ranked(|row| row.job.priority()),
     field('S', "", "SITE", |row| u8::from(row.is_boosted).to_string()),
     field('A', "", "AGE", |row: &Row| scaled(row.age)).ranked(|row| rank(row.age)),
     field('a', "", "AGE", |row| format!("{:.7}", row.age)),
-    field('F', "", "FAIRSHARE", |row: &Row| scaled(row.fair_share)).ranked(|row| rank(row.fair_share)),
+    field('F', "", "FAIRSHARE", |row: &Row| scaled(row.fair_share))
+        .ranked(|row| rank(row.fair_share)),
     field('f', "", "FAIRSHARE", |row| format!("{:.7}", row.fair_share)),
-    field('P', "", "PARTITION", |row: &Row| scaled(row.partition)).ranked(|row| rank(row.partition)),
+    field('P', "", "PARTITION", |row: &Row| scaled(row.partition))
+        .ranked(|row| rank(row.partition)),
     field('p', "", "PARTITION", |row| format!("{:.7}", row.partition)),
     unused('B', "", "ASSOC", "0"),
     unused('b', "", "ASSOC", "0.0000000"),
@@ -92,37 +118,59 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     arguments.refuse_operands()?;
     if arguments.has("weights") {
         let line = |first: &str, second: &str, rest: [&str; 5]| {
-            format!("{first:>15} {second:9} {}", rest.map(|cell| format!("{cell:>10}")).join(" "))
+            format!(
+                "{first:>15} {second:9} {}",
+                rest.map(|cell| format!("{cell:>10}")).join(" ")
+            )
         };
         if !arguments.has("noheader") {
-            terminal::say(&line("JOBID", "PARTITION", ["PRIORITY", "SITE", "AGE", "FAIRSHARE", "PARTITION"]));
+            terminal::say(&line(
+                "JOBID",
+                "PARTITION",
+                ["PRIORITY", "SITE", "AGE", "FAIRSHARE", "PARTITION"],
+            ));
         }
         let most = scaled(1.0);
         terminal::say(&line("Weights", "", ["", "1", &most, &most, &most]));
         return Ok(0);
     }
-    let implied = arguments.has("long").then_some(LONG).or(arguments.has("norm").then_some(NORMALISED));
+    let implied = arguments
+        .has("long")
+        .then_some(LONG)
+        .or(arguments.has("norm").then_some(NORMALISED));
     let layout = Layout::choose("sprio", FIELDS, arguments, implied, USUAL)?;
     let ids = Id::parse_list(arguments.value("jobs").unwrap_or(""))?;
     let session = Session::open(arguments).await?;
     let query = ListQuery {
         user: arguments.value("user").map(people::names),
         state: Some(State::Pending.to_string()),
-        partition: arguments.value("partition").map(|list| session.partitions(list).join(",")),
+        partition: arguments
+            .value("partition")
+            .map(|list| session.partitions(list).join(",")),
         ..ListQuery::default()
     };
     let mut jobs = session.jobs(&ids::selectors(&ids), query).await?;
     session.add_standings(&mut jobs).await?;
     let users = session.client.shares().await?.users;
-    let priorities = || session.settings.partitions.iter().map(|partition| f64::from(partition.priority));
-    let (lowest, highest) = (priorities().fold(0.0, f64::min), priorities().fold(0.0, f64::max));
+    let priorities = || {
+        session
+            .settings
+            .partitions
+            .iter()
+            .map(|partition| f64::from(partition.priority))
+    };
+    let lowest = priorities().fold(0.0, f64::min);
+    let highest = priorities().fold(0.0, f64::max);
     let row = |job: Job| {
         let standing = job.standing.clone()?;
         Some(Row {
             is_boosted: standing.tier == Tier::Boosted,
-            age: (job.now.seconds_since(standing.waiting_since) as f64 / job.settings.long_wait as f64).min(1.0),
+            age: (job.now.seconds_since(standing.waiting_since) as f64
+                / job.settings.long_wait as f64)
+                .min(1.0),
             fair_share: sshare::fair_share(&users, &job.user),
-            partition: (f64::from(standing.partition_priority) - lowest) / (highest - lowest).max(1.0),
+            partition: (f64::from(standing.partition_priority) - lowest)
+                / (highest - lowest).max(1.0),
             job,
         })
     };

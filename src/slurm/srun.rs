@@ -16,8 +16,8 @@ Usage: srun [OPTIONS] COMMAND [ARGUMENTS]...
 Inside a job, the options choose among what that job has. Outside one, they make a job that ends with the command.";
 
 pub async fn run(words: &[String]) -> Outcome {
-    let mut line =
-        Line::read(Launcher::Srun, words, true).map_err(|why| Failure::from(why).with_status(sbatch::BAD_OPTIONS))?;
+    let mut line = Line::read(Launcher::Srun, words, true)
+        .map_err(|why| Failure::from(why).with_status(sbatch::BAD_OPTIONS))?;
     let command = line.draft.command.clone();
     if command.help {
         terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
@@ -28,13 +28,22 @@ pub async fn run(words: &[String]) -> Outcome {
         terminal::say("MPI plugin types are...\n\tnone\n\tpmi2");
         return Ok(0);
     }
-    let name = line.program().ok_or("No command given to execute; put one after the options".to_string())?.to_string();
-    let (context, launch) = (Context::new("srun", command.quiet)?, line.launch()?);
-    line.draft.notices.iter().for_each(|notice| context.inform(&format!("note: {notice}")));
+    let name = line
+        .program()
+        .ok_or("No command given to execute; put one after the options".to_string())?
+        .to_string();
+    let context = Context::new("srun", command.quiet)?;
+    let launch = line.launch()?;
+    for notice in line.draft.notices.iter() {
+        context.inform(&format!("note: {notice}"));
+    }
     let (status, id) = match line.job.clone() {
         Some(id) => {
             let ran = launcher::in_job(&context, &id, &launch).await;
-            (ran.map_err(|error| refused_step(error, &id.to_string()))?, id)
+            (
+                ran.map_err(|error| refused_step(error, &id.to_string()))?,
+                id,
+            )
         }
         None => {
             let job = line.new_job(&name, true)?;
@@ -45,7 +54,9 @@ pub async fn run(words: &[String]) -> Outcome {
                 return sbatch::rehearse("srun", &context.client, &job).await;
             }
             let ran = launcher::in_new_job(&context, &job, &launch).await;
-            ran.map_err(|error| sbatch::refused(error, "srun: error: Unable to allocate resources"))?
+            ran.map_err(|error| {
+                sbatch::refused(error, "srun: error: Unable to allocate resources")
+            })?
         }
     };
     if command.json {
@@ -63,5 +74,7 @@ fn refused_step(error: Error, id: &str) -> Failure {
         Code::Forbidden => super::failure::DENIED,
         _ => return error.into(),
     };
-    Failure::from(error).with_phrase(format!("srun: error: Unable to create step for job {id}: {phrase}"))
+    Failure::from(error).with_phrase(format!(
+        "srun: error: Unable to create step for job {id}: {phrase}"
+    ))
 }

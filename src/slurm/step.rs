@@ -4,7 +4,7 @@ use super::{
     ids::{self, Id, StepFilter},
     job::{Job, Tres},
 };
-use crate::{model::node_list, protocol::StepView};
+use crate::{api::StepView, model::node_list};
 
 pub struct Step {
     pub job: Job,
@@ -14,11 +14,20 @@ pub struct Step {
 impl Step {
     /// The jobs must have been fetched with their attempts.
     pub fn running(jobs: &[Job], ids: &[Id]) -> Vec<Step> {
-        let (filter, mut steps) = (StepFilter::new(ids), Vec::new());
+        let filter = StepFilter::new(ids);
+        let mut steps = Vec::new();
         for job in jobs {
-            let all = job.attempts.last().into_iter().flat_map(|attempt| &attempt.steps);
-            let wanted = all.filter(|step| !step.run.state.is_final() && filter.admits(job, Some(step)));
-            steps.extend(wanted.map(|view| Step { job: job.clone(), view: view.clone() }));
+            let all = job
+                .attempts
+                .last()
+                .into_iter()
+                .flat_map(|attempt| &attempt.steps);
+            let wanted =
+                all.filter(|step| !step.run.state.is_final() && filter.admits(job, Some(step)));
+            steps.extend(wanted.map(|view| Step {
+                job: job.clone(),
+                view: view.clone(),
+            }));
         }
         steps
     }
@@ -32,7 +41,12 @@ impl Step {
     }
 
     pub fn ranks(&self) -> u32 {
-        self.view.run.allocation.iter().map(|share| share.ranks).sum()
+        self.view
+            .run
+            .allocation
+            .iter()
+            .map(|share| share.ranks)
+            .sum()
     }
 
     pub fn tres(&self) -> Tres {

@@ -3,7 +3,7 @@
 use super::{Result, Store, rows::Json};
 use crate::{
     model::{AttemptId, Hold, State, TaskId, Time},
-    protocol::state_dir,
+    sys::state_dir,
 };
 use rusqlite::{Connection, params};
 use std::path::Path;
@@ -30,30 +30,48 @@ impl Store {
     }
 
     /// Every waiting job is held, because it may have run since the copy was taken.
-    pub fn mark_restored(&self, now: Time, has_snapshot: impl Fn(&str) -> bool) -> Result<Restored> {
+    pub fn mark_restored(
+        &self,
+        now: Time,
+        has_snapshot: impl Fn(&str) -> bool,
+    ) -> Result<Restored> {
         self.begin()?;
         // Otherwise the next job with the same code would be told that it need not be sent.
-        for digest in self.upload_digests()?.iter().filter(|digest| !has_snapshot(digest)) {
+        for digest in self
+            .upload_digests()?
+            .iter()
+            .filter(|digest| !has_snapshot(digest))
+        {
             self.forget_upload(digest, None)?;
         }
 
         let last_id = (self.snapshot()?.last_id / IDS_SKIPPED + 2) * IDS_SKIPPED;
         self.execute("DELETE FROM sqlite_sequence WHERE name = 'tasks'", [])?;
         self.execute("INSERT INTO sqlite_sequence VALUES ('tasks', ?)", [last_id])?;
-        let hold =
-            Hold { by: "the restore from a backup, since it may have run meanwhile".to_string(), by_admin: false };
+        let hold = Hold {
+            by: "the restore from a backup, since it may have run meanwhile".to_string(),
+            by_admin: false,
+        };
         let held = self.execute(
             "UPDATE tasks SET hold = ? WHERE state = ? AND hold IS NULL",
             params![Json(hold), State::Pending],
         )?;
         // The new box's clock may be behind the old one's.
-        self.execute("INSERT INTO restores SELECT max(?, ifnull(max(started_at), 0) + 1) FROM attempts", [now])?;
+        self.execute(
+            "INSERT INTO restores SELECT max(?, ifnull(max(started_at), 0) + 1) FROM attempts",
+            [now],
+        )?;
         self.commit()?;
-        Ok(Restored { held, next_id: last_id + 1 })
+        Ok(Restored {
+            held,
+            next_id: last_id + 1,
+        })
     }
 
     pub fn has_attempt(&self, id: AttemptId) -> Result<bool> {
         let sql = "SELECT 1 FROM attempts WHERE task = ? AND number = ?";
-        Ok(!self.all(sql, params![id.task, id.number], |_| Ok(()))?.is_empty())
+        Ok(!self
+            .all(sql, params![id.task, id.number], |_| Ok(()))?
+            .is_empty())
     }
 }

@@ -12,16 +12,29 @@ const IN_USE: &str = "WITH kept AS (SELECT script, environment FROM jobs WHERE e
 
 /// SHA-256, in hexadecimal.
 pub fn digest(content: &[u8]) -> String {
-    Sha256::digest(content).iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(content)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 impl Store {
     pub fn put_blob(&self, digest: &str, content: &[u8]) -> Result<()> {
-        self.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![digest, content]).map(drop)
+        self.execute(
+            "INSERT OR IGNORE INTO blobs VALUES (?, ?)",
+            params![digest, content],
+        )
+        .map(drop)
     }
 
     pub fn blob(&self, digest: &str) -> Result<Option<Vec<u8>>> {
-        Ok(self.all("SELECT content FROM blobs WHERE digest = ?", [digest], |row| row.get(0))?.pop())
+        Ok(self
+            .all(
+                "SELECT content FROM blobs WHERE digest = ?",
+                [digest],
+                |row| row.get(0),
+            )?
+            .pop())
     }
 
     /// The job that was submitted with this key, and the fingerprint of that submission.
@@ -30,9 +43,19 @@ impl Store {
         Ok(self.all(sql, [user, key], |row| row.try_into())?.pop())
     }
 
-    pub fn put_submission(&self, user: &str, key: &str, fingerprint: &str, job: JobId, now: Time) -> Result<()> {
-        self.execute("INSERT INTO submission_keys VALUES (?, ?, ?, ?, ?)", params![user, key, fingerprint, job, now])
-            .map(drop)
+    pub fn put_submission(
+        &self,
+        user: &str,
+        key: &str,
+        fingerprint: &str,
+        job: JobId,
+        now: Time,
+    ) -> Result<()> {
+        self.execute(
+            "INSERT INTO submission_keys VALUES (?, ?, ?, ?, ?)",
+            params![user, key, fingerprint, job, now],
+        )
+        .map(drop)
     }
 
     /// Those that no job uses which is unfinished, or has ended since then.
@@ -46,12 +69,16 @@ impl Store {
         let sql = format!(
             "{IN_USE} DELETE FROM blobs WHERE digest IN (SELECT value FROM json_each(?2)) AND digest NOT IN in_use"
         );
-        self.execute(&sql, params![found_at, Json(digests)]).map(drop)
+        self.execute(&sql, params![found_at, Json(digests)])
+            .map(drop)
     }
 
     /// Of submissions, and tokens.
     pub fn expire_keys(&self, now: Time) -> Result<()> {
-        self.execute("DELETE FROM submission_keys WHERE at < ?", [now.minus_seconds(KEY_LIFETIME_SECONDS)])?;
+        self.execute(
+            "DELETE FROM submission_keys WHERE at < ?",
+            [now.minus_seconds(KEY_LIFETIME_SECONDS)],
+        )?;
         self.retire_expired_tokens(now)
     }
 }

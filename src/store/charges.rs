@@ -23,10 +23,16 @@ const SUMS: [&str; MEASURES] = [
     "failed",
 ];
 
-static ADD_CHARGE: LazyLock<String> =
-    LazyLock::new(|| format!("INSERT INTO charges VALUES (?, ?, ?, ?{})", ", ?".repeat(KEYS.len() + MEASURES)));
+static ADD_CHARGE: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "INSERT INTO charges VALUES (?, ?, ?, ?{})",
+        ", ?".repeat(KEYS.len() + MEASURES)
+    )
+});
 static ADD_TO_TOTAL: LazyLock<String> = LazyLock::new(|| {
-    let additions = SUMS.map(|sum| format!("{sum} = {sum} + excluded.{sum}")).join(", ");
+    let additions = SUMS
+        .map(|sum| format!("{sum} = {sum} + excluded.{sum}"))
+        .join(", ");
     format!(
         "INSERT INTO daily_totals VALUES (?{}) ON CONFLICT DO UPDATE SET {additions}",
         ", ?".repeat(KEYS.len() + MEASURES)
@@ -58,41 +64,80 @@ impl Store {
             let keys = part.keys.iter().map(|key| key as &dyn ToSql);
             let rest = keys.chain(part.sums.0.iter().map(|sum| sum as &dyn ToSql));
             let own: [&dyn ToSql; 4] = [&day, &part.since, &part.source, &part.until];
-            self.execute(&ADD_CHARGE, params_from_iter(own.into_iter().chain(rest.clone())))?;
-            self.execute(&ADD_TO_TOTAL, params_from_iter([&day as &dyn ToSql].into_iter().chain(rest)))?;
+            self.execute(
+                &ADD_CHARGE,
+                params_from_iter(own.into_iter().chain(rest.clone())),
+            )?;
+            self.execute(
+                &ADD_TO_TOTAL,
+                params_from_iter([&day as &dyn ToSql].into_iter().chain(rest)),
+            )?;
         }
         Ok(1)
     }
 
     /// `open` are the charges that were still growing a moment ago. `user` keeps only what is theirs.
-    pub fn totals(&self, by: Grouping, user: Option<&str>, from: Time, to: Time, open: &[Charge]) -> Result<Totals> {
-        let (first_day, last_day) = (day_of(from), day_of(Time(to.0 - 1)));
-        let from = if self.is_thinned(first_day)? { Time(first_day * DAY_MS) } else { from };
-        let to = if self.is_thinned(last_day)? { Time((last_day + 1) * DAY_MS) } else { to };
+    pub fn totals(
+        &self,
+        by: Grouping,
+        user: Option<&str>,
+        from: Time,
+        to: Time,
+        open: &[Charge],
+    ) -> Result<Totals> {
+        let first_day = day_of(from);
+        let last_day = day_of(Time(to.0 - 1));
+        let from = if self.is_thinned(first_day)? {
+            Time(first_day * DAY_MS)
+        } else {
+            from
+        };
+        let to = if self.is_thinned(last_day)? {
+            Time((last_day + 1) * DAY_MS)
+        } else {
+            to
+        };
         let mut rows: BTreeMap<String, Sums> = BTreeMap::new();
         let mut add = |key: Option<&str>, sums: Sums| {
             if let Some(key) = key.filter(|_| sums != Sums::default()) {
                 rows.entry(key.to_string()).or_default().add(&sums);
             }
         };
-        let (keys, sums, is_theirs) = (KEYS.join(", "), SUMS.join(", "), "(?3 IS NULL OR user = ?3)");
+        let keys = KEYS.join(", ");
+        let sums = SUMS.join(", ");
+        let is_theirs = "(?3 IS NULL OR user = ?3)";
 
         let mut in_detail = vec![(first_day, last_day)];
         let whole_days = day_of(Time(from.0 + DAY_MS - 1))..day_of(to);
         if let Some(key) = KEYS.get(by as usize).filter(|_| !whole_days.is_empty()) {
-            in_detail = vec![(first_day, whole_days.start - 1), (whole_days.end, last_day)];
-            let sql = format!("SELECT {key}, {sums} FROM daily_totals WHERE day >= ?1 AND day < ?2 AND {is_theirs}");
-            self.all(&sql, params![whole_days.start, whole_days.end, user], |row| {
-                add(Some(row.get_ref(0)?.as_str()?), sums_from(row, 1)?);
-                Ok(())
-            })?;
+            in_detail = vec![
+                (first_day, whole_days.start - 1),
+                (whole_days.end, last_day),
+            ];
+            let sql = format!(
+                "SELECT {key}, {sums} FROM daily_totals WHERE day >= ?1 AND day < ?2 AND {is_theirs}"
+            );
+            self.all(
+                &sql,
+                params![whole_days.start, whole_days.end, user],
+                |row| {
+                    add(Some(row.get_ref(0)?.as_str()?), sums_from(row, 1)?);
+                    Ok(())
+                },
+            )?;
         }
         let sql = format!(
             "SELECT {keys}, source, since, until, {sums} FROM charges WHERE day BETWEEN ?1 AND ?2 AND {is_theirs}"
         );
         for (first, last) in in_detail {
             self.all(&sql, params![first, last, user], |row| {
-                let keys = [row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?];
+                let keys = [
+                    row.get(0)?,
+                    row.get(1)?,
+                    row.get(2)?,
+                    row.get(3)?,
+                    row.get(4)?,
+                ];
                 let part = Charge {
                     keys,
                     source: row.get(5)?,
@@ -104,9 +149,19 @@ impl Store {
                 Ok(())
             })?;
         }
-        for charge in open.iter().filter(|charge| user.is_none_or(|user| charge.keys[0] == user)) {
+        for charge in open
+            .iter()
+            .filter(|charge| user.is_none_or(|user| charge.keys[0] == user))
+        {
             let sql = "SELECT 1 FROM charges WHERE day = ? AND since = ? AND source = ?";
-            if self.all(sql, params![day_of(charge.since), charge.since, charge.source], |_| Ok(()))?.is_empty() {
+            if self
+                .all(
+                    sql,
+                    params![day_of(charge.since), charge.since, charge.source],
+                    |_| Ok(()),
+                )?
+                .is_empty()
+            {
                 add(charge.key(by), charge.between(from, to));
             }
         }
@@ -116,11 +171,21 @@ impl Store {
     /// On the days that the period touches.
     pub fn count_started(&self, user: Option<&str>, from: Time, to: Time) -> Result<usize> {
         let sql = "SELECT total(started) FROM daily_totals WHERE day BETWEEN ?1 AND ?2 AND (?3 IS NULL OR user = ?3)";
-        Ok(self.all(sql, params![day_of(from), day_of(to), user], |row| row.get::<_, f64>(0))?.iter().sum::<f64>()
-            as usize)
+        Ok(self
+            .all(sql, params![day_of(from), day_of(to), user], |row| {
+                row.get::<_, f64>(0)
+            })?
+            .iter()
+            .sum::<f64>() as usize)
     }
 
     fn is_thinned(&self, day: i64) -> Result<bool> {
-        Ok(!self.all("SELECT 1 FROM thinned WHERE charges_before > ?", [day], |_| Ok(()))?.is_empty())
+        Ok(!self
+            .all(
+                "SELECT 1 FROM thinned WHERE charges_before > ?",
+                [day],
+                |_| Ok(()),
+            )?
+            .is_empty())
     }
 }

@@ -35,7 +35,7 @@ pub struct TaskRow {
 }
 
 /// Enough of a job to count and sort it, and cheap to read for a whole queue.
-pub struct Heading {
+pub struct JobSummary {
     pub id: JobId,
     pub user: String,
     pub name: String,
@@ -52,17 +52,26 @@ struct Conditions<'a> {
 impl<'a> Conditions<'a> {
     fn add(&mut self, condition: &str, parameter: impl ToSql + 'a) {
         self.parameters.push(Box::new(parameter));
-        self.sql += &format!(" AND {}", condition.replace('?', &format!("?{}", self.parameters.len())));
+        self.sql += &format!(
+            " AND {}",
+            condition.replace('?', &format!("?{}", self.parameters.len()))
+        );
     }
 
     fn add_any_of<T: serde::Serialize + 'a>(&mut self, condition: &str, values: Vec<T>) {
         if !values.is_empty() {
-            self.add(&condition.replace('?', "(SELECT value FROM json_each(?))"), Json(values));
+            self.add(
+                &condition.replace('?', "(SELECT value FROM json_each(?))"),
+                Json(values),
+            );
         }
     }
 }
 
-fn any_of<T: PartialEq>(wanted: &[T], mut has: impl Iterator<Item = impl std::borrow::Borrow<T>>) -> bool {
+fn any_of<T: PartialEq>(
+    wanted: &[T],
+    mut has: impl Iterator<Item = impl std::borrow::Borrow<T>>,
+) -> bool {
     wanted.is_empty() || has.any(|item| wanted.contains(item.borrow()))
 }
 
@@ -74,93 +83,173 @@ impl Filter {
         conditions.add_any_of("j.id IN (SELECT job FROM tasks WHERE id IN ?)", ids);
         conditions.add_any_of("j.user IN ?", self.users.iter().collect());
         if let Some(search) = &self.search {
-            conditions.add("(instr(lower(j.name || char(10) || j.user), lower(?)) OR j.id = ?)", search.trim());
+            conditions.add(
+                "(instr(lower(j.name || char(10) || j.user), lower(?)) OR j.id = ?)",
+                search.trim(),
+            );
         }
-        let only_unfinished = !self.states.is_empty() && !self.states.iter().any(|state| state.is_final());
-        if let Some(since) = only_unfinished.then_some(Time(i64::MAX)).or(self.since).filter(|_| self.ids.is_empty()) {
+        let only_unfinished =
+            !self.states.is_empty() && !self.states.iter().any(|state| state.is_final());
+        if let Some(since) = only_unfinished
+            .then_some(Time(i64::MAX))
+            .or(self.since)
+            .filter(|_| self.ids.is_empty())
+        {
             let recent = "SELECT id FROM jobs WHERE ended_at IS NULL UNION ALL SELECT id FROM jobs WHERE ended_at >= ?";
             conditions.add(&format!("j.id IN ({recent})"), since);
         }
-        self.until.into_iter().for_each(|until| conditions.add("j.submitted_at <= ?", until));
+        if let Some(until) = self.until {
+            conditions.add("j.submitted_at <= ?", until);
+        }
         conditions
     }
 
     fn admits(&self, task: &Task) -> bool {
-        let (request, attempt) = (&task.request, task.attempt.as_ref());
-        let partitions = attempt.map_or(&request.resources.partitions[..], |a| std::slice::from_ref(&a.partition));
+        let request = &task.request;
+        let attempt = task.attempt.as_ref();
+        let partitions = attempt.map_or(&request.resources.partitions[..], |a| {
+            std::slice::from_ref(&a.partition)
+        });
         any_of(&self.names, [&request.name].into_iter())
             && any_of(&self.accounts, request.account.iter())
             && any_of(&self.partitions, partitions.iter())
-            && any_of(&self.nodes, attempt.iter().flat_map(|a| &a.allocation).map(|share| &share.node))
-            && self.since.zip(task.end.as_ref()).is_none_or(|(since, end)| end.at >= since)
+            && any_of(
+                &self.nodes,
+                attempt
+                    .iter()
+                    .flat_map(|a| &a.allocation)
+                    .map(|share| &share.node),
+            )
+            && self
+                .since
+                .zip(task.end.as_ref())
+                .is_none_or(|(since, end)| end.at >= since)
     }
 
     /// Cuts a record down to the indices that were asked for. False if none is left.
     fn narrow(&self, task: &mut Task) -> bool {
-        let names_all = |selector: &Selector| selector.indices.is_none() && [task.job, task.id].contains(&selector.id);
+        let names_all = |selector: &Selector| {
+            selector.indices.is_none() && [task.job, task.id].contains(&selector.id)
+        };
         if self.ids.is_empty() || self.ids.iter().any(names_all) {
             return true;
         }
-        let Some(own) = &task.indices else { return false };
-        let named = self.ids.iter().filter(|selector| selector.id == task.job).filter_map(|s| s.indices.as_ref());
-        let kept: IndexSet = named.flat_map(|wanted| own.intersection(wanted).iter().collect::<Vec<_>>()).collect();
+        let Some(own) = &task.indices else {
+            return false;
+        };
+        let named = self
+            .ids
+            .iter()
+            .filter(|selector| selector.id == task.job)
+            .filter_map(|s| s.indices.as_ref());
+        let kept: IndexSet = named
+            .flat_map(|wanted| own.intersection(wanted).iter().collect::<Vec<_>>())
+            .collect();
         !task.indices.insert(kept).is_empty()
     }
 }
 
 impl Store {
-    pub fn unfinished_headings(&self, filter: &Filter) -> Result<Vec<Heading>> {
+    pub fn unfinished_headings(&self, filter: &Filter) -> Result<Vec<JobSummary>> {
         self.headings(filter, "j.ended_at IS NULL")
     }
 
-    pub fn latest_ended_headings(&self, filter: &Filter, limit: usize) -> Result<Vec<Heading>> {
-        let recent = format!("SELECT id FROM jobs WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT {RECENT}");
-        self.headings(filter, &format!("j.id IN ({recent}) ORDER BY j.ended_at DESC LIMIT {limit}"))
+    pub fn latest_ended_headings(&self, filter: &Filter, limit: usize) -> Result<Vec<JobSummary>> {
+        let recent = format!(
+            "SELECT id FROM jobs WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT {RECENT}"
+        );
+        self.headings(
+            filter,
+            &format!("j.id IN ({recent}) ORDER BY j.ended_at DESC LIMIT {limit}"),
+        )
     }
 
-    fn headings(&self, filter: &Filter, last_condition: &str) -> Result<Vec<Heading>> {
+    fn headings(&self, filter: &Filter, last_condition: &str) -> Result<Vec<JobSummary>> {
         let Conditions { sql, parameters } = filter.conditions();
-        let sql = format!("SELECT id, user, name, state, started_at FROM jobs j WHERE 1 {sql} AND {last_condition}");
+        let sql = format!(
+            "SELECT id, user, name, state, started_at FROM jobs j WHERE 1 {sql} AND {last_condition}"
+        );
         self.all(&sql, params_from_iter(&parameters), |row| {
             let mut c = Columns::of(row);
-            Ok(Heading { id: c.get()?, user: c.get()?, name: c.get()?, state: c.get()?, started_at: c.get()? })
+            Ok(JobSummary {
+                id: c.get()?,
+                user: c.get()?,
+                name: c.get()?,
+                state: c.get()?,
+                started_at: c.get()?,
+            })
         })
     }
 
     /// Newest first, each with its typical task. The states are those of whole jobs.
-    pub fn list_jobs(&self, filter: &Filter, before: Option<JobId>, limit: usize) -> Result<Vec<TaskRow>> {
+    pub fn list_jobs(
+        &self,
+        filter: &Filter,
+        before: Option<JobId>,
+        limit: usize,
+    ) -> Result<Vec<TaskRow>> {
         let mut conditions = filter.conditions();
         conditions.add_any_of("j.state IN ?", filter.states.clone());
         conditions.add_any_of("j.name IN ?", filter.names.iter().collect());
-        before.into_iter().for_each(|before| conditions.add("j.id < ?", before));
-        let mut statement =
-            self.connection.prepare_cached(&format!("{JOB} WHERE 1 {} ORDER BY j.id DESC", conditions.sql))?;
-        let (mut rows, mut found) = (statement.query(params_from_iter(&conditions.parameters))?, Vec::new());
-        let for_whole = Filter { since: None, ..filter.clone() };
+        if let Some(before) = before {
+            conditions.add("j.id < ?", before);
+        }
+        let mut statement = self.connection.prepare_cached(&format!(
+            "{JOB} WHERE 1 {} ORDER BY j.id DESC",
+            conditions.sql
+        ))?;
+        let mut rows = statement.query(params_from_iter(&conditions.parameters))?;
+        let mut found = Vec::new();
+        let for_whole = Filter {
+            since: None,
+            ..filter.clone()
+        };
         while found.len() < limit
             && let Some(row) = rows.next()?
         {
             let job = Columns::of(row).job()?;
-            let Some(task) = self.typical_task(&job)? else { continue };
+            let Some(task) = self.typical_task(&job)? else {
+                continue;
+            };
             // An array is on a node or in a partition if any of its tasks is.
-            let spread = job.request.array.is_some() && !(filter.nodes.is_empty() && filter.partitions.is_empty());
-            let states = if job.ended_at.is_some() { &State::ALL[..] } else { &State::UNFINISHED };
+            let spread = job.request.array.is_some()
+                && !(filter.nodes.is_empty() && filter.partitions.is_empty());
+            let states = if job.ended_at.is_some() {
+                &State::ALL[..]
+            } else {
+                &State::UNFINISHED
+            };
             if for_whole.admits(&task)
-                || (spread && self.tasks_in_states(&job, states)?.iter().any(|t| for_whole.admits(t)))
+                || (spread
+                    && self
+                        .tasks_in_states(&job, states)?
+                        .iter()
+                        .any(|t| for_whole.admits(t)))
             {
-                found.push(TaskRow { job: job.into(), task });
+                found.push(TaskRow {
+                    job: job.into(),
+                    task,
+                });
             }
         }
         Ok(found)
     }
 
     /// By job and then by index, starting after the given ones.
-    pub fn list_tasks(&self, filter: &Filter, after: Option<(JobId, i64)>, limit: usize) -> Result<Vec<TaskRow>> {
+    pub fn list_tasks(
+        &self,
+        filter: &Filter,
+        after: Option<(JobId, i64)>,
+        limit: usize,
+    ) -> Result<Vec<TaskRow>> {
         let (first_job, after_index) = after.unwrap_or((0, -1));
         let mut conditions = filter.conditions();
         conditions.add("j.id >= ?", first_job);
-        let mut jobs = self.connection.prepare_cached(&format!("{JOB} WHERE 1 {} ORDER BY j.id", conditions.sql))?;
-        let (mut jobs, mut found) = (jobs.query(params_from_iter(&conditions.parameters))?, Vec::new());
+        let mut jobs = self
+            .connection
+            .prepare_cached(&format!("{JOB} WHERE 1 {} ORDER BY j.id", conditions.sql))?;
+        let mut jobs = jobs.query(params_from_iter(&conditions.parameters))?;
+        let mut found = Vec::new();
         while found.len() < limit
             && let Some(row) = jobs.next()?
         {
@@ -169,10 +258,21 @@ impl Store {
             conditions.add("t.job = ?", job.id);
             // The few unfinished tasks of a large array are best found by state, and all else in index order.
             let few = !filter.states.is_empty() && !filter.states.contains(&State::Completed);
-            let column = if few { "+t.first_index" } else { "t.first_index" };
-            conditions.add(&format!("{column} > ?"), if job.id == first_job { after_index } else { -2 });
+            let column = if few {
+                "+t.first_index"
+            } else {
+                "t.first_index"
+            };
+            conditions.add(
+                &format!("{column} > ?"),
+                if job.id == first_job { after_index } else { -2 },
+            );
             conditions.add_any_of("t.state IN ?", filter.states.clone());
-            let sql = format!("{} WHERE 1 {} ORDER BY {column}", select_tasks(), conditions.sql);
+            let sql = format!(
+                "{} WHERE 1 {} ORDER BY {column}",
+                select_tasks(),
+                conditions.sql
+            );
             let mut tasks = self.connection.prepare_cached(&sql)?;
             let mut tasks = tasks.query(params_from_iter(&conditions.parameters))?;
             while found.len() < limit
@@ -180,7 +280,10 @@ impl Store {
             {
                 let mut task = Columns::of(row).task(&job)?;
                 if filter.admits(&task) && filter.narrow(&mut task) {
-                    found.push(TaskRow { job: job.clone(), task });
+                    found.push(TaskRow {
+                        job: job.clone(),
+                        task,
+                    });
                 }
             }
         }

@@ -4,8 +4,10 @@ use super::{Error, Result, backup};
 use rusqlite::Connection;
 use std::path::Path;
 
-pub const ALL: &[&str] =
-    &[include_str!("../../migrations/0001_initial.sql"), include_str!("../../migrations/0002_requests_and_stops.sql")];
+pub const ALL: &[&str] = &[
+    include_str!("../../migrations/0001_initial.sql"),
+    include_str!("../../migrations/0002_requests_and_stops.sql"),
+];
 
 /// 0 for a database that is empty.
 pub fn format(connection: &Connection) -> Result<usize> {
@@ -15,9 +17,15 @@ pub fn format(connection: &Connection) -> Result<usize> {
 /// First copies a database that has data, so that the release before can be gone back to.
 pub fn run(connection: &mut Connection, path: &Path, migrations: &[&str]) -> Result<()> {
     let found = format(connection)?;
-    let due = migrations.get(found..).ok_or(Error::TooNew { found, known: migrations.len() })?;
+    let due = migrations.get(found..).ok_or(Error::TooNew {
+        found,
+        known: migrations.len(),
+    })?;
     if found > 0 && !due.is_empty() {
-        backup::copy(connection, &path.with_extension(format!("format-{found}.db")))?;
+        backup::copy(
+            connection,
+            &path.with_extension(format!("format-{found}.db")),
+        )?;
     }
     let transaction = connection.transaction()?;
     for (version, sql) in (found + 1..).zip(due) {
@@ -34,16 +42,28 @@ mod tests {
     #[test]
     fn an_upgrade_is_whole_or_not_at_all_and_leaves_a_copy() {
         let dir = tempfile::tempdir().unwrap();
-        let (path, first) = (dir.path().join("labq.db"), "CREATE TABLE t (n); INSERT INTO t VALUES (1)");
+        let path = dir.path().join("labq.db");
+        let first = "CREATE TABLE t (n); INSERT INTO t VALUES (1)";
         let number = |file: &str| -> u32 {
-            Connection::open(dir.path().join(file)).unwrap().query_row("SELECT n FROM t", [], |row| row.get(0)).unwrap()
+            Connection::open(dir.path().join(file))
+                .unwrap()
+                .query_row("SELECT n FROM t", [], |row| row.get(0))
+                .unwrap()
         };
         let mut connection = Connection::open(&path).unwrap();
         run(&mut connection, &path, &[first]).unwrap();
-        run(&mut connection, &path, &[first, "UPDATE t SET n = 2", "nonsense"]).unwrap_err();
+        run(
+            &mut connection,
+            &path,
+            &[first, "UPDATE t SET n = 2", "nonsense"],
+        )
+        .unwrap_err();
         assert_eq!(number("labq.db"), 1);
         run(&mut connection, &path, &[first, "UPDATE t SET n = 2"]).unwrap();
         assert_eq!([number("labq.db"), number("labq.format-1.db")], [2, 1]);
-        assert!(matches!(run(&mut connection, &path, &[first]), Err(Error::TooNew { found: 2, known: 1 })));
+        assert!(matches!(
+            run(&mut connection, &path, &[first]),
+            Err(Error::TooNew { found: 2, known: 1 })
+        ));
     }
 }

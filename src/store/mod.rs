@@ -15,7 +15,7 @@ mod write;
 
 pub use backup::Restored;
 pub use blobs::digest;
-pub use listing::{Filter, Heading};
+pub use listing::{Filter, JobSummary};
 pub use storage::UNUSED_SNAPSHOT_SECONDS;
 
 use crate::model::{Code, Refusal};
@@ -36,8 +36,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Refusal {
-        let is_full =
-            matches!(&error, Error::Sqlite(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull));
+        let is_full = matches!(&error, Error::Sqlite(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull));
         Code::Unavailable.because(match is_full {
 true => "the head's disk is full, so nothing was changed; running jobs go on, and so does labq once there is room".to_string(),
 false => format!("the head's database failed, and nothing was changed: {error}"),
@@ -53,10 +52,16 @@ impl Store {
     /// Opens the file for the one writer, and brings it to the current format.
     pub fn open(path: &Path) -> Result<Store> {
         let mut store = Store::over(Connection::open(path)?)?;
-        store.connection.pragma_update(None, "journal_mode", "WAL")?;
-        store.connection.pragma_update(None, "synchronous", "FULL")?;
+        store
+            .connection
+            .pragma_update(None, "journal_mode", "WAL")?;
+        store
+            .connection
+            .pragma_update(None, "synchronous", "FULL")?;
         // In pages. Each submission writes two at random places, so a flood fills the default in a few commits.
-        store.connection.pragma_update(None, "wal_autocheckpoint", 4000)?;
+        store
+            .connection
+            .pragma_update(None, "wal_autocheckpoint", 4000)?;
         migrate::run(&mut store.connection, path, migrate::ALL)?;
         Ok(store)
     }
@@ -94,7 +99,11 @@ impl Store {
 
     /// SQLite has often rolled back by itself after an error, which is as good.
     pub fn roll_back(&self) -> Result<()> {
-        if self.connection.is_autocommit() { Ok(()) } else { self.execute("ROLLBACK", []).map(drop) }
+        if self.connection.is_autocommit() {
+            Ok(())
+        } else {
+            self.execute("ROLLBACK", []).map(drop)
+        }
     }
 
     fn execute(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<usize> {
@@ -107,6 +116,10 @@ impl Store {
         parameters: impl rusqlite::Params,
         read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(parameters, read)?.collect::<rusqlite::Result<_>>()?)
+        Ok(self
+            .connection
+            .prepare_cached(sql)?
+            .query_map(parameters, read)?
+            .collect::<rusqlite::Result<_>>()?)
     }
 }

@@ -4,7 +4,7 @@ use super::{
     Result, Store,
     rows::{Columns, Json},
 };
-use crate::model::{JobId, Letter, Notice, Time};
+use crate::model::{JobId, Notice, OutboxMessage, Time};
 use rusqlite::{Row, params};
 use std::collections::BTreeMap;
 
@@ -16,9 +16,9 @@ pub struct Backlog {
     pub refused: u64,
 }
 
-fn read(row: &Row) -> rusqlite::Result<Letter> {
+fn read(row: &Row) -> rusqlite::Result<OutboxMessage> {
     let mut c = Columns::of(row);
-    Ok(Letter {
+    Ok(OutboxMessage {
         id: c.get()?,
         channel: c.get()?,
         recipient: c.get()?,
@@ -31,30 +31,52 @@ fn read(row: &Row) -> rusqlite::Result<Letter> {
 
 impl Store {
     /// A new letter is due since 1970, so that it goes out whatever is done to the clock.
-    pub fn put_letter(&self, channel: &str, recipient: Option<&str>, notice: &Notice) -> Result<()> {
+    pub fn put_letter(
+        &self,
+        channel: &str,
+        recipient: Option<&str>,
+        notice: &Notice,
+    ) -> Result<()> {
         let sql = "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, 0, 0, NULL)";
-        self.execute(sql, params![channel, recipient, Json(notice), notice.at]).map(drop)
+        self.execute(sql, params![channel, recipient, Json(notice), notice.at])
+            .map(drop)
     }
 
     /// The one that is due first, and of equals the oldest.
-    pub fn next_letter(&self, channel: &str) -> Result<Option<Letter>> {
-        let sql = format!("{LETTER} WHERE channel = ? AND due_at IS NOT NULL ORDER BY due_at, id LIMIT 1");
+    pub fn next_letter(&self, channel: &str) -> Result<Option<OutboxMessage>> {
+        let sql = format!(
+            "{LETTER} WHERE channel = ? AND due_at IS NOT NULL ORDER BY due_at, id LIMIT 1"
+        );
         Ok(self.all(&sql, [channel], read)?.pop())
     }
 
-    pub fn oldest_letters(&self, channel: &str, limit: u32) -> Result<Vec<Letter>> {
-        self.all(&format!("{LETTER} WHERE channel = ? ORDER BY id LIMIT ?"), params![channel, limit], read)
+    pub fn oldest_letters(&self, channel: &str, limit: u32) -> Result<Vec<OutboxMessage>> {
+        self.all(
+            &format!("{LETTER} WHERE channel = ? ORDER BY id LIMIT ?"),
+            params![channel, limit],
+            read,
+        )
     }
 
     /// By channel.
     pub fn backlogs(&self) -> Result<BTreeMap<String, Backlog>> {
-        let sql = "SELECT channel, count(due_at), count(*) - count(due_at) FROM outbox GROUP BY channel";
-        let rows = self.all(sql, [], |row| Ok((row.get(0)?, Backlog { waiting: row.get(1)?, refused: row.get(2)? })));
+        let sql =
+            "SELECT channel, count(due_at), count(*) - count(due_at) FROM outbox GROUP BY channel";
+        let rows = self.all(sql, [], |row| {
+            Ok((
+                row.get(0)?,
+                Backlog {
+                    waiting: row.get(1)?,
+                    refused: row.get(2)?,
+                },
+            ))
+        });
         Ok(rows?.into_iter().collect())
     }
 
     pub fn remove_letter(&self, id: u64) -> Result<()> {
-        self.execute("DELETE FROM outbox WHERE id = ?", [id]).map(drop)
+        self.execute("DELETE FROM outbox WHERE id = ?", [id])
+            .map(drop)
     }
 
     pub fn note_failed_try(&self, id: u64, due_at: Option<Time>, error: &str) -> Result<()> {
@@ -64,7 +86,10 @@ impl Store {
 
     /// Makes the letters of one channel or all due, refused ones too. Returns how many they are.
     pub fn revive_letters(&self, channel: Option<&str>) -> Result<usize> {
-        self.execute("UPDATE outbox SET due_at = 0 WHERE ?1 IS NULL OR channel = ?1", [channel])
+        self.execute(
+            "UPDATE outbox SET due_at = 0 WHERE ?1 IS NULL OR channel = ?1",
+            [channel],
+        )
     }
 
     pub fn discard_letters(&self, channel: Option<&str>, queued_before: Time) -> Result<usize> {
@@ -79,19 +104,27 @@ impl Store {
     }
 
     pub fn forget_topics(&self, job: JobId) -> Result<()> {
-        self.execute("DELETE FROM told_of_jobs WHERE job = ?", [job]).map(drop)
+        self.execute("DELETE FROM told_of_jobs WHERE job = ?", [job])
+            .map(drop)
     }
 
     /// Pairs of a node and its ailing part.
     pub fn told_troubles(&self) -> Result<Vec<(String, String)>> {
-        self.all("SELECT node, part FROM told_of_nodes", [], |row| row.try_into())
+        self.all("SELECT node, part FROM told_of_nodes", [], |row| {
+            row.try_into()
+        })
     }
 
     pub fn put_trouble(&self, node: &str, part: &str) -> Result<()> {
-        self.execute("REPLACE INTO told_of_nodes VALUES (?, ?)", [node, part]).map(drop)
+        self.execute("REPLACE INTO told_of_nodes VALUES (?, ?)", [node, part])
+            .map(drop)
     }
 
     pub fn remove_trouble(&self, node: &str, part: &str) -> Result<()> {
-        self.execute("DELETE FROM told_of_nodes WHERE node = ? AND part = ?", [node, part]).map(drop)
+        self.execute(
+            "DELETE FROM told_of_nodes WHERE node = ? AND part = ?",
+            [node, part],
+        )
+        .map(drop)
     }
 }

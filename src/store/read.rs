@@ -5,18 +5,18 @@ use super::{
     rows::{ATTEMPT_COLUMNS, Columns, JOB, Json, select_tasks},
 };
 use crate::model::{
-    Archive, Attempt, AttemptId, IndexSet, Job, JobEvent, JobId, Ledger, Node, Payer, RecentShapes, Refusal, Snapshot,
-    State, Step, Tally, Task, TaskId,
+    Archive, Attempt, AttemptId, IndexSet, Job, JobEvent, JobId, Ledger, Node, Payer,
+    RecentResources, Refusal, State, StateCounts, Step, StoredState, Task, TaskId,
 };
 use rusqlite::params;
 use std::collections::BTreeMap;
 
 impl Store {
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        let mut shapes = RecentShapes::default();
+    pub fn snapshot(&self) -> Result<StoredState> {
+        let mut recent_resources = RecentResources::default();
         let mut jobs = self.all(&format!("{JOB} WHERE ended_at IS NULL"), [], |row| {
             let mut job = Columns::of(row).job()?;
-            job.share_shape(&mut shapes);
+            job.share_resources(&mut recent_resources);
             Ok(job)
         })?;
         jobs.sort_unstable_by_key(|job| job.id);
@@ -26,13 +26,19 @@ impl Store {
         );
         let mut tasks = self.all(&unfinished, [Json(State::UNFINISHED)], |row| {
             let job: JobId = row.get(0)?;
-            let at = jobs.binary_search_by_key(&job, |job| job.id).map_err(|_| rusqlite::Error::QueryReturnedNoRows)?;
+            let at = jobs
+                .binary_search_by_key(&job, |job| job.id)
+                .map_err(|_| rusqlite::Error::QueryReturnedNoRows)?;
             Columns::of(row).task(&jobs[at])
         })?;
         tasks.sort_unstable_by_key(|task| task.id);
         let mut steps = Vec::new();
-        for id in tasks.iter().filter_map(|task| Some(task.attempt.as_ref()?.id)) {
-            let running = "task = ? AND attempt = ? AND number >= 0 AND ended_at IS NULL ORDER BY number";
+        for id in tasks
+            .iter()
+            .filter_map(|task| Some(task.attempt.as_ref()?.id))
+        {
+            let running =
+                "task = ? AND attempt = ? AND number >= 0 AND ended_at IS NULL ORDER BY number";
             steps.extend(self.steps_where(running, params![id.task, id.number])?);
         }
         let nodes = self.all(
@@ -49,16 +55,29 @@ impl Store {
                 })
             },
         )?;
-        let last_id = self.all("SELECT seq FROM sqlite_sequence WHERE name = 'tasks'", [], |row| row.get(0))?.pop();
-        let mut ledgers: Vec<(Payer, Ledger)> = self.all("SELECT payer, ledger FROM ledgers", [], |row| {
-            let mut c = Columns::of(row);
-            Ok((c.json()?, c.json()?))
-        })?;
+        let last_id = self
+            .all(
+                "SELECT seq FROM sqlite_sequence WHERE name = 'tasks'",
+                [],
+                |row| row.get(0),
+            )?
+            .pop();
+        let mut ledgers: Vec<(Payer, Ledger)> =
+            self.all("SELECT payer, ledger FROM ledgers", [], |row| {
+                let mut c = Columns::of(row);
+                Ok((c.json()?, c.json()?))
+            })?;
         ledgers.sort_by(|a, b| a.0.cmp(&b.0));
-        let reservations =
-            self.all("SELECT reservation FROM reservations ORDER BY name", [], |row| Columns::of(row).json())?;
-        let restored_at = self.all("SELECT max(at) FROM restores", [], |row| row.get(0))?.pop().flatten();
-        Ok(Snapshot {
+        let reservations = self.all(
+            "SELECT reservation FROM reservations ORDER BY name",
+            [],
+            |row| Columns::of(row).json(),
+        )?;
+        let restored_at = self
+            .all("SELECT max(at) FROM restores", [], |row| row.get(0))?
+            .pop()
+            .flatten();
+        Ok(StoredState {
             last_id: last_id.unwrap_or(0),
             restored_at,
             nodes,
@@ -72,18 +91,33 @@ impl Store {
     }
 
     pub fn find_job(&self, id: JobId) -> Result<Option<Job>> {
-        Ok(self.all(&format!("{JOB} WHERE id = ?"), [id], |row| Columns::of(row).job())?.pop())
+        Ok(self
+            .all(&format!("{JOB} WHERE id = ?"), [id], |row| {
+                Columns::of(row).job()
+            })?
+            .pop())
     }
 
     pub fn find_task(&self, id: TaskId) -> Result<Option<(Job, Task)>> {
         let sql = format!("{JOB} WHERE id = (SELECT job FROM tasks WHERE id = ?)");
-        let Some(job) = self.all(&sql, [id], |row| Columns::of(row).job())?.pop() else { return Ok(None) };
+        let Some(job) = self.all(&sql, [id], |row| Columns::of(row).job())?.pop() else {
+            return Ok(None);
+        };
         let task = self.tasks_where(&job, "t.id = ?", [id])?.pop();
         Ok(task.map(|task| (job, task)))
     }
 
-    fn tasks_where(&self, job: &Job, condition: &str, parameters: impl rusqlite::Params) -> Result<Vec<Task>> {
-        self.all(&format!("{} WHERE {condition}", select_tasks()), parameters, |row| Columns::of(row).task(job))
+    fn tasks_where(
+        &self,
+        job: &Job,
+        condition: &str,
+        parameters: impl rusqlite::Params,
+    ) -> Result<Vec<Task>> {
+        self.all(
+            &format!("{} WHERE {condition}", select_tasks()),
+            parameters,
+            |row| Columns::of(row).task(job),
+        )
     }
 
     pub fn tasks_in_states(&self, job: &Job, states: &[State]) -> Result<Vec<Task>> {
@@ -96,70 +130,103 @@ impl Store {
 
     pub fn tasks_among(&self, job: &Job, indices: &IndexSet) -> Result<Vec<Task>> {
         let condition = "t.job = ? AND t.first_index <= ? AND t.last_index >= ?";
-        let mut tasks = self.tasks_where(job, condition, params![job.id, indices.last(), indices.first()])?;
+        let mut tasks = self.tasks_where(
+            job,
+            condition,
+            params![job.id, indices.last(), indices.first()],
+        )?;
         tasks.retain(|task| task.is_among(Some(indices)));
         Ok(tasks)
     }
 
     /// The task that best stands for the job: one in its state, and of those the one with the worst exit status.
     pub fn typical_task(&self, job: &Job) -> Result<Option<Task>> {
-        let state = job.tally.summary();
-        let order = if state.is_failure() { "a.exit_status DESC, t.id" } else { "t.id" };
+        let state = job.counts.summary();
+        let order = if state.is_failure() {
+            "a.exit_status DESC, t.id"
+        } else {
+            "t.id"
+        };
         let condition = format!("t.job = ? AND t.state = ? ORDER BY {order} LIMIT 1");
-        Ok(self.tasks_where(job, &condition, params![job.id, state])?.pop())
+        Ok(self
+            .tasks_where(job, &condition, params![job.id, state])?
+            .pop())
     }
 
     /// The first `limit` of them.
     pub fn tasks_that_failed(&self, job: &Job, limit: u32) -> Result<Vec<Task>> {
         let condition = "t.job = ? AND t.state IN (SELECT value FROM json_each(?)) ORDER BY t.first_index LIMIT ?";
-        self.tasks_where(job, condition, params![job.id, Json(State::all_where(State::is_failure)), limit])
+        self.tasks_where(
+            job,
+            condition,
+            params![job.id, Json(State::all_where(State::is_failure)), limit],
+        )
     }
 
     /// The tasks of all unfinished jobs together.
-    pub fn queue_tally(&self) -> Result<Tally> {
+    pub fn queue_counts(&self) -> Result<StateCounts> {
         let sql = "SELECT key, sum(value) FROM jobs, json_each(jobs.tally) WHERE ended_at IS NULL GROUP BY key";
         Ok(BTreeMap::from_iter(self.all(sql, [], |row| row.try_into())?).into())
     }
 
     /// Oldest first.
     pub fn attempts(&self, task: TaskId) -> Result<Vec<Attempt>> {
-        let sql = format!("SELECT {ATTEMPT_COLUMNS} FROM attempts a WHERE a.task = ? ORDER BY a.number");
+        let sql =
+            format!("SELECT {ATTEMPT_COLUMNS} FROM attempts a WHERE a.task = ? ORDER BY a.number");
         self.all(&sql, [task], |row| Columns::of(row).attempt())
     }
 
     pub fn steps(&self, attempt: AttemptId) -> Result<Vec<Step>> {
-        self.steps_where("task = ? AND attempt = ? ORDER BY number", params![attempt.task, attempt.number])
+        self.steps_where(
+            "task = ? AND attempt = ? ORDER BY number",
+            params![attempt.task, attempt.number],
+        )
     }
 
     /// Without a number, the one that was started last.
     pub fn step(&self, attempt: AttemptId, number: Option<u32>) -> Result<Option<Step>> {
-        let condition = "task = ? AND attempt = ? AND number BETWEEN ? AND ? ORDER BY number DESC LIMIT 1";
-        let (least, most) = (number.unwrap_or(0), number.unwrap_or(u32::MAX));
-        Ok(self.steps_where(condition, params![attempt.task, attempt.number, least, most])?.pop())
+        let condition =
+            "task = ? AND attempt = ? AND number BETWEEN ? AND ? ORDER BY number DESC LIMIT 1";
+        let least = number.unwrap_or(0);
+        let most = number.unwrap_or(u32::MAX);
+        Ok(self
+            .steps_where(
+                condition,
+                params![attempt.task, attempt.number, least, most],
+            )?
+            .pop())
     }
 
     pub fn step_with_key(&self, task: TaskId, key: &str) -> Result<Option<Step>> {
-        Ok(self.steps_where("task = ? AND key = ?", params![task, key])?.pop())
+        Ok(self
+            .steps_where("task = ? AND key = ?", params![task, key])?
+            .pop())
     }
 
     fn steps_where(&self, condition: &str, parameters: impl rusqlite::Params) -> Result<Vec<Step>> {
-        let columns =
-            "task, attempt, number, name, state, layout, started_at, ended_at, exit_status, exit_signal, usage, plan";
-        self.all(&format!("SELECT {columns} FROM steps WHERE {condition}"), parameters, |row| {
-            let mut c = Columns::of(row);
-            Ok(Step {
-                attempt: AttemptId { task: c.get()?, number: c.get()? },
-                number: u32::try_from(c.get::<i64>()?).ok(),
-                name: c.get()?,
-                state: c.get()?,
-                layout: c.json()?,
-                started_at: c.get()?,
-                ended_at: c.get()?,
-                exit: c.exit()?,
-                usage: c.json()?,
-                plan: c.optional_json()?,
-            })
-        })
+        let columns = "task, attempt, number, name, state, layout, started_at, ended_at, exit_status, exit_signal, usage, plan";
+        self.all(
+            &format!("SELECT {columns} FROM steps WHERE {condition}"),
+            parameters,
+            |row| {
+                let mut c = Columns::of(row);
+                Ok(Step {
+                    attempt: AttemptId {
+                        task: c.get()?,
+                        number: c.get()?,
+                    },
+                    number: u32::try_from(c.get::<i64>()?).ok(),
+                    name: c.get()?,
+                    state: c.get()?,
+                    layout: c.json()?,
+                    started_at: c.get()?,
+                    ended_at: c.get()?,
+                    exit: c.exit()?,
+                    usage: c.json()?,
+                    plan: c.optional_json()?,
+                })
+            },
+        )
     }
 
     /// The last `limit` events of the job, or of one task and the job's submission. Oldest first.
@@ -198,7 +265,9 @@ impl Archive for Store {
         indices: Option<&IndexSet>,
         states: &[State],
     ) -> std::result::Result<Vec<Task>, Refusal> {
-        let Some(job) = self.find_job(job)? else { return Ok(Vec::new()) };
+        let Some(job) = self.find_job(job)? else {
+            return Ok(Vec::new());
+        };
         let mut tasks = match indices {
             Some(indices) => self.tasks_among(&job, indices)?,
             None => self.tasks_in_states(&job, states)?,

@@ -13,7 +13,13 @@ use std::collections::BTreeMap;
 const BATCH: usize = 2000;
 
 impl Store {
-    pub fn write_series(&self, attempt: AttemptId, node: &str, series: &Series, now: Time) -> Result<usize> {
+    pub fn write_series(
+        &self,
+        attempt: AttemptId,
+        node: &str,
+        series: &Series,
+        now: Time,
+    ) -> Result<usize> {
         self.execute(
             "REPLACE INTO series VALUES (?, ?, ?, ?, ?)",
             params![attempt.task, attempt.number, node, now, Json(series)],
@@ -23,8 +29,9 @@ impl Store {
     /// By node.
     pub fn series(&self, attempt: AttemptId) -> Result<BTreeMap<String, Series>> {
         let sql = "SELECT series, node FROM series WHERE task = ? AND attempt = ?";
-        let rows =
-            self.all(sql, params![attempt.task, attempt.number], |row| Ok((row.get(1)?, Columns::of(row).json()?)))?;
+        let rows = self.all(sql, params![attempt.task, attempt.number], |row| {
+            Ok((row.get(1)?, Columns::of(row).json()?))
+        })?;
         Ok(rows.into_iter().collect())
     }
 
@@ -43,13 +50,21 @@ impl Store {
     /// Forgets jobs that ended before the day of `before`, and the charges of those days. Says whether more is left.
     pub fn forget_jobs(&self, before: Time, now: Time) -> Result<bool> {
         let day = before.0.div_euclid(DAY_MS);
-        self.execute("UPDATE thinned SET charges_before = max(charges_before, ?)", [day])?;
+        self.execute(
+            "UPDATE thinned SET charges_before = max(charges_before, ?)",
+            [day],
+        )?;
         let sql = "DELETE FROM charges WHERE (day, since, source) IN (SELECT day, since, source FROM charges WHERE day < ? LIMIT ?)";
         let mut removed = self.execute(sql, params![day, BATCH])?;
         // Nodes must first have had their chance to hear that its results have expired.
-        let sql = format!("SELECT id FROM jobs WHERE ended_at < ? AND coalesce({RESULTS_KEPT_UNTIL} <= ?, 1) LIMIT ?");
-        let old =
-            self.all(&sql, params![day * DAY_MS, now.minus_seconds(86_400), BATCH], |row| row.get::<_, u64>(0))?;
+        let sql = format!(
+            "SELECT id FROM jobs WHERE ended_at < ? AND coalesce({RESULTS_KEPT_UNTIL} <= ?, 1) LIMIT ?"
+        );
+        let old = self.all(
+            &sql,
+            params![day * DAY_MS, now.minus_seconds(86_400), BATCH],
+            |row| row.get::<_, u64>(0),
+        )?;
         for job in old {
             if removed >= BATCH {
                 break;
@@ -57,7 +72,9 @@ impl Store {
             self.execute("DELETE FROM jobs WHERE id = ?", [job])?;
             for table in ["log_ends", "series", "steps", "attempts"] {
                 self.execute(
-                    &format!("DELETE FROM {table} WHERE task IN (SELECT id FROM tasks WHERE job = ?)"),
+                    &format!(
+                        "DELETE FROM {table} WHERE task IN (SELECT id FROM tasks WHERE job = ?)"
+                    ),
                     [job],
                 )?;
             }

@@ -1,6 +1,8 @@
 //! Between the model's types and columns.
 
-use crate::model::{Attempt, AttemptId, End, Exit, IndexSet, Job, Request, State, Task, Time, TokenKind};
+use crate::model::{
+    Attempt, AttemptId, End, Exit, IndexSet, Job, Request, State, Task, Time, TokenKind,
+};
 use rusqlite::{
     Row,
     types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef},
@@ -20,7 +22,9 @@ impl<T: Serialize> ToSql for Json<T> {
 
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Json).map_err(FromSqlError::other)
+        serde_json::from_str(value.as_str()?)
+            .map(Json)
+            .map_err(FromSqlError::other)
     }
 }
 
@@ -87,7 +91,8 @@ impl<'a> Columns<'a> {
     }
 
     pub fn optional_json<T: DeserializeOwned>(&mut self) -> rusqlite::Result<Option<T>> {
-        self.get().map(|value: Option<Json<T>>| value.map(|Json(value)| value))
+        self.get()
+            .map(|value: Option<Json<T>>| value.map(|Json(value)| value))
     }
 
     pub fn exit(&mut self) -> rusqlite::Result<Option<Exit>> {
@@ -107,7 +112,7 @@ impl<'a> Columns<'a> {
             submitted_at: self.get()?,
             started_at: self.get()?,
             ended_at: self.get()?,
-            tally: self.json()?,
+            counts: self.json()?,
         })
     }
 
@@ -116,7 +121,9 @@ impl<'a> Columns<'a> {
             job: self.get()?,
             id: self.get()?,
             indices: self.get()?,
-            request: self.optional_json()?.unwrap_or_else(|| job.first_request.clone()),
+            request: self
+                .optional_json()?
+                .unwrap_or_else(|| job.first_request.clone()),
             state: self.get()?,
             hold: self.optional_json()?,
             dependency: self.optional_json()?,
@@ -130,13 +137,20 @@ impl<'a> Columns<'a> {
                 (Some(at), Some(cause), by) => Some(End { at, cause, by }.into()),
                 _ => None,
             },
-            attempt: if self.row.get_ref(self.at)? == ValueRef::Null { None } else { Some(self.attempt()?.into()) },
+            attempt: if self.row.get_ref(self.at)? == ValueRef::Null {
+                None
+            } else {
+                Some(self.attempt()?.into())
+            },
         })
     }
 
     pub fn attempt(&mut self) -> rusqlite::Result<Attempt> {
         Ok(Attempt {
-            id: AttemptId { task: self.get()?, number: self.get()? },
+            id: AttemptId {
+                task: self.get()?,
+                number: self.get()?,
+            },
             state: self.get()?,
             partition: self.get()?,
             allocation: self.json()?,

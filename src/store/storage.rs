@@ -4,14 +4,15 @@ use super::{
     Result, Store,
     rows::{Columns, Json},
 };
-use crate::model::{AttemptId, Footprint, LogEnd, Survey, Time, limits};
+use crate::model::{AttemptId, DiskUsage, LogEnd, Survey, Time, limits};
 use rusqlite::params;
 use std::collections::HashSet;
 
 /// For the job that an upload is meant for to be submitted.
 pub const UNUSED_SNAPSHOT_SECONDS: u64 = 86_400;
 /// In SQL on `jobs`: until when, in milliseconds, the results of a job that has ended are kept, if it has any.
-pub(super) const RESULTS_KEPT_UNTIL: &str = "ended_at + 1000 * (request ->> '$.snapshot.keep_results')";
+pub(super) const RESULTS_KEPT_UNTIL: &str =
+    "ended_at + 1000 * (request ->> '$.snapshot.keep_results')";
 
 pub struct Upload {
     pub digest: String,
@@ -25,12 +26,20 @@ impl Store {
         &self,
         digest: &str,
         user: &str,
-        content: Footprint,
+        content: DiskUsage,
         archive_bytes: u64,
         now: Time,
     ) -> Result<()> {
-        let row = params![digest, user, content.files, content.bytes, now, archive_bytes];
-        self.execute("REPLACE INTO uploads VALUES (?, ?, ?, ?, ?, ?)", row).map(drop)
+        let row = params![
+            digest,
+            user,
+            content.files,
+            content.bytes,
+            now,
+            archive_bytes
+        ];
+        self.execute("REPLACE INTO uploads VALUES (?, ?, ?, ?, ?, ?)", row)
+            .map(drop)
     }
 
     /// The one that was used longest ago comes first.
@@ -41,7 +50,11 @@ impl Store {
                    SELECT digest, archive_bytes, ifnull(ended_at = ?2 OR ended_at < at, 1) \
                    FROM uploads LEFT JOIN used USING (digest) WHERE user = ?1 ORDER BY ended_at";
         self.all(sql, params![user, Time::MAX], |row| {
-            Ok(Upload { digest: row.get(0)?, archive_bytes: row.get(1)?, is_needed: row.get(2)? })
+            Ok(Upload {
+                digest: row.get(0)?,
+                archive_bytes: row.get(1)?,
+                is_needed: row.get(2)?,
+            })
         })
     }
 
@@ -52,12 +65,18 @@ impl Store {
 
     /// With `None`, everyone's.
     pub fn forget_upload(&self, digest: &str, user: Option<&str>) -> Result<()> {
-        self.execute("DELETE FROM uploads WHERE digest = ?1 AND (?2 IS NULL OR user = ?2)", params![digest, user])
-            .map(drop)
+        self.execute(
+            "DELETE FROM uploads WHERE digest = ?1 AND (?2 IS NULL OR user = ?2)",
+            params![digest, user],
+        )
+        .map(drop)
     }
 
     pub fn upload_digests(&self) -> Result<HashSet<String>> {
-        Ok(self.all("SELECT digest FROM uploads", [], |row| row.get(0))?.into_iter().collect())
+        Ok(self
+            .all("SELECT digest FROM uploads", [], |row| row.get(0))?
+            .into_iter()
+            .collect())
     }
 
     pub fn snapshots_of_unfinished_jobs(&self) -> Result<Vec<String>> {
@@ -66,9 +85,16 @@ impl Store {
     }
 
     /// Digests are public, so a snapshot is only theirs who have sent its content.
-    pub fn upload(&self, digest: &str, user: &str) -> Result<Option<Footprint>> {
+    pub fn upload(&self, digest: &str, user: &str) -> Result<Option<DiskUsage>> {
         let sql = "SELECT files, bytes FROM uploads WHERE digest = ? AND user = ?";
-        Ok(self.all(sql, [digest, user], |row| Ok(Footprint { files: row.get(0)?, bytes: row.get(1)? }))?.pop())
+        Ok(self
+            .all(sql, [digest, user], |row| {
+                Ok(DiskUsage {
+                    files: row.get(0)?,
+                    bytes: row.get(1)?,
+                })
+            })?
+            .pop())
     }
 
     /// Forgets the uploads that no job can need any more, and returns the digests of the rest.
@@ -82,22 +108,50 @@ impl Store {
     }
 
     pub(super) fn write_survey(&self, path: &str, survey: &Survey) -> Result<usize> {
-        self.execute("REPLACE INTO surveys VALUES (?, ?)", params![path, Json(survey)])
+        self.execute(
+            "REPLACE INTO surveys VALUES (?, ?)",
+            params![path, Json(survey)],
+        )
     }
 
     pub(super) fn surveys(&self) -> Result<Vec<(String, Survey)>> {
-        self.all("SELECT survey, path FROM surveys", [], |row| Ok((row.get(1)?, Columns::of(row).json()?)))
+        self.all("SELECT survey, path FROM surveys", [], |row| {
+            Ok((row.get(1)?, Columns::of(row).json()?))
+        })
     }
 
-    pub(super) fn write_log_end(&self, attempt: AttemptId, end: &LogEnd, at: Time) -> Result<usize> {
-        let row = params![attempt.task, attempt.number, end.path, end.offset, end.bytes, at];
+    pub(super) fn write_log_end(
+        &self,
+        attempt: AttemptId,
+        end: &LogEnd,
+        at: Time,
+    ) -> Result<usize> {
+        let row = params![
+            attempt.task,
+            attempt.number,
+            end.path,
+            end.offset,
+            end.bytes,
+            at
+        ];
         self.execute("REPLACE INTO log_ends VALUES (?, ?, ?, ?, ?, ?)", row)?;
-        self.execute("DELETE FROM log_ends WHERE rowid <= last_insert_rowid() - ?", [limits::LOG_ENDS])
+        self.execute(
+            "DELETE FROM log_ends WHERE rowid <= last_insert_rowid() - ?",
+            [limits::LOG_ENDS],
+        )
     }
 
     pub fn log_end(&self, attempt: AttemptId, path: &str) -> Result<Option<LogEnd>> {
         let sql = "SELECT start, bytes FROM log_ends WHERE task = ? AND attempt = ? AND path = ?";
-        let read = |row: &rusqlite::Row| Ok(LogEnd { path: path.to_string(), offset: row.get(0)?, bytes: row.get(1)? });
-        Ok(self.all(sql, params![attempt.task, attempt.number, path], read)?.pop())
+        let read = |row: &rusqlite::Row| {
+            Ok(LogEnd {
+                path: path.to_string(),
+                offset: row.get(0)?,
+                bytes: row.get(1)?,
+            })
+        };
+        Ok(self
+            .all(sql, params![attempt.task, attempt.number, path], read)?
+            .pop())
     }
 }

@@ -39,7 +39,13 @@ impl Store {
     }
 
     pub fn token(&self, secret: &str, now: Time) -> Result<Option<Token>> {
-        Ok(self.all(&format!("{UNEXPIRED} AND digest = ?"), params![now, digest(secret.as_bytes())], read)?.pop())
+        Ok(self
+            .all(
+                &format!("{UNEXPIRED} AND digest = ?"),
+                params![now, digest(secret.as_bytes())],
+                read,
+            )?
+            .pop())
     }
 
     pub fn tokens(&self, now: Time) -> Result<Vec<Token>> {
@@ -59,15 +65,24 @@ impl Store {
             "UPDATE tokens SET made_with = (SELECT made_with FROM tokens WHERE id = ?1) WHERE made_with = ?1",
             [id],
         )?;
-        self.execute("DELETE FROM tokens WHERE id = ?", [id]).map(drop)
+        self.execute("DELETE FROM tokens WHERE id = ?", [id])
+            .map(drop)
     }
 
     pub(super) fn retire_expired_tokens(&self, now: Time) -> Result<()> {
-        let expired = self.all("SELECT id FROM tokens WHERE expires_at <= ?", [now], |row| row.get(0))?;
+        let expired = self.all(
+            "SELECT id FROM tokens WHERE expires_at <= ?",
+            [now],
+            |row| row.get(0),
+        )?;
         expired.into_iter().try_for_each(|id| self.retire_token(id))
     }
 
     pub fn revoke_node(&self, name: &str) -> Result<()> {
-        self.execute("DELETE FROM tokens WHERE kind = ? AND subject = ?", params![TokenKind::Node, name]).map(drop)
+        self.execute(
+            "DELETE FROM tokens WHERE kind = ? AND subject = ?",
+            params![TokenKind::Node, name],
+        )
+        .map(drop)
     }
 }

@@ -6,7 +6,9 @@ use rusqlite::params;
 
 impl Store {
     pub fn write(&self, changes: &[Change]) -> Result<()> {
-        changes.iter().try_for_each(|change| self.write_one(change).map(drop))
+        changes
+            .iter()
+            .try_for_each(|change| self.write_one(change).map(drop))
     }
 
     fn write_one(&self, change: &Change) -> Result<usize> {
@@ -20,8 +22,8 @@ impl Store {
                     Json(&job.request),
                     job.script,
                     job.environment,
-                    job.tally.summary(),
-                    Json(&job.tally),
+                    job.counts.summary(),
+                    Json(&job.counts),
                     job.submitted_at,
                     job.started_at,
                     job.ended_at,
@@ -51,10 +53,23 @@ impl Store {
                 ],
             ),
             Change::Charge(charge) => self.write_charge(charge),
-            Change::Series { attempt, node, series, at } => self.write_series(*attempt, node, series, *at),
+            Change::Series {
+                attempt,
+                node,
+                series,
+                at,
+            } => self.write_series(*attempt, node, series, *at),
             Change::Event(event) => self.execute(
                 "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                params![event.job, event.task, event.at, event.label, event.kind, event.by, event.detail],
+                params![
+                    event.job,
+                    event.task,
+                    event.at,
+                    event.label,
+                    event.kind,
+                    event.by,
+                    event.detail
+                ],
             ),
             Change::Node(node) => self.execute(
                 "REPLACE INTO nodes VALUES (?, ?, ?, ?, ?)",
@@ -66,20 +81,28 @@ impl Store {
                     Json(&node.drained_gpus)
                 ],
             ),
-            Change::Ledger(payer, ledger) => {
-                self.execute("REPLACE INTO ledgers VALUES (?, ?)", params![Json(payer), Json(ledger)])
+            Change::Ledger(payer, ledger) => self.execute(
+                "REPLACE INTO ledgers VALUES (?, ?)",
+                params![Json(payer), Json(ledger)],
+            ),
+            Change::Reservation(reservation) => self.execute(
+                "REPLACE INTO reservations VALUES (?, ?)",
+                params![reservation.name, Json(reservation)],
+            ),
+            Change::ReservationRemoved(name) => {
+                self.execute("DELETE FROM reservations WHERE name = ?", [name])
             }
-            Change::Reservation(reservation) => {
-                self.execute("REPLACE INTO reservations VALUES (?, ?)", params![reservation.name, Json(reservation)])
-            }
-            Change::ReservationRemoved(name) => self.execute("DELETE FROM reservations WHERE name = ?", [name]),
             Change::NodeRemoved(name) => self.execute("DELETE FROM nodes WHERE name = ?", [name]),
         }
     }
 
     fn write_task(&self, task: &Task, own_request: bool) -> Result<usize> {
-        task.attempt.as_ref().map(|attempt| self.write_attempt(attempt)).transpose()?;
-        let (indices, end) = (task.indices.as_ref(), task.end.as_ref());
+        task.attempt
+            .as_ref()
+            .map(|attempt| self.write_attempt(attempt))
+            .transpose()?;
+        let indices = task.indices.as_ref();
+        let end = task.end.as_ref();
         self.execute(
             "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![

@@ -5,7 +5,11 @@ use crate::model::{Inventory, units};
 /// The limits that it does not enforce, if there are any.
 pub fn unenforced(inventory: &Inventory) -> Option<String> {
     let limits = &inventory.enforcement.limits;
-    let gpus = inventory.gpus.iter().any(|gpu| gpu.uuid.is_some()).then_some("gpus");
+    let gpus = inventory
+        .gpus
+        .iter()
+        .any(|gpu| gpu.uuid.is_some())
+        .then_some("gpus");
     let missing: Vec<&str> = ["cpu", "memory", "processes"]
         .into_iter()
         .chain(gpus)
@@ -16,10 +20,13 @@ pub fn unenforced(inventory: &Inventory) -> Option<String> {
 
 /// A node's offer in one line.
 pub fn describe(inventory: &Inventory) -> String {
-    let (cpus, memory) = (units::counted(inventory.cpus, "CPU"), units::size(inventory.memory_mib));
+    let cpus = units::counted(inventory.cpus, "CPU");
+    let memory = units::size(inventory.memory_mib);
     let gpus = units::counted(inventory.supported_gpus().count() as u64, "GPU");
     format!(
         "{cpus}, {memory} of memory, {gpus}{}",
-        unenforced(inventory).map(|note| format!("; {note}")).unwrap_or_default()
+        unenforced(inventory)
+            .map(|note| format!("; {note}"))
+            .unwrap_or_default()
     )
 }

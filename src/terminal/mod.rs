@@ -20,7 +20,9 @@ pub fn write(bytes: &[u8]) {
     let mut out = io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {
         Ok(()) => {}
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(128 + libc::SIGPIPE),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            std::process::exit(128 + libc::SIGPIPE)
+        }
         Err(error) => {
             complain(&format!("cannot write the output: {error}"));
             std::process::exit(1);
@@ -35,7 +37,12 @@ pub fn say(text: &str) {
 
 /// Writes lines to standard error.
 pub fn complain(text: &str) {
-    _ = io::stderr().write_all(text.lines().map(|line| format!("{}\n", harmless(line))).collect::<String>().as_bytes());
+    _ = io::stderr().write_all(
+        text.lines()
+            .map(|line| format!("{}\n", harmless(line)))
+            .collect::<String>()
+            .as_bytes(),
+    );
 }
 
 /// One line of standard input, unless it is blank. Only a person at a terminal is shown the question.
@@ -49,7 +56,9 @@ pub fn ask(question: &str) -> io::Result<Option<String>> {
 }
 
 pub fn print_notices(notices: &[String]) {
-    notices.iter().for_each(|notice| complain(&format!("labq: note: {notice}")));
+    for notice in notices.iter() {
+        complain(&format!("labq: note: {notice}"));
+    }
 }
 
 pub fn say_json(value: &impl serde::Serialize) {
@@ -58,35 +67,73 @@ pub fn say_json(value: &impl serde::Serialize) {
 
 /// Someone else's text, with what would steer the terminal or reorder the line spelt out.
 pub fn harmless(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(steers) {
         return text.into();
     }
     text.chars()
-        .map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() })
+        .map(|c| {
+            if steers(c) {
+                c.escape_default().to_string()
+            } else {
+                c.to_string()
+            }
+        })
         .collect::<String>()
         .into()
 }
 
 /// Rows in aligned columns, as lines.
 pub fn columns(rows: &[Vec<String>]) -> String {
-    let width =
-        |column: usize| rows.iter().filter_map(|row| Some(harmless(row.get(column)?).width())).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
-    let pad = |(cell, width): (&String, &usize)| {
-        format!("{}{}", harmless(cell), " ".repeat(width + 2 - harmless(cell).width()))
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| Some(harmless(row.get(column)?).width()))
+            .max()
+            .unwrap_or(0)
     };
-    rows.iter().map(|row| format!("{}\n", row.iter().zip(&widths).map(pad).collect::<String>().trim_end())).collect()
+    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0))
+        .map(width)
+        .collect();
+    let pad = |(cell, width): (&String, &usize)| {
+        format!(
+            "{}{}",
+            harmless(cell),
+            " ".repeat(width + 2 - harmless(cell).width())
+        )
+    };
+    rows.iter()
+        .map(|row| {
+            format!(
+                "{}\n",
+                row.iter()
+                    .zip(&widths)
+                    .map(pad)
+                    .collect::<String>()
+                    .trim_end()
+            )
+        })
+        .collect()
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
-    let rows: Vec<Vec<String>> = [header.map(String::from)].into_iter().chain(rows).map(Vec::from).collect();
+    let rows: Vec<Vec<String>> = [header.map(String::from)]
+        .into_iter()
+        .chain(rows)
+        .map(Vec::from)
+        .collect();
     write(columns(&rows).as_bytes());
 }
 
 /// A heading, and below it names and their texts in two indented columns.
-pub fn list<Name: Display>(heading: &str, rows: impl IntoIterator<Item = (Name, String)>) -> String {
-    let rows: Vec<_> = rows.into_iter().map(|(name, text)| vec![format!("  {name}"), text]).collect();
+pub fn list<Name: Display>(
+    heading: &str,
+    rows: impl IntoIterator<Item = (Name, String)>,
+) -> String {
+    let rows: Vec<_> = rows
+        .into_iter()
+        .map(|(name, text)| vec![format!("  {name}"), text])
+        .collect();
     format!("{heading}\n{}", columns(&rows).trim_end())
 }
 
@@ -97,9 +144,15 @@ pub fn print_help(usage: &str, options: impl IntoIterator<Item = (String, String
 
 /// At most `most` characters, with an ellipsis if some are left out.
 pub fn shortened(text: &str, most: usize) -> String {
-    if text.chars().count() > most { format!("{text:.0$}…", most - 1) } else { text.to_string() }
+    if text.chars().count() > most {
+        format!("{text:.0$}…", most - 1)
+    } else {
+        text.to_string()
+    }
 }
 
 pub fn local_time(time: Time) -> String {
-    time.in_zone(&jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    time.in_zone(&jiff::tz::TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M:%S")
+        .to_string()
 }

@@ -16,7 +16,9 @@ impl RawMode {
         let before = tcgetattr(io::stdin()).ok()?;
         let mut raw = before.clone();
         cfmakeraw(&mut raw);
-        tcsetattr(io::stdin(), SetArg::TCSADRAIN, &raw).ok().map(|()| RawMode(before))
+        tcsetattr(io::stdin(), SetArg::TCSADRAIN, &raw)
+            .ok()
+            .map(|()| RawMode(before))
     }
 }
 
@@ -29,10 +31,21 @@ impl Drop for RawMode {
 /// 24 by 80 without a terminal.
 pub fn window() -> Window {
     let size_of = |fd| {
-        let mut size = Winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+        let mut size = Winsize {
+            ws_row: 0,
+            ws_col: 0,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         // SAFETY: the request writes one `winsize`, which outlives the call.
         unsafe { libc::ioctl(fd, libc::TIOCGWINSZ, &mut size) };
-        (size.ws_row > 0).then_some(Window { rows: size.ws_row, columns: size.ws_col })
+        (size.ws_row > 0).then_some(Window {
+            rows: size.ws_row,
+            columns: size.ws_col,
+        })
     };
-    (0..3).find_map(size_of).unwrap_or(Window { rows: 24, columns: 80 })
+    (0..3).find_map(size_of).unwrap_or(Window {
+        rows: 24,
+        columns: 80,
+    })
 }

@@ -4,8 +4,8 @@ use super::gpus;
 use crate::{
     client::Client,
     model::Mount,
-    protocol::{link::RAW_STREAM, storage::Errand},
     runner::{self, errands::Porter},
+    wire::{link::RAW_STREAM, storage::StorageRequest},
 };
 use anyhow::{Context, Result};
 use std::{collections::BTreeMap, io, process::Stdio};
@@ -31,16 +31,33 @@ pub struct Areas {
 
 impl Areas {
     pub fn new(porter: Porter) -> Areas {
-        Areas { porter, watchers: BTreeMap::new(), mounts: watch::Sender::default() }
+        Areas {
+            porter,
+            watchers: BTreeMap::new(),
+            mounts: watch::Sender::default(),
+        }
     }
 
     pub fn watch_only(&mut self, paths: Vec<String>) {
-        self.watchers.extract_if(.., |path, _| !paths.contains(path)).for_each(|(_, watcher)| watcher.abort());
-        self.mounts.send_modify(|mounts| mounts.retain(|path, _| paths.contains(path)));
+        for (_, watcher) in self
+            .watchers
+            .extract_if(.., |path, _| !paths.contains(path))
+        {
+            watcher.abort();
+        }
+        self.mounts
+            .send_modify(|mounts| mounts.retain(|path, _| paths.contains(path)));
         for path in paths {
-            let start =
-                |path: &String| tokio::spawn(keep_probing(self.porter.clone(), path.clone(), self.mounts.clone()));
-            self.watchers.entry(path).or_insert_with_key(|path| start(path).abort_handle());
+            let start = |path: &String| {
+                tokio::spawn(keep_probing(
+                    self.porter.clone(),
+                    path.clone(),
+                    self.mounts.clone(),
+                ))
+            };
+            self.watchers
+                .entry(path)
+                .or_insert_with_key(|path| start(path).abort_handle());
         }
     }
 
@@ -49,13 +66,25 @@ impl Areas {
     }
 }
 
-fn send_on(porter: &Porter, errand: &Errand) -> io::Result<Child> {
+fn send_on(porter: &Porter, errand: &StorageRequest) -> io::Result<Child> {
     let mut command = runner::helper(runner::ERRAND);
-    command.args(porter.arguments(errand)?).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn()
+    command
+        .args(porter.arguments(errand)?)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .kill_on_drop(true)
+        .spawn()
 }
 
 async fn probe(porter: &Porter, path: &str) -> Result<Mount> {
-    let output = send_on(porter, &Errand::Probe { path: path.to_string() })?.wait_with_output().await?;
+    let output = send_on(
+        porter,
+        &StorageRequest::Probe {
+            path: path.to_string(),
+        },
+    )?
+    .wait_with_output()
+    .await?;
     serde_json::from_slice::<Result<Mount, String>>(&output.stdout)?.map_err(anyhow::Error::msg)
 }
 
@@ -77,8 +106,18 @@ async fn keep_probing(porter: Porter, path: String, mounts: watch::Sender<Mounts
 }
 
 /// The errand ends as soon as the head closes the stream.
-pub async fn run_errand(client: Client, porter: Porter, id: String, errand: Errand) -> Result<()> {
-    let stream = client.upgrade(client.request(hyper::Method::GET, "link/stream", &[("id", id)])?, RAW_STREAM).await?;
+pub async fn run_errand(
+    client: Client,
+    porter: Porter,
+    id: String,
+    errand: StorageRequest,
+) -> Result<()> {
+    let stream = client
+        .upgrade(
+            client.request(hyper::Method::GET, "link/stream", &[("id", id)])?,
+            RAW_STREAM,
+        )
+        .await?;
     let (mut from_head, mut to_head) = tokio::io::split(stream);
     let mut child = send_on(&porter, &errand)?;
     let mut output = child.stdout.take().context("the errand has no output")?;

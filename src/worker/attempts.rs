@@ -12,16 +12,17 @@ use super::{
 };
 use crate::{
     model::{
-        Accounts, AttemptId, Control, Ending, Inventory, NodeReport, Observation, Outcome, Share, StepOrder,
-        StepOutcome,
+        Accounts, AttemptId, Capability, Control, Ending, Inventory, NodeAllocation, NodeReport,
+        Observation, Outcome, StepOrder, StepOutcome,
     },
-    protocol::{link::Launch, state_dir},
     runner::{
         self, Beginning,
         cgroup::Cgroup,
         hooks::Hooks,
         spool::{self, Claim, Spec},
     },
+    sys::state_dir,
+    wire::link::Launch,
 };
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -43,8 +44,10 @@ const SYNC_AFTER: Duration = Duration::from_secs(1);
 const LOG_ENDS_IN_A_REPORT: usize = 128;
 
 /// Left alone, JAX and TensorFlow take most of a card at once.
-const SLICE_DEFAULTS: [(&str, &str); 2] =
-    [("XLA_PYTHON_CLIENT_PREALLOCATE", "false"), ("TF_FORCE_GPU_ALLOW_GROWTH", "true")];
+const SLICE_DEFAULTS: [(&str, &str); 2] = [
+    ("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
+    ("TF_FORCE_GPU_ALLOW_GROWTH", "true"),
+];
 
 /// What all attempts on this node have in common.
 pub struct Site {
@@ -64,7 +67,7 @@ struct Live {
     label: String,
     controls: UnboundedSender<Control>,
     cores: Vec<usize>,
-    share: Share,
+    share: NodeAllocation,
     cgroup: Cgroup,
     /// Absent for one that an earlier worker started.
     supervisor: Option<Supervisor>,
@@ -108,34 +111,54 @@ impl Attempts {
         };
         for entry in fs::read_dir(&attempts.site.spool)? {
             let entry = entry?;
-            let Some(id) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            let Some(id) = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse().ok())
+            else {
+                continue;
+            };
             let claim = Claim::at(entry.path());
             // In this order: once the supervisor is known to be gone, its files no longer change.
-            let (control, outcome) = (claim.connect().ok(), claim.outcome());
-            let spec = claim.spec().filter(|spec| spec.boot_id == attempts.site.machine.boot_id);
+            let control = claim.connect().ok();
+            let outcome = claim.outcome();
+            let spec = claim
+                .spec()
+                .filter(|spec| spec.boot_id == attempts.site.machine.boot_id);
             // Without its spec it ran before a reboot, so nothing is left to clean up.
             let outcome = outcome.or_else(|| claim.early_outcome().filter(|_| spec.is_none()));
             match (outcome, spec) {
                 // Its epilog may still be using the job's cards.
                 (_, Some(spec)) if control.is_some() => attempts.watch(spec, control, None),
                 (Some(mut outcome), _) => {
-                    outcome.series = attempts.meters.finish((id, None), claim.dir(), &mut outcome.usage);
+                    outcome.series =
+                        attempts
+                            .meters
+                            .finish((id, None), claim.dir(), &mut outcome.usage);
                     _ = (claim.sync(), attempts.ended.insert(id, outcome));
                 }
                 (None, Some(spec)) if claim.has_started() => attempts.watch(spec, None, None),
                 // Forgetting it would have the head launch it again.
                 (None, None) if claim.has_started() && claim.spec().is_none() => {
-                    attempts
-                        .ended
-                        .insert(id, Outcome::unmeasured(id, Ending::Lost("its files in the spool are torn".into())));
+                    attempts.ended.insert(
+                        id,
+                        Outcome::unmeasured(
+                            id,
+                            Ending::Lost("its files in the spool are torn".into()),
+                        ),
+                    );
                 }
                 // It never ran, or it ran before a reboot. The head tells the two apart by the boot id.
                 (None, _) => claim.discard()?,
             }
         }
         for entry in fs::read_dir(&attempts.site.spool)?.flatten() {
-            let id = entry.file_name().to_str().and_then(|name| name.strip_prefix(spool::UNREAD_PREFIX)?.parse().ok());
-            id.filter(|&id| !attempts.knows(id)).inspect(|&id| steps::expire_unread(&attempts.claim(id)));
+            let id = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.strip_prefix(spool::UNREAD_PREFIX)?.parse().ok());
+            id.filter(|&id| !attempts.knows(id))
+                .inspect(|&id| steps::expire_unread(&attempts.claim(id)));
         }
         Ok(attempts)
     }
@@ -149,14 +172,21 @@ impl Attempts {
         let spool = self.site.spool.file_name().unwrap_or_default().display();
         let abridged = |(at, outcome): (usize, &Outcome)| match at < LOG_ENDS_IN_A_REPORT {
             true => outcome.clone(),
-            false => Outcome { log_ends: Vec::new(), ..outcome.clone() },
+            false => Outcome {
+                log_ends: Vec::new(),
+                ..outcome.clone()
+            },
         };
         NodeReport {
             inventory,
             observation,
             incarnation: format!("{}/{spool}", self.site.machine.boot_id),
-            live: self.shares().map(|(id, share)| (id, share.clone())).collect(),
+            live: self
+                .shares()
+                .map(|(id, share)| (id, share.clone()))
+                .collect(),
             ended: self.ended.values().enumerate().map(abridged).collect(),
+            capabilities: Capability::ALL.into(),
         }
     }
 
@@ -169,14 +199,16 @@ impl Attempts {
         let claim = self.claim(id);
         for mut outcome in claim.step_outcomes() {
             if self.told_steps.insert((id, outcome.number)) {
-                self.meters.finish((id, Some(outcome.number)), claim.dir(), &mut outcome.usage);
+                self.meters
+                    .finish((id, Some(outcome.number)), claim.dir(), &mut outcome.usage);
                 self.untold_steps.push_back(outcome);
             }
         }
     }
 
     pub fn collect_ending(&mut self, id: AttemptId) {
-        self.untold_endings.extend(self.claim(id).early_outcome().map(|outcome| (id, outcome)));
+        self.untold_endings
+            .extend(self.claim(id).early_outcome().map(|outcome| (id, outcome)));
     }
 
     pub fn next_untold_ending(&mut self) -> Option<Outcome> {
@@ -196,12 +228,18 @@ impl Attempts {
                 dir: claim.dir().to_path_buf(),
             };
             let memory_kib = cgroup.needed_bytes().map(|bytes| bytes >> 10);
-            subjects.extend(claim.beginning().map(|root| subject(None, root, share.gpus.clone(), memory_kib)));
+            subjects.extend(
+                claim
+                    .beginning()
+                    .map(|root| subject(None, root, share.gpus.clone(), memory_kib)),
+            );
             subjects.extend(
                 claim
                     .running_steps()
                     .into_iter()
-                    .map(|(number, pid, cards)| subject(Some(number), Beginning::of_new_process(pid), cards, None)),
+                    .map(|(number, pid, cards)| {
+                        subject(Some(number), Beginning::of_new_process(pid), cards, None)
+                    }),
             );
         }
         self.meters.look(&subjects, cards);
@@ -227,12 +265,22 @@ impl Attempts {
     }
 
     pub fn settle(&mut self, mut outcome: Outcome) {
-        let label = self.live.get(&outcome.attempt).map(|live| live.label.clone());
+        let label = self
+            .live
+            .get(&outcome.attempt)
+            .map(|live| live.label.clone());
         job_log::note_end(&outcome, &self.claim(outcome.attempt), label);
         self.collect_step_outcomes(outcome.attempt);
-        outcome.series =
-            self.meters.finish((outcome.attempt, None), self.claim(outcome.attempt).dir(), &mut outcome.usage);
-        if let Some(supervisor) = self.live.remove(&outcome.attempt).and_then(|live| live.supervisor) {
+        outcome.series = self.meters.finish(
+            (outcome.attempt, None),
+            self.claim(outcome.attempt).dir(),
+            &mut outcome.usage,
+        );
+        if let Some(supervisor) = self
+            .live
+            .remove(&outcome.attempt)
+            .and_then(|live| live.supervisor)
+        {
             self.supervisors.take_back(supervisor);
         }
         self.ended.insert(outcome.attempt, outcome.clone());
@@ -243,11 +291,11 @@ impl Attempts {
         self.untold.pop_front()
     }
 
-    pub fn share(&self, id: AttemptId) -> Option<&Share> {
+    pub fn share(&self, id: AttemptId) -> Option<&NodeAllocation> {
         self.live.get(&id).map(|live| &live.share)
     }
 
-    pub fn shares(&self) -> impl Iterator<Item = (AttemptId, &Share)> {
+    pub fn shares(&self) -> impl Iterator<Item = (AttemptId, &NodeAllocation)> {
         self.live.iter().map(|(id, live)| (*id, &live.share))
     }
 
@@ -255,7 +303,12 @@ impl Attempts {
     pub fn holders(&self, gpu: u32) -> Vec<(AttemptId, Option<u32>)> {
         self.shares()
             .filter(|(_, share)| share.gpus.contains(&gpu))
-            .map(|(id, _)| (id, self.claim(id).beginning().map(|beginning| beginning.pid)))
+            .map(|(id, _)| {
+                (
+                    id,
+                    self.claim(id).beginning().map(|beginning| beginning.pid),
+                )
+            })
             .collect()
     }
 
@@ -263,7 +316,11 @@ impl Attempts {
     pub fn memory_in_use_mib(&self) -> u64 {
         self.live
             .values()
-            .map(|live| live.cgroup.needed_bytes().map_or(live.share.memory_mib, |bytes| bytes >> 20))
+            .map(|live| {
+                live.cgroup
+                    .needed_bytes()
+                    .map_or(live.share.memory_mib, |bytes| bytes >> 20)
+            })
             .sum()
     }
 
@@ -278,16 +335,23 @@ impl Attempts {
         }
         job_log::note_start(&launch);
         self.site.hierarchy.renew();
-        let (spec, claim) = (self.specify(launch, cards), self.claim(id));
+        let spec = self.specify(launch, cards);
+        let claim = self.claim(id);
         let mut start = || {
-            let (listener, control) = (claim.stake(&spec)?, claim.connect()?);
-            self.supervisors.assign(&spec.launch.user, &claim, &listener).map(|supervisor| (control, supervisor))
+            let listener = claim.stake(&spec)?;
+            let control = claim.connect()?;
+            self.supervisors
+                .assign(&spec.launch.user, &claim, &listener)
+                .map(|supervisor| (control, supervisor))
         };
         match start() {
             Ok((control, supervisor)) => self.watch(spec, Some(control), Some(supervisor)),
             Err(error) => self.end_unstarted(
                 id,
-                Ending::BadNode(format!("cannot start a supervisor in {}: {error}", claim.dir().display())),
+                Ending::BadNode(format!(
+                    "cannot start a supervisor in {}: {error}",
+                    claim.dir().display()
+                )),
             ),
         }
     }
@@ -297,19 +361,42 @@ impl Attempts {
     }
 
     fn specify(&self, mut launch: Launch, cards: &Cards) -> Spec {
-        let (site, share) = (&self.site, &launch.share);
+        let site = &self.site;
+        let share = &launch.share;
         let access = cards.access(&share.gpus, site.hierarchy.filters_gpus);
-        let taken: BTreeSet<usize> = self.live.values().flat_map(|live| live.cores.iter().copied()).collect();
-        let wanted = if site.pin_cores { share.cpus as usize } else { 0 };
-        let cores = cores::choose(&site.machine.cores, |cpu| !taken.contains(&cpu), wanted, &access.near_cores);
-        let cgroup = site.hierarchy.cgroup_for(launch.attempt, access.minors.is_some(), !cores.is_empty());
+        let taken: BTreeSet<usize> = self
+            .live
+            .values()
+            .flat_map(|live| live.cores.iter().copied())
+            .collect();
+        let wanted = if site.pin_cores {
+            share.cpus as usize
+        } else {
+            0
+        };
+        let cores = cores::choose(
+            &site.machine.cores,
+            |cpu| !taken.contains(&cpu),
+            wanted,
+            &access.near_cores,
+        );
+        let cgroup =
+            site.hierarchy
+                .cgroup_for(launch.attempt, access.minors.is_some(), !cores.is_empty());
         let confined = cgroup.has("cpuset");
         if share.gpu_memory_mib.is_some() {
-            launch.defaults.extend(SLICE_DEFAULTS.map(|(name, value)| (name.to_string(), value.to_string())));
+            launch
+                .defaults
+                .extend(SLICE_DEFAULTS.map(|(name, value)| (name.to_string(), value.to_string())));
         }
-        launch.variables.insert(spool::VARIABLE.to_string(), self.claim(launch.attempt).dir().display().to_string());
+        launch.variables.insert(
+            spool::VARIABLE.to_string(),
+            self.claim(launch.attempt).dir().display().to_string(),
+        );
         launch.variables.extend(access.variables);
-        launch.variables.insert("LABQ_URL".to_string(), site.url.clone());
+        launch
+            .variables
+            .insert("LABQ_URL".to_string(), site.url.clone());
         Spec {
             format: spool::FORMAT,
             boot_id: site.machine.boot_id.clone(),
@@ -327,13 +414,18 @@ impl Attempts {
 
     pub fn control(&mut self, id: AttemptId, control: Control) {
         if let Control::Step(number, StepOrder::Acknowledge) = control {
-            _ = (self.claim(id).discard_step_outcome(number), self.told_steps.remove(&(id, number)));
+            _ = (
+                self.claim(id).discard_step_outcome(number),
+                self.told_steps.remove(&(id, number)),
+            );
             return;
         }
         match self.live.get(&id) {
             Some(live) => _ = live.controls.send(control),
             // The launch never arrived, and the head waits to hear that nothing is left.
-            None if control == Control::Stop && !self.knows(id) => self.end_unstarted(id, Ending::Stopped),
+            None if control == Control::Stop && !self.knows(id) => {
+                self.end_unstarted(id, Ending::Stopped)
+            }
             None => {}
         }
     }
@@ -347,15 +439,26 @@ impl Attempts {
     }
 
     fn watch(&mut self, spec: Spec, control: Option<UnixStream>, supervisor: Option<Supervisor>) {
-        let (id, label) = (spec.launch.attempt, job_log::label(&spec.launch));
-        let ((controls, to_pass_on), claim, news) = (unbounded_channel(), self.claim(id), self.news.0.clone());
+        let id = spec.launch.attempt;
+        let label = job_log::label(&spec.launch);
+        let (controls, to_pass_on) = unbounded_channel();
+        let claim = self.claim(id);
+        let news = self.news.0.clone();
         self.live.insert(
             id,
-            Live { label, controls, cores: spec.cores, share: spec.launch.share, cgroup: spec.cgroup, supervisor },
+            Live {
+                label,
+                controls,
+                cores: spec.cores,
+                share: spec.launch.share,
+                cgroup: spec.cgroup,
+                supervisor,
+            },
         );
         tokio::spawn(async move {
             if let Some(control) = control {
-                _ = pass_on_until_done(control, to_pass_on, || _ = news.send(News::InSpool(id))).await;
+                _ = pass_on_until_done(control, to_pass_on, || _ = news.send(News::InSpool(id)))
+                    .await;
             }
             let outcome = match claim.outcome() {
                 Some(outcome) => outcome,
@@ -400,7 +503,9 @@ async fn clean_up_after(id: AttemptId, claim: &Claim) -> Outcome {
         true => Ending::Lost("the job's supervisor was killed".into()),
         false => Ending::BadNode("the job's supervisor ended before it began".into()),
     };
-    let outcome = claim.early_outcome().unwrap_or(Outcome::unmeasured(id, ending));
+    let outcome = claim
+        .early_outcome()
+        .unwrap_or(Outcome::unmeasured(id, ending));
     _ = claim.put_outcome(&outcome);
     outcome
 }

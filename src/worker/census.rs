@@ -34,11 +34,21 @@ fn millis(ticks: u64) -> u64 {
 impl Census {
     pub fn take() -> Census {
         let uptime_ms = Uptime::current().map_or(0, |now| (now.uptime * 1000.0) as u64);
-        let mut census = Census { stats: HashMap::new(), children: HashMap::new(), uptime_ms };
-        for stat in
-            procfs::process::all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok())
+        let mut census = Census {
+            stats: HashMap::new(),
+            children: HashMap::new(),
+            uptime_ms,
+        };
+        for stat in procfs::process::all_processes()
+            .into_iter()
+            .flatten()
+            .filter_map(|process| process.ok()?.stat().ok())
         {
-            census.children.entry(stat.ppid.unsigned_abs()).or_default().push(stat.pid.unsigned_abs());
+            census
+                .children
+                .entry(stat.ppid.unsigned_abs())
+                .or_default()
+                .push(stat.pid.unsigned_abs());
             census.stats.insert(stat.pid.unsigned_abs(), stat);
         }
         census
@@ -48,17 +58,28 @@ impl Census {
     pub fn family(&self, beginning: &Beginning) -> Option<Family> {
         let root = beginning.pid;
         let own = self.stats.get(&root)?;
-        let (mut user, mut system) = (own.cutime.unsigned_abs(), own.cstime.unsigned_abs());
-        let (mut memory_kib, mut mapped_kib) = (0, 0);
+        let mut user = own.cutime.unsigned_abs();
+        let mut system = own.cstime.unsigned_abs();
+        let mut memory_kib = 0;
+        let mut mapped_kib = 0;
         let mut waits_for_profile = false;
         let io_of = |pid: i32| {
-            Process::new(pid).and_then(|process| process.io()).ok().map(|io| (io.read_bytes, io.write_bytes))
+            Process::new(pid)
+                .and_then(|process| process.io())
+                .ok()
+                .map(|io| (io.read_bytes, io.write_bytes))
         };
         let mut io = io_of(own.pid);
         let mut unseen = self.children.get(&root).cloned().unwrap_or_default();
         while let Some(pid) = unseen.pop() {
             // A pid that was used again during the count could make a ring.
-            unseen.extend(self.children.get(&pid).into_iter().flatten().filter(|&&child| child != root));
+            unseen.extend(
+                self.children
+                    .get(&pid)
+                    .into_iter()
+                    .flatten()
+                    .filter(|&&child| child != root),
+            );
             let stat = &self.stats[&pid];
             waits_for_profile |= self.is_slow_login(stat);
             user += stat.utime + stat.cutime.unsigned_abs();
@@ -80,13 +101,24 @@ impl Census {
             written_bytes,
             ..Usage::default()
         };
-        let age_ms = self.uptime_ms.saturating_sub(beginning.uptime_ms.unwrap_or(millis(own.starttime)));
-        Some(Family { age_ms, usage: usage.since(&beginning.used), mapped_kib, waits_for_profile })
+        let age_ms = self
+            .uptime_ms
+            .saturating_sub(beginning.uptime_ms.unwrap_or(millis(own.starttime)));
+        Some(Family {
+            age_ms,
+            usage: usage.since(&beginning.used),
+            mapped_kib,
+            waits_for_profile,
+        })
     }
 
     /// The shell's parent leads the session. That tells it from what the profile has left in the background.
     fn is_slow_login(&self, stat: &Stat) -> bool {
-        let words = || Process::new(stat.pid).and_then(|process| process.cmdline()).unwrap_or_default();
+        let words = || {
+            Process::new(stat.pid)
+                .and_then(|process| process.cmdline())
+                .unwrap_or_default()
+        };
         stat.session == stat.ppid
             && self.uptime_ms >= millis(stat.starttime) + SLOW_LOGIN_MS
             && words().iter().any(|word| word.contains(LOGIN_MARKER))

@@ -7,26 +7,53 @@ use std::{collections::BTreeMap, fs};
 pub fn by_core(cpus: &[usize]) -> Vec<Vec<usize>> {
     let mut cores: BTreeMap<String, Vec<usize>> = BTreeMap::new();
     for &cpu in cpus {
-        let siblings = fs::read_to_string(sysfs(&format!("devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")));
-        cores.entry(siblings.unwrap_or_else(|_| cpu.to_string())).or_default().push(cpu);
+        let siblings = fs::read_to_string(sysfs(&format!(
+            "devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+        )));
+        cores
+            .entry(siblings.unwrap_or_else(|_| cpu.to_string()))
+            .or_default()
+            .push(cpu);
     }
     cores.into_values().collect()
 }
 
 /// `near` has the CPUs that are close to each of the job's cards. Empty if too few are free.
-pub fn choose(cores: &[Vec<usize>], is_free: impl Fn(usize) -> bool, wanted: usize, near: &[&[usize]]) -> Vec<usize> {
-    let free_threads = |core: &Vec<usize>| (core.iter().copied().filter(|&cpu| is_free(cpu)).collect(), core.len());
+pub fn choose(
+    cores: &[Vec<usize>],
+    is_free: impl Fn(usize) -> bool,
+    wanted: usize,
+    near: &[&[usize]],
+) -> Vec<usize> {
+    let free_threads = |core: &Vec<usize>| {
+        (
+            core.iter().copied().filter(|&cpu| is_free(cpu)).collect(),
+            core.len(),
+        )
+    };
     let mut free: Vec<(Vec<usize>, usize)> = cores.iter().map(free_threads).collect();
-    let (mut chosen, mut turns) = (Vec::new(), near.iter().cycle());
+    let mut chosen = Vec::new();
+    let mut turns = near.iter().cycle();
     while chosen.len() < wanted {
-        let (missing, card) = (wanted - chosen.len(), turns.next());
-        let best = free.iter_mut().filter(|(threads, _)| !threads.is_empty()).min_by_key(|(threads, size)| {
-            let is_far = |cpus: &&[usize]| !cpus.contains(&threads[0]);
-            // An odd thread comes from a core that is broken already.
-            let misfit = (threads.len() == *size) != (missing >= *size);
-            (card.is_some_and(is_far), near.iter().all(is_far), misfit, threads[0])
-        });
-        let Some((threads, _)) = best else { return Vec::new() };
+        let missing = wanted - chosen.len();
+        let card = turns.next();
+        let best = free
+            .iter_mut()
+            .filter(|(threads, _)| !threads.is_empty())
+            .min_by_key(|(threads, size)| {
+                let is_far = |cpus: &&[usize]| !cpus.contains(&threads[0]);
+                // An odd thread comes from a core that is broken already.
+                let misfit = (threads.len() == *size) != (missing >= *size);
+                (
+                    card.is_some_and(is_far),
+                    near.iter().all(is_far),
+                    misfit,
+                    threads[0],
+                )
+            });
+        let Some((threads, _)) = best else {
+            return Vec::new();
+        };
         chosen.extend(threads.drain(..missing.min(threads.len())));
     }
     chosen.sort_unstable();
@@ -56,7 +83,10 @@ mod tests {
     fn cores_come_from_beside_each_card_while_there_are_any() {
         assert_eq!(pick(&[], 4, &SOCKETS[1..]), [4, 5, 12, 13]);
         assert_eq!(pick(&[], 4, &SOCKETS), [0, 4, 8, 12]);
-        assert_eq!(pick(&[4, 5, 6, 12, 13, 14], 4, &SOCKETS[1..]), [0, 7, 8, 15]);
+        assert_eq!(
+            pick(&[4, 5, 6, 12, 13, 14], 4, &SOCKETS[1..]),
+            [0, 7, 8, 15]
+        );
     }
 
     #[test]

@@ -16,8 +16,12 @@ use std::{
 };
 
 /// Each controller, and what the node then says that it limits.
-const CONTROLLERS: [(&str, &str); 4] =
-    [("memory", "memory"), ("cpu", "cpu"), ("cpuset", "cores"), ("pids", "processes")];
+const CONTROLLERS: [(&str, &str); 4] = [
+    ("memory", "memory"),
+    ("cpu", "cpu"),
+    ("cpuset", "cores"),
+    ("pids", "processes"),
+];
 const MOUNT: &str = "/sys/fs/cgroup";
 /// On v2, a cgroup that hands controllers down may hold no process itself.
 const LEAF: &str = "labq-supervisors";
@@ -37,11 +41,16 @@ pub struct Hierarchy {
 impl Hierarchy {
     pub fn prepare(prefix: &str) -> Hierarchy {
         let own = || Hierarchy {
-            parent: cgroup_of("self", None).map(|dir| delegate(&dir, std::process::id())).unwrap_or_default(),
+            parent: cgroup_of("self", None)
+                .map(|dir| delegate(&dir, std::process::id()))
+                .unwrap_or_default(),
             ..Hierarchy::default()
         };
         let found = if !Path::new(MOUNT).join("cgroup.controllers").exists() {
-            Hierarchy { parent: version_1(prefix), ..Hierarchy::default() }
+            Hierarchy {
+                parent: version_1(prefix),
+                ..Hierarchy::default()
+            }
         } else if Path::new("/run/systemd/system").exists() {
             // systemd owns the tree, so nothing is made outside what it has delegated.
             in_scope(prefix)
@@ -51,23 +60,41 @@ impl Hierarchy {
             own()
         };
         let trial = found.parent.child(&format!("{prefix}-filter"));
-        let filters_gpus = trial.make().and_then(|()| devices::allow_only(&trial, &[])).is_ok();
+        let filters_gpus = trial
+            .make()
+            .and_then(|()| devices::allow_only(&trial, &[]))
+            .is_ok();
         trial.remove();
-        Hierarchy { prefix: prefix.to_string(), filters_gpus, ..found }
+        Hierarchy {
+            prefix: prefix.to_string(),
+            filters_gpus,
+            ..found
+        }
     }
 
     /// Gets a new scope if the last has lost its sleeper, as when an admin stopped it to end every job.
     pub fn renew(&mut self) {
-        if self.sleeper.as_mut().is_some_and(|sleeper| !matches!(sleeper.try_wait(), Ok(None))) {
+        if self
+            .sleeper
+            .as_mut()
+            .is_some_and(|sleeper| !matches!(sleeper.try_wait(), Ok(None)))
+        {
             match in_scope(&self.prefix) {
-                Ok(renewed) => *self = Hierarchy { filters_gpus: self.filters_gpus, ..renewed },
+                Ok(renewed) => {
+                    *self = Hierarchy {
+                        filters_gpus: self.filters_gpus,
+                        ..renewed
+                    }
+                }
                 Err(error) => tracing::warn!("systemd gave no new cgroup for jobs: {error}"),
             }
         }
     }
 
     pub fn enforcement(&self) -> Enforcement {
-        let limits = CONTROLLERS.iter().filter(|(controller, _)| self.parent.has(controller));
+        let limits = CONTROLLERS
+            .iter()
+            .filter(|(controller, _)| self.parent.has(controller));
         let version_1 = (!self.parent.controllers.is_empty()).then_some(1);
         Enforcement {
             cgroup_version: self.parent.unified.as_ref().map(|_| 2).or(version_1),
@@ -81,9 +108,9 @@ impl Hierarchy {
 
     pub fn cgroup_for(&self, attempt: AttemptId, filtered: bool, pinned: bool) -> Cgroup {
         let mut cgroup = self.parent.child(&format!("{}-{attempt}", self.prefix));
-        cgroup
-            .controllers
-            .retain(|controller, _| (filtered || controller != "devices") && (pinned || controller != "cpuset"));
+        cgroup.controllers.retain(|controller, _| {
+            (filtered || controller != "devices") && (pinned || controller != "cpuset")
+        });
         cgroup
     }
 }
@@ -93,7 +120,10 @@ fn cgroup_of(process: &str, controller: Option<&str>) -> Option<PathBuf> {
     let lines = fs::read_to_string(format!("/proc/{process}/cgroup")).ok()?;
     let path = lines.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        controllers.split(',').any(|name| name == controller.unwrap_or_default()).then_some(path)
+        controllers
+            .split(',')
+            .any(|name| name == controller.unwrap_or_default())
+            .then_some(path)
     })?;
     // A container may see only its own part of the tree, mounted as if it were the whole.
     let mount = Path::new(MOUNT).join(controller.unwrap_or_default());
@@ -101,14 +131,18 @@ fn cgroup_of(process: &str, controller: Option<&str>) -> Option<PathBuf> {
     let point = mount.canonicalize().ok()?;
     let root = mounts.lines().rev().find_map(|line| {
         let mut fields = line.split(' ').skip(3);
-        fields.next().filter(|_| fields.next().map(Path::new) == Some(&point))
+        fields
+            .next()
+            .filter(|_| fields.next().map(Path::new) == Some(&point))
     })?;
     Some(point.join(Path::new(path).strip_prefix(root).ok()?))
 }
 
 fn can_make_children(dir: &Path, name: &str) -> bool {
     let probe = dir.join(format!("{name}-probe"));
-    fs::create_dir_all(&probe).and_then(|()| fs::remove_dir(&probe)).is_ok()
+    fs::create_dir_all(&probe)
+        .and_then(|()| fs::remove_dir(&probe))
+        .is_ok()
 }
 
 fn version_1(prefix: &str) -> Cgroup {
@@ -118,8 +152,14 @@ fn version_1(prefix: &str) -> Cgroup {
             cgroup_of("self", Some(controller)).filter(|dir| can_make_children(dir, prefix))?,
         ))
     };
-    let wanted = CONTROLLERS.iter().map(|(controller, _)| *controller).chain(["devices"]);
-    Cgroup { unified: None, controllers: wanted.filter_map(usable).collect() }
+    let wanted = CONTROLLERS
+        .iter()
+        .map(|(controller, _)| *controller)
+        .chain(["devices"]);
+    Cgroup {
+        unified: None,
+        controllers: wanted.filter_map(usable).collect(),
+    }
 }
 
 /// Makes a v2 cgroup fit to be jobs' parent. With other processes than `occupant` in it, it can hand down no limits.
@@ -129,16 +169,26 @@ fn delegate(dir: &Path, occupant: u32) -> Cgroup {
     }
     let read = |name: &str| fs::read_to_string(dir.join(name)).unwrap_or_default();
     let is_root = !dir.join("cgroup.type").exists();
-    let vacate =
-        || fs::create_dir_all(dir.join(LEAF)).and_then(|()| write(&dir.join(LEAF).join("cgroup.procs"), occupant));
+    let vacate = || {
+        fs::create_dir_all(dir.join(LEAF))
+            .and_then(|()| write(&dir.join(LEAF).join("cgroup.procs"), occupant))
+    };
     if is_root || (read("cgroup.procs").trim() == occupant.to_string() && vacate().is_ok()) {
         for (controller, _) in CONTROLLERS {
-            _ = write(&dir.join("cgroup.subtree_control"), format!("+{controller}"));
+            _ = write(
+                &dir.join("cgroup.subtree_control"),
+                format!("+{controller}"),
+            );
         }
     }
     let enabled = read("cgroup.subtree_control");
-    let controllers = enabled.split_whitespace().map(|controller| (controller.to_string(), dir.to_path_buf()));
-    Cgroup { unified: Some(dir.to_path_buf()), controllers: controllers.collect() }
+    let controllers = enabled
+        .split_whitespace()
+        .map(|controller| (controller.to_string(), dir.to_path_buf()));
+    Cgroup {
+        unified: Some(dir.to_path_buf()),
+        controllers: controllers.collect(),
+    }
 }
 
 /// Asks systemd for a scope, which a restart of the worker's service leaves alone.
@@ -147,8 +197,13 @@ fn delegate(dir: &Path, occupant: u32) -> Cgroup {
 fn in_scope(prefix: &str) -> io::Result<Hierarchy> {
     let is_root = Uid::effective().is_root();
     // Only root may move processes in from outside, so any other worker moves in itself and its children follow.
-    let sleeper =
-        is_root.then(|| Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn());
+    let sleeper = is_root.then(|| {
+        Command::new("cat")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+    });
     let sleeper = sleeper.transpose()?;
     let occupant = sleeper.as_ref().map_or(std::process::id(), Child::id);
     let unit = format!("{prefix}-{occupant}.scope");
@@ -159,7 +214,14 @@ fn in_scope(prefix: &str) -> io::Result<Hierarchy> {
             "org.freedesktop.systemd1",
             "/org/freedesktop/systemd1",
         ])
-        .args(["org.freedesktop.systemd1.Manager", "StartTransientUnit", "ssa(sv)a(sa(sv))", &unit, "fail", "4"])
+        .args([
+            "org.freedesktop.systemd1.Manager",
+            "StartTransientUnit",
+            "ssa(sv)a(sa(sv))",
+            &unit,
+            "fail",
+            "4",
+        ])
         .args([
             "PIDs",
             "au",
@@ -175,11 +237,14 @@ fn in_scope(prefix: &str) -> io::Result<Hierarchy> {
         .args(["CollectMode", "s", "inactive-or-failed", "0"])
         .output()?;
     if !asked.status.success() {
-        return Err(io::Error::other(String::from_utf8_lossy(&asked.stderr).trim().to_string()));
+        return Err(io::Error::other(
+            String::from_utf8_lossy(&asked.stderr).trim().to_string(),
+        ));
     }
     let began = Instant::now();
     while began.elapsed() < Duration::from_secs(30) {
-        if let Some(dir) = cgroup_of(&occupant.to_string(), None).filter(|dir| dir.ends_with(&unit)) {
+        if let Some(dir) = cgroup_of(&occupant.to_string(), None).filter(|dir| dir.ends_with(&unit))
+        {
             let parent = delegate(&dir, occupant);
             return Ok(Hierarchy {
                 parent,

@@ -2,8 +2,8 @@
 
 use super::cores;
 use crate::{
-    model::{Accounts, Enforcement, Gpus, Inventory, Readings},
-    protocol::{self, places},
+    model::{Accounts, Enforcement, Gpus, Inventory, Readings, VERSION},
+    sys::places,
 };
 use anyhow::{Context, Result};
 use nix::{
@@ -36,7 +36,9 @@ pub struct Machine {
 }
 
 fn memory() -> Result<System, sysinfo::Error> {
-    System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()))
+    System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    )
 }
 
 /// A twentieth, within bounds: for the kernel, the daemons and people's shells.
@@ -48,11 +50,17 @@ impl Machine {
     pub fn measure() -> Result<Machine> {
         let allowed = sched_getaffinity(Pid::from_raw(0)).context("cannot count the CPUs")?;
         let system = memory().context("cannot measure the memory")?;
-        let bytes = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory).min(system.total_memory());
-        let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").context("cannot read the boot id")?;
+        let bytes = system
+            .cgroup_limits()
+            .map_or(u64::MAX, |limits| limits.total_memory)
+            .min(system.total_memory());
+        let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+            .context("cannot read the boot id")?;
         Ok(Machine {
             cores: cores::by_core(
-                &(0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)).collect::<Vec<_>>(),
+                &(0..CpuSet::count())
+                    .filter(|&cpu| allowed.is_set(cpu) == Ok(true))
+                    .collect::<Vec<_>>(),
             ),
             parallelism: std::thread::available_parallelism()?.get().try_into()?,
             memory_mib: bytes >> 20,
@@ -61,10 +69,17 @@ impl Machine {
     }
 
     /// Without the cards, which come and go.
-    pub fn inventory(&self, declared: &Declared, enforcement: Enforcement, accounts: Accounts) -> Inventory {
+    pub fn inventory(
+        &self,
+        declared: &Declared,
+        enforcement: Enforcement,
+        accounts: Accounts,
+    ) -> Inventory {
         Inventory {
             cpus: declared.cpus.unwrap_or(self.parallelism),
-            memory_mib: declared.memory_mib.unwrap_or(self.memory_mib - system_reserve(self.memory_mib)),
+            memory_mib: declared
+                .memory_mib
+                .unwrap_or(self.memory_mib - system_reserve(self.memory_mib)),
             scratch_mib: 0,
             gpus: Vec::new(),
             gpu_problems: Vec::new(),
@@ -72,18 +87,33 @@ impl Machine {
             enforcement,
             accounts,
             hostname: places::hostname(),
-            address: Some(declared.address.clone().unwrap_or_else(|| places::own_address().to_string())),
+            address: Some(
+                declared
+                    .address
+                    .clone()
+                    .unwrap_or_else(|| places::own_address().to_string()),
+            ),
             architecture: std::env::consts::ARCH.to_string(),
-            version: protocol::VERSION.to_string(),
+            version: VERSION.to_string(),
         }
     }
 }
 
 /// `offered_mib` is absent if it was declared, and so need not be what the box has.
-pub fn readings(offered_mib: Option<u64>, in_jobs_mib: impl Fn() -> u64, scratch_room_mib: u64) -> Readings {
+pub fn readings(
+    offered_mib: Option<u64>,
+    in_jobs_mib: impl Fn() -> u64,
+    scratch_room_mib: u64,
+) -> Readings {
     let available = memory().ok().map(|system| system.available_memory() >> 20);
-    let short = offered_mib.zip(available).map_or(0, |(offered, available)| offered.saturating_sub(available));
-    let outside = if short > 0 { short.saturating_sub(in_jobs_mib() + zfs_cache_mib().unwrap_or(0)) } else { 0 };
+    let short = offered_mib
+        .zip(available)
+        .map_or(0, |(offered, available)| offered.saturating_sub(available));
+    let outside = if short > 0 {
+        short.saturating_sub(in_jobs_mib() + zfs_cache_mib().unwrap_or(0))
+    } else {
+        0
+    };
     Readings {
         load: System::load_average().ok().map(|load| load.one),
         available_memory_mib: available,
@@ -96,12 +126,20 @@ pub fn readings(offered_mib: Option<u64>, in_jobs_mib: impl Fn() -> u64, scratch
 fn zfs_cache_mib() -> Option<u64> {
     let stats = std::fs::read_to_string("/proc/spl/kstat/zfs/arcstats").ok()?;
     let stat = |name: &str| {
-        stats.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().last()?.parse::<u64>().ok())
+        stats.lines().find_map(|line| {
+            line.strip_prefix(name)?
+                .split_whitespace()
+                .last()?
+                .parse::<u64>()
+                .ok()
+        })
     };
     Some(stat("size ")?.saturating_sub(stat("c_min ")?) >> 20)
 }
 
 /// A file of `/sys`, or of what stands in for it.
 pub fn sysfs(path: &str) -> PathBuf {
-    std::env::var_os("LABQ_SYSFS").map_or("/sys".into(), PathBuf::from).join(path)
+    std::env::var_os("LABQ_SYSFS")
+        .map_or("/sys".into(), PathBuf::from)
+        .join(path)
 }

@@ -4,7 +4,9 @@ use super::{Worker, areas, logs, steps};
 use crate::{
     client::{Client, Error, Stream},
     model::Code,
-    protocol::link::{HEARTBEAT, READ_BYTES, SILENCE, ToHead, ToWorker, protocol_version},
+    wire::link::{
+        HEARTBEAT, READ_BYTES, SILENCE, StreamRequest, ToHead, ToWorker, protocol_version,
+    },
 };
 use anyhow::{Context, Result, anyhow};
 use futures_util::{SinkExt, StreamExt};
@@ -29,11 +31,15 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 impl Worker {
     /// Ends only if the head disowns this node. `on_welcome` is called each time that the head has taken it in.
     pub async fn run(&mut self, mut on_welcome: impl FnMut()) -> anyhow::Error {
-        let (mut pause, mut last_complaint) = (FIRST_PAUSE, String::new());
+        let mut pause = FIRST_PAUSE;
+        let mut last_complaint = String::new();
         loop {
             let mut welcomed = false;
             let Err(why) = match self.tend_during(Worker::connect(self.client.clone())).await {
-                Ok(socket) => self.converse(socket, &mut || (welcomed, ()) = (true, on_welcome())).await,
+                Ok(socket) => {
+                    self.converse(socket, &mut || (welcomed, ()) = (true, on_welcome()))
+                        .await
+                }
                 Err(error) if error.code() == Code::Unauthenticated => return error.into(),
                 Err(error) => Err(error.into()),
             };
@@ -41,7 +47,12 @@ impl Worker {
             if welcomed || complaint != last_complaint {
                 tracing::warn!("{complaint}; jobs run on, and this worker keeps trying");
             }
-            (pause, last_complaint) = (if welcomed { FIRST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) }, complaint);
+            pause = if welcomed {
+                FIRST_PAUSE
+            } else {
+                LONGEST_PAUSE.min(pause * 2)
+            };
+            last_complaint = complaint;
             self.tend_during(tokio::time::sleep(pause)).await;
         }
     }
@@ -60,12 +71,23 @@ impl Worker {
         let mut client = shared.borrow().clone();
         client.settle_on_an_address().await?;
         shared.send_replace(client.clone());
-        let mut request = client.request(Method::GET, "link", &[("protocol", protocol_version())])?;
-        request.headers_mut().insert(header::SEC_WEBSOCKET_VERSION, 13.into());
-        request.headers_mut().extend(generate_key().parse().map(|key| (header::SEC_WEBSOCKET_KEY, key)));
+        let mut request =
+            client.request(Method::GET, "link", &[("protocol", protocol_version())])?;
+        request
+            .headers_mut()
+            .insert(header::SEC_WEBSOCKET_VERSION, 13.into());
+        request.headers_mut().extend(
+            generate_key()
+                .parse()
+                .map(|key| (header::SEC_WEBSOCKET_KEY, key)),
+        );
         let config = WebSocketConfig::default().read_buffer_size(READ_BYTES);
-        Ok(WebSocketStream::from_raw_socket(client.upgrade(request, "websocket").await?, Role::Client, Some(config))
-            .await)
+        Ok(WebSocketStream::from_raw_socket(
+            client.upgrade(request, "websocket").await?,
+            Role::Client,
+            Some(config),
+        )
+        .await)
     }
 
     async fn converse(
@@ -76,14 +98,18 @@ impl Worker {
         let broke = "the connection to the head broke";
         // These errors quote their source, which a context would print again.
         let quoting = |error: tungstenite::Error| anyhow!("{broke}: {error}");
-        let (mut heartbeat, mut last_heard) = (tokio::time::interval(HEARTBEAT), Instant::now());
+        let mut heartbeat = tokio::time::interval(HEARTBEAT);
+        let mut last_heard = Instant::now();
         let mut next = Some(self.hello());
         loop {
             while let Some(message) = next.take().or_else(|| self.next_news()) {
-                timeout(SILENCE, socket.send(Message::text(serde_json::to_string(&message)?)))
-                    .await
-                    .context(broke)?
-                    .map_err(quoting)?;
+                timeout(
+                    SILENCE,
+                    socket.send(Message::text(serde_json::to_string(&message)?)),
+                )
+                .await
+                .context(broke)?
+                .map_err(quoting)?;
             }
             next = tokio::select! {
                 received = socket.next() => {
@@ -110,12 +136,21 @@ impl Worker {
             ToWorker::Control(attempt, control) => self.control(attempt, control),
             ToWorker::ClearGpu(index) => self.cards.clear(index),
             ToWorker::Acknowledge(attempt) => self.attempts.forget(attempt),
-            ToWorker::OpenStep { stream, attempt, number, has_ended } => {
-                let (client, claim) = (self.client.borrow().clone(), self.attempts.claim(attempt));
+            ToWorker::OpenStream(StreamRequest::Step {
+                stream,
+                attempt,
+                number,
+                has_ended,
+            }) => {
+                let client = self.client.borrow().clone();
+                let claim = self.attempts.claim(attempt);
                 tokio::spawn(steps::serve(client, stream, claim, number, has_ended));
             }
             ToWorker::Areas(paths) => self.areas.watch_only(paths),
-            ToWorker::Errand { stream, errand } => {
+            ToWorker::OpenStream(StreamRequest::Storage {
+                stream,
+                request: errand,
+            }) => {
                 tokio::spawn(areas::run_errand(
                     self.client.borrow().clone(),
                     self.areas.porter.clone(),
@@ -123,8 +158,13 @@ impl Worker {
                     errand,
                 ));
             }
-            ToWorker::ReadLog { stream, mut request } => {
-                let copy = request.copy_of.map(|task| self.attempts.site.disk.copy(task).display().to_string());
+            ToWorker::OpenStream(StreamRequest::Log {
+                stream,
+                mut request,
+            }) => {
+                let copy = request
+                    .copy_of
+                    .map(|task| self.attempts.site.disk.copy(task).display().to_string());
                 request.chdir = copy.or(request.chdir);
                 tokio::spawn(logs::send(
                     self.client.borrow().clone(),

@@ -3,9 +3,9 @@
 use crate::{
     client::{Client, Error},
     model::check_name,
-    protocol::{
+    sys::{places, state_dir},
+    wire::{
         link::{JoinRequest, Joined},
-        places, state_dir,
         tokens::{self, Ticket},
     },
 };
@@ -35,16 +35,28 @@ impl Membership {
     }
 
     pub(super) fn spool_id(&self, seed: &str) -> String {
-        derive(seed, &self.credential.pin, "spool").chars().filter(char::is_ascii_alphanumeric).take(8).collect()
+        derive(seed, &self.credential.pin, "spool")
+            .chars()
+            .filter(char::is_ascii_alphanumeric)
+            .take(8)
+            .collect()
     }
 }
 
 fn client_for(ticket: &Ticket) -> Result<Client> {
-    Ok(Client::new(&ticket.urls, Some(&ticket.secret), Some(&ticket.pin))?)
+    Ok(Client::new(
+        &ticket.urls,
+        Some(&ticket.secret),
+        Some(&ticket.pin),
+    )?)
 }
 
 pub fn default_name() -> String {
-    places::hostname().split('.').next().unwrap_or_default().to_string()
+    places::hostname()
+        .split('.')
+        .next()
+        .unwrap_or_default()
+        .to_string()
 }
 
 /// The state folder's own secret. The credential comes from it, so a join whose answer was lost can be repeated.
@@ -68,16 +80,30 @@ pub async fn join(state_dir: &Path, token: Option<&str>, name: Option<String>) -
     Ok(establish(&dir, &seed(&dir)?, token, name).await?.name)
 }
 
-pub(super) async fn establish(dir: &Path, seed: &str, token: Option<&str>, name: Option<String>) -> Result<Membership> {
+pub(super) async fn establish(
+    dir: &Path,
+    seed: &str,
+    token: Option<&str>,
+    name: Option<String>,
+) -> Result<Membership> {
     let path = dir.join(FILE);
     let read = || anyhow::Ok(serde_json::from_slice::<Membership>(&fs::read(&path)?)?);
-    let stored = path.exists().then(read).transpose().with_context(|| format!("cannot read {}", path.display()))?;
-    let name = name.or(stored.as_ref().map(|stored| stored.name.clone())).unwrap_or_else(default_name);
+    let stored = path
+        .exists()
+        .then(read)
+        .transpose()
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    let name = name
+        .or(stored.as_ref().map(|stored| stored.name.clone()))
+        .unwrap_or_else(default_name);
     check_name("node", &name).map_err(|why| anyhow!("{why}, with --name"))?;
     let Some(token) = token else {
         return match stored {
             Some(stored) if stored.name == name => Ok(stored),
-            Some(stored) => bail!("this worker joined as {}; drop --name, or join again with --join", stored.name),
+            Some(stored) => bail!(
+                "this worker joined as {}; drop --name, or join again with --join",
+                stored.name
+            ),
             None => bail!(
                 "this worker has not joined a lab; run `labq token create --worker` on the head, and add \
                  `--join -` here, which asks for it"
@@ -85,17 +111,35 @@ pub(super) async fn establish(dir: &Path, seed: &str, token: Option<&str>, name:
         };
     };
     let ticket = Ticket::decode(token).map_err(|why| anyhow!(why))?;
-    let request = JoinRequest { name: name.clone(), secret: derive(seed, &ticket.pin, &name) };
-    let answer = client_for(&ticket)?.send_json(hyper::Method::POST, "link/join", &request, true).await;
+    let request = JoinRequest {
+        name: name.clone(),
+        secret: derive(seed, &ticket.pin, &name),
+    };
+    let answer = client_for(&ticket)?
+        .send_json(hyper::Method::POST, "link/join", &request, true)
+        .await;
     let Joined { cluster_name } = match (answer, stored) {
         // A --join that was left in a service file must not keep a member from starting while its head is away.
-        (Err(Error::Unreachable(_)), Some(stored)) if stored.credential.secret == request.secret => return Ok(stored),
+        (Err(Error::Unreachable(_)), Some(stored))
+            if stored.credential.secret == request.secret =>
+        {
+            return Ok(stored);
+        }
         (Err(Error::Unreachable(why)), _) => {
-            bail!("cannot join: {why}; see that the head runs, and that no firewall closes its port")
+            bail!(
+                "cannot join: {why}; see that the head runs, and that no firewall closes its port"
+            )
         }
         (answer, _) => answer.context("cannot join")?,
     };
-    let membership = Membership { name, cluster_name, credential: Ticket { secret: request.secret, ..ticket } };
+    let membership = Membership {
+        name,
+        cluster_name,
+        credential: Ticket {
+            secret: request.secret,
+            ..ticket
+        },
+    };
     state_dir::replace_durably(&path, &serde_json::to_vec(&membership)?)
         .with_context(|| format!("cannot write {}", path.display()))?;
     Ok(membership)

@@ -19,7 +19,7 @@ use std::{
 /// A card that only holds a context flickers up to this, in per cent.
 const IDLE_UTILIZATION: u32 = 1;
 /// In looks at the box. Processes are counted at each look while a job is young, and then less and less often.
-const MOST_LOOKS_BETWEEN_COUNTS: u32 = 10;
+const MAX_LOOKS_BETWEEN_COUNTS: u32 = 10;
 
 /// An attempt, or one of its steps.
 pub type Key = (AttemptId, Option<u32>);
@@ -70,39 +70,71 @@ impl Meter {
     /// Without waiting for the disk: if the box goes down, so does the job.
     fn save(&self, dir: &Path, step: Option<u32>) {
         let mut options = fs::OpenOptions::new();
-        let opened = options.create(true).write(true).truncate(true).mode(0o600).open(file(dir, step));
+        let opened = options
+            .create(true)
+            .write(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(file(dir, step));
         _ = opened.and_then(|mut file| file.write_all(&serde_json::to_vec(self)?));
     }
 
     fn add_loads(&mut self, loads: &[(u32, Load)]) {
         // Of a gap, as when the driver hung, nothing is known.
-        let since = self.looked_at.replace(Instant::now()).map_or(gpus::interval() / 2, |then| then.elapsed());
-        let millis = since.min(gpus::interval() * MOST_LOOKS_BETWEEN_COUNTS).as_millis() as u64;
+        let since = self
+            .looked_at
+            .replace(Instant::now())
+            .map_or(gpus::interval() / 2, |then| then.elapsed());
+        let millis = since
+            .min(gpus::interval() * MAX_LOOKS_BETWEEN_COUNTS)
+            .as_millis() as u64;
         self.usage.gpus.resize_with(loads.len(), GpuUse::default);
         self.card_memory_mib.resize(loads.len(), None);
-        for ((gpu, recent_mib), (index, load)) in self.usage.gpus.iter_mut().zip(&mut self.card_memory_mib).zip(loads) {
+        for ((gpu, recent_mib), (index, load)) in self
+            .usage
+            .gpus
+            .iter_mut()
+            .zip(&mut self.card_memory_mib)
+            .zip(loads)
+        {
             gpu.index = *index;
             *recent_mib = load.memory_mib.max(*recent_mib);
             gpu.peak_memory_mib = load.memory_mib.max(gpu.peak_memory_mib);
             if let Some(milliwatts) = load.milliwatts {
                 *gpu.energy_millijoules.get_or_insert(0) += milliwatts * millis / 1000;
             }
-            let works = load.utilization.filter(|&percent| percent > IDLE_UTILIZATION);
+            let works = load
+                .utilization
+                .filter(|&percent| percent > IDLE_UTILIZATION);
             gpu.measured_ms += load.utilization.map_or(0, |_| millis);
-            gpu.busy_ms += works.map_or(0, |percent| (millis * u64::from(percent.min(100)) + 50) / 100);
-            gpu.idle_ms = if load.utilization.is_some() && works.is_none() { gpu.idle_ms + millis } else { 0 };
+            gpu.busy_ms += works.map_or(0, |percent| {
+                (millis * u64::from(percent.min(100)) + 50) / 100
+            });
+            gpu.idle_ms = if load.utilization.is_some() && works.is_none() {
+                gpu.idle_ms + millis
+            } else {
+                0
+            };
         }
     }
 
     fn is_due(&self) -> bool {
-        let age = std::time::Duration::from_millis(self.series.points.last().map_or(0, |last| last.until_ms));
-        self.counted_at
-            .is_none_or(|then| then.elapsed() >= (age / 60).min(gpus::interval() * MOST_LOOKS_BETWEEN_COUNTS))
+        let age = std::time::Duration::from_millis(
+            self.series.points.last().map_or(0, |last| last.until_ms),
+        );
+        self.counted_at.is_none_or(|then| {
+            then.elapsed() >= (age / 60).min(gpus::interval() * MAX_LOOKS_BETWEEN_COUNTS)
+        })
     }
 
     fn add_count(
         &mut self,
-        Family { age_ms, usage: now, mapped_kib, waits_for_profile }: Family,
+        Family {
+            age_ms,
+            usage: now,
+            mapped_kib,
+            waits_for_profile,
+        }: Family,
         memory_kib: Option<u64>,
     ) {
         self.waits_for_profile = waits_for_profile;
@@ -114,18 +146,28 @@ impl Meter {
         usage.read_bytes = usage.read_bytes.max(now.read_bytes);
         usage.written_bytes = usage.written_bytes.max(now.written_bytes);
         usage.peak_memory_kib = usage.peak_memory_kib.max(memory_kib);
-        (self.mapped_kib, self.counted_at) = (self.mapped_kib.max(mapped_kib), Some(Instant::now()));
+        self.mapped_kib = self.mapped_kib.max(mapped_kib);
+        self.counted_at = Some(Instant::now());
 
         let before = std::mem::replace(&mut self.before, usage.clone());
         let rate = |amount: u64, millis: u64| (millis > 0).then(|| amount as f32 / millis as f32);
         let utilization = |(at, gpu): (usize, &GpuUse)| {
-            let (busy, measured) = before.gpus.get(at).map_or((0, 0), |then| (then.busy_ms, then.measured_ms));
-            rate(gpu.busy_ms.saturating_sub(busy) * 100, gpu.measured_ms.saturating_sub(measured))
+            let (busy, measured) = before
+                .gpus
+                .get(at)
+                .map_or((0, 0), |then| (then.busy_ms, then.measured_ms));
+            rate(
+                gpu.busy_ms.saturating_sub(busy) * 100,
+                gpu.measured_ms.saturating_sub(measured),
+            )
         };
-        let millis = age_ms.saturating_sub(self.series.points.last().map_or(0, |last| last.until_ms));
+        let millis =
+            age_ms.saturating_sub(self.series.points.last().map_or(0, |last| last.until_ms));
         self.series.add(Point {
             until_ms: age_ms,
-            cpus: usage.cpu_ms().and_then(|used| rate(used.saturating_sub(before.cpu_ms().unwrap_or(0)), millis)),
+            cpus: usage
+                .cpu_ms()
+                .and_then(|used| rate(used.saturating_sub(before.cpu_ms().unwrap_or(0)), millis)),
             memory_mib: memory_kib.map(|kib| kib.div_ceil(1024)),
             gpu_utilization: usage.gpus.iter().enumerate().map(utilization).collect(),
             gpu_memory_mib: std::mem::take(&mut self.card_memory_mib),
@@ -136,16 +178,26 @@ impl Meter {
 impl Meters {
     pub fn look(&mut self, subjects: &[Subject], cards: &Cards) {
         let mut census = None;
-        self.meters.retain(|(attempt, _), _| subjects.iter().any(|subject| subject.key.0 == *attempt));
+        self.meters
+            .retain(|(attempt, _), _| subjects.iter().any(|subject| subject.key.0 == *attempt));
         for subject in subjects {
-            let (dir, step) = (&subject.dir, subject.key.1);
-            let meter = self.meters.entry(subject.key).or_insert_with(|| Meter::load(dir, step).unwrap_or_default());
+            let dir = &subject.dir;
+            let step = subject.key.1;
+            let meter = self
+                .meters
+                .entry(subject.key)
+                .or_insert_with(|| Meter::load(dir, step).unwrap_or_default());
             let root = Some(subject.root.pid).filter(|_| !subject.has_whole_cards);
-            let loads =
-                subject.cards.iter().filter(|_| cards.are_watched()).map(|&index| (index, cards.load(index, root)));
+            let loads = subject
+                .cards
+                .iter()
+                .filter(|_| cards.are_watched())
+                .map(|&index| (index, cards.load(index, root)));
             meter.add_loads(&loads.collect::<Vec<_>>());
             if meter.is_due()
-                && let Some(family) = census.get_or_insert_with(Census::take).family(&subject.root)
+                && let Some(family) = census
+                    .get_or_insert_with(Census::take)
+                    .family(&subject.root)
             {
                 meter.add_count(family, subject.memory_kib);
                 meter.save(dir, step);
@@ -155,8 +207,17 @@ impl Meters {
 
     /// Adds what was sampled to the kernel's exact figures for something that has ended.
     pub fn finish(&mut self, key: Key, dir: &Path, usage: &mut Usage) -> Series {
-        let running = self.meters.remove(&key).inspect(|meter| meter.save(dir, key.1));
-        let Some(Meter { usage: sampled, mapped_kib, series, .. }) = running.or_else(|| Meter::load(dir, key.1)) else {
+        let running = self
+            .meters
+            .remove(&key)
+            .inspect(|meter| meter.save(dir, key.1));
+        let Some(Meter {
+            usage: sampled,
+            mapped_kib,
+            series,
+            ..
+        }) = running.or_else(|| Meter::load(dir, key.1))
+        else {
             return Series::default();
         };
         *usage = Usage {

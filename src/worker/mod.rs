@@ -25,8 +25,8 @@ pub use membership::{Membership, default_name, has_joined, join};
 use crate::{
     client::{Client, Patience},
     model::{Accounts, Inventory, Observation},
-    protocol::{places, state_dir},
     runner::{errands::Porter, hooks::Hooks},
+    sys::{places, state_dir},
 };
 use anyhow::{Context, Result};
 use nix::unistd::Uid;
@@ -65,7 +65,10 @@ pub struct Worker {
     observation: Observation,
     memory_is_measured: bool,
     pending: tending::Pending,
-    pings: (mpsc::Sender<oneshot::Sender<()>>, mpsc::Receiver<oneshot::Sender<()>>),
+    pings: (
+        mpsc::Sender<oneshot::Sender<()>>,
+        mpsc::Receiver<oneshot::Sender<()>>,
+    ),
     _lock: File,
 }
 
@@ -80,7 +83,10 @@ impl Worker {
             Admission::Local(membership) => (membership, None),
             Admission::Remote(token) => {
                 let socket = state_dir::listen(&options.socket)?;
-                (membership::establish(&dir, &seed, token.as_deref(), options.name).await?, Some(socket))
+                (
+                    membership::establish(&dir, &seed, token.as_deref(), options.name).await?,
+                    Some(socket),
+                )
             }
         };
         let accounts = match Uid::effective().is_root() {
@@ -93,14 +99,28 @@ impl Worker {
 
         // Attempts' ids mean something only to one head, so each has a spool of its own.
         let spool_id = membership.spool_id(&seed);
-        let prefix = format!("labq-{}-{}-{spool_id}", membership.cluster_name, membership.name);
+        let prefix = format!(
+            "labq-{}-{}-{spool_id}",
+            membership.cluster_name, membership.name
+        );
         let hierarchy = hierarchy::Hierarchy::prepare(&prefix);
         let machine = inventory::Machine::measure()?;
-        let mut inventory = machine.inventory(&options.declared, hierarchy.enforcement(), accounts.clone());
-        let cards =
-            gpus::Cards::find(options.declared.gpus.as_ref(), Some(dir.join("gpus.json")), &machine.boot_id).await;
-        let disk = scratch::prepare(options.scratch.as_ref().unwrap_or(&options.state_dir), &spool_id)?;
-        let areas = areas::Areas::new(Porter { accounts: accounts.clone(), disk: disk.clone() });
+        let mut inventory =
+            machine.inventory(&options.declared, hierarchy.enforcement(), accounts.clone());
+        let cards = gpus::Cards::find(
+            options.declared.gpus.as_ref(),
+            Some(dir.join("gpus.json")),
+            &machine.boot_id,
+        )
+        .await;
+        let disk = scratch::prepare(
+            options.scratch.as_ref().unwrap_or(&options.state_dir),
+            &spool_id,
+        )?;
+        let areas = areas::Areas::new(Porter {
+            accounts: accounts.clone(),
+            disk: disk.clone(),
+        });
         let site = attempts::Site {
             disk: disk.clone(),
             spool: dir.join(format!("spool-{spool_id}")),
@@ -113,10 +133,12 @@ impl Worker {
         };
         let attempts = attempts::Attempts::adopt(site).context("cannot read the spool")?;
         let scratch = scratch::Scratch::watch(disk.clone(), |id| attempts.share(id).is_some())?;
-        let snapshots = snapshots::Snapshots::start(disk, attempts.site.spool.clone(), client.subscribe());
+        let snapshots =
+            snapshots::Snapshots::start(disk, attempts.site.spool.clone(), client.subscribe());
         inventory.scratch_mib = scratch.size_mib;
-        let (observation, pending, memory_is_measured) =
-            (Observation::default(), tending::Pending::default(), options.declared.memory_mib.is_none());
+        let observation = Observation::default();
+        let pending = tending::Pending::default();
+        let memory_is_measured = options.declared.memory_mib.is_none();
         let mut worker = Worker {
             membership,
             inventory,
@@ -154,10 +176,19 @@ impl Pulse {
 
 /// What a worker would offer, if this process were one.
 pub async fn examine() -> Result<Inventory> {
-    let accounts = if Uid::effective().is_root() { Accounts::People } else { Accounts::Only(places::own_user()) };
-    let enforcement = hierarchy::Hierarchy::prepare(&format!("labq-doctor-{}", std::process::id())).enforcement();
+    let accounts = if Uid::effective().is_root() {
+        Accounts::People
+    } else {
+        Accounts::Only(places::own_user())
+    };
+    let enforcement =
+        hierarchy::Hierarchy::prepare(&format!("labq-doctor-{}", std::process::id())).enforcement();
     let machine = inventory::Machine::measure()?;
     let cards = gpus::Cards::find(None, None, &machine.boot_id).await;
     let bare = machine.inventory(&Declared::default(), enforcement, accounts);
-    Ok(Inventory { gpus: cards.all().to_vec(), gpu_problems: cards.problems(), ..bare })
+    Ok(Inventory {
+        gpus: cards.all().to_vec(),
+        gpu_problems: cards.problems(),
+        ..bare
+    })
 }

@@ -3,11 +3,11 @@
 use crate::{
     client::{Client, Error},
     model::{Code, Refusal},
-    protocol::{
-        link::{RAW_STREAM, RELAY_FAILED},
+    sys::{
+        connections::{Connection, ConnectionLimits, Holder},
         places,
-        seats::{Holder, Seat, Seats},
     },
+    wire::link::{RAW_STREAM, RELAY_FAILED},
 };
 use axum::{response::IntoResponse, serve::Listener};
 use http_body_util::BodyExt;
@@ -21,28 +21,50 @@ use tokio::{
 };
 
 pub async fn serve(mut socket: UnixListener, client: watch::Receiver<Client>) {
-    let seats = Seats::new();
+    let seats = ConnectionLimits::new();
     loop {
         let (caller, _) = Listener::accept(&mut socket).await;
-        let Ok(uid) = caller.peer_cred().map(|credentials| Uid::from_raw(credentials.uid())) else { continue };
-        let (seat, client) = (seats.admit(format!("uid {uid}")), client.borrow().clone());
+        let Ok(uid) = caller
+            .peer_cred()
+            .map(|credentials| Uid::from_raw(credentials.uid()))
+        else {
+            continue;
+        };
+        let seat = seats.admit(format!("uid {uid}"));
+        let client = client.borrow().clone();
         tokio::spawn(async move { seat.hold(relay(caller, uid, &seat, client)).await });
         // An evicted connection keeps its descriptor until its task has run.
         tokio::task::yield_now().await;
     }
 }
 
-async fn relay(mut caller: UnixStream, uid: Uid, seat: &Seat, client: Client) -> anyhow::Result<()> {
+async fn relay(
+    mut caller: UnixStream,
+    uid: Uid,
+    seat: &Connection,
+    client: Client,
+) -> anyhow::Result<()> {
     let user = tokio::task::spawn_blocking(move || places::user_name(uid)).await?;
     if let Err(refusal) = seat.claim(Holder::User(user.clone()), None) {
         return refuse(caller, refusal).await;
     }
     // The head holds a worker that is not root to its own user.
-    let refusal = match client.upgrade(client.request(Method::GET, "link/relay", &[("user", user)])?, RAW_STREAM).await
+    let refusal = match client
+        .upgrade(
+            client.request(Method::GET, "link/relay", &[("user", user)])?,
+            RAW_STREAM,
+        )
+        .await
     {
-        Ok(mut head) => return Ok(tokio::io::copy_bidirectional(&mut caller, &mut head).await.map(drop)?),
+        Ok(mut head) => {
+            return Ok(tokio::io::copy_bidirectional(&mut caller, &mut head)
+                .await
+                .map(drop)?);
+        }
         Err(Error::Refused(refusal)) => refusal,
-        Err(Error::Unreachable(why)) => Code::HeadUnreachable.because(format!("{RELAY_FAILED} {why}")),
+        Err(Error::Unreachable(why)) => {
+            Code::HeadUnreachable.because(format!("{RELAY_FAILED} {why}"))
+        }
     };
     refuse(caller, refusal).await
 }
@@ -57,5 +79,8 @@ async fn refuse(caller: UnixStream, refusal: Refusal) -> anyhow::Result<()> {
             Ok::<_, Infallible>(refusal.into_response())
         }
     });
-    Ok(http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(caller), answer).await?)
+    Ok(http1::Builder::new()
+        .keep_alive(false)
+        .serve_connection(TokioIo::new(caller), answer)
+        .await?)
 }

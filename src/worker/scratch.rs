@@ -3,8 +3,8 @@
 use super::gpus;
 use crate::{
     model::{AttemptId, Ending},
-    protocol::state_dir,
     runner::{errands::space, tree, workspace::Disk},
+    sys::state_dir,
 };
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
@@ -39,14 +39,29 @@ pub fn prepare(place: &Path, spool_id: &str) -> Result<Disk> {
     let prepare = || {
         let disk = Disk(place.canonicalize()?.join(format!("tmp-{spool_id}")));
         _ = DirBuilder::new().mode(0o711).create(&disk.0);
-        let found = disk.0.symlink_metadata().context("no folder can be made in it")?;
-        ensure!(found.is_dir() && found.uid() == Uid::effective().as_raw(), "{} is someone else's", disk.0.display());
+        let found = disk
+            .0
+            .symlink_metadata()
+            .context("no folder can be made in it")?;
+        ensure!(
+            found.is_dir() && found.uid() == Uid::effective().as_raw(),
+            "{} is someone else's",
+            disk.0.display()
+        );
         state_dir::make_passable(&disk.copies())?;
         state_dir::make_passable(&disk.0)?;
-        DirBuilder::new().recursive(true).mode(0o700).create(disk.cache())?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(disk.cache())?;
         Ok(disk)
     };
-    prepare().with_context(|| format!("cannot use {} for scratch; name another folder with --scratch", place.display()))
+    prepare().with_context(|| {
+        format!(
+            "cannot use {} for scratch; name another folder with --scratch",
+            place.display()
+        )
+    })
 }
 
 /// The names in a folder that can be read as a `T`.
@@ -59,20 +74,29 @@ pub fn named<T: std::str::FromStr>(folder: &Path) -> Vec<T> {
 }
 
 pub async fn remove(path: std::path::PathBuf) {
-    let removal =
-        move || tree::remove(&path).inspect_err(|error| tracing::warn!("cannot remove {}: {error}", path.display()));
+    let removal = move || {
+        tree::remove(&path)
+            .inspect_err(|error| tracing::warn!("cannot remove {}: {error}", path.display()))
+    };
     _ = spawn_blocking(removal).await;
 }
 
 fn measure(disk: &Disk, promised: &Amounts) -> Measured {
     let free_mib = || space(&disk.0).map_or(0, |(_, free_mib)| free_mib);
-    let (mut measured, free_before) = (Measured::default(), free_mib());
+    let mut measured = Measured::default();
+    let free_before = free_mib();
     for (&id, &limit_mib) in promised {
         let used_mib = tree::bytes_in(&disk.tmpdir(id)) >> 20;
         // The head takes the whole promise off the room, so what has been used of it must not be missing as well.
         measured.room_mib += used_mib.min(limit_mib);
         if used_mib > limit_mib + limit_mib / 2 {
-            measured.overfull.push((id, Ending::OutOfScratch { limit_mib, used_mib }));
+            measured.overfull.push((
+                id,
+                Ending::OutOfScratch {
+                    limit_mib,
+                    used_mib,
+                },
+            ));
         }
     }
     // What is written or removed during the count must not pass as both used and free.
@@ -85,10 +109,15 @@ impl Scratch {
     pub fn watch(disk: Disk, is_live: impl Fn(AttemptId) -> bool) -> Result<Scratch> {
         for id in named(&disk.0).into_iter().filter(|&id| !is_live(id)) {
             // The same attempt may be launched again at once.
-            let trash = disk.0.join(format!("trash-{}", crate::protocol::tokens::new_secret()));
+            let trash = disk
+                .0
+                .join(format!("trash-{}", crate::wire::tokens::new_secret()));
             _ = fs::rename(disk.tmpdir(id), trash);
         }
-        for name in named::<String>(&disk.0).into_iter().filter(|name| name.starts_with("trash-")) {
+        for name in named::<String>(&disk.0)
+            .into_iter()
+            .filter(|name| name.starts_with("trash-"))
+        {
             tokio::spawn(remove(disk.0.join(name)));
         }
         let (size_mib, _) = space(&disk.0).context("cannot measure the scratch disk")?;
@@ -96,16 +125,25 @@ impl Scratch {
         let (publish, measured) = watch::channel(measure(&disk, &Amounts::new()));
         tokio::spawn(async move {
             loop {
-                let (disk, promised, began) = (disk.clone(), wanted.borrow().clone(), Instant::now());
-                _ = spawn_blocking(move || measure(&disk, &promised)).await.map(|now| publish.send_replace(now));
+                let disk = disk.clone();
+                let promised = wanted.borrow().clone();
+                let began = Instant::now();
+                _ = spawn_blocking(move || measure(&disk, &promised))
+                    .await
+                    .map(|now| publish.send_replace(now));
                 tokio::time::sleep(gpus::interval().max(began.elapsed() * REST_PER_WORK)).await;
             }
         });
-        Ok(Scratch { size_mib, promised, measured })
+        Ok(Scratch {
+            size_mib,
+            promised,
+            measured,
+        })
     }
 
     pub fn set_promises(&self, promised: impl Iterator<Item = (AttemptId, u64)>) {
-        self.promised.send_replace(promised.filter(|&(_, mib)| mib > 0).collect());
+        self.promised
+            .send_replace(promised.filter(|&(_, mib)| mib > 0).collect());
     }
 
     pub fn room_mib(&self) -> u64 {

@@ -4,8 +4,9 @@ use super::{gpus, scratch};
 use crate::{
     client::{Client, Error},
     model::{AttemptId, Code, Control, Ending, TaskId, is_digest},
-    protocol::{archive, link::Launch, tokens},
     runner::workspace::Disk,
+    sys::archive,
+    wire::{link::Launch, tokens},
 };
 use http_body_util::BodyExt;
 use hyper::Method;
@@ -48,25 +49,44 @@ pub struct Snapshots {
 impl Snapshots {
     pub fn start(disk: Disk, spool: PathBuf, client: watch::Receiver<Client>) -> Snapshots {
         tokio::spawn(sweep_regularly(disk.clone(), spool, client.clone()));
-        Snapshots { disk, client, waiting: BTreeMap::new(), fetches: JoinSet::new(), turn: Arc::default() }
+        Snapshots {
+            disk,
+            client,
+            waiting: BTreeMap::new(),
+            fetches: JoinSet::new(),
+            turn: Arc::default(),
+        }
     }
 
     pub fn fetch_for(&mut self, launch: Launch, digest: String) {
-        let (id, disk, client, turn) = (launch.attempt, self.disk.clone(), self.client.clone(), self.turn.clone());
+        let id = launch.attempt;
+        let disk = self.disk.clone();
+        let client = self.client.clone();
+        let turn = self.turn.clone();
         self.waiting.entry(id).or_insert_with(|| {
-            let fetch = self.fetches.spawn(async move { (id, obtain(&disk, &client, &turn, id.task, &digest).await) });
-            Waiting { launch, controls: Vec::new(), fetch }
+            let fetch = self
+                .fetches
+                .spawn(async move { (id, obtain(&disk, &client, &turn, id.task, &digest).await) });
+            Waiting {
+                launch,
+                controls: Vec::new(),
+                fetch,
+            }
         });
     }
 
     pub fn give_up(&mut self, id: AttemptId) {
-        self.waiting.remove(&id).inspect(|waiting| waiting.fetch.abort());
+        self.waiting
+            .remove(&id)
+            .inspect(|waiting| waiting.fetch.abort());
     }
 
     /// `None` while nothing is being fetched. It may be cancelled.
     pub async fn next_fetched(&mut self) -> Option<(Waiting, Result<(), Ending>)> {
         loop {
-            let Ok((id, result)) = self.fetches.join_next().await? else { continue };
+            let Ok((id, result)) = self.fetches.join_next().await? else {
+                continue;
+            };
             if let Some(waiting) = self.waiting.remove(&id) {
                 return Some((waiting, result));
             }
@@ -76,7 +96,9 @@ impl Snapshots {
 
 /// Also marks it as used.
 fn is_cached(path: &Path) -> bool {
-    File::open(path).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    File::open(path)
+        .and_then(|file| file.set_modified(SystemTime::now()))
+        .is_ok()
 }
 
 async fn obtain(
@@ -91,31 +113,49 @@ async fn obtain(
     }
     let path = disk.cache().join(digest);
     while !is_cached(&path) {
-        let (_turn, client) = (turn.lock().await, client.borrow().clone());
+        let _turn = turn.lock().await;
+        let client = client.borrow().clone();
         if is_cached(&path) {
             break;
         }
-        let Err(error) = download(&client, task, digest, &path).await else { break };
+        let Err(error) = download(&client, task, digest, &path).await else {
+            break;
+        };
         match error.downcast_ref::<Error>().map(Error::code) {
-            Some(Code::HeadUnreachable | Code::Unavailable) => tokio::time::sleep(PAUSE_WITHOUT_HEAD).await,
+            Some(Code::HeadUnreachable | Code::Unavailable) => {
+                tokio::time::sleep(PAUSE_WITHOUT_HEAD).await
+            }
             Some(_) => return Err(Ending::BadJob(error.to_string())),
-            None => return Err(Ending::BadNode(format!("cannot store the snapshot: {error}"))),
+            None => {
+                return Err(Ending::BadNode(format!(
+                    "cannot store the snapshot: {error}"
+                )));
+            }
         }
     }
     Ok(())
 }
 
 async fn download(client: &Client, task: TaskId, digest: &str, path: &Path) -> anyhow::Result<()> {
-    let mut body = client.open(&client.request(Method::GET, "link/snapshot", &[("task", task)])?).await?.into_body();
+    let mut body = client
+        .open(&client.request(Method::GET, "link/snapshot", &[("task", task)])?)
+        .await?
+        .into_body();
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    let (mut hash, broke) = (Sha256::new(), || Error::Unreachable("the download broke off".into()));
-    while let Some(frame) = tokio::time::timeout(LONGEST_STALL, body.frame()).await.map_err(|_| broke())? {
+    let mut hash = Sha256::new();
+    let broke = || Error::Unreachable("the download broke off".into());
+    while let Some(frame) = tokio::time::timeout(LONGEST_STALL, body.frame())
+        .await
+        .map_err(|_| broke())?
+    {
         let bytes = frame.map_err(|_| broke())?.into_data().unwrap_or_default();
         hash.update(&bytes);
         block_in_place(|| draft.write_all(&bytes))?;
     }
     anyhow::ensure!(archive::hexadecimal(hash) == digest, "it arrived damaged");
-    draft.as_file().set_permissions(PermissionsExt::from_mode(0o444))?;
+    draft
+        .as_file()
+        .set_permissions(PermissionsExt::from_mode(0o444))?;
     block_in_place(|| draft.as_file().sync_all())?;
     Ok(draft.persist(path).map(drop).map_err(io::Error::from)?)
 }
@@ -124,16 +164,24 @@ async fn sweep_regularly(disk: Disk, spool: PathBuf, client: watch::Receiver<Cli
     loop {
         tokio::time::sleep(gpus::interval() * INTERVALS_BETWEEN_SWEEPS).await;
         for entry in fs::read_dir(disk.cache()).into_iter().flatten().flatten() {
-            let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|used| used.elapsed().ok());
+            let age = entry
+                .metadata()
+                .and_then(|found| found.modified())
+                .ok()
+                .and_then(|used| used.elapsed().ok());
             _ = age.is_some_and(|age| age > CACHED_FOR) && fs::remove_file(entry.path()).is_ok();
         }
         let client = client.borrow().clone();
         // The head has stated the time, so only its word ends a copy.
         for tasks in scratch::named::<TaskId>(&disk.copies()).chunks(10_000) {
-            let expired: Vec<TaskId> =
-                client.send_json(Method::POST, "link/expired", &tasks, false).await.unwrap_or_default();
+            let expired: Vec<TaskId> = client
+                .send_json(Method::POST, "link/expired", &tasks, false)
+                .await
+                .unwrap_or_default();
             for task in expired {
-                let is_requeued = scratch::named::<AttemptId>(&spool).iter().any(|attempt| attempt.task == task);
+                let is_requeued = scratch::named::<AttemptId>(&spool)
+                    .iter()
+                    .any(|attempt| attempt.task == task);
                 let trash = disk.0.join(format!("trash-{}", tokens::new_secret()));
                 if !is_requeued && fs::rename(disk.holder(task), &trash).is_ok() {
                     tracing::info!("the results of job {task} have expired, and are removed");

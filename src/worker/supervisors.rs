@@ -27,9 +27,18 @@ pub struct Supervisors {
 }
 
 impl Supervisors {
-    pub fn assign(&mut self, user: &str, claim: &Claim, control: &UnixListener) -> io::Result<Supervisor> {
+    pub fn assign(
+        &mut self,
+        user: &str,
+        claim: &Claim,
+        control: &UnixListener,
+    ) -> io::Result<Supervisor> {
         self.dismiss_the_idle();
-        if let Some(at) = self.resting.iter().rposition(|(_, supervisor)| supervisor.user == user) {
+        if let Some(at) = self
+            .resting
+            .iter()
+            .rposition(|(_, supervisor)| supervisor.user == user)
+        {
             let (_, supervisor) = self.resting.remove(at);
             if supervisor.channel.assign(claim, control).is_ok() {
                 return Ok(supervisor);
@@ -38,8 +47,14 @@ impl Supervisors {
         let (ours, theirs) = UnixStream::pair()?;
         let channel = Channel(ours);
         channel.assign(claim, control)?;
-        runner::helper(runner::SUPERVISE).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).spawn()?;
-        Ok(Supervisor { user: user.to_string(), channel })
+        runner::helper(runner::SUPERVISE)
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .spawn()?;
+        Ok(Supervisor {
+            user: user.to_string(),
+            channel,
+        })
     }
 
     pub fn take_back(&mut self, supervisor: Supervisor) {
@@ -49,6 +64,7 @@ impl Supervisors {
     }
 
     pub fn dismiss_the_idle(&mut self) {
-        self.resting.retain(|(since, _)| since.elapsed() < LONGEST_REST);
+        self.resting
+            .retain(|(since, _)| since.elapsed() < LONGEST_REST);
     }
 }

@@ -3,8 +3,8 @@
 
 use super::{Worker, attempts::News, gpus, inventory, snapshots::Waiting};
 use crate::{
-    model::{AttemptId, Control, Ending, Exit, GpuReading, Observation, Outcome, Share},
-    protocol::link::{Launch, ToHead},
+    model::{AttemptId, Control, Ending, Exit, GpuReading, NodeAllocation, Observation, Outcome},
+    wire::link::{Launch, ToHead},
 };
 use std::collections::BTreeMap;
 use tokio::time::Instant;
@@ -29,15 +29,28 @@ pub struct Pending {
 
 /// Without the figures that change all the time, and can wait for a heartbeat.
 fn gist(observation: &Observation, scratch_mib: u64) -> impl PartialEq {
-    let steady = |reading: &GpuReading| GpuReading { utilization: None, used_memory_mib: None, ..reading.clone() };
-    let faults: Vec<_> = observation.mounts.iter().map(|(path, mount)| (path, mount.fault())).collect();
+    let steady = |reading: &GpuReading| GpuReading {
+        utilization: None,
+        used_memory_mib: None,
+        ..reading.clone()
+    };
+    let faults: Vec<_> = observation
+        .mounts
+        .iter()
+        .map(|(path, mount)| (path, mount.fault()))
+        .collect();
     let scratch_percent = observation.readings.scratch_room_mib * 100 / scratch_mib.max(1);
     (
         observation.readings.outside_memory_mib,
         observation.gpus.iter().map(steady).collect::<Vec<_>>(),
         faults,
         scratch_percent,
-        observation.jobs.iter().filter(|job| job.waits_for_profile).map(|job| job.attempt).collect::<Vec<_>>(),
+        observation
+            .jobs
+            .iter()
+            .filter(|job| job.waits_for_profile)
+            .map(|job| job.attempt)
+            .collect::<Vec<_>>(),
     )
 }
 
@@ -59,7 +72,10 @@ impl Worker {
                 self.attempts.collect_ending(id);
             }
             News::Ended(outcome)
-                if self.attempts.share(outcome.attempt).is_some_and(|share| self.needs_a_look(share)) =>
+                if self
+                    .attempts
+                    .share(outcome.attempt)
+                    .is_some_and(|share| self.needs_a_look(share)) =>
             {
                 self.pending.outcomes.push((Instant::now(), *outcome));
                 self.cards.look_soon();
@@ -76,10 +92,9 @@ impl Worker {
             let mut observation = self.observation.clone();
             if self.pending.looks >= self.pending.series_are_due_at {
                 self.pending.series_are_due_at = self.pending.looks + LOOKS_BETWEEN_SERIES;
-                observation
-                    .jobs
-                    .iter_mut()
-                    .for_each(|job| job.series = self.attempts.meters.series(job.attempt).cloned());
+                for job in observation.jobs.iter_mut() {
+                    job.series = self.attempts.meters.series(job.attempt).cloned();
+                }
             }
             Some(ToHead::Observation(observation))
         } else {
@@ -91,36 +106,65 @@ impl Worker {
     }
 
     pub(super) fn hello(&mut self) -> ToHead {
-        (self.pending.inventory_is_news, self.pending.observation_is_news) = (false, false);
-        let mut report = self.attempts.report(self.inventory.clone(), self.observation.clone());
-        report.live.extend(self.pending.launches.iter().map(|(id, (_, launch, _))| (*id, launch.share.clone())));
-        report.live.extend(self.snapshots.waiting.iter().map(|(id, waiting)| (*id, waiting.launch.share.clone())));
+        self.pending.inventory_is_news = false;
+        self.pending.observation_is_news = false;
+        let mut report = self
+            .attempts
+            .report(self.inventory.clone(), self.observation.clone());
+        report.live.extend(
+            self.pending
+                .launches
+                .iter()
+                .map(|(id, (_, launch, _))| (*id, launch.share.clone())),
+        );
+        report.live.extend(
+            self.snapshots
+                .waiting
+                .iter()
+                .map(|(id, waiting)| (*id, waiting.launch.share.clone())),
+        );
         ToHead::Hello(report.into(), self.attempts.report_steps())
     }
 
-    fn needs_a_look(&self, share: &Share) -> bool {
+    fn needs_a_look(&self, share: &NodeAllocation) -> bool {
         self.cards.are_watched() && !share.gpus.is_empty()
     }
 
     pub(super) fn launch(&mut self, launch: Launch) {
-        match launch.snapshot.clone().filter(|_| !self.attempts.knows(launch.attempt)) {
+        match launch
+            .snapshot
+            .clone()
+            .filter(|_| !self.attempts.knows(launch.attempt))
+        {
             Some(snapshot) => self.snapshots.fetch_for(launch, snapshot.id),
             None => self.launch_on_fit_cards(launch),
         }
     }
 
-    fn resume(&mut self, Waiting { launch, controls, .. }: Waiting, fetched: Result<(), Ending>) {
+    fn resume(
+        &mut self,
+        Waiting {
+            launch, controls, ..
+        }: Waiting,
+        fetched: Result<(), Ending>,
+    ) {
         let id = launch.attempt;
         match fetched {
             Ok(()) => self.launch_on_fit_cards(launch),
             Err(ending) => self.attempts.settle(Outcome::unmeasured(id, ending)),
         }
-        controls.into_iter().for_each(|control| self.control(id, control));
+        for control in controls {
+            self.control(id, control);
+        }
     }
 
     fn launch_on_fit_cards(&mut self, launch: Launch) {
         if self.needs_a_look(&launch.share) && !self.attempts.knows(launch.attempt) {
-            self.pending.launches.entry(launch.attempt).or_insert((Instant::now(), launch, Vec::new()));
+            self.pending.launches.entry(launch.attempt).or_insert((
+                Instant::now(),
+                launch,
+                Vec::new(),
+            ));
             self.cards.look_soon();
         } else {
             self.attempts.launch(launch, &self.cards);
@@ -142,31 +186,48 @@ impl Worker {
     }
 
     pub(super) fn observe(&mut self) {
-        let (gpus, problems) = (self.cards.all(), self.cards.problems());
+        let gpus = self.cards.all();
+        let problems = self.cards.problems();
         if self.inventory.gpus != gpus || self.inventory.gpu_problems != problems {
-            (self.inventory.gpus, self.inventory.gpu_problems) = (gpus.to_vec(), problems);
+            self.inventory.gpus = gpus.to_vec();
+            self.inventory.gpu_problems = problems;
             self.pending.inventory_is_news = true;
         }
-        self.scratch.set_promises(self.attempts.shares().map(|(id, share)| (id, share.tmp_mib)));
+        self.scratch.set_promises(
+            self.attempts
+                .shares()
+                .map(|(id, share)| (id, share.tmp_mib)),
+        );
         let offered = self.memory_is_measured.then_some(self.inventory.memory_mib);
         let observation = Observation {
-            readings: inventory::readings(offered, || self.attempts.memory_in_use_mib(), self.scratch.room_mib()),
+            readings: inventory::readings(
+                offered,
+                || self.attempts.memory_in_use_mib(),
+                self.scratch.room_mib(),
+            ),
             mounts: self.areas.mounts(),
             gpus: self.cards.readings(|index| self.attempts.holders(index)),
             jobs: self.attempts.meters.progress(),
         };
-        self.pending.observation_is_news |=
-            gist(&observation, self.scratch.size_mib) != gist(&self.observation, self.scratch.size_mib);
+        self.pending.observation_is_news |= gist(&observation, self.scratch.size_mib)
+            != gist(&self.observation, self.scratch.size_mib);
         self.observation = observation;
     }
 
     fn act_on_a_look(&mut self, began: Instant) {
-        let ended: Vec<_> = self.pending.outcomes.extract_if(.., |(since, _)| *since <= began).collect();
+        let ended: Vec<_> = self
+            .pending
+            .outcomes
+            .extract_if(.., |(since, _)| *since <= began)
+            .collect();
         for (_, mut outcome) in ended {
             // A program usually dies of its card's failure before labq has heard of that.
             let failed = outcome.ending == Ending::Exited && outcome.exit != Some(Exit::Code(0));
-            if let Some(cause) =
-                self.attempts.share(outcome.attempt).and_then(|share| self.card_failure(share)).filter(|_| failed)
+            if let Some(cause) = self
+                .attempts
+                .share(outcome.attempt)
+                .and_then(|share| self.card_failure(share))
+                .filter(|_| failed)
             {
                 outcome.ending = cause;
                 self.attempts.amend(&outcome);
@@ -177,57 +238,107 @@ impl Worker {
         self.attempts.measure(&self.cards);
         self.observe();
         self.pending.looks += 1;
-        self.pending.observation_is_news |=
-            !self.observation.jobs.is_empty() && self.pending.looks.is_multiple_of(LOOKS_BETWEEN_FIGURES);
+        self.pending.observation_is_news |= !self.observation.jobs.is_empty()
+            && self.pending.looks.is_multiple_of(LOOKS_BETWEEN_FIGURES);
         self.end_the_doomed();
-        let due: Vec<_> = self.pending.launches.extract_if(.., |_, (since, ..)| *since <= began).collect();
+        let due: Vec<_> = self
+            .pending
+            .launches
+            .extract_if(.., |_, (since, ..)| *since <= began)
+            .collect();
         for (id, (_, launch, controls)) in due {
-            match launch.share.gpus.iter().find_map(|&index| self.objection(index, &launch.share)) {
-                Some(why) => self.attempts.settle(Outcome::unmeasured(id, Ending::Declined(why))),
+            match launch
+                .share
+                .gpus
+                .iter()
+                .find_map(|&index| self.objection(index, &launch.share))
+            {
+                Some(why) => self
+                    .attempts
+                    .settle(Outcome::unmeasured(id, Ending::Declined(why))),
                 None => self.attempts.launch(launch, &self.cards),
             }
-            controls.into_iter().for_each(|control| self.attempts.control(id, control));
+            for control in controls {
+                self.attempts.control(id, control);
+            }
         }
     }
 
-    fn card_failure(&self, share: &Share) -> Option<Ending> {
-        let failure = |&index: &u32| Some(format!("GPU {index} {}", self.cards.get(index)?.fatal_fault()?.text));
+    fn card_failure(&self, share: &NodeAllocation) -> Option<Ending> {
+        let failure = |&index: &u32| {
+            Some(format!(
+                "GPU {index} {}",
+                self.cards.get(index)?.fatal_fault()?.text
+            ))
+        };
         share.gpus.iter().find_map(failure).map(Ending::GpuFailed)
     }
 
     /// Why a job cannot start on the card after all.
-    fn objection(&self, index: u32, share: &Share) -> Option<String> {
-        let Some(gpu) = self.cards.get(index) else { return Some(format!("GPU {index} is gone")) };
+    fn objection(&self, index: u32, share: &NodeAllocation) -> Option<String> {
+        let Some(gpu) = self.cards.get(index) else {
+            return Some(format!("GPU {index} is gone"));
+        };
         let outside_use = || {
             let reading = self.observation.gpu(index)?;
-            let left = gpu.memory_mib.unwrap_or(0).saturating_sub(reading.outside_memory_mib());
+            let left = gpu
+                .memory_mib
+                .unwrap_or(0)
+                .saturating_sub(reading.outside_memory_mib());
             let sliced: u64 = self
                 .attempts
                 .shares()
                 .filter(|(_, other)| other.gpus == [index])
                 .filter_map(|(_, other)| other.gpu_memory_mib)
                 .sum();
-            reading.outside_use().filter(|_| share.gpu_memory_mib.is_none_or(|slice| sliced + slice > left))
+            reading.outside_use().filter(|_| {
+                share
+                    .gpu_memory_mib
+                    .is_none_or(|slice| sliced + slice > left)
+            })
         };
-        gpu.fault.as_ref().map(|fault| fault.text.clone()).or_else(outside_use).map(|why| format!("GPU {index} {why}"))
+        gpu.fault
+            .as_ref()
+            .map(|fault| fault.text.clone())
+            .or_else(outside_use)
+            .map(|why| format!("GPU {index} {why}"))
     }
 
     fn end_the_doomed(&mut self) {
-        let (mut doomed, mut overdrawn_since) = (self.scratch.overfull(), BTreeMap::new());
+        let mut doomed = self.scratch.overfull();
+        let mut overdrawn_since = BTreeMap::new();
         for (id, share) in self.attempts.shares() {
             doomed.extend(self.card_failure(share).map(|ending| (id, ending)));
-            let used = share.gpus.first().and_then(|&index| self.observation.gpu(index)?.memory_of(id));
-            let Some((used_mib, limit_mib)) = used.zip(share.gpu_memory_mib).filter(|(used, limit)| used > limit)
+            let used = share
+                .gpus
+                .first()
+                .and_then(|&index| self.observation.gpu(index)?.memory_of(id));
+            let Some((used_mib, limit_mib)) = used
+                .zip(share.gpu_memory_mib)
+                .filter(|(used, limit)| used > limit)
             else {
                 continue;
             };
-            let since = self.pending.overdrawn_since.get(&id).copied().unwrap_or_else(Instant::now);
+            let since = self
+                .pending
+                .overdrawn_since
+                .get(&id)
+                .copied()
+                .unwrap_or_else(Instant::now);
             overdrawn_since.insert(id, since);
             if since.elapsed() >= gpus::interval() * INTERVALS_OVERDRAWN {
-                doomed.push((id, Ending::OutOfGpuMemory { limit_mib, used_mib }));
+                doomed.push((
+                    id,
+                    Ending::OutOfGpuMemory {
+                        limit_mib,
+                        used_mib,
+                    },
+                ));
             }
         }
         self.pending.overdrawn_since = overdrawn_since;
-        doomed.into_iter().for_each(|(id, ending)| self.attempts.control(id, Control::Abort(ending)));
+        for (id, ending) in doomed {
+            self.attempts.control(id, Control::Abort(ending));
+        }
     }
 }

@@ -23,9 +23,19 @@ fn a_thousand_tasks_sent_by_curl_each_run_once_on_two_workers() {
     indices.sort_unstable();
     assert_eq!(indices, (0..1000).collect::<Vec<_>>());
     assert_eq!(nodes, ["n1", "n2"].into());
-    (0..1000).for_each(|index| assert_eq!(lab.read(&format!("out/{index}")), format!("{}\n", index * index)));
+    for index in 0..1000 {
+        assert_eq!(
+            lab.read(&format!("out/{index}")),
+            format!("{}\n", index * index)
+        );
+    }
     let tasks = lab.labq("queue --json 1").json();
-    let ids: BTreeSet<u64> = tasks.as_array().unwrap().iter().map(|task| task["id"].as_u64().unwrap()).collect();
+    let ids: BTreeSet<u64> = tasks
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|task| task["id"].as_u64().unwrap())
+        .collect();
     assert_eq!(ids, (1..=1000).collect());
 }
 
@@ -37,9 +47,17 @@ fn a_million_tasks_are_one_row_until_some_are_changed() {
         lab.labq(&format!("cancel {id}_7 {id}_[10-19]")).ok(),
         "Cancelled job 1_7\nCancelled job 1_[10-19] (10 tasks)\n"
     );
-    assert_eq!(lab.job(&id)["array"]["states"], json!({ "PENDING": 999_989, "CANCELLED": 11 }));
+    assert_eq!(
+        lab.job(&id)["array"]["states"],
+        json!({ "PENDING": 999_989, "CANCELLED": 11 })
+    );
     let rows = lab.get("tasks")["jobs"].clone();
-    let labels: Vec<_> = rows.as_array().unwrap().iter().map(|row| row["label"].as_str().unwrap()).collect();
+    let labels: Vec<_> = rows
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["label"].as_str().unwrap())
+        .collect();
     assert_eq!(labels, ["1_[1-6,8-9,20-1000000]", "1_7", "1_[10-19]"]);
 
     lab.labq("release 1_999999").ok();
@@ -50,14 +68,18 @@ fn a_million_tasks_are_one_row_until_some_are_changed() {
 #[test]
 fn only_the_failed_tasks_run_again() {
     let lab = Lab::new();
-    let script = "echo run >>ran-$LABQ_ARRAY_INDEX; [ -e mended ] || exit $((LABQ_ARRAY_INDEX % 4))";
+    let script =
+        "echo run >>ran-$LABQ_ARRAY_INDEX; [ -e mended ] || exit $((LABQ_ARRAY_INDEX % 4))";
     lab.write("job.sh", script);
     let waited = lab.labq("submit --wait --array 0-6:2,7 job.sh");
     assert_has(&waited.stderr, "2 completed, 3 failed");
     assert_eq!(waited.status, 3, "the worst exit status");
 
     lab.write("mended", "");
-    assert_eq!(lab.labq("requeue --failed 1").ok(), "Requeued job 1 (3 tasks)\n");
+    assert_eq!(
+        lab.labq("requeue --failed 1").ok(),
+        "Requeued job 1 (3 tasks)\n"
+    );
     lab.await_state("1", "COMPLETED");
     let runs = [0, 2, 4, 6, 7].map(|index| lab.read(&format!("ran-{index}")).lines().count());
     assert_eq!(runs, [1, 2, 1, 2, 2]);
@@ -67,9 +89,20 @@ fn only_the_failed_tasks_run_again() {
 #[test]
 fn a_throttle_typed_into_a_url_holds_and_can_be_raised() {
     let lab = Lab::new();
-    lab.call("POST", "jobs?array=0-9%2&output=/dev/null&chdir=/", "sleep 600").json();
-    assert_eq!(lab.job("1")["array"]["states"], json!({ "PENDING": 8, "RUNNING": 2 }));
+    lab.call(
+        "POST",
+        "jobs?array=0-9%2&output=/dev/null&chdir=/",
+        "sleep 600",
+    )
+    .json();
+    assert_eq!(
+        lab.job("1")["array"]["states"],
+        json!({ "PENDING": 8, "RUNNING": 2 })
+    );
     assert_eq!(lab.job("1_5")["reason"]["code"], "JobArrayTaskLimit");
     lab.labq("update 1 throttle=3").ok();
-    assert_eq!(lab.job("1")["array"]["states"], json!({ "PENDING": 7, "RUNNING": 3 }));
+    assert_eq!(
+        lab.job("1")["array"]["states"],
+        json!({ "PENDING": 7, "RUNNING": 3 })
+    );
 }

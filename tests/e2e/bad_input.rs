@@ -7,30 +7,88 @@ use serde_json::json;
 fn bad_submissions_name_the_cause_and_store_nothing() {
     let lab = Lab::with_head("[partitions.short]\nmax_time = '10m'");
     lab.add_worker("n1", "--cpus 8 --mem 16G --gpus a100:4 --features big");
-    let utf16: Vec<u8> = "\u{feff}echo".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = "\u{feff}echo"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let cases: &[(&str, &[u8], u16, &str)] = &[
         ("", b"{\"script\": \"true\",}", 400, "not valid JSON"),
         ("", b"{\"script\": 7}", 400, "script"),
-        ("", b"{\"script\": \"true\", \"cpus_per_tsak\": 1}", 400, "did you mean \"cpus_per_task\""),
-        ("", b"{\"script\": \"true\", \"gpus\": -1}", 400, "gpus: \"-1\" is not a whole number"),
-        ("", b"{\"script\": \"true\", \"env\": {\"A=B\": \"\"}}", 400, "env"),
+        (
+            "",
+            b"{\"script\": \"true\", \"cpus_per_tsak\": 1}",
+            400,
+            "did you mean \"cpus_per_task\"",
+        ),
+        (
+            "",
+            b"{\"script\": \"true\", \"gpus\": -1}",
+            400,
+            "gpus: \"-1\" is not a whole number",
+        ),
+        (
+            "",
+            b"{\"script\": \"true\", \"env\": {\"A=B\": \"\"}}",
+            400,
+            "env",
+        ),
         ("", b"", 400, "script: it is missing"),
         ("", b"#!/bin/sh#SBATCH -c2echo", 400, "--data-binary"),
-        ("", b"#!/bin/sh\n\n#SBATCH --mme=1G\ntrue", 400, "line 3: unrecognized option '--mme'"),
-        ("", b"#SBATCH -c $N\ntrue", 400, "line 1: --cpus-per-task: \"$N\": variables are not expanded"),
-        ("", "#SBATCH \u{2013}mem=1G\ntrue".as_bytes(), 400, "Unicode dash"),
+        (
+            "",
+            b"#!/bin/sh\n\n#SBATCH --mme=1G\ntrue",
+            400,
+            "line 3: unrecognized option '--mme'",
+        ),
+        (
+            "",
+            b"#SBATCH -c $N\ntrue",
+            400,
+            "line 1: --cpus-per-task: \"$N\": variables are not expanded",
+        ),
+        (
+            "",
+            "#SBATCH \u{2013}mem=1G\ntrue".as_bytes(),
+            400,
+            "Unicode dash",
+        ),
         ("", &utf16, 400, "UTF-16"),
         ("", &[b'x'; 5 << 20], 413, "over 4 MiB"),
-        ("mem=99999999999999999999G", b"true", 400, "more than any machine has"),
+        (
+            "mem=99999999999999999999G",
+            b"true",
+            400,
+            "more than any machine has",
+        ),
         ("array=0-2000000", b"true", 400, "at most 1000001"),
         ("array=9-1", b"true", 400, "write 1-9"),
-        ("time=soon", b"true", 400, "time: \"soon\" is not a length of time"),
+        (
+            "time=soon",
+            b"true",
+            400,
+            "time: \"soon\" is not a length of time",
+        ),
         ("name=%1B[2J", b"true", 400, "control character"),
         ("output=logs/", b"true", 400, "such as logs/%j.out"),
-        ("", b"#SBATCH -e logs/\ntrue", 400, "line 1: --error: \"logs/\" is a folder"),
-        ("gpus=8", b"true", 422, "asks for 8 GPUs on one node; the most is 4, on n1"),
+        (
+            "",
+            b"#SBATCH -e logs/\ntrue",
+            400,
+            "line 1: --error: \"logs/\" is a folder",
+        ),
+        (
+            "gpus=8",
+            b"true",
+            422,
+            "asks for 8 GPUs on one node; the most is 4, on n1",
+        ),
         ("gpus=h100:1", b"true", 422, "Their types are: a100"),
-        ("mem=17G", b"true", 422, "17G of memory on one node; the most is 16G"),
+        (
+            "mem=17G",
+            b"true",
+            422,
+            "17G of memory on one node; the most is 16G",
+        ),
         ("nodes=2", b"true", 422, "asks for 2 nodes; it may use 1"),
         ("constraint=fast", b"true", 422, "those here are: big"),
         ("nodelist=n9", b"true", 422, "the nodes are n1"),
@@ -39,14 +97,19 @@ fn bad_submissions_name_the_cause_and_store_nothing() {
         ("dependency=afterok:99", b"true", 422, "there is no job 99"),
     ];
     for (query, body, status, saying) in cases {
-        lab.call("POST", &format!("jobs?{query}"), body).refused(*status, saying);
+        lab.call("POST", &format!("jobs?{query}"), body)
+            .refused(*status, saying);
     }
-    lab.labq("submit --gpsu 1 --wrap true").fails(2, "did you mean --gpus?");
-    lab.labq("submit python train.py").fails(2, "labq submit -- python");
+    lab.labq("submit --gpsu 1 --wrap true")
+        .fails(2, "did you mean --gpus?");
+    lab.labq("submit python train.py")
+        .fails(2, "labq submit -- python");
     lab.write("train.py", "import os\n");
-    lab.labq("submit train.py").fails(2, "labq submit -- python3 train.py");
+    lab.labq("submit train.py")
+        .fails(2, "labq submit -- python3 train.py");
     lab.labq("submit /dev/zero").fails(2, "over 4 MiB");
-    lab.labq("submit --gpus 8 --wrap true").fails(1, "the most is 4");
+    lab.labq("submit --gpus 8 --wrap true")
+        .fails(1, "the most is 4");
     assert_eq!(lab.get("jobs")["jobs"], json!([]));
     assert_eq!(lab.submit("--hold", "true"), "1");
 }
@@ -60,12 +123,21 @@ fn likely_slips_get_a_notice_from_labq_submit_alone() {
         ("t.sh --gpus 1", "--gpus stands after the script"),
         ("t.sh --lr 1 --time=2h", "--time stands after the script"),
         ("--mem 8 t.sh", "did you mean 8G?"),
-        ("-D /no/such/folder t.sh", "there is no folder /no/such/folder on this box"),
+        (
+            "-D /no/such/folder t.sh",
+            "there is no folder /no/such/folder on this box",
+        ),
     ] {
         lab.labq(&format!("submit {arguments}")).fails(0, saying);
         assert_eq!(lab.labq(&format!("sbatch {arguments}")).stderr, "");
     }
-    for meant in ["t.py", "--gpus 1 t.sh --gpus 1", "-- python3 t.py --gpus 1", "--mem 8M t.sh", "--mem 0 t.sh"] {
+    for meant in [
+        "t.py",
+        "--gpus 1 t.sh --gpus 1",
+        "-- python3 t.py --gpus 1",
+        "--mem 8M t.sh",
+        "--mem 0 t.sh",
+    ] {
         assert_eq!(lab.labq(&format!("submit {meant}")).stderr, "", "{meant}");
     }
 }
@@ -75,21 +147,31 @@ fn commands_say_what_applies_to_the_case() {
     let lab = Lab::new();
     lab.submit("--array 4", "sleep 600");
     lab.await_state("1", "RUNNING");
-    lab.labq("hold 1").fails(0, "applies only if it is requeued");
+    lab.labq("hold 1")
+        .fails(0, "applies only if it is requeued");
     let waiting = lab.submit("-c 4", "true");
     assert_eq!(lab.labq(&format!("hold {waiting}")).stderr, "");
     assert_has(lab.labq("queue --me").ok(), "RUNNING");
-    assert_has(lab.labq("queue --user nobody").ok(), "No waiting or running job matches");
-    lab.labq("report --since 2025-01-01 --until 2025-01-01").fails(2, "the period is empty");
+    assert_has(
+        lab.labq("queue --user nobody").ok(),
+        "No waiting or running job matches",
+    );
+    lab.labq("report --since 2025-01-01 --until 2025-01-01")
+        .fails(2, "the period is empty");
     lab.labq("report --since 7d").fails(2, "now-7d");
     lab.labq("report --since now-7d").ok();
     lab.labq("cancel 1").ok();
-    until("the end is logged", || lab.log("n1").contains("job 1_4 was stopped"));
+    until("the end is logged", || {
+        lab.log("n1").contains("job 1_4 was stopped")
+    });
     assert_has(lab.log("n1"), "job 1_4 of");
 
     lab.kill("head");
     let on_the_worker = lab.shell(&format!("LABQ_URL=unix:{} labq queue", lab.socket("n1")));
-    assert!(!on_the_worker.stderr.contains("--head --worker"), "{on_the_worker:?}");
+    assert!(
+        !on_the_worker.stderr.contains("--head --worker"),
+        "{on_the_worker:?}"
+    );
     on_the_worker.fails(5, "See that the head runs");
 }
 
@@ -99,7 +181,10 @@ fn a_job_whose_folder_no_node_has_tries_each_and_fails() {
     lab.add_worker("n2", "--cpus 4 --mem 4G");
     let id = lab.submit("-D /no/such/folder", "true");
     lab.await_state(&id, "FAILED");
-    assert_has(lab.labq(&format!("show {id}")).ok(), "requeued: n1 could not launch it");
+    assert_has(
+        lab.labq(&format!("show {id}")).ok(),
+        "requeued: n1 could not launch it",
+    );
 }
 
 #[test]
@@ -158,7 +243,10 @@ fn a_bad_configuration_names_its_line() {
     for (config, saying) in [
         ("admins = []\n[defaults]\nmem_per_gpus = '1G'", "line 3"),
         ("[defaults]\nkill_grace = 5", "a unit"),
-        ("[partitions.a]\ndefault = true\n[partitions.b]\ndefault = true", "line 3: a is the default"),
+        (
+            "[partitions.a]\ndefault = true\n[partitions.b]\ndefault = true",
+            "line 3: a is the default",
+        ),
         ("[partitions.a]\nnodes = 'n[1-'", "not a node list"),
     ] {
         lab.write("labq.toml", config);

@@ -32,7 +32,10 @@ fn a_job_that_ended_while_its_worker_was_down_keeps_its_outcome() {
 #[test]
 fn a_job_that_is_preempted_during_its_clean_up_does_not_run_again() {
     let lab = lab_with_a_long_grace();
-    let finished = lab.submit("--preemptible", &format!("echo run >>runs; {STUBBORN_HELPER}"));
+    let finished = lab.submit(
+        "--preemptible",
+        &format!("echo run >>runs; {STUBBORN_HELPER}"),
+    );
     lab.await_state(&finished, "COMPLETING");
     let ordinary = lab.submit("", "true");
     lab.write("go", "");
@@ -44,7 +47,10 @@ fn a_job_that_is_preempted_during_its_clean_up_does_not_run_again() {
 #[test]
 fn a_supervisor_that_is_killed_during_the_clean_up_loses_no_outcome() {
     let lab = lab_with_a_long_grace();
-    let id = lab.submit("", &format!("echo $PPID >supervisor; {STUBBORN_HELPER}; exit 3"));
+    let id = lab.submit(
+        "",
+        &format!("echo $PPID >supervisor; {STUBBORN_HELPER}; exit 3"),
+    );
     lab.await_state(&id, "COMPLETING");
     lab.shell("kill -9 $(cat supervisor); touch go").ok();
     let job = lab.await_state(&id, "FAILED");
@@ -55,8 +61,12 @@ fn a_supervisor_that_is_killed_during_the_clean_up_loses_no_outcome() {
 fn a_job_cannot_undo_its_cancellation_with_a_command_or_with_curl() {
     let lab = lab_with_a_long_grace();
     let curl = "curl -s --unix-socket ${LABQ_URL#unix:} -X POST http://labq/api/v1/jobs/$LABQ_JOB_ID/requeue";
-    for (name, requeue) in [("command", "labq scontrol requeue $SLURM_JOB_ID"), ("curl", curl)] {
-        let script = format!("again() {{ {requeue}; }}; trap again TERM; echo >{name}; sleep 600 & wait");
+    for (name, requeue) in [
+        ("command", "labq scontrol requeue $SLURM_JOB_ID"),
+        ("curl", curl),
+    ] {
+        let script =
+            format!("again() {{ {requeue}; }}; trap again TERM; echo >{name}; sleep 600 & wait");
         let id = lab.submit("", &script);
         lab.read_when_written(name);
         lab.labq(&format!("cancel {id}")).ok();
@@ -75,7 +85,10 @@ fn a_job_that_requeues_itself_at_once_is_made_to_wait() {
 #[test]
 fn a_pipeline_that_is_requeued_runs_in_order_however_its_jobs_are_named() {
     let lab = Lab::new();
-    lab.submit("", "[ $LABQ_JOB_ATTEMPT = 1 ] || until [ -e go ]; do sleep 0.05; done; echo first >>order");
+    lab.submit(
+        "",
+        "[ $LABQ_JOB_ATTEMPT = 1 ] || until [ -e go ]; do sleep 0.05; done; echo first >>order",
+    );
     lab.submit("-d afterok:1", "echo second >>order");
     lab.await_state("2", "COMPLETED");
     lab.labq("requeue 2 1").ok();
@@ -92,8 +105,10 @@ fn a_signal_and_an_extension_are_refused_while_the_worker_is_away() {
     lab.read_when_written("began");
     lab.kill("n1");
     lab.await_reason(&id, "unreachable");
-    lab.labq(&format!("signal USR1 {id}")).fails(5, "n1, which is unreachable");
-    lab.labq(&format!("update {id} time=20")).fails(5, "nothing was done");
+    lab.labq(&format!("signal USR1 {id}"))
+        .fails(5, "n1, which is unreachable");
+    lab.labq(&format!("update {id} time=20"))
+        .fails(5, "nothing was done");
     lab.labq(&format!("update {id} time=1s")).ok();
     lab.start("n1");
     lab.await_state(&id, "TIMEOUT");
@@ -103,10 +118,17 @@ fn a_signal_and_an_extension_are_refused_while_the_worker_is_away() {
 fn a_signal_that_was_lost_on_its_way_is_delivered_once() {
     let lab = Lab::new();
     let traps = "trap 'echo USR1 >>got' USR1; trap 'echo USR2 >>got; exit' USR2";
-    let id = lab.submit("", &format!("{traps}; echo >began; while :; do sleep 0.05; done"));
+    let id = lab.submit(
+        "",
+        &format!("{traps}; echo >began; while :; do sleep 0.05; done"),
+    );
     lab.read_when_written("began");
     // The head cannot tell a stopped worker from one that is about to read.
-    lab.shell(&format!("kill -STOP {} && labq signal --batch USR1 {id}", lab.pid("n1"))).ok();
+    lab.shell(&format!(
+        "kill -STOP {} && labq signal --batch USR1 {id}",
+        lab.pid("n1")
+    ))
+    .ok();
     lab.kill("n1");
     lab.start("n1");
     lab.read_when_written("got");
@@ -123,9 +145,13 @@ fn an_update_leaves_a_finished_tasks_log_and_record_alone() {
     lab.submit("--array 0-1 --hold --mem 100M -o old-%a.out", "echo hello");
     lab.labq("release 1_0").ok();
     lab.await_state("1_0", "COMPLETED");
-    let record = || lab.shell("labq sacct -nXP -j 1_0 -o reqmem,timelimit && labq logs 1_0").ok();
+    let record = || {
+        lab.shell("labq sacct -nXP -j 1_0 -o reqmem,timelimit && labq logs 1_0")
+            .ok()
+    };
     let before = record();
-    lab.shell("labq update 1 output=new-%a.out mem=200M time=5 && labq release 1").ok();
+    lab.shell("labq update 1 output=new-%a.out mem=200M time=5 && labq release 1")
+        .ok();
     lab.await_state("1", "COMPLETED");
     assert_eq!(record(), before);
     assert_eq!(lab.read("new-1.out"), "hello\n");

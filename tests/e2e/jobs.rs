@@ -6,12 +6,23 @@ use serde_json::json;
 #[test]
 fn a_job_has_its_submitters_folder_variables_arguments_and_umask() {
     let lab = Lab::new();
-    lab.write("job.sh", "printf '%s|' \"$PWD\" \"$COLOUR\" \"${LABQ_TOKEN-none}\" \"$(umask)\" \"$@\"; cat");
+    lab.write(
+        "job.sh",
+        "printf '%s|' \"$PWD\" \"$COLOUR\" \"${LABQ_TOKEN-none}\" \"$(umask)\" \"$@\"; cat",
+    );
     lab.write("input", "fed");
     let token = lab.labq("token create").ok();
-    let submit = "labq submit --wait -i input -o deep/er/%x-%j.log job.sh 'two words' --flag '$HOME'";
-    lab.shell(&format!("umask 027; COLOUR='dark red' LABQ_TOKEN={} {submit}", token.trim())).ok();
-    let expected = format!("{}|dark red|none|0027|two words|--flag|$HOME|fed", lab.path("").display());
+    let submit =
+        "labq submit --wait -i input -o deep/er/%x-%j.log job.sh 'two words' --flag '$HOME'";
+    lab.shell(&format!(
+        "umask 027; COLOUR='dark red' LABQ_TOKEN={} {submit}",
+        token.trim()
+    ))
+    .ok();
+    let expected = format!(
+        "{}|dark red|none|0027|two words|--flag|$HOME|fed",
+        lab.path("").display()
+    );
     assert_eq!(lab.read("deep/er/job.sh-1.log"), expected);
     assert_eq!(lab.get("jobs/1/environment").get("LABQ_TOKEN"), None);
 }
@@ -20,9 +31,17 @@ fn a_job_has_its_submitters_folder_variables_arguments_and_umask() {
 fn a_bare_script_runs_at_home_with_the_login_environment() {
     let lab = Lab::new();
     lab.write(".profile", "export FROM_PROFILE=yes");
-    lab.call("POST", "jobs", "echo $USER $PWD $HOME $FROM_PROFILE").json();
+    lab.call("POST", "jobs", "echo $USER $PWD $HOME $FROM_PROFILE")
+        .json();
     lab.await_state("1", "COMPLETED");
-    assert_eq!(lab.read("slurm-1.out"), format!("{} {home} {home} yes\n", own_user(), home = lab.path("").display()));
+    assert_eq!(
+        lab.read("slurm-1.out"),
+        format!(
+            "{} {home} {home} yes\n",
+            own_user(),
+            home = lab.path("").display()
+        )
+    );
 }
 
 #[test]
@@ -33,7 +52,9 @@ fn a_job_that_waits_for_a_slow_profile_says_so() {
     lab.await_reason("1", "waits for the login profile");
     lab.write("go", "");
     lab.read_when_written("began");
-    lab.await_job("1", |job| job["state"] == "RUNNING" && job["reason"].is_null());
+    lab.await_job("1", |job| {
+        job["state"] == "RUNNING" && job["reason"].is_null()
+    });
 }
 
 #[test]
@@ -57,10 +78,18 @@ fn a_job_that_names_no_memory_gets_its_proportional_share() {
 #[test]
 fn wait_returns_the_exit_status_and_a_signal_counts_as_in_a_shell() {
     let lab = Lab::new();
-    lab.labq("submit --wait -- sh -c 'exit 42'").fails(42, "FAILED: it exited with status 42");
-    lab.labq("submit --wait --wrap 'kill -ABRT $$'").fails(134, "SIGABRT");
-    assert_has(lab.labq("submit --wait -- true").stderr, "After Ctrl-C it goes on");
-    assert_eq!((&lab.job("2")["exit_code"], &lab.job("2")["signal"]), (&json!(134), &json!(6)));
+    lab.labq("submit --wait -- sh -c 'exit 42'")
+        .fails(42, "FAILED: it exited with status 42");
+    lab.labq("submit --wait --wrap 'kill -ABRT $$'")
+        .fails(134, "SIGABRT");
+    assert_has(
+        lab.labq("submit --wait -- true").stderr,
+        "After Ctrl-C it goes on",
+    );
+    assert_eq!(
+        (&lab.job("2")["exit_code"], &lab.job("2")["signal"]),
+        (&json!(134), &json!(6))
+    );
 }
 
 #[test]
@@ -68,7 +97,12 @@ fn a_launch_error_names_the_path_and_the_cause() {
     let lab = Lab::new();
     lab.write("file", "");
     for (options, script, path, cause) in [
-        ("--chdir /no/such", "true", "/no/such", "submit with --snapshot"),
+        (
+            "--chdir /no/such",
+            "true",
+            "/no/such",
+            "submit with --snapshot",
+        ),
         ("-o file/log", "true", "file/log", "exists"),
         ("-i absent", "true", "absent", "No such file"),
         ("", "#!/no/python\n1", "/no/python", "No such file"),
@@ -82,8 +116,14 @@ fn a_launch_error_names_the_path_and_the_cause() {
 #[test]
 fn a_job_is_warned_and_then_ended_at_its_time_limit() {
     let lab = Lab::new();
-    let id = lab.submit("--time 4s --signal B:USR1@1", "trap 'echo warned' USR1; while :; do sleep 600 & wait; done");
-    assert_has(&lab.await_state(&id, "TIMEOUT")["reason"]["text"], "time limit of 4s");
+    let id = lab.submit(
+        "--time 4s --signal B:USR1@1",
+        "trap 'echo warned' USR1; while :; do sleep 600 & wait; done",
+    );
+    assert_has(
+        &lab.await_state(&id, "TIMEOUT")["reason"]["text"],
+        "time limit of 4s",
+    );
     assert_has(lab.read("slurm-1.out"), "warned");
 }
 
@@ -112,28 +152,43 @@ fn cancelling_by_name_or_all_at_once_takes_only_ones_own_jobs() {
     lab.add_worker("n1", "--cpus 1 --mem 1G");
     let running = lab.submit("-J sweep", "sleep 600");
     lab.await_state(&running, "RUNNING");
-    let (array, other) = (lab.submit("--array 1-3 -J sweep", "true"), lab.submit("--hold -J other", "true"));
+    let array = lab.submit("--array 1-3 -J sweep", "true");
+    let other = lab.submit("--hold -J other", "true");
 
     lab.labq("cancel").fails(2, "required");
     lab.labq("cancel --name ''").fails(2, "give a job's name");
     lab.labq("cancel --mine 1").fails(2, "cannot be used with");
-    assert_has(lab.labq("cancel --name swep").ok(), "No waiting or running job of yours matches");
+    assert_has(
+        lab.labq("cancel --name swep").ok(),
+        "No waiting or running job of yours matches",
+    );
     assert_eq!(
         lab.labq("cancel --name sweep").ok(),
         format!("Cancelled job {array} (3 tasks)\nCancelled job {running}\n")
     );
     lab.await_state(&running, "CANCELLED");
-    assert_eq!(lab.labq("cancel --mine --state running --json").json(), json!([]));
-    assert_eq!(lab.labq("cancel --mine").ok(), format!("Cancelled job {other}\n"));
+    assert_eq!(
+        lab.labq("cancel --mine --state running --json").json(),
+        json!([])
+    );
+    assert_eq!(
+        lab.labq("cancel --mine").ok(),
+        format!("Cancelled job {other}\n")
+    );
     assert_eq!(lab.job(hers.trim())["state"], "PENDING");
 }
 
 #[test]
 fn cancelling_all_ones_jobs_passes_over_one_that_ends_meanwhile() {
     let lab = Lab::new();
-    let (older, younger) = (lab.submit("--hold --kill-on-invalid-dep yes", "true"), lab.submit("--hold", "true"));
-    lab.labq(&format!("update {older} dependency=afterok:{younger}")).ok();
-    assert_eq!(lab.labq("cancel --mine").ok(), format!("Cancelled job {younger}\n"));
+    let older = lab.submit("--hold --kill-on-invalid-dep yes", "true");
+    let younger = lab.submit("--hold", "true");
+    lab.labq(&format!("update {older} dependency=afterok:{younger}"))
+        .ok();
+    assert_eq!(
+        lab.labq("cancel --mine").ok(),
+        format!("Cancelled job {younger}\n")
+    );
     assert_eq!(lab.job(&older)["state"], "CANCELLED");
 }
 
@@ -147,8 +202,10 @@ fn what_a_script_leaves_running_is_ended_with_it() {
 #[test]
 fn signals_reach_the_script_and_a_requeue_keeps_earlier_output() {
     let lab = Lab::new();
-    let id =
-        lab.submit("-o out", "trap 'echo USR2' USR2; echo try $LABQ_JOB_ATTEMPT; while :; do sleep 600 & wait; done");
+    let id = lab.submit(
+        "-o out",
+        "trap 'echo USR2' USR2; echo try $LABQ_JOB_ATTEMPT; while :; do sleep 600 & wait; done",
+    );
     lab.read_when_written("out");
     lab.labq(&format!("signal --batch USR2 {id}")).ok();
     until("the signal arrives", || lab.read("out").contains("USR2"));
@@ -156,28 +213,55 @@ fn signals_reach_the_script_and_a_requeue_keeps_earlier_output() {
     until("it has started again", || lab.read("out").contains("try 2"));
     assert!(lab.read("out").starts_with("try 1\nUSR2\n"));
     let events = lab.job(&id)["events"].clone();
-    let kinds: Vec<_> = events.as_array().unwrap().iter().map(|event| event["kind"].as_str().unwrap()).collect();
-    assert_eq!(kinds, ["submitted", "started", "signalled", "stopping", "requeued", "started"]);
+    let kinds: Vec<_> = events
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|event| event["kind"].as_str().unwrap())
+        .collect();
+    assert_eq!(
+        kinds,
+        [
+            "submitted",
+            "started",
+            "signalled",
+            "stopping",
+            "requeued",
+            "started"
+        ]
+    );
 }
 
 #[test]
 fn holds_and_dependencies_say_why_a_job_waits() {
     let lab = Lab::new();
     let first = lab.submit("--hold", "exit 1");
-    let [ok, not_ok] = ["afterok", "afternotok"].map(|kind| lab.submit(&format!("-d {kind}:{first}"), "true"));
+    let [ok, not_ok] =
+        ["afterok", "afternotok"].map(|kind| lab.submit(&format!("-d {kind}:{first}"), "true"));
     assert_has(lab.labq("queue").ok(), "`labq release 1` lets it start");
-    assert_eq!(lab.job(&ok)["reason"]["text"], "waiting for job 1 to succeed");
+    assert_eq!(
+        lab.job(&ok)["reason"]["text"],
+        "waiting for job 1 to succeed"
+    );
     lab.labq(&format!("release {first}")).ok();
     lab.await_state(&not_ok, "COMPLETED");
-    assert_has(lab.labq(&format!("show {ok}")).ok(), "can never be met: job 1 did not succeed");
+    assert_has(
+        lab.labq(&format!("show {ok}")).ok(),
+        "can never be met: job 1 did not succeed",
+    );
 }
 
 #[test]
 fn a_job_can_submit_another() {
     let lab = Lab::new();
-    let output =
-        lab.output_of("--array 5", "labq submit -Q --wait -o inner --wrap 'echo $LABQ_JOB_ID ${LABQ_ARRAY_INDEX-no}'");
-    assert_eq!((output.as_str(), lab.read("inner").as_str()), ("", "2 no\n"));
+    let output = lab.output_of(
+        "--array 5",
+        "labq submit -Q --wait -o inner --wrap 'echo $LABQ_JOB_ID ${LABQ_ARRAY_INDEX-no}'",
+    );
+    assert_eq!(
+        (output.as_str(), lab.read("inner").as_str()),
+        ("", "2 no\n")
+    );
 }
 
 #[test]
@@ -185,7 +269,14 @@ fn a_repeated_submission_with_a_key_is_stored_once() {
     let lab = Lab::with_head("");
     let send = |script: &str| {
         let mut curl = lab.command("curl");
-        curl.args(["--unix-socket", &lab.socket("head"), "-H", "Idempotency-Key: k", "--data-binary", script]);
+        curl.args([
+            "--unix-socket",
+            &lab.socket("head"),
+            "-H",
+            "Idempotency-Key: k",
+            "--data-binary",
+            script,
+        ]);
         crate::lab::Reply::of(curl.arg("http://labq/api/v1/jobs"), b"")
     };
     assert_eq!(send("echo a").json()["id"], 1);
@@ -199,13 +290,23 @@ fn a_repeated_submission_with_a_key_is_stored_once() {
 #[test]
 fn listings_filter_and_page() {
     let lab = Lab::with_head("");
-    ["a", "b", "a", "a"].iter().for_each(|name| _ = lab.submit(&format!("-J {name}"), "true"));
+    for name in ["a", "b", "a", "a"].iter() {
+        lab.submit(&format!("-J {name}"), "true");
+    }
     lab.labq("cancel 3").ok();
     let ids = |page: &serde_json::Value| {
-        page["jobs"].as_array().unwrap().iter().map(|job| job["id"].clone()).collect::<Vec<_>>()
+        page["jobs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|job| job["id"].clone())
+            .collect::<Vec<_>>()
     };
     let first = lab.get("jobs?name=a&limit=2");
-    let second = lab.get(&format!("jobs?name=a&limit=2&after={}", first["next"].as_str().unwrap()));
+    let second = lab.get(&format!(
+        "jobs?name=a&limit=2&after={}",
+        first["next"].as_str().unwrap()
+    ));
     assert_eq!([ids(&first), ids(&second)], [vec![4, 3], vec![1]]);
     assert!(second["next"].is_null());
     assert_eq!(ids(&lab.get("jobs?state=finished")), [3]);
@@ -215,11 +316,14 @@ fn listings_filter_and_page() {
 #[test]
 fn logs_are_read_by_offset_and_followed_through_a_restart_of_the_head() {
     let lab = Lab::new();
-    let id = lab
-        .submit("-e errors", "echo one; echo oops >&2; until [ -e go ]; do sleep 0.05; done; echo two; printf three");
+    let id = lab.submit(
+        "-e errors",
+        "echo one; echo oops >&2; until [ -e go ]; do sleep 0.05; done; echo two; printf three",
+    );
     let followed = std::thread::scope(|scope| {
         let mut follow = lab.command("bash");
-        let follower = scope.spawn(move || Ran::of(follow.args(["-c", "labq logs -f 1 | tee seen"])).ok());
+        let follower =
+            scope.spawn(move || Ran::of(follow.args(["-c", "labq logs -f 1 | tee seen"])).ok());
         assert_eq!(lab.read_when_written("seen"), "one\n");
         lab.kill("head");
         lab.write("go", "");
@@ -227,10 +331,16 @@ fn logs_are_read_by_offset_and_followed_through_a_restart_of_the_head() {
         follower.join().unwrap()
     });
     assert_eq!(followed, "one\ntwo\nthree");
-    for (query, expected) in
-        [("offset=4&limit=3", "two"), ("offset=-5", "three"), ("offset=99", ""), ("stderr=true", "oops\n")]
-    {
-        assert_eq!(lab.call("GET", &format!("jobs/{id}/log?{query}"), "").body, expected);
+    for (query, expected) in [
+        ("offset=4&limit=3", "two"),
+        ("offset=-5", "three"),
+        ("offset=99", ""),
+        ("stderr=true", "oops\n"),
+    ] {
+        assert_eq!(
+            lab.call("GET", &format!("jobs/{id}/log?{query}"), "").body,
+            expected
+        );
     }
     assert_eq!(lab.labq(&format!("logs -n 2 {id}")).ok(), "two\nthree");
 }

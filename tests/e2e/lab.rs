@@ -35,7 +35,9 @@ fn within<T>(patience: Duration, mut probe: impl FnMut() -> Option<T>) -> Option
         if answer.is_some() || began.elapsed() > patience {
             return answer;
         }
-        std::thread::sleep((began.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(200)));
+        std::thread::sleep(
+            (began.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(200)),
+        );
     }
 }
 
@@ -50,11 +52,12 @@ pub fn words(line: &str) -> Vec<String> {
 }
 
 pub fn is_alive(pid: &str) -> bool {
-    fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+    fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 pub fn own_user() -> String {
-    labq::protocol::places::own_user()
+    labq::sys::places::own_user()
 }
 
 /// A command that has ended.
@@ -71,15 +74,24 @@ impl Ran {
     }
 
     pub fn with_input(command: &mut Command, input: &[u8]) -> Ran {
-        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = piped.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+        let piped = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = piped
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let mut stdin = child.stdin.take().unwrap();
         let output = std::thread::scope(|scope| {
             scope.spawn(move || stdin.write_all(input));
             child.wait_with_output().unwrap()
         });
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Ran { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Ran {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     /// Its standard output.
@@ -96,7 +108,10 @@ impl Ran {
 
     #[track_caller]
     pub fn fails(self, status: i32, saying: &str) {
-        assert!(self.status == status && self.stderr.contains(saying), "expected {status}, {saying:?}: {self:#?}");
+        assert!(
+            self.status == status && self.stderr.contains(saying),
+            "expected {status}, {saying:?}: {self:#?}"
+        );
     }
 }
 
@@ -109,10 +124,16 @@ pub struct Reply {
 
 impl Reply {
     pub fn of(curl: &mut Command, body: &[u8]) -> Reply {
-        let output =
-            Ran::with_input(curl.args(["-sS", "--globoff", "--noproxy", "*", "-w", "%{http_code}"]), body).ok();
+        let output = Ran::with_input(
+            curl.args(["-sS", "--globoff", "--noproxy", "*", "-w", "%{http_code}"]),
+            body,
+        )
+        .ok();
         let (body, status) = output.split_at(output.len() - 3);
-        Reply { status: status.parse().unwrap(), body: body.to_string() }
+        Reply {
+            status: status.parse().unwrap(),
+            body: body.to_string(),
+        }
     }
 
     #[track_caller]
@@ -124,7 +145,9 @@ impl Reply {
     #[track_caller]
     pub fn refused(self, status: u16, saying: &str) {
         let problem: Value = serde_json::from_str(&self.body).unwrap_or_default();
-        let says = problem["detail"].as_str().is_some_and(|detail| detail.contains(saying));
+        let says = problem["detail"]
+            .as_str()
+            .is_some_and(|detail| detail.contains(saying));
         assert!(
             self.status == status && problem["status"] == status && says,
             "expected {status}, {saying:?}: {self:#?}"
@@ -154,8 +177,13 @@ impl Lab {
 
     pub fn with_head(config: &str) -> Lab {
         let lab = Lab::empty();
-        let (config, http, https) = (lab.write("../labq.toml", config), lab.http(), lab.https());
-        let flags = format!("--head --config {} --listen {http} --listen {https}", config.display());
+        let config = lab.write("../labq.toml", config);
+        let http = lab.http();
+        let https = lab.https();
+        let flags = format!(
+            "--head --config {} --listen {http} --listen {https}",
+            config.display()
+        );
         lab.add_daemon("head", lab.daemon_command("head", &flags));
         lab
     }
@@ -163,16 +191,29 @@ impl Lab {
     /// Nothing runs yet.
     pub fn empty() -> Lab {
         static COUNT: AtomicU32 = AtomicU32::new(0);
-        let (pid, count) = (std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
-        let host = format!("127.{}.{}.{}", 1 + (pid >> 8) % 250, (pid + count / 250) % 256, 1 + count % 250);
+        let pid = std::process::id();
+        let count = COUNT.fetch_add(1, Ordering::Relaxed);
+        let host = format!(
+            "127.{}.{}.{}",
+            1 + (pid >> 8) % 250,
+            (pid + count / 250) % 256,
+            1 + count % 250
+        );
         // A socket's path must be short, and other users must be able to enter.
-        let dir = tempfile::Builder::new().prefix("labq").tempdir_in("/tmp").unwrap();
+        let dir = tempfile::Builder::new()
+            .prefix("labq")
+            .tempdir_in("/tmp")
+            .unwrap();
         for (name, mode) in [("", 0o755), ("bin", 0o755), ("work", 0o1777)] {
             fs::create_dir_all(dir.path().join(name)).unwrap();
             fs::set_permissions(dir.path().join(name), Permissions::from_mode(mode)).unwrap();
         }
         std::os::unix::fs::symlink(LABQ, dir.path().join("bin/labq")).unwrap();
-        Lab { dir, host, daemons: RefCell::default() }
+        Lab {
+            dir,
+            host,
+            daemons: RefCell::default(),
+        }
     }
 
     pub fn http(&self) -> String {
@@ -210,15 +251,29 @@ impl Lab {
     /// Waits until a job has written a whole line to the file.
     #[track_caller]
     pub fn read_when_written(&self, name: &str) -> String {
-        let written = || fs::read_to_string(self.path(name)).ok().filter(|text| text.ends_with('\n'));
+        let written = || {
+            fs::read_to_string(self.path(name))
+                .ok()
+                .filter(|text| text.ends_with('\n'))
+        };
         eventually(&format!("{name} is written"), written)
     }
 
     /// With a small environment that points at this lab.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().current_dir(self.path("")).env("HOME", self.path(""));
-        command.env("PATH", format!("{}:{}", self.dir("bin").display(), std::env::var("PATH").unwrap()));
+        command
+            .env_clear()
+            .current_dir(self.path(""))
+            .env("HOME", self.path(""));
+        command.env(
+            "PATH",
+            format!(
+                "{}:{}",
+                self.dir("bin").display(),
+                std::env::var("PATH").unwrap()
+            ),
+        );
         command.env("LABQ_URL", format!("unix:{}", self.socket("head")));
         command
     }
@@ -240,8 +295,21 @@ impl Lab {
     /// `path` is below `/api/v1/`.
     pub fn call(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Reply {
         let mut curl = self.command("curl");
-        curl.args(["--unix-socket", &self.socket("head"), "-X", method, &format!("http://labq/api/v1/{path}")]);
-        Reply::of(curl.args(["--data-binary", "@-"].iter().filter(|_| !body.as_ref().is_empty())), body.as_ref())
+        curl.args([
+            "--unix-socket",
+            &self.socket("head"),
+            "-X",
+            method,
+            &format!("http://labq/api/v1/{path}"),
+        ]);
+        Reply::of(
+            curl.args(
+                ["--data-binary", "@-"]
+                    .iter()
+                    .filter(|_| !body.as_ref().is_empty()),
+            ),
+            body.as_ref(),
+        )
     }
 
     #[track_caller]
@@ -253,7 +321,10 @@ impl Lab {
     #[track_caller]
     pub fn submit(&self, options: &str, script: &str) -> String {
         let mut command = self.labq_command(&format!("submit --parsable {options}"));
-        Ran::with_input(&mut command, script.as_bytes()).ok().trim().to_string()
+        Ran::with_input(&mut command, script.as_bytes())
+            .ok()
+            .trim()
+            .to_string()
     }
 
     /// Returns the job's output, once it has completed.
@@ -272,21 +343,39 @@ impl Lab {
     #[track_caller]
     pub fn await_job(&self, id: &str, wanted: impl Fn(&Value) -> bool) -> Value {
         let found = within(PATIENCE, || Some(self.job(id)).filter(&wanted));
-        found.unwrap_or_else(|| panic!("timed out waiting for:\n{}", self.labq(&format!("show {id}")).stdout))
+        found.unwrap_or_else(|| {
+            panic!(
+                "timed out waiting for:\n{}",
+                self.labq(&format!("show {id}")).stdout
+            )
+        })
     }
 
     /// Fails at once if the job ends otherwise.
     #[track_caller]
     pub fn await_state(&self, id: &str, state: &str) -> Value {
-        let job = self.await_job(id, |job| job["state"] == state || !job["ended_at"].is_null());
-        assert_eq!(job["state"], state, "{}", self.shell(&format!("labq show {id}; labq logs {id}")).stdout);
+        let job = self.await_job(id, |job| {
+            job["state"] == state || !job["ended_at"].is_null()
+        });
+        assert_eq!(
+            job["state"],
+            state,
+            "{}",
+            self.shell(&format!("labq show {id}; labq logs {id}"))
+                .stdout
+        );
         job
     }
 
     /// Waits until the reason why the job waits has this in its text, and returns the text.
     #[track_caller]
     pub fn await_reason(&self, id: &str, saying: &str) -> String {
-        let text = |job: &Value| job["reason"]["text"].as_str().unwrap_or_default().to_string();
+        let text = |job: &Value| {
+            job["reason"]["text"]
+                .as_str()
+                .unwrap_or_default()
+                .to_string()
+        };
         text(&self.await_job(id, |job| text(job).contains(saying)))
     }
 
@@ -303,11 +392,17 @@ impl Lab {
 
     pub fn worker_command(&self, name: &str, flags: &str) -> Command {
         let token = self.labq("token create --worker").ok();
-        self.daemon_command(name, &format!("--worker --name {name} --join {} {flags}", token.trim()))
+        self.daemon_command(
+            name,
+            &format!("--worker --name {name} --join {} {flags}", token.trim()),
+        )
     }
 
     pub fn add_worker(&self, name: &str, flags: &str) {
-        self.add_daemon(name, self.worker_command(name, &format!("--allow-root {flags}")));
+        self.add_daemon(
+            name,
+            self.worker_command(name, &format!("--allow-root {flags}")),
+        );
     }
 
     pub fn add_daemon(&self, name: &str, command: Command) {
@@ -317,7 +412,13 @@ impl Lab {
 
     /// Without starting it.
     pub fn set_daemon(&self, name: &str, command: Command) {
-        self.daemons.borrow_mut().insert(name.to_string(), Daemon { command, process: None });
+        self.daemons.borrow_mut().insert(
+            name.to_string(),
+            Daemon {
+                command,
+                process: None,
+            },
+        );
     }
 
     /// Returns when the daemon says that it is ready, which a worker does once the head has taken it in.
@@ -333,20 +434,41 @@ impl Lab {
     }
 
     pub fn spawn(&self, name: &str) {
-        let log = File::options().create(true).append(true).open(self.dir(&format!("{name}.log"))).unwrap();
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.dir(&format!("{name}.log")))
+            .unwrap();
         let mut daemons = self.daemons.borrow_mut();
         let Daemon { command, process } = daemons.get_mut(name).unwrap();
-        *process = Some(command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
+        *process = Some(
+            command
+                .stdin(Stdio::null())
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        );
     }
 
     pub fn has_exited(&self, name: &str) -> bool {
         let mut daemons = self.daemons.borrow_mut();
-        daemons.get_mut(name).unwrap().process.as_mut().is_none_or(|process| process.try_wait().unwrap().is_some())
+        daemons
+            .get_mut(name)
+            .unwrap()
+            .process
+            .as_mut()
+            .is_none_or(|process| process.try_wait().unwrap().is_some())
     }
 
     /// As `kill -9` does.
     pub fn kill(&self, name: &str) {
-        if let Some(mut process) = self.daemons.borrow_mut().get_mut(name).and_then(|daemon| daemon.process.take()) {
+        if let Some(mut process) = self
+            .daemons
+            .borrow_mut()
+            .get_mut(name)
+            .and_then(|daemon| daemon.process.take())
+        {
             _ = process.kill();
             _ = process.wait();
         }
@@ -361,8 +483,11 @@ impl Lab {
     }
 
     fn cancel_everything(&self) -> bool {
-        let listed = serde_json::from_str(&self.labq("queue --json").stdout).unwrap_or(Vec::<Value>::new());
-        listed.iter().for_each(|job| _ = self.labq(&format!("cancel {}", job["id"])));
+        let listed =
+            serde_json::from_str(&self.labq("queue --json").stdout).unwrap_or(Vec::<Value>::new());
+        for job in listed.iter() {
+            self.labq(&format!("cancel {}", job["id"]));
+        }
         listed.is_empty()
     }
 }
@@ -371,9 +496,13 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         let names: Vec<String> = self.daemons.borrow().keys().cloned().collect();
-        names.iter().filter(|name| self.has_exited(name)).for_each(|name| self.spawn(name));
+        for name in names.iter().filter(|name| self.has_exited(name)) {
+            self.spawn(name);
+        }
         if names.iter().any(|name| name == "head") {
-            within(Duration::from_secs(40), || self.cancel_everything().then_some(()));
+            within(Duration::from_secs(40), || {
+                self.cancel_everything().then_some(())
+            });
         }
         for name in &names {
             self.kill(name);

@@ -40,7 +40,9 @@ fn a_job_that_ends_while_both_are_dead_is_recorded() {
     let lab = Lab::new();
     lab.submit("", SCRIPT);
     let pid = lab.read_when_written("starts");
-    ["head", "n1"].iter().for_each(|daemon| lab.kill(daemon));
+    for daemon in ["head", "n1"].iter() {
+        lab.kill(daemon);
+    }
     until("the script has ended", || !is_alive(&pid));
     lab.spawn("n1");
     lab.start("head");
@@ -50,10 +52,14 @@ fn a_job_that_ends_while_both_are_dead_is_recorded() {
 #[test]
 fn an_adopted_job_keeps_its_resources_and_can_be_cancelled() {
     let lab = Lab::new();
-    let (running, waiting) = (lab.submit("-c 4", "echo $$ >pid; sleep 600"), lab.submit("", "true"));
+    let running = lab.submit("-c 4", "echo $$ >pid; sleep 600");
+    let waiting = lab.submit("", "true");
     let pid = lab.read_when_written("pid");
     lab.kill("n1");
-    assert_has(lab.await_reason(&running, "unreachable"), "labq node down n1");
+    assert_has(
+        lab.await_reason(&running, "unreachable"),
+        "labq node down n1",
+    );
     assert_eq!(lab.job(&waiting)["reason"]["text"], "n1 is not responding");
     lab.labq(&format!("cancel {running}")).ok();
     assert_eq!(lab.job(&running)["state"], "COMPLETING");
@@ -66,7 +72,10 @@ fn an_adopted_job_keeps_its_resources_and_can_be_cancelled() {
 #[test]
 fn a_node_declared_down_loses_its_jobs_and_kills_them_if_it_returns() {
     let lab = Lab::new();
-    let id = lab.submit("", "[ $LABQ_JOB_ATTEMPT = 2 ] || { echo $$ >pid; sleep 600; }");
+    let id = lab.submit(
+        "",
+        "[ $LABQ_JOB_ATTEMPT = 2 ] || { echo $$ >pid; sleep 600; }",
+    );
     let pid = lab.read_when_written("pid");
     lab.kill("n1");
     lab.labq("node remove n1").fails(1, "still runs 1 job");
@@ -87,14 +96,18 @@ fn a_killed_supervisor_leaves_a_truthful_record() {
     let pids = lab.read_when_written("pids");
     let (supervisor, script) = pids.split_once(' ').unwrap();
     kill(Pid::from_raw(supervisor.parse().unwrap()), Signal::SIGKILL).unwrap();
-    assert_has(&lab.await_state(&id, "NODE_FAIL")["reason"]["text"], "supervisor was killed");
+    assert_has(
+        &lab.await_state(&id, "NODE_FAIL")["reason"]["text"],
+        "supervisor was killed",
+    );
     until("the script is gone", || !is_alive(script));
 }
 
 #[test]
 fn a_second_head_is_kept_out_of_the_state_folder() {
     let lab = Lab::with_head("");
-    crate::lab::Ran::of(&mut lab.daemon_command("head", "--head")).fails(1, "another head is using");
+    crate::lab::Ran::of(&mut lab.daemon_command("head", "--head"))
+        .fails(1, "another head is using");
     lab.labq("queue").ok();
 }
 
@@ -102,15 +115,21 @@ fn a_second_head_is_kept_out_of_the_state_folder() {
 fn a_worker_feeds_the_watchdog_only_while_its_loop_runs() {
     let lab = Lab::with_head("");
     let systemd = UnixDatagram::bind(lab.path("notify")).unwrap();
-    systemd.set_read_timeout(Some(Duration::from_secs(2))).unwrap();
+    systemd
+        .set_read_timeout(Some(Duration::from_secs(2)))
+        .unwrap();
     let is_fed = || {
         let mut message = [0; 64];
         systemd.recv(&mut message).is_ok() && message.starts_with(b"WATCHDOG=1")
     };
     let worker = lab.worker_command("n1", "--allow-root --cpus 1 --mem 1G");
     let mut command = lab.command("bash");
-    command.args(["-c", "WATCHDOG_PID=$$ exec labq \"$@\"", "-"]).args(worker.get_args());
-    command.env("NOTIFY_SOCKET", lab.path("notify")).env("WATCHDOG_USEC", "600000");
+    command
+        .args(["-c", "WATCHDOG_PID=$$ exec labq \"$@\"", "-"])
+        .args(worker.get_args());
+    command
+        .env("NOTIFY_SOCKET", lab.path("notify"))
+        .env("WATCHDOG_USEC", "600000");
     lab.add_daemon("n1", command);
     lab.submit("", "echo >began; sleep 600");
     lab.read_when_written("began");
@@ -118,7 +137,8 @@ fn a_worker_feeds_the_watchdog_only_while_its_loop_runs() {
 
     // The worker reads this file when it connects again, and a pipe blocks it as a hung disk would.
     let outcome = lab.shell("echo -n ../n1/worker/spool-*/1.1/outcome").ok();
-    lab.shell(&format!("mv {outcome} outcome; mkfifo {outcome}")).ok();
+    lab.shell(&format!("mv {outcome} outcome; mkfifo {outcome}"))
+        .ok();
     lab.kill("head");
     lab.start("head");
     until("it is no longer fed", || !is_fed());

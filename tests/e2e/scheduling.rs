@@ -9,26 +9,45 @@ fn why_and_slurms_commands_tell_the_same_story() {
     let lab = Lab::new();
     let holder = lab.submit("-c 3 -t 2:00:00", FOR_EVER);
     lab.await_state(&holder, "RUNNING");
-    let (later, first) = (lab.submit("-c 4 -t 10 --nice=5", FOR_EVER), lab.submit("-c 2 -t 30", FOR_EVER));
+    let later = lab.submit("-c 4 -t 10 --nice=5", FOR_EVER);
+    let first = lab.submit("-c 2 -t 30", FOR_EVER);
 
     let text = lab.labq(&format!("why {later}")).ok();
-    for part in
-        ["n1 has 1 of the 4 CPUs and 1G of the 4G of memory free", "for up to 2h more", "a lower --nice", "2h30m"]
-    {
+    for part in [
+        "n1 has 1 of the 4 CPUs and 1G of the 4G of memory free",
+        "for up to 2h more",
+        "a lower --nice",
+        "2h30m",
+    ] {
         assert_has(&text, part);
     }
     assert_has(lab.labq(&format!("why {first}")).ok(), "--cpus-per-task 1");
-    assert_eq!(lab.labq("sprio -h -S -y -o %i:%Y:%N").ok(), format!("{first}:10000:0\n{later}:9999:5\n"));
-    assert_eq!(lab.labq("squeue -h --start -o %i:%Y:%r").ok(), format!("{first}:n1:Resources\n{later}:n1:Priority\n"));
+    assert_eq!(
+        lab.labq("sprio -h -S -y -o %i:%Y:%N").ok(),
+        format!("{first}:10000:0\n{later}:9999:5\n")
+    );
+    assert_eq!(
+        lab.labq("squeue -h --start -o %i:%Y:%r").ok(),
+        format!("{first}:n1:Resources\n{later}:n1:Priority\n")
+    );
     assert_eq!(
         lab.labq(&format!("squeue -hj {first} -o %S")).ok(),
         lab.labq(&format!("squeue -hj {holder} -o %e")).ok()
     );
-    assert_eq!(lab.labq("sshare -nP -o RawShares,NormUsage,FairShare").ok(), "1|1.000000|1.000000\n");
-    assert_eq!(lab.labq("share --json").json()["users"][0]["running_cpus"], 3.0);
+    assert_eq!(
+        lab.labq("sshare -nP -o RawShares,NormUsage,FairShare").ok(),
+        "1|1.000000|1.000000\n"
+    );
+    assert_eq!(
+        lab.labq("share --json").json()["users"][0]["running_cpus"],
+        3.0
+    );
 
     lab.labq(&format!("boost {later}")).ok();
-    assert_eq!(lab.labq("sprio -h -S -y -o %i:%S").ok(), format!("{later}:1\n{first}:0\n"));
+    assert_eq!(
+        lab.labq("sprio -h -S -y -o %i:%S").ok(),
+        format!("{later}:1\n{first}:0\n")
+    );
     assert_has(lab.labq(&format!("why {holder}")).ok(), "RUNNING");
     lab.labq("why 999").fails(3, "999");
 }
@@ -42,15 +61,27 @@ fn a_reload_takes_effect_and_a_bad_file_changes_nothing() {
     for (text, fault) in [
         ("[users.'*']\nmax.jobs = 9\nmax.gpu = 1", "gpu"),
         ("[users.'*']\nmax.jobs = 9\nweight = 0", "weight"),
-        ("[users.'*']\nmax.jobs = 9\n[users.ada.king]\nweight = 2", "a name with a dot needs quotes"),
-        ("[users.'*']\nmax.jobs = 9\n[partitions.a]\ngroups = ['nobody']", "nobody"),
-        ("[users.'*']\nmax.jobs = 9\n[scheduling]\nhalf_life = 'soon'", "half_life"),
+        (
+            "[users.'*']\nmax.jobs = 9\n[users.ada.king]\nweight = 2",
+            "a name with a dot needs quotes",
+        ),
+        (
+            "[users.'*']\nmax.jobs = 9\n[partitions.a]\ngroups = ['nobody']",
+            "nobody",
+        ),
+        (
+            "[users.'*']\nmax.jobs = 9\n[scheduling]\nhalf_life = 'soon'",
+            "half_life",
+        ),
     ] {
         lab.write("../labq.toml", text);
         lab.labq("reload").fails(2, fault);
         assert_eq!(lab.job(&second)["state"], "PENDING");
     }
-    lab.write("../labq.toml", "cluster_name = 'other'\n[users.'*']\nmax.jobs = 2");
+    lab.write(
+        "../labq.toml",
+        "cluster_name = 'other'\n[users.'*']\nmax.jobs = 2",
+    );
     let reloaded = lab.labq("reload --json").json();
     assert_eq!(reloaded["needs_restart"][0], "cluster_name");
     lab.await_state(&second, "RUNNING");
@@ -60,9 +91,15 @@ fn a_reload_takes_effect_and_a_bad_file_changes_nothing() {
 #[test]
 fn a_reload_points_out_nodes_that_have_not_joined() {
     let lab = Lab::new();
-    lab.write("../labq.toml", "[partitions.main]\ndefault = true\nnodes = 'n[1-3]'\n[partitions.one]\nnodes = 'n1'");
+    lab.write(
+        "../labq.toml",
+        "[partitions.main]\ndefault = true\nnodes = 'n[1-3]'\n[partitions.one]\nnodes = 'n1'",
+    );
     let notices = lab.labq("reload").stderr;
-    assert_has(&notices, "partition main names nodes that have not joined: n[2-3];");
+    assert_has(
+        &notices,
+        "partition main names nodes that have not joined: n[2-3];",
+    );
     assert_eq!(notices.lines().count(), 1, "{notices}");
 }
 
@@ -78,20 +115,29 @@ fn a_preempted_job_is_warned_and_runs_again() {
     lab.await_state(&owner, "COMPLETED");
     lab.await_state(&guest, "COMPLETED");
     assert_eq!(lab.read("seen"), "checkpoint\n");
-    assert_has(lab.labq(&format!("show {guest}")).ok(), &format!("preempted for job {owner}"));
+    assert_has(
+        lab.labq(&format!("show {guest}")).ok(),
+        &format!("preempted for job {owner}"),
+    );
 }
 
 #[test]
 fn a_reservation_keeps_jobs_out_until_it_is_removed() {
     let lab = Lab::new();
-    lab.labq("reservation add fans --nodes n1 --maintenance --for 2h").ok();
-    lab.labq("reservation add paper --nodes n1 --user ada --for 1h").fails(1, "fans");
-    lab.labq("reservation add paper --nodes n9 --user ada --for 1h").fails(3, "n9");
+    lab.labq("reservation add fans --nodes n1 --maintenance --for 2h")
+        .ok();
+    lab.labq("reservation add paper --nodes n1 --user ada --for 1h")
+        .fails(1, "fans");
+    lab.labq("reservation add paper --nodes n9 --user ada --for 1h")
+        .fails(3, "n9");
     let id = lab.submit("", "true");
     lab.await_reason(&id, "reserved for maintenance");
     assert_has(lab.labq("reservation list").ok(), "fans");
     assert_has(lab.labq("sinfo -T").ok(), "fans         ACTIVE");
-    assert_has(lab.labq("scontrol show reservation fans").ok(), "Nodes=n1 NodeCnt=1");
+    assert_has(
+        lab.labq("scontrol show reservation fans").ok(),
+        "Nodes=n1 NodeCnt=1",
+    );
     lab.labq("reservation remove fans").ok();
     lab.await_state(&id, "COMPLETED");
 }
@@ -100,11 +146,29 @@ fn a_reservation_keeps_jobs_out_until_it_is_removed() {
 fn the_quick_listing_of_a_long_queue_equals_the_full_one() {
     let lab = Lab::new();
     lab.await_state(&lab.submit("-c 4", FOR_EVER), "RUNNING");
-    let kinds = ["--hold", "-c 2", "-c 2 --nice=5", "-d afterok:1", "-c 3 -t 5", "--begin now+1hour"];
-    (0..40).for_each(|number| _ = lab.submit(&format!("-J n{number} {}", kinds[number % kinds.len()]), "true"));
+    let kinds = [
+        "--hold",
+        "-c 2",
+        "-c 2 --nice=5",
+        "-d afterok:1",
+        "-c 3 -t 5",
+        "--begin now+1hour",
+    ];
+    for number in 0..40 {
+        lab.submit(
+            &format!("-J n{number} {}", kinds[number % kinds.len()]),
+            "true",
+        );
+    }
     lab.submit("--array 1-9", "true");
-    assert!(lab.get("outline").as_array().unwrap().len() < 21, "too few are alike for the quick way");
-    assert_eq!(lab.labq("squeue").ok(), lab.labq("squeue --sort P,t,-p").ok());
+    assert!(
+        lab.get("outline").as_array().unwrap().len() < 21,
+        "too few are alike for the quick way"
+    );
+    assert_eq!(
+        lab.labq("squeue").ok(),
+        lab.labq("squeue --sort P,t,-p").ok()
+    );
 }
 
 #[test]

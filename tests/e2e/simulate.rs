@@ -12,17 +12,34 @@ fn log(jobs: &[(i64, i64, i64, i64, i64)]) -> String {
 }
 
 fn figures(result: &Value) -> String {
-    let names = ["jobs", "mean_wait_minutes", "mean_bounded_slowdown", "max_wait_hours", "utilization"];
-    names.map(|name| format!("{:.2}", result[name].as_f64().unwrap())).join(" ")
+    let names = [
+        "jobs",
+        "mean_wait_minutes",
+        "mean_bounded_slowdown",
+        "max_wait_hours",
+        "utilization",
+    ];
+    names
+        .map(|name| format!("{:.2}", result[name].as_f64().unwrap()))
+        .join(" ")
 }
 
 #[test]
 fn each_policy_gives_the_figures_worked_out_by_hand() {
     let lab = Lab::empty();
     // The fourth is cut to its limit. The last two are too large and without a run time, so they are left out.
-    let jobs = [(0, 3600, 3, 3600, 1), (0, 3600, 4, 3600, 1), (0, 1800, 1, 1800, 2), (0, 9999, 4, 1800, 3)];
-    lab.write("log", &(log(&jobs) + &log(&[(5, 60, 5, 60, 1), (5, -1, 1, 60, 1)])));
-    lab.shell("gzip -k log; sed 's/$/\\r/; s/ /\\t/g' log >dos").ok();
+    let jobs = [
+        (0, 3600, 3, 3600, 1),
+        (0, 3600, 4, 3600, 1),
+        (0, 1800, 1, 1800, 2),
+        (0, 9999, 4, 1800, 3),
+    ];
+    lab.write(
+        "log",
+        &(log(&jobs) + &log(&[(5, 60, 5, 60, 1), (5, -1, 1, 60, 1)])),
+    );
+    lab.shell("gzip -k log; sed 's/$/\\r/; s/ /\\t/g' log >dos")
+        .ok();
     for (policy, expected) in [
         // Starts, in minutes: 0, 60, 120, 150.
         ("fifo", "4.00 82.50 3.50 2.50 0.79"),
@@ -32,7 +49,9 @@ fn each_policy_gives_the_figures_worked_out_by_hand() {
         ("default", "4.00 37.50 1.88 1.50 0.95"),
     ] {
         for source in ["log --cpus 4", "log.gz", "dos"] {
-            let result = lab.labq(&format!("simulate --swf {source} --policy {policy} --json")).json();
+            let result = lab
+                .labq(&format!("simulate --swf {source} --policy {policy} --json"))
+                .json();
             assert_eq!(figures(&result), expected, "{policy} on {source}");
         }
     }
@@ -45,7 +64,8 @@ fn a_file_that_is_no_log_is_refused_with_its_line() {
     lab.labq("simulate --swf short").fails(2, "line 3");
     lab.write("empty", "");
     lab.labq("simulate --swf empty --cpus 4").fails(2, "no job");
-    lab.labq("simulate --swf absent --cpus 4").fails(2, "absent");
+    lab.labq("simulate --swf absent --cpus 4")
+        .fails(2, "absent");
 }
 
 #[test]
@@ -53,10 +73,10 @@ fn the_labs_history_shows_what_another_box_would_buy() {
     let lab = Lab::new();
     let id = lab.submit("-c 4 --array 1-3", "true");
     lab.await_state(&id, "COMPLETED");
-    let (before, after) = (
-        lab.labq("simulate --json").json(),
-        lab.labq("simulate --add-node like=n1 --add-node cpus=4,mem=4G --json").json(),
-    );
+    let before = lab.labq("simulate --json").json();
+    let after = lab
+        .labq("simulate --add-node like=n1 --add-node cpus=4,mem=4G --json")
+        .json();
     assert_eq!([&before["jobs"], &after["jobs"]], [3, 3]);
     assert!(before["mean_wait_minutes"].as_f64().unwrap() > 0.0);
     assert_eq!(after["mean_wait_minutes"], 0.0);

@@ -33,7 +33,10 @@ fn cgroup_of(pid: &str) -> PathBuf {
 
 #[track_caller]
 fn assert_runs_out_of_memory(lab: &Lab, id: &str) {
-    assert_has(&lab.await_state(id, "OUT_OF_MEMORY")["reason"]["text"], "(limit 32M, peak 32M)");
+    assert_has(
+        &lab.await_state(id, "OUT_OF_MEMORY")["reason"]["text"],
+        "(limit 32M, peak 32M)",
+    );
 }
 
 #[test]
@@ -49,12 +52,20 @@ fn cgroup_v2_holds_a_job_to_its_memory_cores_and_processes() {
 
         assert_runs_out_of_memory(&lab, &lab.submit("--mem 32M", HOG));
         lab.write("hog", HOG);
-        lab.labq("run --mem 32M bash hog").fails(137, "job 2 is OUT_OF_MEMORY");
+        lab.labq("run --mem 32M bash hog")
+            .fails(137, "job 2 is OUT_OF_MEMORY");
 
         let escape = "taskset -pc 0,1 $$ >/dev/null; awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status";
         let first = lab.submit("--mem 32M", &format!("{escape} >first; sleep 600"));
-        let cores = [lab.read_when_written("first"), lab.output_of("--mem 32M", escape)];
-        assert_eq!(cores, ["0\n", "1\n"], "each job keeps to a core of its own, even if it asks for both");
+        let cores = [
+            lab.read_when_written("first"),
+            lab.output_of("--mem 32M", escape),
+        ];
+        assert_eq!(
+            cores,
+            ["0\n", "1\n"],
+            "each job keeps to a core of its own, even if it asks for both"
+        );
         lab.labq(&format!("cancel {first}")).ok();
 
         // Threads count as processes do, and cost an emulated CPU far less.
@@ -73,7 +84,10 @@ fn cgroup_v2_holds_a_job_to_its_memory_cores_and_processes() {
 fn on_cgroup_v2_a_cancelled_job_leaves_no_process_and_no_cgroup() {
     in_vm(Init::Bare, || {
         let lab = Lab::new();
-        let id = lab.submit("", "setsid bash -c 'trap \"\" TERM; echo $$ >daemon; exec sleep 600' & sleep 600");
+        let id = lab.submit(
+            "",
+            "setsid bash -c 'trap \"\" TERM; echo $$ >daemon; exec sleep 600' & sleep 600",
+        );
         let daemon = lab.read_when_written("daemon");
         let cgroup = cgroup_of(&daemon);
         assert_has(cgroup.display(), "/sys/fs/cgroup/labq-");
@@ -90,40 +104,87 @@ fn on_cgroup_v2_a_cancelled_job_leaves_no_process_and_no_cgroup() {
 #[ignore = "needs the VM"]
 fn the_units_can_be_restarted_under_a_running_job() {
     in_vm(Init::Systemd, || {
-        let (lab, alice) = (lab_of_units("--name n1"), Person::add("alice"));
+        let lab = lab_of_units("--name n1");
+        let alice = Person::add("alice");
         let node = lab.await_node("n1", |node| node["state"] == "idle");
-        assert_eq!(node["enforcement"]["limits"], json!(["memory", "cpu", "cores", "processes", "gpus"]));
-        assert_eq!(as_root("stat -c %U /proc/$(systemctl show -P MainPID labq-head)"), "labq\n");
-        assert_eq!(fs::read_link("/run/labq/labq.sock").unwrap(), PathBuf::from("/var/lib/labq-worker/labq.sock"));
-        let last_fed = || UNITS.map(|unit| as_root(&format!("systemctl show -P WatchdogTimestampMonotonic {unit}")));
+        assert_eq!(
+            node["enforcement"]["limits"],
+            json!(["memory", "cpu", "cores", "processes", "gpus"])
+        );
+        assert_eq!(
+            as_root("stat -c %U /proc/$(systemctl show -P MainPID labq-head)"),
+            "labq\n"
+        );
+        assert_eq!(
+            fs::read_link("/run/labq/labq.sock").unwrap(),
+            PathBuf::from("/var/lib/labq-worker/labq.sock")
+        );
+        let last_fed = || {
+            UNITS.map(|unit| {
+                as_root(&format!(
+                    "systemctl show -P WatchdogTimestampMonotonic {unit}"
+                ))
+            })
+        };
         let at_start = last_fed();
 
         assert_runs_out_of_memory(&lab, &alice.submit("--mem 32M", HOG));
-        let id = alice.submit("--mem 64M", "id -un; cat /proc/self/oom_score_adj; labq queue --json >/dev/null");
+        let id = alice.submit(
+            "--mem 64M",
+            "id -un; cat /proc/self/oom_score_adj; labq queue --json >/dev/null",
+        );
         lab.await_state(&id, "COMPLETED");
-        assert_eq!(Ran::of(&mut alice.command(&format!("labq logs {id}"))).ok(), "alice\n0\n");
+        assert_eq!(
+            Ran::of(&mut alice.command(&format!("labq logs {id}"))).ok(),
+            "alice\n0\n"
+        );
 
-        let [long, short] = ["long", "short"].map(|name| alice.submit("--mem 64M", &waiting_script(&lab, name)));
-        let [long_pid, short_pid] = ["long.pid", "short.pid"].map(|name| lab.read_when_written(name));
+        let [long, short] =
+            ["long", "short"].map(|name| alice.submit("--mem 64M", &waiting_script(&lab, name)));
+        let [long_pid, short_pid] =
+            ["long.pid", "short.pid"].map(|name| lab.read_when_written(name));
         let first_scope = cgroup_of(&long_pid).parent().unwrap().to_path_buf();
-        until("both units have fed the watchdog", || last_fed().iter().zip(&at_start).all(|(now, then)| now != then));
-        assert_eq!(UNITS.map(|unit| as_root(&format!("systemctl show -P NRestarts {unit}"))), ["0\n", "0\n"]);
-        as_root("systemctl restart labq-worker; systemctl daemon-reload; systemctl restart labq-head");
+        until("both units have fed the watchdog", || {
+            last_fed()
+                .iter()
+                .zip(&at_start)
+                .all(|(now, then)| now != then)
+        });
+        assert_eq!(
+            UNITS.map(|unit| as_root(&format!("systemctl show -P NRestarts {unit}"))),
+            ["0\n", "0\n"]
+        );
+        as_root(
+            "systemctl restart labq-worker; systemctl daemon-reload; systemctl restart labq-head",
+        );
         assert!(is_alive(&long_pid) && is_alive(&short_pid));
-        assert_eq!(fs::read_to_string(cgroup_of(&long_pid).join("memory.max")).unwrap(), "67108864\n");
+        assert_eq!(
+            fs::read_to_string(cgroup_of(&long_pid).join("memory.max")).unwrap(),
+            "67108864\n"
+        );
 
         as_root("systemctl stop labq-worker labq-head");
         lab.write("short.go", "");
-        until("the job has ended while both units are stopped", || !is_alive(&short_pid));
+        until("the job has ended while both units are stopped", || {
+            !is_alive(&short_pid)
+        });
         as_root("systemctl start labq-head labq-worker");
         assert_waiting_job_ends_intact(&lab, &short, "short");
         assert_waiting_job_ends_intact(&lab, &long, "long");
-        until("the scope has gone with its last job", || !first_scope.exists());
+        until("the scope has gone with its last job", || {
+            !first_scope.exists()
+        });
 
         // The default socket is the worker's whichever unit starts last, and root's commands still reach the head.
         as_root("systemctl restart labq-head");
-        assert_eq!(lab.get("cluster")["caller"], json!({ "user": "root", "admin": false }));
-        assert_has(as_root("labq node add; systemctl reload labq-head"), "labqjoin_");
+        assert_eq!(
+            lab.get("cluster")["caller"],
+            json!({ "user": "root", "admin": false })
+        );
+        assert_has(
+            as_root("labq node add; systemctl reload labq-head"),
+            "labqjoin_",
+        );
         as_root("systemctl stop labq-worker");
         assert_has(Ran::of(&mut alice.command("labq nodes")).ok(), "n1");
         as_root("systemctl start labq-worker");
@@ -138,22 +199,36 @@ fn the_units_can_be_restarted_under_a_running_job() {
 fn under_systemd_an_ordinary_user_runs_a_lab_with_limits() {
     in_vm(Init::Systemd, || {
         install_executable();
-        let (lab, alice) = (Lab::empty(), Person::add("alice"));
+        let lab = Lab::empty();
+        let alice = Person::add("alice");
         // As a login would.
-        as_root(&format!("systemctl start systemd-logind user@{}", alice.0.uid));
+        as_root(&format!(
+            "systemctl start systemd-logind user@{}",
+            alice.0.uid
+        ));
         std::os::unix::fs::symlink(alice.0.dir.join(".local/state/labq"), lab.dir("head")).unwrap();
         lab.add_daemon("lab", alice.command("exec labq --head --worker --name n1"));
         let enforced = json!({ "cgroup_version": 2, "limits": ["memory", "cpu", "processes"] });
-        assert_eq!(lab.get("nodes/n1")["enforcement"], enforced, "{}", lab.log("lab"));
+        assert_eq!(
+            lab.get("nodes/n1")["enforcement"],
+            enforced,
+            "{}",
+            lab.log("lab")
+        );
 
         assert_runs_out_of_memory(&lab, &alice.submit("--mem 32M", HOG));
 
         let id = alice.submit("--mem 64M", &waiting_script(&lab, "job"));
         let cgroup = cgroup_of(&lab.read_when_written("job.pid"));
-        assert_eq!(fs::read_to_string(cgroup.join("cpu.max")).unwrap(), "100000 100000\n");
+        assert_eq!(
+            fs::read_to_string(cgroup.join("cpu.max")).unwrap(),
+            "100000 100000\n"
+        );
         lab.kill("lab");
         lab.start("lab");
         assert_waiting_job_ends_intact(&lab, &id, "job");
-        until("the scope has gone with its last job", || !cgroup.parent().unwrap().exists());
+        until("the scope has gone with its last job", || {
+            !cgroup.parent().unwrap().exists()
+        });
     });
 }

@@ -8,19 +8,34 @@ use crate::{
 use labq::{cluster::Action, model::*};
 use proptest::prelude::*;
 
-const GROUPINGS: [Grouping; 6] =
-    [Grouping::User, Grouping::Account, Grouping::Partition, Grouping::Node, Grouping::GpuType, Grouping::Job];
-const SHAPES: [&str; 6] =
-    ["-c 3", "--gpus 2 -A grant", "--gpu-mem 3G -w n4", "--gpu-mem 6G -w n4", "-N 3 --gpus-per-node 1", "--array 1-2"];
+const GROUPINGS: [Grouping; 6] = [
+    Grouping::User,
+    Grouping::Account,
+    Grouping::Partition,
+    Grouping::Node,
+    Grouping::GpuType,
+    Grouping::Job,
+];
+const SHAPES: [&str; 6] = [
+    "-c 3",
+    "--gpus 2 -A grant",
+    "--gpu-mem 3G -w n4",
+    "--gpu-mem 6G -w n4",
+    "-N 3 --gpus-per-node 1",
+    "--array 1-2",
+];
 
 fn total(sim: &Sim, by: Grouping, from: Time, to: Time) -> Sums {
     let mut sums = Sums::default();
-    sim.store
+    for row in sim
+        .store
         .totals(by, None, from, to, &sim.cluster.open_charges())
         .unwrap()
         .rows
         .values()
-        .for_each(|row| sums.add(row));
+    {
+        sums.add(row);
+    }
     sums
 }
 
@@ -33,25 +48,49 @@ fn end(sim: &mut Sim, attempt: &Attempt, choice: u64) {
             energy_millijoules: Some(choice),
             ..GpuUse::default()
         };
-        let usage =
-            Usage { user_cpu_ms: Some(choice), gpus: share.gpus.iter().map(card).collect(), ..Usage::default() };
+        let usage = Usage {
+            user_cpu_ms: Some(choice),
+            gpus: share.gpus.iter().map(card).collect(),
+            ..Usage::default()
+        };
         let exit = Some(Exit::Code(choice as i32 % 2));
-        sim.report(&share.node, Outcome { exit, usage, ..Outcome::unmeasured(attempt.id, Ending::Exited) });
+        sim.report(
+            &share.node,
+            Outcome {
+                exit,
+                usage,
+                ..Outcome::unmeasured(attempt.id, Ending::Exited)
+            },
+        );
     }
 }
 
 fn play(events: Vec<(u8, u64)>) -> Sim {
     let mut sim = lab("");
     for (kind, choice) in events {
-        let running: Vec<Task> = sim.tasks("").into_iter().filter(|task| task.state == State::Running).collect();
+        let running: Vec<Task> = sim
+            .tasks("")
+            .into_iter()
+            .filter(|task| task.state == State::Running)
+            .collect();
         match (kind, running.get(choice as usize % running.len().max(1))) {
             (0..3, _) => {
                 _ = sim
-                    .try_submit(["ada", "bob"][usize::from(kind) % 2], SHAPES[choice as usize % SHAPES.len()])
+                    .try_submit(
+                        ["ada", "bob"][usize::from(kind) % 2],
+                        SHAPES[choice as usize % SHAPES.len()],
+                    )
                     .unwrap()
             }
             (3, Some(task)) => {
-                _ = sim.act("admin", &task.label().to_string(), Action::Requeue { hold: false, from: None })
+                _ = sim.act(
+                    "admin",
+                    &task.label().to_string(),
+                    Action::Requeue {
+                        hold: false,
+                        from: None,
+                    },
+                )
             }
             (4..7, Some(task)) => end(&mut sim, task.attempt.as_ref().unwrap(), choice),
             _ => sim.leap(choice),
@@ -78,9 +117,10 @@ proptest! {
         let overlap = |one: &Attempt| one.ended_at.unwrap_or(now).min(to).millis_since(one.started_at.max(from));
         let cpus = |one: &Attempt| one.allocation.iter().map(|share| u64::from(share.cpus)).sum::<u64>();
         // In thousandths of a card. The slices are of 12G.
-        let cards = |share: &Share| share.gpu_memory_mib.map_or(share.gpus.len() as u64 * 1000, |mib| mib * 1000 / 12_288);
+        let cards = |share: &NodeAllocation| share.gpu_memory_mib.map_or(share.gpus.len() as u64 * 1000, |mib| mib * 1000 / 12_288);
 
-        let (whole, middle) = (total(&sim, Grouping::User, START, now), total(&sim, Grouping::User, from, to));
+        let whole = total(&sim, Grouping::User, START, now);
+        let middle = total(&sim, Grouping::User, from, to);
         prop_assert_eq!(middle[Measure::CpuHeld], sum(&|one| overlap(one) * cpus(one)));
         prop_assert_eq!(middle[Measure::GpuHeld], sum(&|one| overlap(one) * one.allocation.iter().map(cards).sum::<u64>()));
         prop_assert_eq!(middle[Measure::Started], sum(&|one| u64::from((from..to).contains(&one.started_at))));
@@ -102,7 +142,8 @@ proptest! {
     fn forgetting_old_jobs_leaves_the_totals_right(events in events()) {
         let mut sim = play(events);
         sim.leap(86_400);
-        let (now, everything) = (sim.cluster.now(), |sim: &Sim| total(sim, Grouping::Node, Time(0), Time(START.0 * 2)));
+        let now = sim.cluster.now();
+        let everything = |sim: &Sim| total(sim, Grouping::Node, Time(0), Time(START.0 * 2));
         let before = everything(&sim);
         while sim.store.forget_jobs(now, now).unwrap() {}
         prop_assert_eq!(everything(&sim), before);
@@ -113,7 +154,8 @@ proptest! {
 
     #[test]
     fn a_thinned_series_keeps_its_mean_and_its_peak(samples in prop::collection::vec((1..5000u64, 0..64u8), 1..3000)) {
-        let (mut series, mut until_ms) = (Series::default(), 0);
+        let mut series = Series::default();
+        let mut until_ms = 0;
         for &(millis, level) in &samples {
             until_ms += millis;
             series.add(Point { until_ms, cpus: Some(level.into()), memory_mib: Some(level.into()), ..Point::default() });
@@ -122,7 +164,7 @@ proptest! {
         let area: f64 = series.points.iter().zip(starts).map(|(point, start)| f64::from(point.cpus.unwrap()) * (point.until_ms - start) as f64).sum();
         let exact: u64 = samples.iter().map(|&(millis, level)| millis * u64::from(level)).sum();
         prop_assert!((area - exact as f64).abs() <= exact as f64 * 1e-4);
-        prop_assert!((samples.len().min(MOST_POINTS / 4)..=MOST_POINTS).contains(&series.points.len()));
+        prop_assert!((samples.len().min(MAX_POINTS / 4)..=MAX_POINTS).contains(&series.points.len()));
         let peak = series.points.iter().filter_map(|point| point.memory_mib).max();
         prop_assert_eq!(peak, samples.iter().map(|&(_, level)| level.into()).max());
     }
@@ -143,25 +185,70 @@ fn advice_comes_where_the_gap_is_large() {
     for (efficiency, state, advice) in [
         (fine(), State::Completed, ""),
         (
-            Efficiency { peak_memory_mib: Some(6144), ..fine() },
+            Efficiency {
+                peak_memory_mib: Some(6144),
+                ..fine()
+            },
             State::Completed,
             "asked for 64G, peaked at 6G: try --mem 8G",
         ),
-        (Efficiency { peak_memory_mib: Some(6144), ..fine() }, State::Failed, ""),
-        (fine(), State::OutOfMemory, "64G was too little: try --mem 128G"),
-        (Efficiency { gpu: Some(0.2), unused_gpus: 3, ..fine() }, State::Running, "4 GPUs, 3 never used: try --gpus 1"),
         (
-            Efficiency { gpu: Some(0.2), cpu: Some(0.97), ..fine() },
+            Efficiency {
+                peak_memory_mib: Some(6144),
+                ..fine()
+            },
+            State::Failed,
+            "",
+        ),
+        (
+            fine(),
+            State::OutOfMemory,
+            "64G was too little: try --mem 128G",
+        ),
+        (
+            Efficiency {
+                gpu: Some(0.2),
+                unused_gpus: 3,
+                ..fine()
+            },
+            State::Running,
+            "4 GPUs, 3 never used: try --gpus 1",
+        ),
+        (
+            Efficiency {
+                gpu: Some(0.2),
+                cpu: Some(0.97),
+                ..fine()
+            },
             State::Completed,
             "GPU at 20% with every core busy: ask for more cores",
         ),
-        (Efficiency { cpu: Some(0.125), ..fine() }, State::Completed, "8 CPUs, 1.0 busy on average: try 2 in all"),
         (
-            Efficiency { time_limit: Some(172_800), ..fine() },
+            Efficiency {
+                cpu: Some(0.125),
+                ..fine()
+            },
+            State::Completed,
+            "8 CPUs, 1.0 busy on average: try 2 in all",
+        ),
+        (
+            Efficiency {
+                time_limit: Some(172_800),
+                ..fine()
+            },
             State::Completed,
             "allowed 2d, took 1h: --time 2:00:00 would fit more gaps",
         ),
-        (Efficiency { cpu: None, gpu: None, peak_memory_mib: None, ..fine() }, State::Completed, ""),
+        (
+            Efficiency {
+                cpu: None,
+                gpu: None,
+                peak_memory_mib: None,
+                ..fine()
+            },
+            State::Completed,
+            "",
+        ),
     ] {
         assert_eq!(efficiency.advice(state).join("; "), advice);
     }

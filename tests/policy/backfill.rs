@@ -100,16 +100,36 @@ fn history_stands_in_for_limits() {
 #[test]
 fn placement_keeps_the_best_free() {
     tell(&[
-        ("CPU jobs pack onto one CPU node", "", "a = ada -c 20; b = bob -c 20; on a n1; on b n1"),
+        (
+            "CPU jobs pack onto one CPU node",
+            "",
+            "a = ada -c 20; b = bob -c 20; on a n1; on b n1",
+        ),
         (
             "the fullest that fits",
             "",
             "x = ada -w n2 -c 70; y = ada -w n3 -c 40; a = bob -c 10; b = bob -c 30; on a n2; on b n3",
         ),
-        ("or spread", "scheduling.placement = 'spread'", "a = ada -c 20; b = bob -c 20; on a n1; on b n2"),
-        ("the commonest small cards go first", "", "a = ada --gpus 1 --array 1-5; on a n4 n5 n6 n7 n8"),
-        ("the large box stays whole", "", "a = ada --gpus a100:1; on a n7; b = bob --gpus 3; runs b"),
-        ("slices share a card", "", "a = ada --gpu-mem 4G; b = bob --gpu-mem 4G; on a n4; on b n4"),
+        (
+            "or spread",
+            "scheduling.placement = 'spread'",
+            "a = ada -c 20; b = bob -c 20; on a n1; on b n2",
+        ),
+        (
+            "the commonest small cards go first",
+            "",
+            "a = ada --gpus 1 --array 1-5; on a n4 n5 n6 n7 n8",
+        ),
+        (
+            "the large box stays whole",
+            "",
+            "a = ada --gpus a100:1; on a n7; b = bob --gpus 3; runs b",
+        ),
+        (
+            "slices share a card",
+            "",
+            "a = ada --gpu-mem 4G; b = bob --gpu-mem 4G; on a n4; on b n4",
+        ),
         (
             "large cards are for those who need them",
             "",

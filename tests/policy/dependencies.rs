@@ -11,15 +11,25 @@ fn each_kind_follows_the_other_jobs_fate_whether_submitted_before_or_after_it() 
         let mut sim = sim();
         sim.submit("--hold");
         let kinds = ["after", "afterok", "afternotok", "afterany"];
-        kinds.iter().for_each(|kind| _ = sim.submit(&format!("-d {kind}:1")));
+        for kind in kinds.iter() {
+            sim.submit(&format!("-d {kind}:1"));
+        }
         assert_eq!(sim.states("2 3 4 5"), "PD PD PD PD");
         sim.act("ada", "1", Action::Release).unwrap();
         assert_eq!(sim.states("2 3 4 5"), "R PD PD PD");
         sim.restart_head();
         sim.exit("1", code);
-        kinds.iter().for_each(|kind| _ = sim.submit(&format!("-d {kind}:1")));
-        assert_eq!([sim.states("2 3 4 5"), sim.states("6 7 8 9")], [expected; 2]);
-        assert_eq!(sim.reason(if code == 0 { "4" } else { "3" }).code, "DependencyNeverSatisfied");
+        for kind in kinds.iter() {
+            sim.submit(&format!("-d {kind}:1"));
+        }
+        assert_eq!(
+            [sim.states("2 3 4 5"), sim.states("6 7 8 9")],
+            [expected; 2]
+        );
+        assert_eq!(
+            sim.reason(if code == 0 { "4" } else { "3" }).code,
+            "DependencyNeverSatisfied"
+        );
     }
 }
 
@@ -31,7 +41,15 @@ fn requeueing_the_failed_job_revives_those_that_wait_for_it() {
     sim.submit("-d afterok:1 --kill-on-invalid-dep yes");
     sim.exit("1", 1);
     assert_eq!(sim.states("2 3"), "PD CA");
-    sim.act("ada", "1", Action::Requeue { hold: false, from: None }).unwrap();
+    sim.act(
+        "ada",
+        "1",
+        Action::Requeue {
+            hold: false,
+            from: None,
+        },
+    )
+    .unwrap();
     assert_eq!(sim.reason("2").code, "Dependency");
     sim.exit("1", 0);
     assert_eq!(sim.states("2"), "R");
@@ -60,15 +78,30 @@ fn aftercorr_pairs_the_indices_of_two_arrays() {
     sim.exit("1_2", 0);
     sim.exit("1_1", 1);
     assert_eq!(sim.states(&all), "R PD R");
-    assert_eq!(sim.reason(&format!("{next}_1")).code, "DependencyNeverSatisfied");
-    assert_eq!(sim.try_submit("ada", "--array 0-3 -d aftercorr:1").unwrap_err().code, Code::BadDependency);
+    assert_eq!(
+        sim.reason(&format!("{next}_1")).code,
+        "DependencyNeverSatisfied"
+    );
+    assert_eq!(
+        sim.try_submit("ada", "--array 0-3 -d aftercorr:1")
+            .unwrap_err()
+            .code,
+        Code::BadDependency
+    );
 }
 
 #[test]
 fn a_singleton_waits_for_its_users_earlier_jobs_of_that_name() {
     let mut sim = sim();
-    for (user, name) in [("ada", "a"), ("ada", "a"), ("ada", "a"), ("bob", "a"), ("ada", "b")] {
-        sim.try_submit(user, &format!("-J {name} -d singleton")).unwrap();
+    for (user, name) in [
+        ("ada", "a"),
+        ("ada", "a"),
+        ("ada", "a"),
+        ("bob", "a"),
+        ("ada", "b"),
+    ] {
+        sim.try_submit(user, &format!("-J {name} -d singleton"))
+            .unwrap();
     }
     assert_eq!(sim.states("1 2 3 4 5"), "R PD PD R R");
     sim.exit("1", 1);
@@ -78,7 +111,12 @@ fn a_singleton_waits_for_its_users_earlier_jobs_of_that_name() {
 #[test]
 fn times_hold_to_the_second() {
     let mut sim = sim();
-    for options in ["", "-d after:1+2", "--begin now+120", "--hold --time 1 --deadline now+180"] {
+    for options in [
+        "",
+        "-d after:1+2",
+        "--begin now+120",
+        "--hold --time 1 --deadline now+180",
+    ] {
         sim.submit(options);
     }
     sim.pass(119);
@@ -91,9 +129,13 @@ fn times_hold_to_the_second() {
 fn only_an_admin_releases_an_admins_hold() {
     let mut sim = sim();
     sim.submit("--begin now+60");
-    sim.act("admin", "1", Action::Hold { for_owner: false }).unwrap();
+    sim.act("admin", "1", Action::Hold { for_owner: false })
+        .unwrap();
     sim.pass(60);
-    assert_eq!(sim.act("ada", "1", Action::Release).unwrap_err().code, Code::Forbidden);
+    assert_eq!(
+        sim.act("ada", "1", Action::Release).unwrap_err().code,
+        Code::Forbidden
+    );
     sim.act("admin", "1", Action::Release).unwrap();
     assert_eq!(sim.states("1"), "R");
 }

@@ -6,12 +6,20 @@ use labq::{
     model::{Code, Ending, Exit, Outcome, Refusal, SignalTarget, State},
 };
 
-const REQUEUE: Action = Action::Requeue { hold: false, from: None };
+const REQUEUE: Action = Action::Requeue {
+    hold: false,
+    from: None,
+};
 
 /// The command is acknowledged, and has not reached the node yet.
 fn send(sim: &mut Sim, id: &str, action: Action) -> Result<u64, Refusal> {
-    let selection = Selection { selector: id.parse().unwrap(), states: Vec::new() };
-    let answer = sim.cluster.control(&person("ada"), &selection, action, &sim.store);
+    let selection = Selection {
+        selector: id.parse().unwrap(),
+        states: Vec::new(),
+    };
+    let answer = sim
+        .cluster
+        .control(&person("ada"), &selection, action, &sim.store);
     hold_back_orders(sim);
     answer
 }
@@ -23,11 +31,19 @@ fn hold_back_orders(sim: &mut Sim) {
 }
 
 fn attempt_states(sim: &Sim, id: &str) -> Vec<State> {
-    sim.store.attempts(sim.task(id).id).unwrap().iter().map(|attempt| attempt.state).collect()
+    sim.store
+        .attempts(sim.task(id).id)
+        .unwrap()
+        .iter()
+        .map(|attempt| attempt.state)
+        .collect()
 }
 
 fn own_requeue(sim: &Sim, id: &str) -> Action {
-    Action::Requeue { hold: false, from: sim.task(id).attempt.map(|attempt| attempt.id) }
+    Action::Requeue {
+        hold: false,
+        from: sim.task(id).attempt.map(|attempt| attempt.id),
+    }
 }
 
 #[test]
@@ -46,7 +62,9 @@ fn a_script_that_exited_before_the_preemption_came_does_not_run_again() {
     let mut sim = Sim::new(&[machine(1, "", 0)]);
     sim.submit("--preemptible");
     let ordinary = crate::sim::submission("", sim.cluster.now()).unwrap();
-    sim.cluster.submit(&person("bob"), ordinary, &sim.store).unwrap();
+    sim.cluster
+        .submit(&person("bob"), ordinary, &sim.store)
+        .unwrap();
     hold_back_orders(&mut sim);
     assert_eq!(sim.states("1"), "CG");
     sim.exit("1", 0);
@@ -67,7 +85,10 @@ fn an_outcome_that_the_head_has_heard_of_survives_a_reboot_during_the_clean_up()
     let mut sim = Sim::new(&[machine(1, "", 0)]);
     sim.submit("");
     let attempt = sim.task("1").attempt.unwrap().id;
-    let exited = Outcome { exit: Some(Exit::Code(0)), ..Outcome::unmeasured(attempt, Ending::Exited) };
+    let exited = Outcome {
+        exit: Some(Exit::Code(0)),
+        ..Outcome::unmeasured(attempt, Ending::Exited)
+    };
     sim.cluster.record_ending("n1", &exited);
     hold_back_orders(&mut sim);
     sim.reboot("n1");
@@ -80,7 +101,10 @@ fn nobody_can_requeue_a_job_while_it_is_being_cancelled() {
     sim.submit("");
     send(&mut sim, "1", Action::Cancel).unwrap();
     for action in [own_requeue(&sim, "1"), REQUEUE] {
-        assert_eq!(send(&mut sim, "1", action).unwrap_err().code, Code::Conflict);
+        assert_eq!(
+            send(&mut sim, "1", action).unwrap_err().code,
+            Code::Conflict
+        );
     }
     sim.connect("n1");
     assert_eq!(attempt_states(&sim, "1"), [State::Cancelled]);
@@ -127,8 +151,20 @@ fn a_signal_is_refused_while_the_node_is_away_and_a_cancellation_waits_for_it() 
     let mut sim = Sim::new(&[machine(1, "", 0)]);
     sim.submit("");
     sim.cluster.node_fell_silent("n1");
-    let refusal = sim.act("ada", "1", Action::Signal { signal: 10, target: SignalTarget::All }).unwrap_err();
-    assert!(refusal.code == Code::Unavailable && refusal.detail.contains("n1, which is unreachable"), "{refusal}");
+    let refusal = sim
+        .act(
+            "ada",
+            "1",
+            Action::Signal {
+                signal: 10,
+                target: SignalTarget::All,
+            },
+        )
+        .unwrap_err();
+    assert!(
+        refusal.code == Code::Unavailable && refusal.detail.contains("n1, which is unreachable"),
+        "{refusal}"
+    );
     sim.act("ada", "1", Action::Cancel).unwrap();
     sim.restart_head();
     assert_eq!(sim.states("1"), "CA");

@@ -43,9 +43,21 @@ fn it_names_what_is_short_and_who_has_it() {
 #[test]
 fn it_offers_what_would_start_now() {
     tell(&[
-        ("fewer GPUs", "", "x = cy -w n8 --gpus 1; a = ada --gpus 3; why a => --gpus 2"),
-        ("another kind", "", "x = cy --gpus a100:1 --array 1-4; a = ada --gpus a100:1; why a => any type of GPU"),
-        ("fewer CPUs", "", "x = cy -w n1 -c 60; a = ada -w n1 -c 40 --mem 1G; why a => 20"),
+        (
+            "fewer GPUs",
+            "",
+            "x = cy -w n8 --gpus 1; a = ada --gpus 3; why a => --gpus 2",
+        ),
+        (
+            "another kind",
+            "",
+            "x = cy --gpus a100:1 --array 1-4; a = ada --gpus a100:1; why a => any type of GPU",
+        ),
+        (
+            "fewer CPUs",
+            "",
+            "x = cy -w n1 -c 60; a = ada -w n1 -c 40 --mem 1G; why a => 20",
+        ),
         (
             "a limit that fits the gap",
             "",
@@ -79,9 +91,18 @@ fn a_refusal_names_the_one_cause_that_applies() {
 #[test]
 fn a_job_that_only_closed_nodes_could_run_is_told_so() {
     let mut sim = Sim::new(&[
-        Inventory { accounts: Accounts::All, ..machine(4, "", 0) },
-        Inventory { features: ["fast".to_string()].into(), ..machine(4, "a100", 1) },
-        Inventory { accounts: Accounts::Only("bob".into()), ..machine(16, "", 0) },
+        Inventory {
+            accounts: Accounts::All,
+            ..machine(4, "", 0)
+        },
+        Inventory {
+            features: ["fast".to_string()].into(),
+            ..machine(4, "a100", 1)
+        },
+        Inventory {
+            accounts: Accounts::Only("bob".into()),
+            ..machine(16, "", 0)
+        },
     ]);
     let lacks_the_flag = "n2 does not run jobs of root: its worker lacks --allow-root";
     for (user, options, saying) in [
@@ -89,7 +110,11 @@ fn a_job_that_only_closed_nodes_could_run_is_told_so() {
         ("root", "-C fast", lacks_the_flag),
         ("root", "-w n2", lacks_the_flag),
         ("root", "-w n2 -c 99", lacks_the_flag),
-        ("ada", "-c 16", "n3 does not run jobs of ada: its worker is not root. Submit as bob"),
+        (
+            "ada",
+            "-c 16",
+            "n3 does not run jobs of ada: its worker is not root. Submit as bob",
+        ),
         ("ada", "-c 17", "the most is 4"),
         ("ada", "-w n1 -C fast", "n1 lacks the features fast"),
     ] {
@@ -104,8 +129,14 @@ fn a_waiting_job_names_the_nodes_that_it_keeps_away_from() {
     sim.submit("-w n2");
     sim.submit("");
     let attempt = sim.task("2").attempt.unwrap().id;
-    sim.report("n1", Outcome::unmeasured(attempt, Ending::NoFolder("/data".into())));
+    sim.report(
+        "n1",
+        Outcome::unmeasured(attempt, Ending::NoFolder("/data".into())),
+    );
     let reason = sim.reason("2");
     assert_eq!(reason.code, "Resources");
-    assert!(reason.text.contains("keeps away from n1") && reason.text.contains("`labq show 2`"), "{reason:?}");
+    assert!(
+        reason.text.contains("keeps away from n1") && reason.text.contains("`labq show 2`"),
+        "{reason:?}"
+    );
 }

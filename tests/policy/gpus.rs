@@ -5,7 +5,9 @@ use labq::model::{Ending, Inventory, Observation, Outcome, Readings, Settings, s
 
 fn with_cards(cpus: u32, sizes_gib: &[u64]) -> Inventory {
     let mut inventory = machine(cpus, "a100", sizes_gib.len() as u32);
-    inventory.gpus.iter_mut().zip(sizes_gib).for_each(|(gpu, gib)| gpu.memory_mib = Some(gib << 10));
+    for (gpu, gib) in inventory.gpus.iter_mut().zip(sizes_gib) {
+        gpu.memory_mib = Some(gib << 10);
+    }
     inventory
 }
 
@@ -37,7 +39,8 @@ fn models_get_the_names_that_people_use() {
 #[test]
 fn slices_fill_a_shared_card_before_they_break_into_an_empty_one() {
     let mut sim = Sim::new(&[with_cards(32, &[24, 24, 24])]);
-    let cards = ["16G", "10G", "8G", "10G", "4G"].map(|size| card_of(&mut sim, &format!("--gpu-mem {size}")));
+    let cards = ["16G", "10G", "8G", "10G", "4G"]
+        .map(|size| card_of(&mut sim, &format!("--gpu-mem {size}")));
     assert_eq!(cards, [[0], [1], [0], [1], [1]]);
     assert_eq!(card_of(&mut sim, "--gpus 1"), [2]);
 }
@@ -55,15 +58,27 @@ fn whole_cards_are_the_smallest_that_will_do() {
     let mut sim = Sim::new(&[with_cards(32, &[80, 40, 24])]);
     assert_eq!(card_of(&mut sim, "--gpus 1 --gpu-mem 30G"), [1]);
     assert_eq!(card_of(&mut sim, "--gpus 1"), [2]);
-    assert!(sim.try_submit("ann", "--gpu-mem 81G").unwrap_err().to_string().contains("80G"));
+    assert!(
+        sim.try_submit("ann", "--gpu-mem 81G")
+            .unwrap_err()
+            .to_string()
+            .contains("80G")
+    );
 }
 
 #[test]
 fn jobs_without_gpus_go_to_boxes_without_them_and_leave_idle_cards_their_cores() {
-    let settings = Settings { kept_cpus_per_gpu: 2, kept_memory_per_gpu_mib: 4096, ..Settings::default() };
+    let settings = Settings {
+        kept_cpus_per_gpu: 2,
+        kept_memory_per_gpu_mib: 4096,
+        ..Settings::default()
+    };
     let mut sim = Sim::with_settings(settings, &[with_cards(8, &[24, 24]), machine(4, "", 0)]);
     let ids = [(); 3].map(|()| sim.submit("-c 4"));
-    assert_eq!([&sim.shares(&ids[0])[0].node, &sim.shares(&ids[1])[0].node], ["n2", "n1"]);
+    assert_eq!(
+        [&sim.shares(&ids[0])[0].node, &sim.shares(&ids[1])[0].node],
+        ["n2", "n1"]
+    );
     let [one, two] = [(); 2].map(|()| sim.submit("--gpus 1 -c 2 --mem 4G"));
     assert_eq!(sim.states(&format!("{} {one} {two}", ids[2])), "PD R R");
 }
@@ -72,13 +87,21 @@ fn jobs_without_gpus_go_to_boxes_without_them_and_leave_idle_cards_their_cores()
 fn memory_used_outside_jobs_is_subtracted() {
     let mut sim = Sim::new(&[machine(4, "", 0)]);
     let outside = |mib| Observation {
-        readings: Readings { outside_memory_mib: mib, ..Readings::default() },
+        readings: Readings {
+            outside_memory_mib: mib,
+            ..Readings::default()
+        },
         ..Observation::default()
     };
     sim.cluster.record_observation("n1", outside(10 << 10));
-    let (fits, waits) = (sim.submit("--mem 6G"), sim.submit("--mem 1G"));
+    let fits = sim.submit("--mem 6G");
+    let waits = sim.submit("--mem 1G");
     assert_eq!(sim.states(&format!("{fits} {waits}")), "R PD");
-    assert!(sim.reason(&waits).text.contains("outside labq take 10G"), "{:?}", sim.reason(&waits));
+    assert!(
+        sim.reason(&waits).text.contains("outside labq take 10G"),
+        "{:?}",
+        sim.reason(&waits)
+    );
     sim.cluster.record_observation("n1", outside(0));
     sim.settle();
     assert_eq!(sim.states(&waits), "R");
@@ -89,18 +112,40 @@ fn a_node_that_fails_launches_is_tried_again_after_longer_and_longer_pauses() {
     let mut sim = Sim::new(&[machine(1, "", 0)]);
     let [.., id] = [(); 9].map(|()| sim.submit(""));
     let fail_one = |sim: &mut Sim| {
-        let attempt = sim.cluster.node("n1").unwrap().shares.keys().next().copied();
+        let attempt = sim
+            .cluster
+            .node("n1")
+            .unwrap()
+            .shares
+            .keys()
+            .next()
+            .copied();
         attempt
-            .map(|attempt| sim.report("n1", Outcome::unmeasured(attempt, Ending::BadNode("disk full".into()))))
+            .map(|attempt| {
+                sim.report(
+                    "n1",
+                    Outcome::unmeasured(attempt, Ending::BadNode("disk full".into())),
+                )
+            })
             .is_some()
     };
-    assert_eq!([(); 4].map(|()| fail_one(&mut sim)), [true, true, true, false]);
-    assert!(sim.reason(&id).text.contains("disk full"), "{:?}", sim.reason(&id));
+    assert_eq!(
+        [(); 4].map(|()| fail_one(&mut sim)),
+        [true, true, true, false]
+    );
+    assert!(
+        sim.reason(&id).text.contains("disk full"),
+        "{:?}",
+        sim.reason(&id)
+    );
     let mut tried_after = |seconds| {
         sim.pass(seconds);
         fail_one(&mut sim)
     };
-    assert_eq!([59, 1, 119, 1].map(&mut tried_after), [false, true, false, true]);
+    assert_eq!(
+        [59, 1, 119, 1].map(&mut tried_after),
+        [false, true, false, true]
+    );
 }
 
 #[test]
@@ -111,7 +156,11 @@ fn each_card_comes_with_the_same_part_of_its_box_whatever_else_runs_there() {
         for _ in 0..4 {
             let id = sim.submit("--gpus 1");
             let share = &sim.shares(&id)[0];
-            assert_eq!((share.cpus, share.memory_mib), (7, 28 << 10), "beside {neighbour:?}");
+            assert_eq!(
+                (share.cpus, share.memory_mib),
+                (7, 28 << 10),
+                "beside {neighbour:?}"
+            );
         }
     }
 }

@@ -14,7 +14,10 @@ fn only_a_job_that_could_be_next_has_the_scheduler_plan() {
         sim.cluster.submit(&person("ada"), new, &sim.store).unwrap();
         sim.cluster.schedule()
     };
-    assert_eq!(["-c 4", "--hold", "-c 2"].map(&mut plans_after), [false, false, true]);
+    assert_eq!(
+        ["-c 4", "--hold", "-c 2"].map(&mut plans_after),
+        [false, false, true]
+    );
 }
 
 #[test]
@@ -23,9 +26,14 @@ fn the_first_24_blocked_jobs_claim_nodes_and_the_rest_stay_open() {
     for node in 1..=30 {
         sim.submit(&format!("-w n{node} -c 3 -t {node}"));
     }
-    let large: Vec<String> = (0..30).map(|user| sim.try_submit(&format!("user{user}"), "-c 4").unwrap()).collect();
+    let large: Vec<String> = (0..30)
+        .map(|user| sim.try_submit(&format!("user{user}"), "-c 4").unwrap())
+        .collect();
     let small: Vec<String> = (0..7).map(|_| sim.submit("-c 1 -t 1000")).collect();
-    let mut nodes: Vec<String> = small[..6].iter().map(|id| sim.shares(id)[0].node.clone()).collect();
+    let mut nodes: Vec<String> = small[..6]
+        .iter()
+        .map(|id| sim.shares(id)[0].node.clone())
+        .collect();
     nodes.sort();
     assert_eq!(nodes, ["n25", "n26", "n27", "n28", "n29", "n30"]);
     assert_eq!(sim.reason(&small[6]).code, "Priority");
@@ -37,25 +45,39 @@ fn the_first_24_blocked_jobs_claim_nodes_and_the_rest_stay_open() {
 #[test]
 fn a_script_that_is_submitted_again_during_its_expiry_is_kept() {
     let mut sim = Sim::new(&[machine(4, "", 0)]);
-    let (wanted, other) = (digest(b"wanted"), digest(b"other"));
+    let wanted = digest(b"wanted");
+    let other = digest(b"other");
     sim.store.put_blob(&wanted, b"wanted").unwrap();
     sim.store.put_blob(&other, b"other").unwrap();
     let began: Time = sim.cluster.now();
     let unused = sim.store.unused_blobs(began).unwrap();
     assert!(unused.contains(&wanted));
 
-    let new = labq::cluster::Submission { script: wanted.clone(), ..submission("", began).unwrap() };
+    let new = labq::cluster::Submission {
+        script: wanted.clone(),
+        ..submission("", began).unwrap()
+    };
     sim.cluster.submit(&person("ada"), new, &sim.store).unwrap();
     sim.settle();
     sim.store.forget_blobs(&unused, began).unwrap();
-    assert_eq!([&wanted, &other].map(|digest| sim.store.blob(digest).unwrap().is_some()), [true, false]);
+    assert_eq!(
+        [&wanted, &other].map(|digest| sim.store.blob(digest).unwrap().is_some()),
+        [true, false]
+    );
 }
 
 #[test]
 fn a_long_series_of_starts_is_spread_over_passes_that_follow_at_once() {
     let mut sim = Sim::new(&vec![machine(1, "", 0); 100]);
-    let (cluster, mut starts) = (&mut sim.cluster, Vec::new());
-    cluster.submit(&person("ada"), submission("--array 1-20", cluster.now()).unwrap(), &sim.store).unwrap();
+    let cluster = &mut sim.cluster;
+    let mut starts = Vec::new();
+    cluster
+        .submit(
+            &person("ada"),
+            submission("--array 1-20", cluster.now()).unwrap(),
+            &sim.store,
+        )
+        .unwrap();
     while cluster.next_timer() == Some(cluster.now()) {
         cluster.schedule_briefly();
         starts.push(cluster.take_orders().len());

@@ -13,10 +13,14 @@ fn hours_behind(sim: &mut Sim, id: &str, feed: &[(&str, &str)], lengths: &[u64],
         let now = sim.cluster.now();
         let is_over = |task: &Task| {
             let length = lengths[task.id as usize % lengths.len()] * HOUR;
-            task.attempt.as_ref().is_some_and(|attempt| now.seconds_since(attempt.started_at) >= length)
+            task.attempt
+                .as_ref()
+                .is_some_and(|attempt| now.seconds_since(attempt.started_at) >= length)
         };
         while sim.states(id) == "PD" {
-            let Some(over) = sim.cluster.snapshot().tasks.into_iter().find(is_over) else { break };
+            let Some(over) = sim.cluster.snapshot().tasks.into_iter().find(is_over) else {
+                break;
+            };
             sim.exit(&over.label().to_string(), 0);
         }
         if sim.states(id) != "PD" {
@@ -25,7 +29,10 @@ fn hours_behind(sim: &mut Sim, id: &str, feed: &[(&str, &str)], lengths: &[u64],
         top_up(sim, feed);
         sim.leap(HOUR);
     }
-    panic!("job {id} still waits after {most} hours: {:?}", sim.reason(id));
+    panic!(
+        "job {id} still waits after {most} hours: {:?}",
+        sim.reason(id)
+    );
 }
 
 fn top_up(sim: &mut Sim, feed: &[(&str, &str)]) {
@@ -33,14 +40,16 @@ fn top_up(sim: &mut Sim, feed: &[(&str, &str)]) {
         let name = format!("feed{kind}");
         let waits = |task: &Task| task.request.name == name && task.state == State::Pending;
         while !sim.cluster.snapshot().tasks.iter().any(waits) {
-            sim.try_submit(user, &format!("-J {name} {options}")).unwrap();
+            sim.try_submit(user, &format!("-J {name} {options}"))
+                .unwrap();
         }
     }
 }
 
 #[test]
 fn a_five_node_job_starts_behind_an_endless_feed_without_limits() {
-    let (mut sim, feed) = (lab(""), [("bob", "--exclusive"), ("cy", "--exclusive")]);
+    let mut sim = lab("");
+    let feed = [("bob", "--exclusive"), ("cy", "--exclusive")];
     // So much use puts its owner behind the feed for weeks.
     let earlier = sim.submit("-N 8 --exclusive");
     sim.leap(500 * HOUR);
@@ -61,8 +70,14 @@ const SMALL: [&str; 8] = [
     "-c 50 --preemptible",
     "--gpus 1 --preemptible",
 ];
-const LARGE: [&str; 6] =
-    ["-N 5 --exclusive", "-N 8 --exclusive -t 60", "--gpus 3", "-n 240", "-N 5 --gpus-per-node 1", "--gpu-mem 80G"];
+const LARGE: [&str; 6] = [
+    "-N 5 --exclusive",
+    "-N 8 --exclusive -t 60",
+    "--gpus 3",
+    "-n 240",
+    "-N 5 --gpus-per-node 1",
+    "--gpu-mem 80G",
+];
 
 proptest! {
     #![proptest_config(seeded(16))]
@@ -73,7 +88,8 @@ proptest! {
         large in prop::sample::select(&LARGE[..]),
         lengths in prop::collection::vec(1..=6u64, 5),
     ) {
-        let (mut sim, feed) = (lab(""), ["bob", "cy", "ada"].into_iter().zip(kinds).collect::<Vec<_>>());
+        let mut sim = lab("");
+        let feed = ["bob", "cy", "ada"].into_iter().zip(kinds).collect::<Vec<_>>();
         top_up(&mut sim, &feed);
         let id = sim.submit(&format!("{large} --nice=10000"));
         // A day, then what runs, then a turn for each kind that is older, then limits that it must assume.

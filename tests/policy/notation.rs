@@ -10,16 +10,30 @@ use std::collections::BTreeSet;
 
 #[test]
 fn sizes_and_times_mean_what_they_do_in_slurm_or_in_speech() {
-    for (text, mib) in [("600", 600), ("8G", 8192), ("1.5gb", 1536), ("1025K", 2), ("1T", 1 << 20)] {
+    for (text, mib) in [
+        ("600", 600),
+        ("8G", 8192),
+        ("1.5gb", 1536),
+        ("1025K", 2),
+        ("1T", 1 << 20),
+    ] {
         assert_eq!(units::parse_size(text), Ok(mib), "{text}");
     }
-    for (text, seconds) in
-        [("30", 1800), ("1:30", 90), ("2:00:00", 7200), ("1-2", 93_600), ("1-0:1", 86_460), ("1h30m", 5400)]
-    {
+    for (text, seconds) in [
+        ("30", 1800),
+        ("1:30", 90),
+        ("2:00:00", 7200),
+        ("1-2", 93_600),
+        ("1-0:1", 86_460),
+        ("1h30m", 5400),
+    ] {
         assert_eq!(units::parse_duration(text), Ok(seconds), "{text}");
     }
     for text in ["", "-1", "1,5G", "1e9", "G", "1:2:3:4"] {
-        assert!(units::parse_size(text).is_err() && units::parse_duration(text).is_err(), "{text}");
+        assert!(
+            units::parse_size(text).is_err() && units::parse_duration(text).is_err(),
+            "{text}"
+        );
     }
 }
 
@@ -34,15 +48,30 @@ fn moments_are_read_in_the_local_zone() {
         ("tomorrow", "03-17T22:00:00"),
         ("2030-04-01T12:30", "04-01T10:30:00"),
     ] {
-        assert_eq!(when::parse(text, &now, when::Looking::Ahead).unwrap().to_string(), format!("2030-{expected}.000Z"));
+        assert_eq!(
+            when::parse(text, &now, when::Looking::Ahead)
+                .unwrap()
+                .to_string(),
+            format!("2030-{expected}.000Z")
+        );
     }
 }
 
 #[test]
 fn features_combine() {
     let has = ["a".to_string(), "b".to_string()];
-    for (text, met) in [("a&b", true), ("a&c", false), ("c|b", true), ("(c|a)&b", true), ("c&(a|b)", false)] {
-        assert_eq!(text.parse::<Constraint>().unwrap().is_met_by(&has), met, "{text}");
+    for (text, met) in [
+        ("a&b", true),
+        ("a&c", false),
+        ("c|b", true),
+        ("(c|a)&b", true),
+        ("c&(a|b)", false),
+    ] {
+        assert_eq!(
+            text.parse::<Constraint>().unwrap().is_met_by(&has),
+            met,
+            "{text}"
+        );
     }
 }
 

@@ -5,27 +5,28 @@
 use crate::{random_days::seeded, sim::START};
 use labq::{
     model::{
-        Constraint, Dependency, IndexSet, Request, Selector, Time, hostlist, limits, output::Names, signals, units,
+        Constraint, Dependency, IndexSet, Request, Selector, Time, hostlist, limits, output::Names,
+        signals, units,
     },
     options::{self, Draft, Launcher, Origin, TABLE, environment::Export, script, when},
-    protocol::tokens::Ticket,
+    wire::tokens::Ticket,
 };
 use proptest::{collection::vec, prelude::*, sample::select};
 use std::{collections::BTreeSet, fmt::Debug, str::FromStr};
 
-const EDGES: &str =
-    "0|00|255|65536|2147483647|2147483648|4294967295|4294967296|9223372036854775807|18446744073709551615";
+const EDGES: &str = "0|00|255|65536|2147483647|2147483648|4294967295|4294967296|9223372036854775807|18446744073709551615";
 
 /// Mostly the notation's own pieces, with numbers at the edges of their types, and now and then any character.
 fn text_of(pieces: &str) -> impl Strategy<Value = String> + use<> {
     let pattern = |pattern: &str| proptest::string::string_regex(pattern).unwrap();
-    let piece =
-        prop_oneof![8 => pattern(pieces), 8 => pattern("[0-9]{1,2}"), 1 => pattern(EDGES), 1 => pattern("(?s).")];
+    let piece = prop_oneof![8 => pattern(pieces), 8 => pattern("[0-9]{1,2}"), 1 => pattern(EDGES), 1 => pattern("(?s).")];
     vec(piece, 0..8).prop_map(|pieces| pieces.concat())
 }
 
 fn option_word() -> impl Strategy<Value = String> {
-    let own = [Launcher::Srun, Launcher::Salloc].into_iter().flat_map(Launcher::options);
+    let own = [Launcher::Srun, Launcher::Salloc]
+        .into_iter()
+        .flat_map(Launcher::options);
     let names: Vec<&str> = TABLE.iter().chain(own).map(|option| option.long).collect();
     let value = || text_of("[-:,%@=+./ ]|gpu|G|none|all|B|USR1");
     prop_oneof![
@@ -38,13 +39,20 @@ fn option_word() -> impl Strategy<Value = String> {
 
 fn reads_back<T: FromStr + ToString + PartialEq + Debug>(text: &str) -> Option<T> {
     let value: T = text.parse().ok()?;
-    assert_eq!(value.to_string().parse::<T>().ok().as_ref(), Some(&value), "{text:?}");
+    assert_eq!(
+        value.to_string().parse::<T>().ok().as_ref(),
+        Some(&value),
+        "{text:?}"
+    );
     Some(value)
 }
 
 fn config() -> ProptestConfig {
     if std::env::var_os("PROPTEST_CASES").is_some() {
-        ProptestConfig { failure_persistence: None, ..ProptestConfig::default() }
+        ProptestConfig {
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        }
     } else {
         seeded(2000)
     }

@@ -2,7 +2,10 @@ use crate::sim::{Sim, machine};
 use labq::model::Inventory;
 
 fn mixed_lab() -> Sim {
-    let big = Inventory { features: vec!["big".into()], ..machine(8, "a100", 4) };
+    let big = Inventory {
+        features: vec!["big".into()],
+        ..machine(8, "a100", 4)
+    };
     Sim::new(&[big, machine(8, "a2000", 2), machine(8, "", 0)])
 }
 
@@ -24,10 +27,13 @@ fn a_request_lands_where_it_says() {
     ] {
         let mut sim = mixed_lab();
         let id = sim.submit(options);
-        let shares = sim.shares(&id).into_iter().map(|share| match share.gpus.len() {
-            0 => format!("{}:{}", share.node, share.cpus),
-            gpus => format!("{}:{}+{gpus}", share.node, share.cpus),
-        });
+        let shares = sim
+            .shares(&id)
+            .into_iter()
+            .map(|share| match share.gpus.len() {
+                0 => format!("{}:{}", share.node, share.cpus),
+                gpus => format!("{}:{}+{gpus}", share.node, share.cpus),
+            });
         assert_eq!(shares.collect::<Vec<_>>().join(" "), expected, "{options}");
     }
 }
@@ -39,7 +45,10 @@ fn a_large_job_is_not_overtaken_on_what_it_needs() {
         sim.submit(options);
     }
     assert_eq!(sim.states("1 2 3"), "R PD PD");
-    assert_eq!([sim.reason("2").code, sim.reason("3").code], ["Resources", "Priority"]);
+    assert_eq!(
+        [sim.reason("2").code, sim.reason("3").code],
+        ["Resources", "Priority"]
+    );
     sim.exit("1", 0);
     assert_eq!(sim.states("2 3"), "R PD");
 }
@@ -82,7 +91,12 @@ fn gpus_that_no_box_holds_are_split_with_a_notice_but_not_off_a_named_box() {
     let id = sim.submit("--gpus 6 --span-nodes");
     assert_eq!(sim.shares(&id).len(), 2);
     let notice = labq::cluster::split_notice(&sim.task(&id).request.resources).unwrap();
-    assert!(notice.contains("6 GPUs will be on several nodes"), "{notice}");
-    let refusal = sim.try_submit("ada", "--gpus 3 --span-nodes -w n2").unwrap_err();
+    assert!(
+        notice.contains("6 GPUs will be on several nodes"),
+        "{notice}"
+    );
+    let refusal = sim
+        .try_submit("ada", "--gpus 3 --span-nodes -w n2")
+        .unwrap_err();
     assert!(refusal.detail.contains("the most is 2, on n2"), "{refusal}");
 }

@@ -23,37 +23,61 @@ pub const SHAPES: [&str; 15] = [
 ];
 
 pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn happen(sim: &mut Sim, kind: u8, choice: usize) {
     let tasks = sim.tasks("");
     let task = tasks.get(choice % tasks.len().max(1));
-    let id = task.map_or("1".to_string(), |task| match task.indices.as_ref().and_then(|set| set.last()) {
-        Some(index) if !choice.is_multiple_of(3) => format!("{}_{index}", task.job),
-        _ => task.job.to_string(),
+    let id = task.map_or("1".to_string(), |task| {
+        match task.indices.as_ref().and_then(|set| set.last()) {
+            Some(index) if !choice.is_multiple_of(3) => format!("{}_{index}", task.job),
+            _ => task.job.to_string(),
+        }
     });
-    let (node, user) = (format!("n{}", 1 + choice % 3), ["ada", "bob"][choice / 64 % 2]);
+    let node = format!("n{}", 1 + choice % 3);
+    let user = ["ada", "bob"][choice / 64 % 2];
     let actions = [
         Action::Cancel,
         Action::Hold { for_owner: true },
         Action::Release,
-        Action::Requeue { hold: false, from: None },
+        Action::Requeue {
+            hold: false,
+            from: None,
+        },
     ];
     match kind {
-        0..6 => _ = sim.try_submit(user, &SHAPES[choice % SHAPES.len()].replace("ID", id.split('_').next().unwrap())),
+        0..6 => {
+            _ = sim.try_submit(
+                user,
+                &SHAPES[choice % SHAPES.len()].replace("ID", id.split('_').next().unwrap()),
+            )
+        }
         6..10 => _ = sim.act("admin", &id, actions[usize::from(kind) - 6]),
         10 => sim.reboot(&node),
         11 => sim.cluster.node_fell_silent(&node),
         12 => sim.restart_head(),
         13 => sim.pass(choice as u64 % 300),
         14 => {
-            let down = Withdrawal { down: true, reason: String::new(), by: None, at: sim.cluster.now() };
+            let down = Withdrawal {
+                down: true,
+                reason: String::new(),
+                by: None,
+                at: sim.cluster.now(),
+            };
             sim.cluster.withdraw_node(&node, Some(down)).unwrap();
             sim.settle();
         }
         _ => {
-            let running: Vec<_> = tasks.iter().filter(|task| task.state.holds_allocation()).collect();
+            let running: Vec<_> = tasks
+                .iter()
+                .filter(|task| task.state.holds_allocation())
+                .collect();
             running
                 .get(choice % running.len().max(1))
                 .inspect(|task| sim.exit(&task.label().to_string(), choice as i32 % 2));
@@ -67,7 +91,7 @@ proptest! {
     #[test]
     fn nothing_is_lost_and_everything_ends(events in prop::collection::vec((0..19u8, 0..10_000usize), 60)) {
         let mut sim = Sim::new(&[machine(4, "a100", 2), machine(4, "a100", 1), machine(2, "", 0)]);
-        events.into_iter().for_each(|(kind, choice)| happen(&mut sim, kind, choice));
+        for (kind, choice) in events { happen(&mut sim, kind, choice); }
 
         sim.restart_head();
         sim.pass(600);
@@ -85,9 +109,10 @@ proptest! {
         }
         prop_assert!(sim.live.values().all(|attempts| attempts.is_empty()));
         for first in sim.tasks("").iter().filter(|task| task.id == task.job) {
-            let (job, tasks) = (sim.store.find_job(first.job).unwrap().unwrap(), sim.tasks(&first.job.to_string()));
+            let job = sim.store.find_job(first.job).unwrap().unwrap();
+            let tasks = sim.tasks(&first.job.to_string());
             let count = job.request.array.as_ref().map_or(1, |indices| indices.len());
-            prop_assert_eq!([tasks.iter().map(|task| task.count()).sum(), job.tally.count(|state| state.is_final())], [count; 2]);
+            prop_assert_eq!([tasks.iter().map(|task| task.count()).sum(), job.counts.count(|state| state.is_final())], [count; 2]);
         }
     }
 }

@@ -3,7 +3,10 @@ use labq::model::{Ending, Outcome};
 
 fn lack_folder(sim: &mut Sim, id: &str) {
     let attempt = sim.task(id).attempt.unwrap();
-    sim.report(&attempt.allocation[0].node, Outcome::unmeasured(attempt.id, Ending::NoFolder("/code".into())));
+    sim.report(
+        &attempt.allocation[0].node,
+        Outcome::unmeasured(attempt.id, Ending::NoFolder("/code".into())),
+    );
 }
 
 #[test]
@@ -22,8 +25,16 @@ fn a_folder_that_no_node_has_fails_the_job_and_pauses_no_node() {
     let mut sim = Sim::new(&[machine(1, "", 0), machine(1, "", 0)]);
     for _ in 0..4 {
         let id = sim.submit("");
-        (0..2).for_each(|_| lack_folder(&mut sim, &id));
+        for _ in 0..2 {
+            lack_folder(&mut sim, &id);
+        }
         assert_eq!(sim.states(&id), "F");
-        assert!(sim.task(&id).end.unwrap().cause.ends_with("submit with --snapshot"));
+        assert!(
+            sim.task(&id)
+                .end
+                .unwrap()
+                .cause
+                .ends_with("submit with --snapshot")
+        );
     }
 }

@@ -24,16 +24,33 @@ fn finished_tasks_and_attempts_keep_the_request_that_they_ran_with() {
     sim.exit("1_0", 1);
     let finished = sim.task("1_0");
     let updated = sim.update("1", "--mem 1G -o new-%a").unwrap();
-    assert!(updated.tasks == 1 && updated.notices[0].contains("leaves out 1 running task"), "{updated:?}");
+    assert!(
+        updated.tasks == 1 && updated.notices[0].contains("leaves out 1 running task"),
+        "{updated:?}"
+    );
     sim.restart_head();
     assert_eq!(sim.task("1_0"), finished);
     let output = |sim: &Sim, id: &str| sim.task(id).request.output.clone().unwrap();
-    assert_eq!([output(&sim, "1_1"), output(&sim, "1_2")], ["old-%a", "new-%a"]);
+    assert_eq!(
+        [output(&sim, "1_1"), output(&sim, "1_2")],
+        ["old-%a", "new-%a"]
+    );
 
-    sim.act("ada", "1_0", Action::Requeue { hold: false, from: None }).unwrap();
+    sim.act(
+        "ada",
+        "1_0",
+        Action::Requeue {
+            hold: false,
+            from: None,
+        },
+    )
+    .unwrap();
     assert_eq!(output(&sim, "1_0"), "new-%a");
     let first_attempt = sim.store.attempts(finished.id).unwrap().remove(0);
-    assert_eq!(sim.task("1_0").request_of(&first_attempt), &finished.request);
+    assert_eq!(
+        sim.task("1_0").request_of(&first_attempt),
+        &finished.request
+    );
 }
 
 #[test]
@@ -41,8 +58,20 @@ fn a_running_job_refuses_what_it_could_not_act_on() {
     let mut sim = Sim::new(&[machine(4, "", 0)]);
     sim.submit("-o %x.out");
     let before = sim.task("1");
-    for options in ["--mem 1G", "-o other", "--signal USR1@60", "--nice=5", "-d singleton", "-b now+60", "-J other"] {
-        assert_eq!(sim.update("1", options).unwrap_err().code, Code::Conflict, "{options}");
+    for options in [
+        "--mem 1G",
+        "-o other",
+        "--signal USR1@60",
+        "--nice=5",
+        "-d singleton",
+        "-b now+60",
+        "-J other",
+    ] {
+        assert_eq!(
+            sim.update("1", options).unwrap_err().code,
+            Code::Conflict,
+            "{options}"
+        );
     }
     assert_eq!(sim.task("1"), before);
 }
@@ -61,7 +90,10 @@ fn while_its_node_is_away_a_job_can_be_shortened_and_not_extended() {
     let mut sim = Sim::new(&[machine(1, "", 0)]);
     sim.submit("-t 10");
     sim.cluster.node_fell_silent("n1");
-    assert_eq!(sim.update("1", "-t 20").unwrap_err().code, Code::Unavailable);
+    assert_eq!(
+        sim.update("1", "-t 20").unwrap_err().code,
+        Code::Unavailable
+    );
     sim.update("1", "-t 5").unwrap();
     assert_eq!(sim.task("1").attempt.unwrap().time_limit, Some(300));
 }

@@ -27,7 +27,13 @@ pub struct Flags {
     #[arg(long, value_name = "URL", requires = "head", help_heading = "Head")]
     pub(super) listen: Vec<String>,
     /// From `labq token create --worker`; needed only the first time. `-` for standard input, or LABQ_JOIN, keeps it out of `ps`
-    #[arg(long, value_name = "TOKEN", requires = "worker", conflicts_with = "head", help_heading = "Worker")]
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        requires = "worker",
+        conflicts_with = "head",
+        help_heading = "Worker"
+    )]
     pub(super) join: Option<String>,
     /// The node's name [default: the host's]
     #[arg(long, requires = "worker", help_heading = "Worker", value_parser = |text: &str| name("node", text))]
@@ -70,10 +76,17 @@ fn name(what: &str, text: &str) -> Result<String, String> {
 
 fn hook(text: &str) -> Result<PathBuf, String> {
     let path = PathBuf::from(text);
-    if path.is_absolute() { hooks::vet(&path).map(|_| path) } else { Err("give its whole path, from /".to_string()) }
+    if path.is_absolute() {
+        hooks::vet(&path).map(|_| path)
+    } else {
+        Err("give its whole path, from /".to_string())
+    }
 }
 
 fn declared_gpus(text: &str) -> Result<Gpus, String> {
-    let gpus = parse_gpus(text)?.unwrap_or(Gpus { count: 0, kind: None });
+    let gpus = parse_gpus(text)?.unwrap_or(Gpus {
+        count: 0,
+        kind: None,
+    });
     limits::check_node_gpus(gpus.count).map(|()| gpus)
 }

@@ -9,7 +9,10 @@ use tracing_subscriber::{
 };
 
 pub fn start() {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let log = tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     if env::var_os("JOURNAL_STREAM").is_some() && env::var_os("NOTIFY_SOCKET").is_some() {
         log.event_format(WithPriority).init()
     } else {
@@ -25,7 +28,12 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
 {
-    fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
         let priority = match *event.metadata().level() {
             Level::ERROR => 3,
             Level::WARN => 4,
@@ -33,6 +41,8 @@ where
         };
         let mut message = String::new();
         context.format_fields(Writer::new(&mut message), event)?;
-        message.lines().try_for_each(|line| writeln!(writer, "<{priority}>{}", terminal::harmless(line)))
+        message
+            .lines()
+            .try_for_each(|line| writeln!(writer, "<{priority}>{}", terminal::harmless(line)))
     }
 }

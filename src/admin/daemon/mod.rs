@@ -9,9 +9,10 @@ pub use flags::Flags;
 use super::join_token;
 use crate::{
     head::{self, Head},
-    protocol::{places, tokens::Ticket},
     runner::hooks::Hooks,
+    sys::places,
     terminal,
+    wire::tokens::Ticket,
     worker::{self, Admission, Membership, Worker},
 };
 use anyhow::{Context, Result};
@@ -30,8 +31,12 @@ pub fn run(mut flags: Flags) -> Result<()> {
     umask(umask(Mode::empty()) | Mode::S_IWGRP | Mode::S_IWOTH);
     // Each running job and each open call takes a descriptor.
     let files = nix::sys::resource::Resource::RLIMIT_NOFILE;
-    _ = nix::sys::resource::getrlimit(files).and_then(|(_, hard)| nix::sys::resource::setrlimit(files, hard, hard));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    _ = nix::sys::resource::getrlimit(files)
+        .and_then(|(_, hard)| nix::sys::resource::setrlimit(files, hard, hard));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build();
     let runtime = runtime.context("cannot start its threads; check the limits in `ulimit -a`")?;
     let served = runtime.block_on(serve(flags));
     runtime.shutdown_background();
@@ -39,7 +44,8 @@ pub fn run(mut flags: Flags) -> Result<()> {
 }
 
 async fn serve(flags: Flags) -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     tokio::select! {
         failure = start(flags) => return failure,
         _ = terminate.recv() => {}
@@ -50,8 +56,18 @@ async fn serve(flags: Flags) -> Result<()> {
 }
 
 async fn start(flags: Flags) -> Result<()> {
-    let state_dir = std::path::absolute(flags.state_dir.clone().unwrap_or_else(places::default_state_dir))?;
-    let socket = flags.state_dir.as_ref().map_or_else(places::default_socket, |_| state_dir.join(places::SOCKET_NAME));
+    let state_dir = std::path::absolute(
+        flags
+            .state_dir
+            .clone()
+            .unwrap_or_else(places::default_state_dir),
+    )?;
+    let socket = flags
+        .state_dir
+        .as_ref()
+        .map_or_else(places::default_socket, |_| {
+            state_dir.join(places::SOCKET_NAME)
+        });
     let mut head = None;
     if flags.head {
         let options = head::Options {
@@ -68,8 +84,16 @@ async fn start(flags: Flags) -> Result<()> {
             Some(head) => {
                 let name = flags.name.clone().unwrap_or_else(worker::default_name);
                 let urls = vec![format!("unix:{}", socket.display())];
-                let credential = Ticket { urls, pin: head.pin().to_string(), secret: head.enrol(&name).await? };
-                Admission::Local(Membership { name, cluster_name: head.cluster_name().to_string(), credential })
+                let credential = Ticket {
+                    urls,
+                    pin: head.pin().to_string(),
+                    secret: head.enrol(&name).await?,
+                };
+                Admission::Local(Membership {
+                    name,
+                    cluster_name: head.cluster_name().to_string(),
+                    credential,
+                })
             }
             None => Admission::Remote(flags.join),
         };
@@ -96,10 +120,25 @@ async fn start(flags: Flags) -> Result<()> {
         worker = Some(Worker::start(options, admission).await?);
     }
     _ = sd_notify::notify(&[NotifyState::Ready]);
-    tokio::spawn(feed_watchdog(head.clone(), worker.as_ref().map(Worker::pulse)));
-    let mut greeting = Some(greeting::text(head.as_deref(), worker.as_ref(), &socket, flags.state_dir.is_some()).await);
-    let mut greet =
-        || greeting.take().map_or_else(|| tracing::info!("connected to the head again"), |text| terminal::say(&text));
+    tokio::spawn(feed_watchdog(
+        head.clone(),
+        worker.as_ref().map(Worker::pulse),
+    ));
+    let mut greeting = Some(
+        greeting::text(
+            head.as_deref(),
+            worker.as_ref(),
+            &socket,
+            flags.state_dir.is_some(),
+        )
+        .await,
+    );
+    let mut greet = || {
+        greeting.take().map_or_else(
+            || tracing::info!("connected to the head again"),
+            |text| terminal::say(&text),
+        )
+    };
     match worker {
         Some(mut worker) => Err(worker.run(greet).await),
         None => {

@@ -3,8 +3,8 @@
 use super::service::run;
 use crate::{
     admin::config::EXAMPLE,
-    protocol::{places, state_dir},
     slurm,
+    sys::{places, state_dir},
 };
 use anyhow::{Context, Result};
 use nix::unistd::User;
@@ -30,7 +30,9 @@ pub fn replace(path: &Path, mode: u32, mut content: impl Read) -> Result<()> {
         fs::create_dir_all(folder)?;
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         io::copy(&mut content, draft.as_file_mut())?;
-        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+        draft
+            .as_file()
+            .set_permissions(Permissions::from_mode(mode))?;
         draft.as_file().sync_all()?;
         io::Result::Ok(draft.persist(path).map(drop)?)
     };
@@ -46,13 +48,19 @@ pub fn place_executable() -> Result<&'static Path> {
         return Ok(Path::new(PACKAGED));
     }
     if own != Path::new(COPY) {
-        replace(Path::new(COPY), 0o755, File::open("/proc/self/exe").context("cannot read this executable")?)?;
+        replace(
+            Path::new(COPY),
+            0o755,
+            File::open("/proc/self/exe").context("cannot read this executable")?,
+        )?;
     }
     Ok(Path::new(COPY))
 }
 
 fn slurm_commands_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    slurm::COMMANDS.iter().map(move |command| folder.join(command.name))
+    slurm::COMMANDS
+        .iter()
+        .map(move |command| folder.join(command.name))
 }
 
 fn is_our_link(path: &Path) -> bool {
@@ -62,11 +70,16 @@ fn is_our_link(path: &Path) -> bool {
 /// Says what became of them. A link would hide a real Slurm's command even if that is in another folder.
 pub fn link_slurm_commands(executable: &Path) -> Result<String> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<PathBuf> = env::split_paths(&path).chain([LINKS.into(), "/usr/bin".into()]).collect();
+    let folders: Vec<PathBuf> = env::split_paths(&path)
+        .chain([LINKS.into(), "/usr/bin".into()])
+        .collect();
     let mut commands = folders.iter().flat_map(|folder| slurm_commands_in(folder));
     if let Some(real) = commands.find(|command| command.exists() && !is_our_link(command)) {
         remove_links()?;
-        return Ok(format!("not linked, since {} is not labq's; write `labq sbatch` and so on", real.display()));
+        return Ok(format!(
+            "not linked, since {} is not labq's; write `labq sbatch` and so on",
+            real.display()
+        ));
     }
     slurm::link_to(executable, Path::new(LINKS))?;
     Ok(format!("sbatch, squeue and the others, in {LINKS}"))
@@ -81,15 +94,29 @@ fn remove_links() -> Result<()> {
 pub fn prepare_head(dir: &Path) -> Result<PathBuf> {
     if User::from_name(HEAD_USER)?.is_none() {
         let home = dir.display().to_string();
-        let account = ["--system", "--user-group", "--home-dir", &home, "--shell", "/usr/sbin/nologin", HEAD_USER];
+        let account = [
+            "--system",
+            "--user-group",
+            "--home-dir",
+            &home,
+            "--shell",
+            "/usr/sbin/nologin",
+            HEAD_USER,
+        ];
         run("/usr/sbin/useradd", &account)?;
     }
-    let user = User::from_name(HEAD_USER)?.with_context(|| format!("useradd made no user {HEAD_USER}"))?;
+    let user =
+        User::from_name(HEAD_USER)?.with_context(|| format!("useradd made no user {HEAD_USER}"))?;
     let config = dir.join("labq.toml");
     let write = || {
         // systemd hands the folder over to the user. From then on, a link in it must not lead root elsewhere.
         state_dir::make_passable(dir)?;
-        let mut file = match File::options().write(true).create_new(true).mode(0o600).open(&config) {
+        let mut file = match File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&config)
+        {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
             opened => opened?,
         };
@@ -112,6 +139,8 @@ pub fn remove() -> Result<bool> {
 fn remove_if_there(path: &Path) -> Result<bool> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-        removed => removed.map(|()| true).with_context(|| format!("cannot remove {}", path.display())),
+        removed => removed
+            .map(|()| true)
+            .with_context(|| format!("cannot remove {}", path.display())),
     }
 }

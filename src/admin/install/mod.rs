@@ -6,10 +6,11 @@ mod worker_flags;
 
 use super::join_token;
 use crate::{
+    api::NewToken,
     client::{self, Client, Patience},
     head::Config,
-    model::TokenKind,
-    protocol::{self, api::NewToken, places},
+    model::{TokenKind, VERSION},
+    sys::places,
     terminal, worker,
 };
 use anyhow::{Context, Result, ensure};
@@ -41,21 +42,33 @@ pub struct Flags {
 
 pub fn install(flags: Flags) -> Result<()> {
     require_root_and_systemd("install")?;
-    let (head, worker) = (flags.head || HEAD.is_installed(), flags.worker || WORKER.is_installed());
+    let head = flags.head || HEAD.is_installed();
+    let worker = flags.worker || WORKER.is_installed();
     ensure!(
         head || worker,
         "there is nothing here to upgrade; on the first box add --head, and --worker if it computes too, \
          and on the others paste the line from `sudo labq node add`"
     );
-    let services: Vec<&Service> = [(head, &HEAD), (worker, &WORKER)].iter().filter(|s| s.0).map(|s| s.1).collect();
-    services.iter().try_for_each(|service| service.require_no_rival())?;
+    let services: Vec<&Service> = [(head, &HEAD), (worker, &WORKER)]
+        .iter()
+        .filter(|s| s.0)
+        .map(|s| s.1)
+        .collect();
+    services
+        .iter()
+        .try_for_each(|service| service.require_no_rival())?;
     if head {
-        Config::load(None, HEAD.state_dir()).context("nothing was changed, since this release would not start")?;
+        Config::load(None, HEAD.state_dir())
+            .context("nothing was changed, since this release would not start")?;
     }
     // Before anything is put in place, so that a bad token leaves the box as it was.
     let WorkerFlags { join, name, kept } = flags.of_worker;
     // LABQ_JOIN counts only where --join is allowed, so a leftover one does not disturb an upgrade.
-    let join = if flags.worker && !flags.head { join_token::find(join)? } else { None };
+    let join = if flags.worker && !flags.head {
+        join_token::find(join)?
+    } else {
+        None
+    };
     let joins_own_head = flags.worker && head && join.is_none();
     let mut node = None;
     if worker && !joins_own_head {
@@ -63,7 +76,11 @@ pub fn install(flags: Flags) -> Result<()> {
             join.is_some() || worker::has_joined(WORKER.state_dir()),
             "this box has not joined a lab; run `sudo labq node add` on the head, and paste its line here"
         );
-        node = Some(client::block_on(worker::join(WORKER.state_dir(), join.as_deref(), name.clone()))?);
+        node = Some(client::block_on(worker::join(
+            WORKER.state_dir(),
+            join.as_deref(),
+            name.clone(),
+        ))?);
     }
 
     let executable = files::place_executable()?;
@@ -72,7 +89,10 @@ pub fn install(flags: Flags) -> Result<()> {
         ("Slurm's commands", files::link_slurm_commands(executable)?),
     ];
     if head {
-        rows.push(("Configuration", files::prepare_head(HEAD.state_dir())?.display().to_string()));
+        rows.push((
+            "Configuration",
+            files::prepare_head(HEAD.state_dir())?.display().to_string(),
+        ));
         HEAD.start_afresh(executable)?;
     }
     if joins_own_head {
@@ -83,13 +103,25 @@ pub fn install(flags: Flags) -> Result<()> {
         WORKER.start_afresh(executable)?;
         rows.push(("Node", client::block_on(await_connection(&node))?));
     }
-    let units: Vec<String> = services.iter().map(|service| format!("-u {}", service.name)).collect();
+    let units: Vec<String> = services
+        .iter()
+        .map(|service| format!("-u {}", service.name))
+        .collect();
     rows.push(("Logs", format!("sudo journalctl {}", units.join(" "))));
-    rows.push(("Page", "`labq web` prints a link that logs you in".to_string()));
-    terminal::say(&terminal::list(&format!("labq {} is running.", protocol::VERSION), rows));
+    rows.push((
+        "Page",
+        "`labq web` prints a link that logs you in".to_string(),
+    ));
+    terminal::say(&terminal::list(
+        &format!("labq {} is running.", VERSION),
+        rows,
+    ));
     if flags.head {
-        let created =
-            client::block_on(async { HEAD.client()?.create_token(&NewToken::of_kind(TokenKind::Join)).await })?;
+        let created = client::block_on(async {
+            HEAD.client()?
+                .create_token(&NewToken::of_kind(TokenKind::Join))
+                .await
+        })?;
         terminal::say(&match created.install {
             Some(line) => {
                 format!("\nPaste this on the next box, within an hour. `sudo labq node add` prints another.\n\n{line}")
@@ -102,18 +134,32 @@ pub fn install(flags: Flags) -> Result<()> {
 
 pub fn uninstall() -> Result<()> {
     require_root_and_systemd("uninstall")?;
-    let installed: Vec<&Service> = [&WORKER, &HEAD].into_iter().filter(|service| service.is_installed()).collect();
+    let installed: Vec<&Service> = [&WORKER, &HEAD]
+        .into_iter()
+        .filter(|service| service.is_installed())
+        .collect();
     installed.iter().try_for_each(|service| service.remove())?;
     let removed_files = files::remove()?;
     if installed.is_empty() && !removed_files {
         terminal::say("labq has no services on this box, so nothing was changed.");
         return Ok(());
     }
-    let kept = [HEAD.state_dir(), WORKER.state_dir(), Path::new(worker_flags::FOLDER)];
-    let kept: Vec<String> = kept.iter().filter(|dir| dir.exists()).map(|dir| dir.display().to_string()).collect();
+    let kept = [
+        HEAD.state_dir(),
+        WORKER.state_dir(),
+        Path::new(worker_flags::FOLDER),
+    ];
+    let kept: Vec<String> = kept
+        .iter()
+        .filter(|dir| dir.exists())
+        .map(|dir| dir.display().to_string())
+        .collect();
     terminal::say("labq's services are removed. Jobs that were running here go on to their end.");
     if !kept.is_empty() {
-        terminal::say(&format!("Kept, for another `labq install` to take up: {}", kept.join(" ")));
+        terminal::say(&format!(
+            "Kept, for another `labq install` to take up: {}",
+            kept.join(" ")
+        ));
     }
     Ok(())
 }
@@ -134,12 +180,15 @@ fn require_root_and_systemd(command: &str) -> Result<()> {
 
 /// What to do when no head answers, if this box has labq's services.
 pub fn advice_when_unreachable() -> Option<&'static str> {
-    (HEAD.is_installed() || WORKER.is_installed()).then_some("See `systemctl status 'labq-*'`, here and on the head.")
+    (HEAD.is_installed() || WORKER.is_installed())
+        .then_some("See `systemctl status 'labq-*'`, here and on the head.")
 }
 
 async fn join_own_head(name: Option<String>) -> Result<String> {
     let head = HEAD.client()?;
-    let created = head.create_token(&NewToken::of_kind(TokenKind::Join)).await?;
+    let created = head
+        .create_token(&NewToken::of_kind(TokenKind::Join))
+        .await?;
     let joined = worker::join(WORKER.state_dir(), Some(&created.token), name).await;
     // A node that was a member already has not used it up.
     _ = head.revoke_token(created.record.id).await;
@@ -148,21 +197,35 @@ async fn join_own_head(name: Option<String>) -> Result<String> {
 
 /// The node's offer. A head that is away is no reason to fail an upgrade, so that is only told.
 async fn await_connection(name: &str) -> Result<String> {
-    let (client, began) = (WORKER.client()?.with_patience(Patience::None), Instant::now());
+    let client = WORKER.client()?.with_patience(Patience::None);
+    let began = Instant::now();
     while began.elapsed() < CONNECT_TIMEOUT {
         match tokio::time::timeout(CONNECT_TIMEOUT, client.node(name)).await {
             Ok(Ok(node)) if node.silent_since.is_none() => {
-                return Ok(format!("{name}: {}", terminal::inventory::describe(&node.inventory)));
+                return Ok(format!(
+                    "{name}: {}",
+                    terminal::inventory::describe(&node.inventory)
+                ));
             }
             _ => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
-    terminal::complain(&format!("labq: the head has not taken {name} in. Its worker says:\n{}", WORKER.last_words()));
+    terminal::complain(&format!(
+        "labq: the head has not taken {name} in. Its worker says:\n{}",
+        WORKER.last_words()
+    ));
     Ok(format!("{name}: not connected yet"))
 }
 
 impl Service {
     fn client(&self) -> Result<Client, client::Error> {
-        Ok(Client::new(&[format!("unix:{}", self.state_dir().join(places::SOCKET_NAME).display())], None, None)?)
+        Ok(Client::new(
+            &[format!(
+                "unix:{}",
+                self.state_dir().join(places::SOCKET_NAME).display()
+            )],
+            None,
+            None,
+        )?)
     }
 }

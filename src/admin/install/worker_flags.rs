@@ -18,7 +18,10 @@ pub struct WorkerFlags {
 
 fn declared() -> Vec<Arg> {
     let all = daemon::Flags::augment_args(Command::new("labq"));
-    all.get_arguments().filter(|flag| flag.get_help_heading() == Some("Worker")).cloned().collect()
+    all.get_arguments()
+        .filter(|flag| flag.get_help_heading() == Some("Worker"))
+        .cloned()
+        .collect()
 }
 
 impl Args for WorkerFlags {
@@ -35,8 +38,11 @@ impl FromArgMatches for WorkerFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<WorkerFlags, clap::Error> {
         let mut kept = Vec::new();
         for flag in declared() {
-            let (id, long) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
-            if ["join", "name"].contains(&id) || matches.value_source(id) != Some(ValueSource::CommandLine) {
+            let id = flag.get_id().as_str();
+            let long = flag.get_long().unwrap_or_default();
+            if ["join", "name"].contains(&id)
+                || matches.value_source(id) != Some(ValueSource::CommandLine)
+            {
                 continue;
             }
             if !flag.get_action().takes_values() {
@@ -48,11 +54,20 @@ impl FromArgMatches for WorkerFlags {
             }
         }
         // systemd splits the line into words, and gives a meaning to quotes and backslashes.
-        if let Some(word) = kept.iter().find(|word| word.contains(|c: char| c.is_whitespace() || "\"'\\".contains(c))) {
-            let why = format!("a service cannot be given {word:?}; write it without spaces, quotes or backslashes\n");
+        if let Some(word) = kept
+            .iter()
+            .find(|word| word.contains(|c: char| c.is_whitespace() || "\"'\\".contains(c)))
+        {
+            let why = format!(
+                "a service cannot be given {word:?}; write it without spaces, quotes or backslashes\n"
+            );
             return Err(clap::Error::raw(ErrorKind::InvalidValue, why));
         }
-        Ok(WorkerFlags { join: matches.get_one("join").cloned(), name: matches.get_one("name").cloned(), kept })
+        Ok(WorkerFlags {
+            join: matches.get_one("join").cloned(),
+            name: matches.get_one("name").cloned(),
+            kept,
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

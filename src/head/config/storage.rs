@@ -47,8 +47,11 @@ pub struct AreaTable {
 impl SnapshotsTable {
     pub fn apply(self, settings: &mut Settings) {
         settings.snapshot_limit_mib = self.max_size.unwrap_or(settings.snapshot_limit_mib);
-        settings.snapshots_per_user_mib =
-            self.max_per_user.unwrap_or(settings.snapshots_per_user_mib.max(10 * settings.snapshot_limit_mib));
+        settings.snapshots_per_user_mib = self.max_per_user.unwrap_or(
+            settings
+                .snapshots_per_user_mib
+                .max(10 * settings.snapshot_limit_mib),
+        );
         settings.keep_results = self.keep_results.unwrap_or(settings.keep_results);
     }
 }
@@ -57,13 +60,19 @@ impl AreaTable {
     pub fn add_to(self, areas: &mut Vec<Area>, name: &str) -> Result<(), String> {
         check_name("storage area", name)?;
         let path: PathBuf = self.path.components().collect();
-        if !path.is_absolute() || path.parent().is_none() || path.components().any(|part| part == Component::ParentDir)
+        if !path.is_absolute()
+            || path.parent().is_none()
+            || path.components().any(|part| part == Component::ParentDir)
         {
-            return Err(format!("the area {name} needs a folder's whole path, such as path = \"/{name}\""));
+            return Err(format!(
+                "the area {name} needs a folder's whole path, such as path = \"/{name}\""
+            ));
         }
         let scratch = self.scratch.unwrap_or(name == "scratch");
         if self.purge_after.is_some() && !scratch {
-            return Err(format!("only shared scratch is purged, and {name} is not that; remove purge_after"));
+            return Err(format!(
+                "only shared scratch is purged, and {name} is not that; remove purge_after"
+            ));
         }
         if [self.purge_after, self.purge_notice, self.measure_every].contains(&Some(0)) {
             return Err("purge_after, purge_notice and measure_every cannot be 0; give a time such as \"7d\"".into());
@@ -72,15 +81,28 @@ impl AreaTable {
             let lies_in_scratch = (scratch && Path::new(&other.path).starts_with(&path))
                 || (other.scratch && path.starts_with(&other.path));
             if scratch && other.scratch {
-                return Err(format!("{} is the scratch area already; keep one", other.name));
+                return Err(format!(
+                    "{} is the scratch area already; keep one",
+                    other.name
+                ));
             } else if lies_in_scratch || Path::new(&other.path) == path {
-                return Err(format!("{name} and {} overlap; give each a folder of its own", other.name));
+                return Err(format!(
+                    "{name} and {} overlap; give each a folder of its own",
+                    other.name
+                ));
             }
         }
-        let mut quotas: BTreeMap<String, u64> = self.quota.map(|mib| ("*".to_string(), mib)).into_iter().collect();
+        let mut quotas: BTreeMap<String, u64> = self
+            .quota
+            .map(|mib| ("*".to_string(), mib))
+            .into_iter()
+            .collect();
         for (user, Size(mib)) in self.quotas {
             check_name("user", &user)?;
-            quotas.insert(user, mib.ok_or("a quota cannot be 0; give a size such as \"500G\"")?);
+            quotas.insert(
+                user,
+                mib.ok_or("a quota cannot be 0; give a size such as \"500G\"")?,
+            );
         }
         if self.hold_over_quota && quotas.is_empty() {
             return Err("hold_over_quota needs a quota, such as quota = \"500G\"".into());

@@ -2,9 +2,10 @@
 
 use super::{Settings, mail, webhook, wording};
 use crate::{
+    api::Trial,
     head::Head,
-    model::{Code, Letter, MAIL_CHANNEL, Notice, Occasion, Refusal, Time, units},
-    protocol::{self, notifications::Trial},
+    model::{Code, MAIL_CHANNEL, Notice, NoticeKind, OutboxMessage, Refusal, Time, units},
+    sys,
 };
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -38,7 +39,8 @@ impl Couriers {
     }
 
     pub fn delivered_by(&self, channel: &str) -> Counter {
-        self.delivered.get_or_create_owned(&[("channel", channel.to_string())])
+        self.delivered
+            .get_or_create_owned(&[("channel", channel.to_string())])
     }
 }
 
@@ -51,7 +53,7 @@ impl Failure {
 }
 
 /// The same on every try, so that a receiver can tell a repeat.
-pub fn message_id(letter: &Letter) -> String {
+pub fn message_id(letter: &OutboxMessage) -> String {
     format!("{}.{}", letter.notice.at.0, letter.id)
 }
 
@@ -60,21 +62,31 @@ fn pause_after(failures: u32) -> u64 {
     2u64.saturating_pow(failures).min(LONGEST_PAUSE_SECONDS)
 }
 
-async fn send(settings: &Settings, letter: &Letter) -> Result<(), Failure> {
+async fn send(settings: &Settings, letter: &OutboxMessage) -> Result<(), Failure> {
     let sending = async {
         match (settings.webhooks.get(&letter.channel), &settings.mail) {
             (Some(hook), _) => webhook::send(hook, letter).await,
             (None, Some(mail)) if letter.channel == MAIL_CHANNEL => mail::send(mail, letter).await,
-            _ => Err(Failure::Outage("the configuration no longer has this channel".into())),
+            _ => Err(Failure::Outage(
+                "the configuration no longer has this channel".into(),
+            )),
         }
     };
-    let silent = |_| Failure::Outage(format!("no answer within {}", units::duration(PATIENCE.as_secs())));
-    tokio::time::timeout(PATIENCE, sending).await.map_err(silent)?
+    let silent = |_| {
+        Failure::Outage(format!(
+            "no answer within {}",
+            units::duration(PATIENCE.as_secs())
+        ))
+    };
+    tokio::time::timeout(PATIENCE, sending)
+        .await
+        .map_err(silent)?
 }
 
 /// Gives each channel that the configuration ever names a courier, and drops letters that have waited too long.
 pub async fn run_couriers(head: Arc<Head>) {
-    let (mut config, mut staffed) = (head.current.subscribe(), BTreeSet::new());
+    let mut config = head.current.subscribe();
+    let mut staffed = BTreeSet::new();
     loop {
         let settings = config.borrow_and_update().notify.clone();
         for (channel, _) in settings.channels() {
@@ -92,23 +104,28 @@ pub async fn run_couriers(head: Arc<Head>) {
 }
 
 async fn give_up(head: &Head, seconds: u64) {
-    let dropped =
-        head.events.call(move |core| core.write(|store, now| store.discard_letters(None, now.minus_seconds(seconds))));
+    let dropped = head.events.call(move |core| {
+        core.write(|store, now| store.discard_letters(None, now.minus_seconds(seconds)))
+    });
     if let Ok(count @ 1..) = dropped.await {
-        let (count, wait) = (units::counted(count as u64, "notification"), units::duration(seconds));
+        let count = units::counted(count as u64, "notification");
+        let wait = units::duration(seconds);
         tracing::warn!("gave up on {count}, undelivered after {wait}");
     }
 }
 
 async fn deliver(head: Arc<Head>, channel: String) {
-    let (mut bell, mut hurry) = (head.couriers.bell.subscribe(), head.couriers.hurry.subscribe());
+    let mut bell = head.couriers.bell.subscribe();
+    let mut hurry = head.couriers.hurry.subscribe();
     let mut outages = 0;
     loop {
         bell.mark_unchanged();
         match deliver_next(&head, &channel).await {
             Ok(due_at) => {
                 outages = 0;
-                let wait = due_at.millis_since(protocol::now()).min(LONGEST_PAUSE_SECONDS * 1000);
+                let wait = due_at
+                    .millis_since(sys::now())
+                    .min(LONGEST_PAUSE_SECONDS * 1000);
                 tokio::select! {
                     () = sleep(Duration::from_millis(wait)) => {}
                     _ = bell.changed() => {}
@@ -117,7 +134,9 @@ async fn deliver(head: Arc<Head>, channel: String) {
             }
             Err(why) => {
                 if outages == 0 {
-                    tracing::warn!("notifications through {channel} are held up, and will be tried again: {why}");
+                    tracing::warn!(
+                        "notifications through {channel} are held up, and will be tried again: {why}"
+                    );
                 }
                 tokio::select! {
                     () = sleep(Duration::from_secs(pause_after(outages))) => {}
@@ -132,9 +151,15 @@ async fn deliver(head: Arc<Head>, channel: String) {
 /// Returns when to look at the outbox again, or why the channel must pause.
 async fn deliver_next(head: &Head, channel: &str) -> Result<Time, String> {
     let name = channel.to_string();
-    let next = head.readers.read(move |store| Ok(store.next_letter(&name)?)).await.map_err(|why| why.to_string())?;
-    let Some(letter) = next else { return Ok(Time::MAX) };
-    if let Some(due_at) = letter.due_at.filter(|&due_at| due_at > protocol::now()) {
+    let next = head
+        .readers
+        .read(move |store| Ok(store.next_letter(&name)?))
+        .await
+        .map_err(|why| why.to_string())?;
+    let Some(letter) = next else {
+        return Ok(Time::MAX);
+    };
+    if let Some(due_at) = letter.due_at.filter(|&due_at| due_at > sys::now()) {
         return Ok(due_at);
     }
     let settings = head.current.borrow().notify.clone();
@@ -145,20 +170,28 @@ async fn deliver_next(head: &Head, channel: &str) -> Result<Time, String> {
             None
         }
         Some(Failure::Outage(_)) => letter.due_at,
-        Some(Failure::Deferred(_)) => Some(protocol::now().plus_seconds(pause_after(letter.tries))),
+        Some(Failure::Deferred(_)) => Some(sys::now().plus_seconds(pause_after(letter.tries))),
         Some(Failure::Refused(_)) => None,
     };
-    let (id, error) = (letter.id, failure.as_ref().map(Failure::text));
+    let id = letter.id;
+    let error = failure.as_ref().map(Failure::text);
     let settled = head.events.call(move |core| {
         core.write(|store, _| {
-            error.map_or_else(|| store.remove_letter(id), |why| store.note_failed_try(id, due_at, &why))
+            error.map_or_else(
+                || store.remove_letter(id),
+                |why| store.note_failed_try(id, due_at, &why),
+            )
         })
     });
     settled.await.map_err(|why| why.to_string())?;
     match failure {
         Some(outage @ Failure::Outage(_)) => return Err(outage.text()),
         Some(failure) if letter.tries == 0 || due_at.is_none() => {
-            tracing::warn!("{channel} did not take {:?}: {}", letter.notice.summary, failure.text());
+            tracing::warn!(
+                "{channel} did not take {:?}: {}",
+                letter.notice.summary,
+                failure.text()
+            );
         }
         _ => {}
     }
@@ -166,38 +199,78 @@ async fn deliver_next(head: &Head, channel: &str) -> Result<Time, String> {
 }
 
 /// Sends a test through one channel or all, past the outbox, and says how each fared.
-pub async fn try_out(head: &Head, by: &str, only: Option<&str>, to: Option<&str>) -> Result<Vec<Trial>, Refusal> {
+pub async fn try_out(
+    head: &Head,
+    by: &str,
+    only: Option<&str>,
+    to: Option<&str>,
+) -> Result<Vec<Trial>, Refusal> {
     let settings = head.current.borrow().notify.clone();
-    let mut channels: Vec<String> = settings.channels().into_iter().map(|(name, _)| name).collect();
+    let mut channels: Vec<String> = settings
+        .channels()
+        .into_iter()
+        .map(|(name, _)| name)
+        .collect();
     channels.retain(|name| only.is_none_or(|only| only == name));
-    let mail = settings.mail.as_ref().filter(|_| channels.iter().any(|name| name == MAIL_CHANNEL));
+    let mail = settings
+        .mail
+        .as_ref()
+        .filter(|_| channels.iter().any(|name| name == MAIL_CHANNEL));
     if channels.is_empty() {
-        let what = only.map_or("no mail and no webhook".to_string(), |name| format!("no channel {name:.64?}"));
-        return Err(Code::NotFound.because(format!("the head has {what}; add [mail] or [webhooks.NAME], and reload")));
+        let what = only.map_or("no mail and no webhook".to_string(), |name| {
+            format!("no channel {name:.64?}")
+        });
+        return Err(Code::NotFound.because(format!(
+            "the head has {what}; add [mail] or [webhooks.NAME], and reload"
+        )));
     }
-    let nobody = |_| Refusal::invalid("to: no address is known for you; name one, as with --to ada@example.org");
+    let nobody = |_| {
+        Refusal::invalid("to: no address is known for you; name one, as with --to ada@example.org")
+    };
     let addresses = match (mail, to) {
-        (Some(mail), Some(to)) => mail.addresses_of(to).map_err(|why| Refusal::invalid(format!("to: {why:.300}")))?,
+        (Some(mail), Some(to)) => mail
+            .addresses_of(to)
+            .map_err(|why| Refusal::invalid(format!("to: {why:.300}")))?,
         (Some(mail), None) if mail.admins.is_empty() => mail.addresses_of(by).map_err(nobody)?,
         (Some(mail), None) => mail.admins.clone(),
         (None, Some(_)) => return Err(Refusal::invalid("to: no mail is being tried; remove it")),
         (None, None) => Vec::new(),
     };
     let notice = Notice {
-        event: Occasion::Test,
-        at: protocol::now(),
+        event: NoticeKind::Test,
+        at: sys::now(),
         cluster: head.cluster_name().to_string(),
         summary: format!("{by} is trying out notifications"),
         details: vec!["Nothing needs doing.".to_string()],
         job: None,
         node: None,
     };
-    let mails = addresses.iter().map(|address| (MAIL_CHANNEL.to_string(), Some(address.to_string())));
-    let hooks = channels.into_iter().filter(|name| name != MAIL_CHANNEL).map(|name| (name, None));
+    let mails = addresses
+        .iter()
+        .map(|address| (MAIL_CHANNEL.to_string(), Some(address.to_string())));
+    let hooks = channels
+        .into_iter()
+        .filter(|name| name != MAIL_CHANNEL)
+        .map(|name| (name, None));
     let trials = mails.chain(hooks).map(async |(channel, recipient)| {
-        let letter = Letter { id: 0, channel, recipient, notice: notice.clone(), tries: 0, due_at: None, error: None };
-        let error = send(&settings, &letter).await.err().map(|failure| failure.text());
-        Trial { channel: letter.channel, recipient: letter.recipient, error }
+        let letter = OutboxMessage {
+            id: 0,
+            channel,
+            recipient,
+            notice: notice.clone(),
+            tries: 0,
+            due_at: None,
+            error: None,
+        };
+        let error = send(&settings, &letter)
+            .await
+            .err()
+            .map(|failure| failure.text());
+        Trial {
+            channel: letter.channel,
+            recipient: letter.recipient,
+            error,
+        }
     });
     Ok(futures_util::future::join_all(trials.collect::<Vec<_>>()).await)
 }

@@ -5,8 +5,8 @@ use super::{
     settings::{Encryption, Mail, Route},
 };
 use crate::{
-    model::{Letter, Time},
-    protocol::places,
+    model::{OutboxMessage, Time},
+    sys::places,
 };
 use lettre::{
     AsyncSendmailTransport, AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
@@ -21,44 +21,81 @@ const LONGEST_SUBJECT: usize = 200;
 
 type Smtp = AsyncSmtpTransport<Tokio1Executor>;
 
-pub async fn send(mail: &Mail, letter: &Letter) -> Result<(), Failure> {
+pub async fn send(mail: &Mail, letter: &OutboxMessage) -> Result<(), Failure> {
     let message = compose(mail, letter).map_err(|error| Failure::Refused(error.to_string()))?;
     match &mail.route {
         Route::Sendmail(program) => {
-            let sent = AsyncSendmailTransport::<Tokio1Executor>::new_with_command(program).send(message).await;
+            let sent = AsyncSendmailTransport::<Tokio1Executor>::new_with_command(program)
+                .send(message)
+                .await;
             // Its failures do not say whose fault they are, and one bad address must not hold up the rest.
-            sent.map_err(|error| Failure::Deferred(format!("{} failed: {error}", program.display())))
+            sent.map_err(|error| {
+                Failure::Deferred(format!("{} failed: {error}", program.display()))
+            })
         }
-        Route::Smtp { host, port, tls, login } => {
+        Route::Smtp {
+            host,
+            port,
+            tls,
+            login,
+        } => {
             let builder = match tls {
                 Encryption::Starttls => Smtp::starttls_relay(host).map_err(judge)?,
                 Encryption::Implicit => Smtp::relay(host).map_err(judge)?,
                 Encryption::None => Smtp::builder_dangerous(host),
             };
-            let builder = builder.port(*port).hello_name(ClientId::Domain(places::hostname()));
-            let server: Smtp = login.iter().fold(builder, |builder, login| builder.credentials(login.clone())).build();
+            let builder = builder
+                .port(*port)
+                .hello_name(ClientId::Domain(places::hostname()));
+            let server: Smtp = login
+                .iter()
+                .fold(builder, |builder, login| builder.credentials(login.clone()))
+                .build();
             server.send(message).await.map(drop).map_err(judge)
         }
     }
 }
 
-fn compose(mail: &Mail, letter: &Letter) -> anyhow::Result<Message> {
+fn compose(mail: &Mail, letter: &OutboxMessage) -> anyhow::Result<Message> {
     let notice = &letter.notice;
     // Keeps out-of-office replies away.
-    let automatic = HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into());
+    let automatic = HeaderValue::new(
+        HeaderName::new_from_ascii_str("Auto-Submitted"),
+        "auto-generated".into(),
+    );
     let message = Message::builder()
         .from(mail.from.clone())
-        .to(letter.recipient.as_deref().unwrap_or_default().parse::<lettre::Address>()?.into())
-        .subject(format!("[{}] {:.LONGEST_SUBJECT$}", notice.cluster, notice.summary))
+        .to(letter
+            .recipient
+            .as_deref()
+            .unwrap_or_default()
+            .parse::<lettre::Address>()?
+            .into())
+        .subject(format!(
+            "[{}] {:.LONGEST_SUBJECT$}",
+            notice.cluster, notice.summary
+        ))
         .date(UNIX_EPOCH + Duration::from_millis(notice.at.millis_since(Time::default())))
-        .message_id(Some(format!("<{}@{}>", message_id(letter), mail.from.email.domain())))
+        .message_id(Some(format!(
+            "<{}@{}>",
+            message_id(letter),
+            mail.from.email.domain()
+        )))
         .raw_header(automatic)
         .header(ContentType::TEXT_PLAIN);
-    Ok(message.body(format!("{}\n\n{}\n", notice.summary, notice.details.join("\n")))?)
+    Ok(message.body(format!(
+        "{}\n\n{}\n",
+        notice.summary,
+        notice.details.join("\n")
+    ))?)
 }
 
 fn judge(error: smtp::Error) -> Failure {
-    match error.status().map(u16::from).filter(|code| !ABOUT_THE_SERVER.contains(code)) {
+    match error
+        .status()
+        .map(u16::from)
+        .filter(|code| !ABOUT_THE_SERVER.contains(code))
+    {
         Some(500..) => Failure::Refused(error.to_string()),
         Some(_) => Failure::Deferred(error.to_string()),
         None => Failure::Outage(error.to_string()),

@@ -46,8 +46,14 @@ struct Desk<'a> {
 impl Desk<'_> {
     /// Goes to these addresses and, with `to_webhooks`, to each webhook that wants it.
     fn post(&self, notice: &Notice, addresses: &[Address], to_webhooks: bool) -> Result<()> {
-        let mails = addresses.iter().map(|address| (MAIL_CHANNEL, Some(address.as_ref())));
-        let hooks = self.settings.webhooks.iter().filter(|(_, hook)| to_webhooks && hook.wants(notice));
+        let mails = addresses
+            .iter()
+            .map(|address| (MAIL_CHANNEL, Some(address.as_ref())));
+        let hooks = self
+            .settings
+            .webhooks
+            .iter()
+            .filter(|(_, hook)| to_webhooks && hook.wants(notice));
         for (channel, recipient) in mails.chain(hooks.map(|(name, _)| (name.as_str(), None))) {
             self.store.put_letter(channel, recipient, notice)?;
             self.posted.set(true);
@@ -59,7 +65,13 @@ impl Desk<'_> {
 impl Notifier {
     pub fn new(config: watch::Receiver<Config>, couriers: &Couriers) -> Notifier {
         let (limits, troubles, posted) = Default::default();
-        Notifier { config, limits, troubles, posted, bell: couriers.bell.clone() }
+        Notifier {
+            config,
+            limits,
+            troubles,
+            posted,
+            bell: couriers.bell.clone(),
+        }
     }
 
     /// Takes up from what is on disk.
@@ -70,23 +82,45 @@ impl Notifier {
     }
 
     /// `changes` must be in the store already.
-    pub fn note_changes(&mut self, changes: &[Change], cluster: &Cluster, store: &Store) -> Result<()> {
+    pub fn note_changes(
+        &mut self,
+        changes: &[Change],
+        cluster: &Cluster,
+        store: &Store,
+    ) -> Result<()> {
         self.limits.follow(changes);
         let settings = self.config.borrow().notify.clone();
-        jobs::report(&Desk { settings: &settings, cluster, store, posted: &self.posted }, changes)
+        jobs::report(
+            &Desk {
+                settings: &settings,
+                cluster,
+                store,
+                posted: &self.posted,
+            },
+            changes,
+        )
     }
 
     /// Reports what only time, or a look at the nodes, brings to light.
     pub fn look_around(&mut self, cluster: &Cluster, store: &Store) -> Result<()> {
         let settings = self.config.borrow().notify.clone();
-        let desk = Desk { settings: &settings, cluster, store, posted: &self.posted };
+        let desk = Desk {
+            settings: &settings,
+            cluster,
+            store,
+            posted: &self.posted,
+        };
         self.limits.report(&desk)?;
         self.troubles.report(&desk)
     }
 
     /// When [`Notifier::look_around`] next has something to do.
     pub fn next_timer(&self) -> Option<Time> {
-        self.limits.next_timer().into_iter().chain(self.troubles.next_timer()).min()
+        self.limits
+            .next_timer()
+            .into_iter()
+            .chain(self.troubles.next_timer())
+            .min()
     }
 
     pub fn after_commit(&self) {

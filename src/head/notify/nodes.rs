@@ -4,7 +4,7 @@
 use super::{Desk, wording};
 use crate::{
     cluster::NodeState,
-    model::{Notice, Occasion, Time},
+    model::{Notice, NoticeKind, Time},
     store::{Result, Store},
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,20 +25,34 @@ pub struct Troubles {
 /// By part, what is wrong with it.
 fn troubles_of(state: &NodeState) -> BTreeMap<String, String> {
     let inventory = &state.node.inventory;
-    let silence = state.silent_since.map(|_| (LINK.to_string(), "it is not responding".to_string()));
-    let launches = state.launch_trouble().map(|why| ("launching jobs".to_string(), why));
-    let driver =
-        (!inventory.gpu_problems.is_empty()).then(|| ("finding GPUs".into(), inventory.gpu_problems.join("; ")));
+    let silence = state
+        .silent_since
+        .map(|_| (LINK.to_string(), "it is not responding".to_string()));
+    let launches = state
+        .launch_trouble()
+        .map(|why| ("launching jobs".to_string(), why));
+    let driver = (!inventory.gpu_problems.is_empty())
+        .then(|| ("finding GPUs".into(), inventory.gpu_problems.join("; ")));
     let cards = inventory.supported_gpus().filter_map(|gpu| {
         let part = format!("GPU {}", gpu.index);
-        gpu.fault.as_ref().map(|fault| (part.clone(), format!("{part} {}", fault.text)))
+        gpu.fault
+            .as_ref()
+            .map(|fault| (part.clone(), format!("{part} {}", fault.text)))
     });
-    silence.into_iter().chain(launches).chain(driver).chain(cards).collect()
+    silence
+        .into_iter()
+        .chain(launches)
+        .chain(driver)
+        .chain(cards)
+        .collect()
 }
 
 impl Troubles {
     pub fn restore(store: &Store) -> Result<Troubles> {
-        Ok(Troubles { told: store.told_troubles()?.into_iter().collect(), ripening: BTreeMap::new() })
+        Ok(Troubles {
+            told: store.told_troubles()?.into_iter().collect(),
+            ripening: BTreeMap::new(),
+        })
     }
 
     pub fn next_timer(&self) -> Option<Time> {
@@ -48,17 +62,31 @@ impl Troubles {
     pub fn report(&mut self, desk: &Desk) -> Result<()> {
         let seen_before = std::mem::take(&mut self.ripening);
         // What nobody could hear is still news once somebody can.
-        if desk.settings.webhooks.is_empty() && desk.settings.mail.as_ref().is_none_or(|mail| mail.admins.is_empty()) {
+        if desk.settings.webhooks.is_empty()
+            && desk
+                .settings
+                .mail
+                .as_ref()
+                .is_none_or(|mail| mail.admins.is_empty())
+        {
             return Ok(());
         }
-        for (node, part) in self.told.extract_if(.., |(node, _)| desk.cluster.node(node).is_err()) {
+        for (node, part) in self
+            .told
+            .extract_if(.., |(node, _)| desk.cluster.node(node).is_err())
+        {
             desk.store.remove_trouble(&node, &part)?;
         }
         for state in desk.cluster.nodes() {
             let troubles = troubles_of(state);
             self.report_passed(desk, state, &troubles)?;
             // Whoever takes a node out of service expects it to be away, and knows why.
-            if state.node.withdrawal.as_ref().is_none_or(|withdrawal| withdrawal.by.is_none()) {
+            if state
+                .node
+                .withdrawal
+                .as_ref()
+                .is_none_or(|withdrawal| withdrawal.by.is_none())
+            {
                 self.report_lasting(desk, &state.node.name, troubles, &seen_before)?;
             }
         }
@@ -72,7 +100,8 @@ impl Troubles {
         troubles: BTreeMap<String, String>,
         seen_before: &BTreeMap<Key, (Time, Time)>,
     ) -> Result<()> {
-        let (now, mut lasting) = (desk.cluster.now(), Vec::new());
+        let now = desk.cluster.now();
+        let mut lasting = Vec::new();
         for (part, text) in troubles {
             let key = (node.to_string(), part);
             if self.told.contains(&key) {
@@ -93,30 +122,61 @@ impl Troubles {
             [only] => format!("Node {node} is sick: {only}"),
             [first, rest @ ..] => format!("Node {node} is sick: {first}, and {} more", rest.len()),
         };
-        let mut details = if lasting.len() > 1 { lasting } else { Vec::new() };
+        let mut details = if lasting.len() > 1 {
+            lasting
+        } else {
+            Vec::new()
+        };
         details.push(format!("More: labq doctor {node}"));
-        post(desk, node, Occasion::NodeSick, &summary, &details)
+        post(desk, node, NoticeKind::NodeSick, &summary, &details)
     }
 
-    fn report_passed(&mut self, desk: &Desk, state: &NodeState, troubles: &BTreeMap<String, String>) -> Result<()> {
+    fn report_passed(
+        &mut self,
+        desk: &Desk,
+        state: &NodeState,
+        troubles: &BTreeMap<String, String>,
+    ) -> Result<()> {
         // Nothing is known of a silent node, and after the head's start each is silent at first.
         if state.silent_since.is_some() {
             return Ok(());
         }
         let name = &state.node.name;
         let has_passed = |(node, part): &Key| node == name && !troubles.contains_key(part);
-        let passed: Vec<String> = self.told.extract_if(.., has_passed).map(|(_, part)| part).collect();
+        let passed: Vec<String> = self
+            .told
+            .extract_if(.., has_passed)
+            .map(|(_, part)| part)
+            .collect();
         if passed.is_empty() {
             return Ok(());
         }
-        passed.iter().try_for_each(|part| desk.store.remove_trouble(name, part))?;
-        let left: Vec<String> = troubles.values().map(|text| format!("Still wrong: {text}")).collect();
+        passed
+            .iter()
+            .try_for_each(|part| desk.store.remove_trouble(name, part))?;
+        let left: Vec<String> = troubles
+            .values()
+            .map(|text| format!("Still wrong: {text}"))
+            .collect();
         let summary = format!("Node {name} is over its trouble with {}", passed.join(", "));
-        post(desk, name, Occasion::NodeWell, &summary, &left)
+        post(desk, name, NoticeKind::NodeWell, &summary, &left)
     }
 }
 
-fn post(desk: &Desk, node: &str, event: Occasion, summary: &str, details: &[String]) -> Result<()> {
-    let notice = Notice { node: Some(node.to_string()), ..wording::notice(desk.cluster, event, summary, details) };
-    desk.post(&notice, desk.settings.mail.as_ref().map_or(&[], |mail| &mail.admins), true)
+fn post(
+    desk: &Desk,
+    node: &str,
+    event: NoticeKind,
+    summary: &str,
+    details: &[String],
+) -> Result<()> {
+    let notice = Notice {
+        node: Some(node.to_string()),
+        ..wording::notice(desk.cluster, event, summary, details)
+    };
+    desk.post(
+        &notice,
+        desk.settings.mail.as_ref().map_or(&[], |mail| &mail.admins),
+        true,
+    )
 }

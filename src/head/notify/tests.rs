@@ -3,18 +3,23 @@
 use super::{Config, Couriers, Notifier};
 use crate::{
     cluster::Cluster,
-    model::{Change, IndexSet, Job, JobEvent, Request, Snapshot, State, Tally, Task, Time},
+    model::{
+        Change, IndexSet, Job, JobEvent, Request, State, StateCounts, StoredState, Task, Time,
+    },
     store::Store,
 };
 use std::{path::Path, sync::Arc};
 use tokio::sync::watch;
 
-const CONFIG: &str = "mail = { smtp = 'localhost', domain = 'lab.test' }\nwebhooks.ops.url = 'http://localhost/'";
+const CONFIG: &str =
+    "mail = { smtp = 'localhost', domain = 'lab.test' }\nwebhooks.ops.url = 'http://localhost/'";
 
 /// Ada's job leaves a GPU idle at each of these minutes. Returns who is mailed, and how often the webhook is called.
 fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
-    let (config, store) = (Config::parse(CONFIG).unwrap(), Store::open(Path::new(":memory:")).unwrap());
-    let (request, start) = (Arc::new(request), Time::default());
+    let config = Config::parse(CONFIG).unwrap();
+    let store = Store::open(Path::new(":memory:")).unwrap();
+    let request = Arc::new(request);
+    let start = Time::default();
     let job = Job {
         id: 1,
         user: "ada".into(),
@@ -25,7 +30,7 @@ fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
         submitted_at: start,
         started_at: Some(start),
         ended_at: None,
-        tally: Tally::of_one_state(State::Running, 1),
+        counts: StateCounts::of_one_state(State::Running, 1),
     };
     let task = Task {
         id: 1,
@@ -44,31 +49,71 @@ fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
         attempt: None,
         end: None,
     };
-    store.write(&[Change::Job(job), Change::Task { task: task.into(), own_request: false }]).unwrap();
-    let mut cluster = Cluster::restore(config.settings.clone(), Snapshot::default(), start);
+    store
+        .write(&[
+            Change::Job(job),
+            Change::Task {
+                task: task.into(),
+                own_request: false,
+            },
+        ])
+        .unwrap();
+    let mut cluster = Cluster::restore(config.settings.clone(), StoredState::default(), start);
     let mut notifier = Notifier::new(watch::channel(config).1, &Couriers::default());
     for at in minutes.iter().map(|minute| start.plus_seconds(60 * minute)) {
         cluster.advance(at);
-        let (label, kind, detail) = ("1".into(), "idle_gpu".into(), "GPU 0 on n1 has been idle for 30m".into());
-        let event = JobEvent { at, job: 1, task: 1, label, kind, by: None, detail };
-        notifier.note_changes(&[Change::Event(event)], &cluster, &store).unwrap();
+        let label = "1".into();
+        let kind = "idle_gpu".into();
+        let detail = "GPU 0 on n1 has been idle for 30m".into();
+        let event = JobEvent {
+            at,
+            job: 1,
+            task: 1,
+            label,
+            kind,
+            by: None,
+            detail,
+        };
+        notifier
+            .note_changes(&[Change::Event(event)], &cluster, &store)
+            .unwrap();
     }
     let mails = store.oldest_letters("mail", 100).unwrap();
-    assert!(mails.iter().all(|mail| mail.notice.summary.ends_with("GPU 0 on n1 has been idle for 30m")));
-    (mails.into_iter().filter_map(|mail| mail.recipient).collect(), store.oldest_letters("ops", 100).unwrap().len())
+    assert!(mails.iter().all(|mail| {
+        mail.notice
+            .summary
+            .ends_with("GPU 0 on n1 has been idle for 30m")
+    }));
+    (
+        mails
+            .into_iter()
+            .filter_map(|mail| mail.recipient)
+            .collect(),
+        store.oldest_letters("ops", 100).unwrap().len(),
+    )
 }
 
 #[test]
 fn an_idle_gpu_reaches_the_owner_unasked() {
-    let to = |address: &str| Request { mail_user: Some(address.into()), ..Request::default() };
-    assert_eq!(told_of_idling(Request::default(), &[0, 1]), (vec!["ada@lab.test".to_string(); 2], 2));
+    let to = |address: &str| Request {
+        mail_user: Some(address.into()),
+        ..Request::default()
+    };
+    assert_eq!(
+        told_of_idling(Request::default(), &[0, 1]),
+        (vec!["ada@lab.test".to_string(); 2], 2)
+    );
     assert_eq!(told_of_idling(to("a@home.test"), &[0]).0, ["a@home.test"]);
     assert_eq!(told_of_idling(to("no @ddress"), &[0]).0, ["ada@lab.test"]);
 }
 
 #[test]
 fn an_array_reports_idle_gpus_once_an_hour() {
-    let array = Request { array: Some(IndexSet::one(0)), mail_types: vec!["ARRAY_TASKS".into()], ..Request::default() };
+    let array = Request {
+        array: Some(IndexSet::one(0)),
+        mail_types: vec!["ARRAY_TASKS".into()],
+        ..Request::default()
+    };
     let (mailed, calls) = told_of_idling(array, &[0, 1, 59, 61, 62, 120, 122]);
     assert_eq!((mailed.len(), calls), (3, 3));
 }

@@ -6,47 +6,67 @@ use super::{
     jobs, submit,
 };
 use crate::{
+    api::{ActionQuery, Affected, FROM_ATTEMPT},
     cluster::{Action, Selection},
     head::{Head, auth::Caller, event_loop::Core, views},
     model::{Code, Refusal, Request, Selector, limits, signals},
-    options::{Draft, Effect},
-    protocol::api::{ActionQuery, Affected, FROM_ATTEMPT},
+    options::RequestEdit,
     store::Store,
 };
 use axum::{Json, body::Body, http::HeaderMap};
 use std::time::{Duration, Instant};
 
-/// Options that only mean something at submission.
-const FIXED: [&str; 9] =
-    ["snapshot", "array", "hold", "wrap", "export", "get-user-env", "clusters", "test-only", "umask"];
-
 const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);
 
-async fn act(head: Shared, caller: Caller, selector: Selector, query: ActionQuery, action: Action) -> Answer<Affected> {
+async fn act(
+    head: Shared,
+    caller: Caller,
+    selector: Selector,
+    query: ActionQuery,
+    action: Action,
+) -> Answer<Affected> {
     let is_signal = matches!(action, Action::Signal { .. });
     let misplaced = [
-        ("hold", query.hold.is_some() && !matches!(action, Action::Requeue { .. })),
-        ("for_owner", query.for_owner.is_some() && !matches!(action, Action::Hold { .. })),
+        (
+            "hold",
+            query.hold.is_some() && !matches!(action, Action::Requeue { .. }),
+        ),
+        (
+            "for_owner",
+            query.for_owner.is_some() && !matches!(action, Action::Hold { .. }),
+        ),
         ("signal", query.signal.is_some() && !is_signal),
         ("target", query.target.is_some() && !is_signal),
     ];
     if let Some((name, _)) = misplaced.iter().find(|(_, given)| *given) {
-        return Err(Refusal::invalid(format!("{name}: it belongs to another action; remove it")));
+        return Err(Refusal::invalid(format!(
+            "{name}: it belongs to another action; remove it"
+        )));
     }
-    let selection = Selection { selector, states: jobs::parse_states(query.state.as_deref())? };
+    let selection = Selection {
+        selector,
+        states: jobs::parse_states(query.state.as_deref())?,
+    };
     let tasks = once_nodes_answer(&head, move |core| {
         if let Action::Requeue { .. } = action {
             check_repeatable(&core.store, &selection.selector)?;
         }
-        core.cluster.control(&caller.actor, &selection, action, &core.store)
+        core.cluster
+            .control(&caller.actor, &selection, action, &core.store)
     });
-    Ok(Json(Affected { tasks: tasks.await?, notices: Vec::new() }))
+    Ok(Json(Affected {
+        tasks: tasks.await?,
+        notices: Vec::new(),
+    }))
 }
 
 fn check_repeatable(store: &Store, id: &Selector) -> Result<(), Refusal> {
     let (job, _) = views::find(store, id)?;
     if job.request.interactive {
-        let detail = format!("job {} is interactive, and has no script to run again; start a new one", job.id);
+        let detail = format!(
+            "job {} is interactive, and has no script to run again; start a new one",
+            job.id
+        );
         return Err(Code::Conflict.because(detail));
     }
     for digest in job.environment.iter().chain([&job.script]) {
@@ -55,7 +75,9 @@ fn check_repeatable(store: &Store, id: &Selector) -> Result<(), Refusal> {
     if let Some(snapshot) = &job.request.snapshot
         && store.upload(&snapshot.id, &job.user)?.is_none()
     {
-        return Err(Code::Conflict.because(format!("the snapshot of job {id} is no longer kept; submit it again")));
+        return Err(Code::Conflict.because(format!(
+            "the snapshot of job {id} is no longer kept; submit it again"
+        )));
     }
     Ok(())
 }
@@ -126,7 +148,9 @@ pub async fn requeue(
     headers: HeaderMap,
 ) -> Answer<Affected> {
     let hold = query.hold == Some(true);
-    let from = headers.get(FROM_ATTEMPT).and_then(|value| value.to_str().ok()?.parse().ok());
+    let from = headers
+        .get(FROM_ATTEMPT)
+        .and_then(|value| value.to_str().ok()?.parse().ok());
     act(head, caller, id, query, Action::Requeue { hold, from }).await
 }
 
@@ -150,53 +174,65 @@ pub async fn signal(
 /// A running task takes only a new time limit, deadline, name, label, mail option or `requeue`.
 #[utoipa::path(patch, path = "/api/v1/jobs/{id}", params(("id" = String, Path)), request_body = BTreeMap<String, Object>,
     responses((status = 200, description = "Done", body = Affected)))]
-pub async fn update(head: Shared, caller: Caller, Path(id): Path<Selector>, body: Body) -> Answer<Affected> {
+pub async fn update(
+    head: Shared,
+    caller: Caller,
+    Path(id): Path<Selector>,
+    body: Body,
+) -> Answer<Affected> {
     let mut fields: serde_json::Map<_, _> = extract::json(&extract::bytes(body).await?)?;
-    let summary = fields.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ");
+    let summary = fields
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect::<Vec<_>>()
+        .join(" ");
     let wrong = || Refusal::invalid("throttle: give a whole number, or 0 for none");
-    let count =
-        |value: serde_json::Value| value.as_u64().and_then(|n| u32::try_from(n).ok()).filter(|&n| n <= limits::COUNT);
-    let throttle = fields.remove("throttle").map(|value| count(value).ok_or_else(wrong)).transpose()?;
+    let count = |value: serde_json::Value| {
+        value
+            .as_u64()
+            .and_then(|n| u32::try_from(n).ok())
+            .filter(|&n| n <= limits::COUNT)
+    };
+    let throttle = fields
+        .remove("throttle")
+        .map(|value| count(value).ok_or_else(wrong))
+        .transpose()?;
     let settings = submit::field_settings(fields)?;
-    let fixed =
-        settings.iter().find(|s| FIXED.contains(&s.option.long) || matches!(s.option.effect, Effect::Command(_)));
-    if let Some(setting) = fixed {
-        return Err(Refusal::invalid(format!("{setting}: it is fixed at submission; submit the job again")));
-    }
-    let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
-    draft.apply_all(&settings)?;
     let selector = id.clone();
-    let (job, _) = head.readers.read(move |store| views::find(store, &selector)).await?;
-    draft.expand_files(&job.user, |_| None)?;
-    draft.expand_chdir(&job.user, |_| None)?;
-    let named = draft.request;
-    let mut notices = draft.notices;
-    if settings.iter().any(|setting| setting.option.long.starts_with("mail-")) {
-        let request = Request { mail_user: named.mail_user.clone().or(job.request.mail_user.clone()), ..named.clone() };
+    let (job, _) = head
+        .readers
+        .read(move |store| views::find(store, &selector))
+        .await?;
+    let edit = RequestEdit::new(
+        settings,
+        throttle,
+        &job.user,
+        crate::sys::now(),
+        jiff::tz::TimeZone::system,
+    )?;
+    let mut notices = edit.notices.clone();
+    if edit.changes_mail() {
+        let mail_user = edit
+            .named
+            .mail_user
+            .clone()
+            .or(job.request.mail_user.clone());
+        let request = Request {
+            mail_user,
+            ..edit.named.clone()
+        };
         notices.extend(head.current.borrow().notify.objection(&job.user, &request));
     }
-
-    let change = move |request: &Request| {
-        let mut draft = Draft::new(crate::protocol::now(), jiff::tz::TimeZone::system);
-        draft.request = request.clone();
-        draft.request.throttle = throttle.map_or(request.throttle, |most| Some(most).filter(|&most| most > 0));
-        draft.apply_all(&settings)?;
-        // As they were worked out above: paths expanded, and mail types in place of the earlier ones.
-        for setting in &settings {
-            match setting.option.long {
-                "chdir" => draft.request.chdir = named.chdir.clone(),
-                "input" => draft.request.input = named.input.clone(),
-                "output" => draft.request.output = named.output.clone(),
-                "error" => draft.request.error = named.error.clone(),
-                "mail-type" => draft.request.mail_types = named.mail_types.clone(),
-                _ => {}
-            }
-        }
-        draft.finish().map(|()| draft.request)
-    };
+    let change = move |request: &Request| edit.applied_to(request);
     let summary = format!("{summary:.1000}");
-    let update = move |core: &mut Core| core.cluster.update(&caller.actor, &id, &change, &summary, &core.store);
+    let update = move |core: &mut Core| {
+        core.cluster
+            .update(&caller.actor, &id, &change, &summary, &core.store)
+    };
     let updated = once_nodes_answer(&head, update).await?;
     notices.extend(updated.notices);
-    Ok(Json(Affected { tasks: updated.tasks, notices }))
+    Ok(Json(Affected {
+        tasks: updated.tasks,
+        notices,
+    }))
 }

@@ -4,7 +4,7 @@ use super::extract::Path;
 use crate::{
     head::{Head, listen::Address},
     model::{Code, Refusal},
-    protocol::tokens::PINNED_NAME,
+    wire::tokens::PINNED_NAME,
 };
 use axum::{
     body::Body,
@@ -17,22 +17,33 @@ use tokio_util::io::ReaderStream;
 /// It needs no token: the file holds no secret, and the line must still upgrade a box after its token is spent.
 pub async fn executable(Path(name): Path<String>) -> Result<Response, Refusal> {
     if name != format!("labq-{ARCH}") {
-        return Err(
-            Code::NotFound.because(format!("the head has only labq-{ARCH}; for another machine, build labq there"))
-        );
+        return Err(Code::NotFound.because(format!(
+            "the head has only labq-{ARCH}; for another machine, build labq there"
+        )));
     }
-    let unreadable = |error| Code::Unavailable.because(format!("the head cannot read its executable: {error}"));
+    let unreadable =
+        |error| Code::Unavailable.because(format!("the head cannot read its executable: {error}"));
     // The release that is running, even if its file has been replaced.
-    let file = tokio::fs::File::open("/proc/self/exe").await.map_err(unreadable)?;
+    let file = tokio::fs::File::open("/proc/self/exe")
+        .await
+        .map_err(unreadable)?;
     let length = file.metadata().await.map_err(unreadable)?.len().to_string();
-    let headers = [(header::CONTENT_TYPE, "application/octet-stream"), (header::CONTENT_LENGTH, &length)];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 18))).into_response())
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream"),
+        (header::CONTENT_LENGTH, &length),
+    ];
+    Ok((
+        headers,
+        Body::from_stream(ReaderStream::with_capacity(file, 1 << 18)),
+    )
+        .into_response())
 }
 
 /// `-k` turns off only the search for an authority: curl still holds the server to the pinned key.
 /// `echo` is part of the shell, so the token is in no process's arguments, and not in sudo's log.
 pub fn install_line(head: &Head, address: &Address, token: &str) -> String {
-    let (place, key) = (address.authority_for_others(), &head.key_pin);
+    let place = address.authority_for_others();
+    let key = &head.key_pin;
     // Beside an admin's certificate, the head shows its own only to those who ask for it by name.
     let source = match head.config.tls {
         Some(_) => format!("--connect-to '::{place}' \"https://{PINNED_NAME}"),

@@ -28,7 +28,9 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Query<T>, Refusal> {
         let query = extract::Query::try_from_uri(&parts.uri);
-        query.map(|query| Query(query.0)).map_err(|error| Refusal::invalid(format!("{:.500}", error.body_text())))
+        query
+            .map(|query| Query(query.0))
+            .map_err(|error| Refusal::invalid(format!("{:.500}", error.body_text())))
     }
 }
 
@@ -39,7 +41,8 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Path<T>, Refusal> {
         let path = extract::Path::from_request_parts(parts, state).await;
-        path.map(|path| Path(path.0)).map_err(|error| Refusal::invalid(format!("{:.500}", error.body_text())))
+        path.map(|path| Path(path.0))
+            .map_err(|error| Refusal::invalid(format!("{:.500}", error.body_text())))
     }
 }
 
@@ -60,13 +63,17 @@ pub fn stalled() -> Refusal {
 }
 
 fn too_large() -> Refusal {
-    let (most, script) = (limits::BODY_BYTES >> 20, limits::SCRIPT_BYTES >> 20);
-    Code::TooLarge
-        .because(format!("the request is over {most} MiB, and a script has at most {script}; keep data in a file"))
+    let most = limits::BODY_BYTES >> 20;
+    let script = limits::SCRIPT_BYTES >> 20;
+    Code::TooLarge.because(format!(
+        "the request is over {most} MiB, and a script has at most {script}; keep data in a file"
+    ))
 }
 
 fn not_stored(error: io::Error) -> Refusal {
-    Code::Unavailable.because(format!("the head cannot take in the request: {error}; ask an admin to free space there"))
+    Code::Unavailable.because(format!(
+        "the head cannot take in the request: {error}; ask an admin to free space there"
+    ))
 }
 
 /// A body takes its sender's turn only once it is whole, so one that stalls holds up no other.
@@ -79,7 +86,10 @@ pub async fn bytes(body: Body) -> Result<Bytes, Refusal> {
     let (mut spool, length) = received.map_err(|_| stalled())??;
     let _turn = turns::to_hold(length as u32).await;
     let mut bytes = Vec::with_capacity(length);
-    spool.rewind().and_then(|()| spool.read_to_end(&mut bytes)).map_err(not_stored)?;
+    spool
+        .rewind()
+        .and_then(|()| spool.read_to_end(&mut bytes))
+        .map_err(not_stored)?;
     Ok(Bytes::from_owner(Counted { bytes, _turn }))
 }
 
@@ -88,14 +98,17 @@ async fn receive(body: Body, arriving: &mut Arriving) -> Result<(SpooledTempFile
     let mut spool = SpooledTempFile::new(BODY_BYTES_IN_MEMORY);
     let mut length = 0;
     while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.map_err(|_| Refusal::invalid("the request's body broke off; send it again"))?;
+        let chunk =
+            chunk.map_err(|_| Refusal::invalid("the request's body broke off; send it again"))?;
         length += chunk.len();
         if length > limits::BODY_BYTES {
             return Err(too_large());
         }
         if arriving.add(chunk.len()) > limits::ARRIVING_BYTES && length > BODY_BYTES_IN_MEMORY {
             let most = units::bytes(limits::ARRIVING_BYTES);
-            return Err(Code::TooMany.because(format!("you are sending over {most} at once; send less at a time")));
+            return Err(Code::TooMany.because(format!(
+                "you are sending over {most} at once; send less at a time"
+            )));
         }
         spool.write_all(&chunk).map_err(not_stored)?;
     }
@@ -104,7 +117,8 @@ async fn receive(body: Body, arriving: &mut Arriving) -> Result<(SpooledTempFile
 
 /// Without keeping any. Each but the first comes after a comma or an opening bracket.
 fn count_values(json: &[u8]) -> usize {
-    let (mut in_string, mut escaped) = (false, false);
+    let mut in_string = false;
+    let mut escaped = false;
     let begins_one = |byte: &&u8| {
         in_string ^= **byte == b'"' && !escaped;
         escaped = **byte == b'\\' && !escaped;
@@ -117,13 +131,20 @@ pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     if bytes.len() > limits::JSON_VALUES && count_values(bytes) > limits::JSON_VALUES {
         let most = limits::JSON_VALUES;
-        return Err(Code::TooLarge.because(format!("the body has over {most} JSON values; keep data in a file")));
+        return Err(Code::TooLarge.because(format!(
+            "the body has over {most} JSON values; keep data in a file"
+        )));
     }
     let value: serde_json::Value = serde_json::from_slice(bytes).map_err(|error| {
-        Refusal::invalid(format!("the body is not valid JSON: {error}. Mend it there; a line break in a string is \\n"))
+        Refusal::invalid(format!(
+            "the body is not valid JSON: {error}. Mend it there; a line break in a string is \\n"
+        ))
     })?;
     if !value.is_object() {
-        return Err(Refusal::invalid("the body must be a JSON object, such as {\"script\": \"hostname\"}"));
+        return Err(Refusal::invalid(
+            "the body must be a JSON object, such as {\"script\": \"hostname\"}",
+        ));
     }
-    serde_path_to_error::deserialize(value).map_err(|error| Refusal::invalid(format!("{:.500}", error.to_string())))
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| Refusal::invalid(format!("{:.500}", error.to_string())))
 }

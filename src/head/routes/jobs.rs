@@ -5,6 +5,7 @@ use super::{
     extract::{Path, Query},
 };
 use crate::{
+    api::{JobView, ListQuery, Page, ShowQuery},
     head::{
         Head,
         auth::Caller,
@@ -12,18 +13,15 @@ use crate::{
     },
     model::{Code, Job, JobEvent, Refusal, Selector, State, hostlist, limits},
     options::when,
-    protocol::{
-        self, JobView,
-        api::{ListQuery, Page, ShowQuery},
-    },
     store::Filter,
+    sys,
 };
 use axum::{Json, http::header, response::IntoResponse};
 use std::time::Duration;
 use tokio::time::Instant;
 
 const DEFAULT_PAGE_ROWS: u32 = 100;
-const MOST_EVENTS: u32 = 1000;
+const MAX_EVENTS: u32 = 1000;
 const LONGEST_WAIT_SECONDS: f64 = 300.0;
 /// A busy head commits all the time, and each waiter need not look after every commit.
 const RECHECK_INTERVAL: Duration = Duration::from_millis(10);
@@ -33,25 +31,42 @@ pub fn parse_states(text: Option<&str>) -> Result<Vec<State>, Refusal> {
         "unfinished" => Ok(State::UNFINISHED.to_vec()),
         "finished" => Ok(State::all_where(State::is_final)),
         "unsuccessful" => Ok(State::all_where(State::is_failure)),
-        _ => word.parse().map(|state| vec![state]).map_err(|why| Refusal::invalid(format!("state: {why}"))),
+        _ => word
+            .parse()
+            .map(|state| vec![state])
+            .map_err(|why| Refusal::invalid(format!("state: {why}"))),
     };
-    Ok(hostlist::split_outside_brackets(text.unwrap_or_default()).map(group).collect::<Result<Vec<_>, _>>()?.concat())
+    Ok(hostlist::split_outside_brackets(text.unwrap_or_default())
+        .map(group)
+        .collect::<Result<Vec<_>, _>>()?
+        .concat())
 }
 
 pub fn page_rows(limit: Option<u32>) -> Result<usize, Refusal> {
     let limit = limit.unwrap_or(DEFAULT_PAGE_ROWS);
     if !(1..=limits::PAGE_ROWS).contains(&limit) {
-        return Err(Refusal::invalid(format!("limit: ask for 1 to {} rows", limits::PAGE_ROWS)));
+        return Err(Refusal::invalid(format!(
+            "limit: ask for 1 to {} rows",
+            limits::PAGE_ROWS
+        )));
     }
     Ok(limit as usize)
 }
 
 fn filter(query: &ListQuery) -> Result<(Filter, usize), Refusal> {
-    let list = |text: &Option<String>| text.iter().flat_map(|text| text.split(',')).map(str::to_string).collect();
+    let list = |text: &Option<String>| {
+        text.iter()
+            .flat_map(|text| text.split(','))
+            .map(str::to_string)
+            .collect()
+    };
     let named = |name: &'static str| move |why: String| Refusal::invalid(format!("{name}: {why}"));
     let now = jiff::ZonedDateTime::now();
-    let time =
-        |text: &Option<String>| text.as_deref().map(|text| when::parse(text, &now, when::Looking::Back)).transpose();
+    let time = |text: &Option<String>| {
+        text.as_deref()
+            .map(|text| when::parse(text, &now, when::Looking::Back))
+            .transpose()
+    };
     let filter = Filter {
         ids: Selector::parse_list(query.id.as_deref().unwrap_or_default()).map_err(named("id"))?,
         users: list(&query.user),
@@ -59,7 +74,8 @@ fn filter(query: &ListQuery) -> Result<(Filter, usize), Refusal> {
         search: query.search.clone(),
         states: parse_states(query.state.as_deref())?,
         partitions: list(&query.partition),
-        nodes: hostlist::expand(query.node.as_deref().unwrap_or_default()).map_err(named("node"))?,
+        nodes: hostlist::expand(query.node.as_deref().unwrap_or_default())
+            .map_err(named("node"))?,
         accounts: list(&query.account),
         since: time(&query.since).map_err(named("since"))?,
         until: time(&query.until).map_err(named("until"))?,
@@ -69,20 +85,39 @@ fn filter(query: &ListQuery) -> Result<(Filter, usize), Refusal> {
 
 fn cursor<T>(query: &ListQuery, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Refusal> {
     let wrong = || Refusal::invalid("after: pass the `next` of the page before, unchanged");
-    query.after.as_deref().map(|text| parse(text).ok_or_else(wrong)).transpose()
+    query
+        .after
+        .as_deref()
+        .map(|text| parse(text).ok_or_else(wrong))
+        .transpose()
 }
 
 pub async fn explained(head: &Head, rows: Vec<Unexplained>) -> Result<Vec<JobView>, Refusal> {
     let ids: Vec<u64> = rows.iter().filter_map(|(_, task)| *task).collect();
     let ask = move |core: &mut crate::head::event_loop::Core| {
         let live = ids.iter().map(|&id| core.cluster.live_use(id));
-        Ok(core.cluster.explain(&ids).into_iter().zip(live).collect::<Vec<_>>())
+        Ok(core
+            .cluster
+            .explain(&ids)
+            .into_iter()
+            .zip(live)
+            .collect::<Vec<_>>())
     };
-    let mut answers =
-        if rows.iter().all(|(_, task)| task.is_none()) { Vec::new() } else { head.events.call(ask).await? }.into_iter();
+    let mut answers = if rows.iter().all(|(_, task)| task.is_none()) {
+        Vec::new()
+    } else {
+        head.events.call(ask).await?
+    }
+    .into_iter();
     let explain = |(view, task): Unexplained| {
         let (reason, live) = task.and_then(|_| answers.next()).unwrap_or_default();
-        views::with_live_use(JobView { reason: reason.or(view.reason), ..view }, live)
+        views::with_live_use(
+            JobView {
+                reason: reason.or(view.reason),
+                ..view
+            },
+            live,
+        )
     };
     Ok(rows.into_iter().map(explain).collect())
 }
@@ -94,44 +129,103 @@ async fn look<T: Send + 'static>(
     query: impl FnOnce(&Viewer) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
     let actor = caller.actor.clone();
-    head.readers.read(move |store| query(&Viewer { store, actor: &actor, now: protocol::now(), with_attempts })).await
+    head.readers
+        .read(move |store| {
+            query(&Viewer {
+                store,
+                actor: &actor,
+                now: sys::now(),
+                with_attempts,
+            })
+        })
+        .await
 }
 
 pub async fn view(head: &Head, caller: &Caller, selector: Selector) -> Result<JobView, Refusal> {
-    let row = look(head, caller, true, move |viewer| viewer.selection(&selector)).await?;
+    let row = look(head, caller, true, move |viewer| {
+        viewer.selection(&selector)
+    })
+    .await?;
     Ok(explained(head, vec![row]).await?.remove(0))
 }
 
 /// Lists jobs, newest first. An array is one row.
 #[utoipa::path(get, path = "/api/v1/jobs", params(ListQuery), responses((status = 200, description = "A page", body = Page)))]
-pub async fn list_jobs(head: Shared, caller: Caller, Query(query): Query<ListQuery>) -> Answer<Page> {
-    let ((filter, limit), before) = (filter(&query)?, cursor(&query, |text| text.parse::<u32>().ok().map(u64::from))?);
-    let (rows, next) = look(&head, &caller, query.attempts == Some(true), move |viewer| {
-        let found = viewer.store.list_jobs(&filter, before, limit + 1)?;
-        let rows = found.iter().take(limit).map(|row| viewer.job(&row.job, &row.task)).collect::<Result<_, _>>()?;
-        Ok((rows, found.get(limit).map(|_| found[limit - 1].job.id.to_string())))
-    })
+pub async fn list_jobs(
+    head: Shared,
+    caller: Caller,
+    Query(query): Query<ListQuery>,
+) -> Answer<Page> {
+    let (filter, limit) = filter(&query)?;
+    let before = cursor(&query, |text| text.parse::<u32>().ok().map(u64::from))?;
+    let (rows, next) = look(
+        &head,
+        &caller,
+        query.attempts == Some(true),
+        move |viewer| {
+            let found = viewer.store.list_jobs(&filter, before, limit + 1)?;
+            let rows = found
+                .iter()
+                .take(limit)
+                .map(|row| viewer.job(&row.job, &row.task))
+                .collect::<Result<_, _>>()?;
+            Ok((
+                rows,
+                found
+                    .get(limit)
+                    .map(|_| found[limit - 1].job.id.to_string()),
+            ))
+        },
+    )
     .await?;
-    Ok(Json(Page { jobs: explained(&head, rows).await?, next }))
+    Ok(Json(Page {
+        jobs: explained(&head, rows).await?,
+        next,
+    }))
 }
 
 /// Lists tasks, oldest job first. Indices of an array that have shared a fate so far are one row.
 #[utoipa::path(get, path = "/api/v1/tasks", params(ListQuery), responses((status = 200, description = "A page", body = Page)))]
-pub async fn list_tasks(head: Shared, caller: Caller, Query(query): Query<ListQuery>) -> Answer<Page> {
+pub async fn list_tasks(
+    head: Shared,
+    caller: Caller,
+    Query(query): Query<ListQuery>,
+) -> Answer<Page> {
     let after = cursor(&query, |text| {
-        text.split_once('.')
-            .and_then(|(job, index)| Some((job.parse::<i64>().ok()?.unsigned_abs(), index.parse().ok()?)))
+        text.split_once('.').and_then(|(job, index)| {
+            Some((job.parse::<i64>().ok()?.unsigned_abs(), index.parse().ok()?))
+        })
     })?;
     let (filter, limit) = filter(&query)?;
-    let (rows, next) = look(&head, &caller, query.attempts == Some(true), move |viewer| {
-        let found = viewer.store.list_tasks(&filter, after, limit + 1)?;
-        let rows = found.iter().take(limit).map(|row| viewer.task(&row.job, &row.task)).collect::<Result<_, _>>()?;
-        let last = found.get(limit).map(|_| &found[limit - 1].task);
-        let index = |task: &crate::model::Task| task.indices.as_ref().and_then(|set| set.first()).map_or(-1, i64::from);
-        Ok((rows, last.map(|task| format!("{}.{}", task.job, index(task)))))
-    })
+    let (rows, next) = look(
+        &head,
+        &caller,
+        query.attempts == Some(true),
+        move |viewer| {
+            let found = viewer.store.list_tasks(&filter, after, limit + 1)?;
+            let rows = found
+                .iter()
+                .take(limit)
+                .map(|row| viewer.task(&row.job, &row.task))
+                .collect::<Result<_, _>>()?;
+            let last = found.get(limit).map(|_| &found[limit - 1].task);
+            let index = |task: &crate::model::Task| {
+                task.indices
+                    .as_ref()
+                    .and_then(|set| set.first())
+                    .map_or(-1, i64::from)
+            };
+            Ok((
+                rows,
+                last.map(|task| format!("{}.{}", task.job, index(task))),
+            ))
+        },
+    )
     .await?;
-    Ok(Json(Page { jobs: explained(&head, rows).await?, next }))
+    Ok(Json(Page {
+        jobs: explained(&head, rows).await?,
+        next,
+    }))
 }
 
 /// Asks `probe` after each change, until it has an answer.
@@ -145,7 +239,10 @@ pub async fn until<T, F: Future<Output = Result<Option<T>, Refusal>>>(
         if let Some(answer) = probe().await? {
             return Ok(answer);
         }
-        revision.changed().await.map_err(|_| Code::Unavailable.because("the head is stopping; try again"))?;
+        revision
+            .changed()
+            .await
+            .map_err(|_| Code::Unavailable.because("the head is stopping; try again"))?;
         tokio::time::sleep_until(not_before).await;
     }
 }
@@ -155,13 +252,18 @@ pub async fn within<T>(
     seconds: Option<f64>,
     answer: impl Future<Output = Result<T, Refusal>>,
 ) -> Result<Option<T>, Refusal> {
-    let Some(seconds) = seconds else { return Ok(None) };
+    let Some(seconds) = seconds else {
+        return Ok(None);
+    };
     if !(0.0..=LONGEST_WAIT_SECONDS).contains(&seconds) {
         return Err(Refusal::invalid(format!(
             "wait: give 0 to {LONGEST_WAIT_SECONDS} seconds, and call again for more"
         )));
     }
-    tokio::time::timeout(Duration::from_secs_f64(seconds), answer).await.ok().transpose()
+    tokio::time::timeout(Duration::from_secs_f64(seconds), answer)
+        .await
+        .ok()
+        .transpose()
 }
 
 /// Shows a job, a task (`12_3`) or a range of tasks (`12_[1-5]`).
@@ -178,7 +280,9 @@ pub async fn show(
         head.readers.read(move |store| {
             let (job, tasks) = views::find(store, &id)?;
             Ok(tasks
-                .map_or(job.ended_at.is_some(), |tasks| tasks.iter().all(|task| task.state.is_final()))
+                .map_or(job.ended_at.is_some(), |tasks| {
+                    tasks.iter().all(|task| task.state.is_final())
+                })
                 .then_some(()))
         })
     });
@@ -192,14 +296,18 @@ pub async fn show(
 pub async fn events(head: Shared, _: Caller, Path(id): Path<Selector>) -> Answer<Vec<JobEvent>> {
     let events = head.readers.read(move |store| {
         let (job, tasks) = views::find(store, &id)?;
-        let task = tasks.filter(|tasks| tasks.len() == 1).map(|tasks| tasks[0].id);
-        Ok(store.events(job.id, task, MOST_EVENTS)?)
+        let task = tasks
+            .filter(|tasks| tasks.len() == 1)
+            .map(|tasks| tasks[0].id);
+        Ok(store.events(job.id, task, MAX_EVENTS)?)
     });
     events.await.map(Json)
 }
 
 pub fn expired(id: &Selector) -> Refusal {
-    Code::Conflict.because(format!("the script of job {id} is no longer kept (see `keep_scripts`); submit it again"))
+    Code::Conflict.because(format!(
+        "the script of job {id} is no longer kept (see `keep_scripts`); submit it again"
+    ))
 }
 
 async fn private_blob(
@@ -213,7 +321,9 @@ async fn private_blob(
         if !caller.actor.may_control(&job.user) {
             return Err(Refusal::not_owner(&id, &job.user));
         }
-        digest(job).map(|digest| store.blob(&digest)?.ok_or_else(|| expired(&id))).transpose()
+        digest(job)
+            .map(|digest| store.blob(&digest)?.ok_or_else(|| expired(&id)))
+            .transpose()
     });
     read.await
 }
@@ -221,15 +331,29 @@ async fn private_blob(
 /// The script as it runs. For its owner and admins.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/script", params(("id" = String, Path)),
     responses((status = 200, description = "The script", body = String)))]
-pub async fn script(head: Shared, caller: Caller, Path(id): Path<Selector>) -> Result<impl IntoResponse, Refusal> {
+pub async fn script(
+    head: Shared,
+    caller: Caller,
+    Path(id): Path<Selector>,
+) -> Result<impl IntoResponse, Refusal> {
     let script = private_blob(&head, caller, id, |job| Some(job.script)).await?;
-    Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], script.unwrap_or_default()))
+    Ok((
+        [(header::CONTENT_TYPE, "text/plain; charset=utf-8")],
+        script.unwrap_or_default(),
+    ))
 }
 
 /// The variables that were submitted with the job. For its owner and admins.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/environment", params(("id" = String, Path)),
     responses((status = 200, description = "Names and values", body = BTreeMap<String, String>)))]
-pub async fn environment(head: Shared, caller: Caller, Path(id): Path<Selector>) -> Result<impl IntoResponse, Refusal> {
+pub async fn environment(
+    head: Shared,
+    caller: Caller,
+    Path(id): Path<Selector>,
+) -> Result<impl IntoResponse, Refusal> {
     let json = private_blob(&head, caller, id, |job| job.environment).await?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], json.unwrap_or_else(|| b"{}".to_vec())))
+    Ok((
+        [(header::CONTENT_TYPE, "application/json")],
+        json.unwrap_or_else(|| b"{}".to_vec()),
+    ))
 }

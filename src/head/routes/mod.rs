@@ -29,8 +29,9 @@ use super::{
     auth::{Caller, Onlooker},
 };
 use crate::{
-    model::{Code, Refusal},
-    protocol::{self, api::ClusterView, api::Problem, places},
+    api::{ClusterView, Problem},
+    model::{Code, Refusal, VERSION},
+    sys::{self, places},
 };
 use axum::{
     Json, Router,
@@ -104,13 +105,20 @@ pub fn router(head: Arc<Head>) -> Router {
         .routes(routes!(nodes::drain))
         .routes(routes!(nodes::down))
         .routes(routes!(nodes::resume))
-        .routes(routes!(notifications::channels, notifications::discard_messages))
+        .routes(routes!(
+            notifications::channels,
+            notifications::discard_messages
+        ))
         .routes(routes!(notifications::try_channels))
         .routes(routes!(notifications::retry_messages))
         .routes(routes!(metrics::metrics))
         .routes(routes!(tokens::new_token, tokens::list_tokens))
         .routes(routes!(tokens::revoke_token))
-        .routes(routes!(session::show_session, session::log_in, session::log_out))
+        .routes(routes!(
+            session::show_session,
+            session::log_in,
+            session::log_out
+        ))
         .routes(routes!(cluster))
         .routes(routes!(changes))
         .split_for_parts();
@@ -127,12 +135,15 @@ pub fn router(head: Arc<Head>) -> Router {
         .route("/api/v1/link/snapshot", get(snapshots::fetch))
         .route("/api/v1/link/expired", post(snapshots::expired))
         .fallback(async |uri: Uri| {
-            Code::NotFound
-                .because(format!("there is nothing at {:.200}; /api/v1/openapi.json lists the routes", uri.path()))
+            Code::NotFound.because(format!(
+                "there is nothing at {:.200}; /api/v1/openapi.json lists the routes",
+                uri.path()
+            ))
         })
         .method_not_allowed_fallback(async |method: Method| {
-            Code::MethodNotAllowed
-                .because(format!("this route takes no {method}; /api/v1/openapi.json lists the routes"))
+            Code::MethodNotAllowed.because(format!(
+                "this route takes no {method}; /api/v1/openapi.json lists the routes"
+            ))
         })
         .layer(axum::middleware::map_response(guard))
         .with_state(head)
@@ -141,16 +152,32 @@ pub fn router(head: Arc<Head>) -> Router {
 /// Adds what every operation has in common: how to log in, and the form of its errors.
 fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    document
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("token", bearer);
     let problem = ResponseBuilder::new()
         .description("An error; its `detail` says what to change")
-        .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
+        .content(
+            "application/problem+json",
+            Content::new(Some(Ref::from_schema_name("Problem"))),
+        )
         .build();
     for item in document.paths.paths.values_mut() {
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete].into_iter().flatten()
+        for operation in [
+            &mut item.get,
+            &mut item.post,
+            &mut item.put,
+            &mut item.patch,
+            &mut item.delete,
+        ]
+        .into_iter()
+        .flatten()
         {
-            operation.responses.responses.insert("default".to_string(), problem.clone().into());
+            operation
+                .responses
+                .responses
+                .insert("default".to_string(), problem.clone().into());
         }
     }
     document
@@ -159,8 +186,14 @@ fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
 /// Logs and names are users' text: a browser must never take them for a page or a script.
 async fn guard(mut response: Response) -> Response {
     let headers = response.headers_mut();
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONTENT_POLICY));
+    headers.insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
+    headers.insert(
+        header::CONTENT_SECURITY_POLICY,
+        HeaderValue::from_static(CONTENT_POLICY),
+    );
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }
@@ -169,10 +202,10 @@ async fn guard(mut response: Response) -> Response {
 #[utoipa::path(get, path = "/api/v1/cluster", responses((status = 200, description = "The cluster", body = ClusterView)))]
 async fn cluster(head: Shared, caller: Caller) -> Json<ClusterView> {
     Json(ClusterView {
-        version: protocol::VERSION.to_string(),
+        version: VERSION.to_string(),
         hostname: places::hostname(),
         started_at: head.started_at,
-        now: protocol::now(),
+        now: sys::now(),
         urls: head.urls(),
         caller: caller.actor,
         settings: head.current.borrow().settings.clone(),
@@ -183,13 +216,16 @@ async fn cluster(head: Shared, caller: Caller) -> Json<ClusterView> {
 #[utoipa::path(get, path = "/api/v1/changes",
     responses((status = 200, description = "Each event's data is a number that grows", content_type = "text/event-stream")))]
 async fn changes(head: Shared, _: Onlooker) -> impl axum::response::IntoResponse {
-    let events = futures_util::stream::unfold((head.events.revision(), true), async |(mut revision, first)| {
-        if !first {
-            tokio::time::sleep(CHANGE_INTERVAL).await;
-            revision.changed().await.ok()?;
-        }
-        let event = sse::Event::default().data(revision.borrow_and_update().to_string());
-        Some((Ok::<_, Infallible>(event), (revision, false)))
-    });
+    let events = futures_util::stream::unfold(
+        (head.events.revision(), true),
+        async |(mut revision, first)| {
+            if !first {
+                tokio::time::sleep(CHANGE_INTERVAL).await;
+                revision.changed().await.ok()?;
+            }
+            let event = sse::Event::default().data(revision.borrow_and_update().to_string());
+            Some((Ok::<_, Infallible>(event), (revision, false)))
+        },
+    );
     Sse::new(events).keep_alive(sse::KeepAlive::default())
 }

@@ -5,20 +5,26 @@ use super::{
     extract::{Path, Query},
 };
 use crate::{
+    api::{GpuList, GpuView, NodeQuery, NodeView, Nodes},
     head::{
         auth::{Caller, Onlooker},
         node_views,
     },
     model::{Code, Refusal, Withdrawal, hostlist, limits},
-    protocol::{GpuList, GpuView, NodeView, Nodes, api::NodeQuery, link::ToWorker},
+    wire::link::ToWorker,
 };
 use axum::Json;
 
 /// Lists the nodes.
 #[utoipa::path(get, path = "/api/v1/nodes", responses((status = 200, description = "All nodes", body = Nodes)))]
 pub async fn list_nodes(head: Shared, _: Onlooker) -> Answer<Nodes> {
-    let views =
-        head.events.call(|core| Ok(core.cluster.nodes().map(|state| node_views::node(&core.cluster, state)).collect()));
+    let views = head.events.call(|core| {
+        Ok(core
+            .cluster
+            .nodes()
+            .map(|state| node_views::node(&core.cluster, state))
+            .collect())
+    });
     let mut nodes: Vec<NodeView> = views.await?;
     nodes.sort_by(|a, b| hostlist::natural_order(&a.name).cmp(&hostlist::natural_order(&b.name)));
     Ok(Json(Nodes { nodes }))
@@ -28,9 +34,17 @@ pub async fn list_nodes(head: Shared, _: Onlooker) -> Answer<Nodes> {
 #[utoipa::path(get, path = "/api/v1/gpus", responses((status = 200, description = "All cards", body = GpuList)))]
 pub async fn list_gpus(head: Shared, _: Onlooker) -> Answer<GpuList> {
     let views = head.events.call(|core| {
-        let cards =
-            core.cluster.nodes().flat_map(|state| state.node.inventory.gpus.iter().map(move |gpu| (state, gpu)));
-        Ok(cards.map(|(state, gpu)| node_views::gpu(&core.cluster, state, gpu)).collect())
+        let cards = core.cluster.nodes().flat_map(|state| {
+            state
+                .node
+                .inventory
+                .gpus
+                .iter()
+                .map(move |gpu| (state, gpu))
+        });
+        Ok(cards
+            .map(|(state, gpu)| node_views::gpu(&core.cluster, state, gpu))
+            .collect())
     });
     let mut gpus: Vec<GpuView> = views.await?;
     gpus.sort_by(|a, b| hostlist::natural_order(&a.node).cmp(&hostlist::natural_order(&b.node)));
@@ -41,7 +55,14 @@ pub async fn list_gpus(head: Shared, _: Onlooker) -> Answer<GpuList> {
 #[utoipa::path(get, path = "/api/v1/nodes/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "The node", body = NodeView)))]
 pub async fn show_node(head: Shared, _: Caller, Path(name): Path<String>) -> Answer<NodeView> {
-    head.events.call(move |core| Ok(Json(node_views::node(&core.cluster, core.cluster.node(&name)?)))).await
+    head.events
+        .call(move |core| {
+            Ok(Json(node_views::node(
+                &core.cluster,
+                core.cluster.node(&name)?,
+            )))
+        })
+        .await
 }
 
 /// `down` is `None` to put the node back.
@@ -56,29 +77,46 @@ async fn withdraw(
     let user = caller.actor.user;
     let reason = query.reason.unwrap_or_else(|| format!("by {user}"));
     if reason.len() > limits::LABEL_BYTES || reason.contains(char::is_control) {
-        return Err(Refusal::invalid(format!("reason: give one line of at most {} bytes", limits::LABEL_BYTES)));
+        return Err(Refusal::invalid(format!(
+            "reason: give one line of at most {} bytes",
+            limits::LABEL_BYTES
+        )));
     }
     let changed = head.events.call(move |core| {
-        let withdrawal = down.map(|down| Withdrawal { down, reason, by: Some(user), at: core.cluster.now() });
+        let withdrawal = down.map(|down| Withdrawal {
+            down,
+            reason,
+            by: Some(user),
+            at: core.cluster.now(),
+        });
         match (query.gpu, down) {
             (None, _) => core.cluster.withdraw_node(&name, withdrawal)?,
             (Some(_), Some(true)) => {
-                return Err(Refusal::invalid("gpu: only a whole node can be downed; drain the card"));
+                return Err(Refusal::invalid(
+                    "gpu: only a whole node can be downed; drain the card",
+                ));
             }
             (Some(index), Some(false)) => core.cluster.withdraw_gpu(&name, index, withdrawal)?,
             (Some(index), None) => {
                 // The worker keeps the card's record of faults.
                 if core.cluster.gpu(&name, index)?.fatal_fault().is_some() {
-                    let sent = core.links.get(&name).and_then(|link| link.send(ToWorker::ClearGpu(index)).ok());
+                    let sent = core
+                        .links
+                        .get(&name)
+                        .and_then(|link| link.send(ToWorker::ClearGpu(index)).ok());
                     sent.ok_or_else(|| {
-                        Code::Unavailable
-                            .because(format!("{name} is not connected; start its worker, then clear the card"))
+                        Code::Unavailable.because(format!(
+                            "{name} is not connected; start its worker, then clear the card"
+                        ))
                     })?;
                 }
                 core.cluster.withdraw_gpu(&name, index, None)?;
             }
         }
-        Ok(Json(node_views::node(&core.cluster, core.cluster.node(&name)?)))
+        Ok(Json(node_views::node(
+            &core.cluster,
+            core.cluster.node(&name)?,
+        )))
     });
     changed.await
 }
@@ -122,13 +160,20 @@ pub async fn resume(
 /// Forgets a node that runs nothing, and revokes its credential.
 #[utoipa::path(delete, path = "/api/v1/nodes/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "The node as it was", body = NodeView)))]
-pub async fn remove_node(head: Shared, caller: Caller, Path(name): Path<String>) -> Answer<NodeView> {
+pub async fn remove_node(
+    head: Shared,
+    caller: Caller,
+    Path(name): Path<String>,
+) -> Answer<NodeView> {
     caller.require_admin_of(&name)?;
     let removed = head.events.call(move |core| {
         let view = node_views::node(&core.cluster, core.cluster.node(&name)?);
         core.cluster.remove_node(&name)?;
         core.links.remove(&name);
-        core.write(|store, _| store.revoke_node(&name)).map(|()| Json(view))
+        core.write(|store, _| store.revoke_node(&name))
+            .map(|()| Json(view))
     });
-    removed.await.inspect(|node| head.seats.dismiss_node(&node.name))
+    removed
+        .await
+        .inspect(|node| head.seats.close_by_node(&node.name))
 }

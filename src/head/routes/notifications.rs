@@ -2,18 +2,32 @@
 
 use super::{Answer, Shared, extract::Query};
 use crate::{
+    api::{ChannelQuery, ChannelView, Channels, MessageCount, Trial, TrialQuery, Undelivered},
     head::{auth::Caller, notify},
-    model::{Code, Letter, Refusal, Time},
-    protocol::notifications::{ChannelQuery, ChannelView, Channels, MessageCount, Trial, TrialQuery, Undelivered},
+    model::{Code, OutboxMessage, Refusal, Time},
     store::{self, Store},
 };
 use axum::Json;
 
 const LETTERS_SHOWN: u32 = 10;
 
-fn undelivered(letter: Letter) -> Undelivered {
-    let Letter { recipient, notice, tries, due_at, error, .. } = letter;
-    Undelivered { queued_at: notice.at, recipient, summary: notice.summary, tries, refused: due_at.is_none(), error }
+fn undelivered(letter: OutboxMessage) -> Undelivered {
+    let OutboxMessage {
+        recipient,
+        notice,
+        tries,
+        due_at,
+        error,
+        ..
+    } = letter;
+    Undelivered {
+        queued_at: notice.at,
+        recipient,
+        summary: notice.summary,
+        tries,
+        refused: due_at.is_none(),
+        error,
+    }
 }
 
 /// Lists mail and each webhook, with what they have not delivered. For admins.
@@ -27,32 +41,66 @@ pub async fn channels(head: Shared, caller: Caller) -> Answer<Channels> {
     let shared = head.0.clone();
     let channels = head.readers.read(move |store| {
         let backlogs = store.backlogs()?;
-        let mut named: Vec<_> = configured.iter().map(|(name, via)| (name.clone(), Some(via.clone()))).collect();
-        let removed = backlogs.keys().filter(|name| configured.iter().all(|(other, _)| other != *name));
+        let mut named: Vec<_> = configured
+            .iter()
+            .map(|(name, via)| (name.clone(), Some(via.clone())))
+            .collect();
+        let removed = backlogs
+            .keys()
+            .filter(|name| configured.iter().all(|(other, _)| other != *name));
         named.extend(removed.map(|name| (name.clone(), None)));
         let view = |(name, via): (String, Option<String>)| {
             let backlog = backlogs.get(&name).copied().unwrap_or_default();
-            let oldest = store.oldest_letters(&name, LETTERS_SHOWN)?.into_iter().map(undelivered).collect();
+            let oldest = store
+                .oldest_letters(&name, LETTERS_SHOWN)?
+                .into_iter()
+                .map(undelivered)
+                .collect();
             let delivered = shared.couriers.delivered_by(&name).get();
-            Ok(ChannelView { name, via, delivered, waiting: backlog.waiting, refused: backlog.refused, oldest })
+            Ok(ChannelView {
+                name,
+                via,
+                delivered,
+                waiting: backlog.waiting,
+                refused: backlog.refused,
+                oldest,
+            })
         };
         named.into_iter().map(view).collect()
     });
-    Ok(Json(Channels { channels: channels.await?, notices: warning.into_iter().collect() }))
+    Ok(Json(Channels {
+        channels: channels.await?,
+        notices: warning.into_iter().collect(),
+    }))
 }
 
 /// Sends a test message at once, and says how it fared. For admins.
 #[utoipa::path(post, path = "/api/v1/notifications/test", params(TrialQuery),
     responses((status = 200, description = "One entry for each message", body = Vec<Trial>)))]
-pub async fn try_channels(head: Shared, caller: Caller, Query(query): Query<TrialQuery>) -> Answer<Vec<Trial>> {
+pub async fn try_channels(
+    head: Shared,
+    caller: Caller,
+    Query(query): Query<TrialQuery>,
+) -> Answer<Vec<Trial>> {
     caller.require_admin("try out notifications")?;
-    notify::try_out(&head, &caller.actor.user, query.channel.as_deref(), query.to.as_deref()).await.map(Json)
+    notify::try_out(
+        &head,
+        &caller.actor.user,
+        query.channel.as_deref(),
+        query.to.as_deref(),
+    )
+    .await
+    .map(Json)
 }
 
 /// Tries undelivered messages again now, refused ones too. For admins.
 #[utoipa::path(post, path = "/api/v1/notifications/retry", params(ChannelQuery),
     responses((status = 200, description = "How many are due", body = MessageCount)))]
-pub async fn retry_messages(head: Shared, caller: Caller, Query(query): Query<ChannelQuery>) -> Answer<MessageCount> {
+pub async fn retry_messages(
+    head: Shared,
+    caller: Caller,
+    Query(query): Query<ChannelQuery>,
+) -> Answer<MessageCount> {
     caller.require_admin("retry notifications")?;
     let revived = change(&head, query.channel, Store::revive_letters).await?;
     head.couriers.hurry();
@@ -62,9 +110,17 @@ pub async fn retry_messages(head: Shared, caller: Caller, Query(query): Query<Ch
 /// Drops undelivered messages. For admins.
 #[utoipa::path(delete, path = "/api/v1/notifications", params(ChannelQuery),
     responses((status = 200, description = "How many were dropped", body = MessageCount)))]
-pub async fn discard_messages(head: Shared, caller: Caller, Query(query): Query<ChannelQuery>) -> Answer<MessageCount> {
+pub async fn discard_messages(
+    head: Shared,
+    caller: Caller,
+    Query(query): Query<ChannelQuery>,
+) -> Answer<MessageCount> {
     caller.require_admin("discard notifications")?;
-    change(&head, query.channel, |store, channel| store.discard_letters(channel, Time::MAX)).await.map(Json)
+    change(&head, query.channel, |store, channel| {
+        store.discard_letters(channel, Time::MAX)
+    })
+    .await
+    .map(Json)
 }
 
 async fn change(
@@ -73,12 +129,16 @@ async fn change(
     write: fn(&Store, Option<&str>) -> store::Result<usize>,
 ) -> Result<MessageCount, Refusal> {
     let only = channel.clone();
-    let messages = head.events.call(move |core| core.write(|store, _| write(store, only.as_deref()))).await?;
+    let messages = head
+        .events
+        .call(move |core| core.write(|store, _| write(store, only.as_deref())))
+        .await?;
     let configured = head.current.borrow().notify.channels();
-    match channel.filter(|name| messages == 0 && configured.iter().all(|(other, _)| other != name)) {
-        Some(name) => {
-            Err(Code::NotFound.because(format!("there is no channel {name:.64?}; `labq notify status` lists them")))
-        }
+    match channel.filter(|name| messages == 0 && configured.iter().all(|(other, _)| other != name))
+    {
+        Some(name) => Err(Code::NotFound.because(format!(
+            "there is no channel {name:.64?}; `labq notify status` lists them"
+        ))),
         None => Ok(MessageCount { messages }),
     }
 }

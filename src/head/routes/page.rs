@@ -10,7 +10,14 @@ use axum::{
 use tower_http::compression::CompressionLayer;
 
 /// Each is served `index.html`, whose script draws the view.
-const VIEWS: [&str; 6] = ["/", "/jobs/{id}", "/submit", "/history", "/usage", "/account"];
+const VIEWS: [&str; 6] = [
+    "/",
+    "/jobs/{id}",
+    "/submit",
+    "/history",
+    "/usage",
+    "/account",
+];
 
 #[derive(rust_embed::Embed)]
 #[folder = "static/"]
@@ -18,11 +25,17 @@ struct Files;
 
 pub fn router<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let paths = VIEWS.into_iter().chain(["/static/{*path}"]);
-    paths.fold(Router::new(), |router, path| router.route(path, get(file))).layer(CompressionLayer::new())
+    paths
+        .fold(Router::new(), |router, path| router.route(path, get(file)))
+        .layer(CompressionLayer::new())
 }
 
 async fn file(uri: Uri) -> Result<Response, Refusal> {
     let file = Files::get(uri.path().strip_prefix("/static/").unwrap_or("index.html"));
     let file = file.ok_or_else(|| Code::NotFound.because("the page has no such file"))?;
-    Ok(([(header::CONTENT_TYPE, file.metadata.mimetype().to_string())], file.data).into_response())
+    Ok((
+        [(header::CONTENT_TYPE, file.metadata.mimetype().to_string())],
+        file.data,
+    )
+        .into_response())
 }

@@ -2,16 +2,14 @@
 
 use super::{Answer, Shared, extract::Query, jobs};
 use crate::{
+    api::{QueueOrder, QueuePart, QueuePosition, QueueQuery, QueueRow, QueueView},
     head::{
         auth::Onlooker,
         views::{Unexplained, Viewer},
     },
-    model::{JobId, Refusal, Standing, State},
-    protocol::{
-        self,
-        queue::{QueueOrder, QueuePart, QueueQuery, QueueRow, QueueView},
-    },
-    store::{Filter, Heading},
+    model::{JobId, Refusal, State},
+    store::{Filter, JobSummary},
+    sys,
 };
 use axum::Json;
 use std::collections::{BTreeSet, HashMap};
@@ -19,15 +17,21 @@ use std::collections::{BTreeSet, HashMap};
 const ENDED_ROWS: usize = 8;
 
 /// The first turn of each job.
-type Turns = HashMap<JobId, Standing>;
+type Turns = HashMap<JobId, QueuePosition>;
 
-fn place(turns: &Turns, job: &Heading) -> (usize, JobId) {
-    (turns.get(&job.id).map_or(usize::MAX, |standing| standing.position), job.id)
+fn place(turns: &Turns, job: &JobSummary) -> (usize, JobId) {
+    (
+        turns
+            .get(&job.id)
+            .map_or(usize::MAX, |standing| standing.position),
+        job.id,
+    )
 }
 
-fn sort(jobs: &mut [Heading], query: &QueueQuery, turns: &Turns) {
+fn sort(jobs: &mut [JobSummary], query: &QueueQuery, turns: &Turns) {
     match query.sort.unwrap_or_default() {
-        QueueOrder::Turn => jobs.sort_by_cached_key(|job| (job.started_at.filter(|_| !waits(job)), place(turns, job))),
+        QueueOrder::Turn => jobs
+            .sort_by_cached_key(|job| (job.started_at.filter(|_| !waits(job)), place(turns, job))),
         QueueOrder::Id => jobs.sort_by_key(|job| job.id),
         QueueOrder::Name => jobs.sort_by_cached_key(|job| (job.name.to_lowercase(), job.id)),
         QueueOrder::User => jobs.sort_by_cached_key(|job| (job.user.clone(), place(turns, job))),
@@ -37,35 +41,66 @@ fn sort(jobs: &mut [Heading], query: &QueueQuery, turns: &Turns) {
     }
 }
 
-fn waits(job: &Heading) -> bool {
+fn waits(job: &JobSummary) -> bool {
     job.state == State::Pending
 }
 
-fn views<'a>(viewer: &Viewer, jobs: impl IntoIterator<Item = &'a Heading>) -> Result<Vec<Unexplained>, Refusal> {
-    jobs.into_iter().map(|job| viewer.selection(&job.id.into())).collect()
+fn views<'a>(
+    viewer: &Viewer,
+    jobs: impl IntoIterator<Item = &'a JobSummary>,
+) -> Result<Vec<Unexplained>, Refusal> {
+    jobs.into_iter()
+        .map(|job| viewer.selection(&job.id.into()))
+        .collect()
 }
 
 /// Lists running and waiting jobs, an array as one, with their expected starts.
 #[utoipa::path(get, path = "/api/v1/queue", params(QueueQuery),
     responses((status = 200, description = "The queue", body = QueueView)))]
-pub async fn queue(head: Shared, onlooker: Onlooker, Query(query): Query<QueueQuery>) -> Answer<QueueView> {
+pub async fn queue(
+    head: Shared,
+    onlooker: Onlooker,
+    Query(query): Query<QueueQuery>,
+) -> Answer<QueueView> {
     let limit = jobs::page_rows(query.limit)?;
-    let standings = head.events.call(|core| Ok(core.cluster.standings())).await?;
+    let standings = head
+        .events
+        .call(|core| Ok(core.cluster.standings()))
+        .await?;
     let ended_rows = if onlooker.0.is_some() { ENDED_ROWS } else { 0 };
-    let (actor, now) = (onlooker.into_actor(), protocol::now());
+    let actor = onlooker.into_actor();
+    let now = sys::now();
     let read = head.readers.read(move |store| {
-        let turns: Turns = standings.into_iter().rev().map(|standing| (standing.label.id, standing)).collect();
-        let viewer = Viewer { store, actor: &actor, now, with_attempts: false };
+        let turns: Turns = standings
+            .into_iter()
+            .rev()
+            .map(|standing| (standing.label.id, standing))
+            .collect();
+        let viewer = Viewer {
+            store,
+            actor: &actor,
+            now,
+            with_attempts: false,
+        };
         let all = store.unfinished_headings(&Filter::default())?;
         let users: BTreeSet<&String> = all.iter().map(|job| &job.user).collect();
         let users: Vec<String> = users.into_iter().cloned().collect();
-        let own = all.iter().filter(|job| job.user == actor.user && waits(job));
+        let own = all
+            .iter()
+            .filter(|job| job.user == actor.user && waits(job));
         let own_next = views(&viewer, own.min_by_key(|job| place(&turns, job)))?;
 
-        let filter =
-            Filter { users: query.user.iter().cloned().collect(), search: query.search.clone(), ..Filter::default() };
+        let filter = Filter {
+            users: query.user.iter().cloned().collect(),
+            search: query.search.clone(),
+            ..Filter::default()
+        };
         let is_filtered = query.user.is_some() || query.search.is_some();
-        let mut matching = if is_filtered { store.unfinished_headings(&filter)? } else { all };
+        let mut matching = if is_filtered {
+            store.unfinished_headings(&filter)?
+        } else {
+            all
+        };
         sort(&mut matching, &query, &turns);
         let (waiting, running): (Vec<_>, Vec<_>) = matching.into_iter().partition(waits);
         let parts = [
@@ -78,14 +113,24 @@ pub async fn queue(head: Shared, onlooker: Onlooker, Query(query): Query<QueueQu
     });
     let (parts, totals, users, turns) = read.await?;
     let lengths = parts.each_ref().map(Vec::len);
-    let mut rows = jobs::explained(&head, parts.into_iter().flatten().collect()).await?.into_iter().map(|job| {
-        let standing = turns.get(&job.id);
-        QueueRow::of(job, standing)
-    });
-    let [running, waiting, ended, mut own_next] = lengths.map(|length| rows.by_ref().take(length).collect::<Vec<_>>());
+    let mut rows = jobs::explained(&head, parts.into_iter().flatten().collect())
+        .await?
+        .into_iter()
+        .map(|job| {
+            let standing = turns.get(&job.id);
+            QueueRow::of(job, standing)
+        });
+    let [running, waiting, ended, mut own_next] =
+        lengths.map(|length| rows.by_ref().take(length).collect::<Vec<_>>());
     Ok(Json(QueueView {
-        running: QueuePart { total: totals[0], jobs: running },
-        waiting: QueuePart { total: totals[1], jobs: waiting },
+        running: QueuePart {
+            total: totals[0],
+            jobs: running,
+        },
+        waiting: QueuePart {
+            total: totals[1],
+            jobs: waiting,
+        },
         ended,
         own_next: own_next.pop(),
         users,

@@ -5,13 +5,14 @@
 
 use super::{Answer, Shared, extract::Query, tokens::put_token};
 use crate::{
+    api::SessionView,
     head::{
         Head,
         auth::{self, Caller, Peer},
         event_loop::Core,
     },
     model::{Code, Refusal, Token, TokenKind},
-    protocol::{queue::SessionView, tokens},
+    wire::tokens,
 };
 use axum::{
     Extension, Json,
@@ -22,9 +23,16 @@ use axum::{
 const SESSION_SECONDS: u64 = 90 * 86_400;
 
 fn cookie(head: &Head, peer: &Peer, secret: &str, seconds: u64) -> [(HeaderName, String); 1] {
-    let (name, secure) =
-        (head.cookie_name(), if matches!(peer, Peer::Network { tls: true }) { "; Secure" } else { "" });
-    [(header::SET_COOKIE, format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"))]
+    let name = head.cookie_name();
+    let secure = if matches!(peer, Peer::Network { tls: true }) {
+        "; Secure"
+    } else {
+        ""
+    };
+    [(
+        header::SET_COOKIE,
+        format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"),
+    )]
 }
 
 struct Opened {
@@ -35,10 +43,22 @@ struct Opened {
 /// A session that speaks for whom `token` does.
 fn open(core: &mut Core, token: Token) -> Result<Opened, Refusal> {
     let now = core.cluster.now();
-    let opened = Opened { cookie: tokens::new_secret(), page_key: tokens::new_secret() };
+    let opened = Opened {
+        cookie: tokens::new_secret(),
+        page_key: tokens::new_secret(),
+    };
     let expires_at = Some(now.plus_seconds(SESSION_SECONDS));
-    let session = Token { kind: TokenKind::Session, created_at: now, expires_at, ..token };
-    put_token(core, session, &auth::session_secret(&opened.cookie, &opened.page_key))?;
+    let session = Token {
+        kind: TokenKind::Session,
+        created_at: now,
+        expires_at,
+        ..token
+    };
+    put_token(
+        core,
+        session,
+        &auth::session_secret(&opened.cookie, &opened.page_key),
+    )?;
     Ok(opened)
 }
 
@@ -57,28 +77,43 @@ pub async fn follow_link(
     let is_good = head.log_in(&code, TokenKind::Login).await?.is_some();
     let opened = head.events.call(move |core| {
         let login = core.store.token(&code, core.cluster.now())?;
-        let Some(login) = login.filter(|token| token.kind == TokenKind::Login) else { return Ok(None) };
+        let Some(login) = login.filter(|token| token.kind == TokenKind::Login) else {
+            return Ok(None);
+        };
         core.write(|store, _| store.retire_token(login.id))?;
         open(core, login).map(Some)
     });
     let opened = if is_good { opened.await? } else { None };
-    let cookie = opened.as_ref().map(|opened| cookie(&head, &peer, &opened.cookie, SESSION_SECONDS));
+    let cookie = opened
+        .as_ref()
+        .map(|opened| cookie(&head, &peer, &opened.cookie, SESSION_SECONDS));
     // A browser sends what follows the `#` to no server.
-    let target = opened.map_or("/?link=spent".to_string(), |opened| format!("/#key={}", opened.page_key));
+    let target = opened.map_or("/?link=spent".to_string(), |opened| {
+        format!("/#key={}", opened.page_key)
+    });
     Ok((cookie, Redirect::to(&target)))
 }
 
 /// Says who is calling, if anyone. It needs no token.
 #[utoipa::path(get, path = "/api/v1/session",
     responses((status = 200, description = "What the caller may see", body = SessionView)))]
-pub async fn show_session(head: Shared, caller: Result<Caller, Refusal>, parts: Parts) -> Answer<SessionView> {
+pub async fn show_session(
+    head: Shared,
+    caller: Result<Caller, Refusal>,
+    parts: Parts,
+) -> Answer<SessionView> {
     let caller = match caller {
         Err(refusal) if refusal.code == Code::Unauthenticated => None,
         known => Some(known?.actor),
     };
     let id = head.session(&parts).await?.map(|session| session.id);
     let public_queue = head.current.borrow().public_queue;
-    Ok(Json(SessionView { id, caller, public_queue, cluster_name: head.cluster_name().to_string() }))
+    Ok(Json(SessionView {
+        id,
+        caller,
+        public_queue,
+        cluster_name: head.cluster_name().to_string(),
+    }))
 }
 
 /// Exchanges the personal token in `Authorization` for a session, which ends no later than the token.
@@ -91,11 +126,31 @@ pub async fn log_in(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Refusal> {
     let unknown = "the token is unknown, expired or revoked; `labq token create` on a lab box prints a new one";
-    let token = head.log_in(auth::bearer(&headers).unwrap_or_default(), TokenKind::Personal).await?;
+    let token = head
+        .log_in(
+            auth::bearer(&headers).unwrap_or_default(),
+            TokenKind::Personal,
+        )
+        .await?;
     let token = token.ok_or_else(|| Code::Unauthenticated.because(unknown))?;
-    let opened = head.events.call(move |core| open(core, Token { made_with: Some(token.id), ..token })).await?;
+    let opened = head
+        .events
+        .call(move |core| {
+            open(
+                core,
+                Token {
+                    made_with: Some(token.id),
+                    ..token
+                },
+            )
+        })
+        .await?;
     let cookie = cookie(&head, &peer, &opened.cookie, SESSION_SECONDS);
-    Ok((StatusCode::NO_CONTENT, cookie, [(auth::PAGE_HEADER, opened.page_key)]))
+    Ok((
+        StatusCode::NO_CONTENT,
+        cookie,
+        [(auth::PAGE_HEADER, opened.page_key)],
+    ))
 }
 
 /// Ends the session whose cookie is sent. Tokens that were made in it stay.
@@ -107,7 +162,9 @@ pub async fn log_out(
 ) -> Result<impl IntoResponse, Refusal> {
     let none = || Code::Unauthenticated.because("this browser is not logged in; reload the page");
     let session = head.session(&parts).await?.ok_or_else(none)?;
-    head.events.call(move |core| core.write(|store, _| store.retire_token(session.id))).await?;
-    head.seats.dismiss_token(session.id);
+    head.events
+        .call(move |core| core.write(|store, _| store.retire_token(session.id)))
+        .await?;
+    head.seats.close_by_token(session.id);
     Ok((StatusCode::NO_CONTENT, cookie(&head, &peer, "", 0)))
 }

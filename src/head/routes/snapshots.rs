@@ -5,20 +5,17 @@ use super::{
     extract::{self, Path, Query},
 };
 use crate::{
+    api::{RESULTS_BYTES, ResultsQuery, SnapshotView},
     head::{
         Head,
         auth::{Caller, Worker},
         event_loop::Core,
         storage, turns, views,
     },
-    model::{Actor, Code, Footprint, Refusal, Selector, TaskId, units},
-    protocol::{
-        self,
-        api::RESULTS_BYTES,
-        archive,
-        storage::{Errand, ResultsQuery, SnapshotView},
-    },
+    model::{Actor, Code, DiskUsage, Refusal, Selector, TaskId, units},
     store::{Store, UNUSED_SNAPSHOT_SECONDS},
+    sys::{self, archive},
+    wire::storage::StorageRequest,
 };
 use axum::{
     Json,
@@ -54,18 +51,36 @@ impl Head {
     }
 
     pub(in crate::head) async fn expire_snapshots(&self) {
-        let Ok(entries) = fs::read_dir(self.snapshots_dir()) else { return };
-        let Ok(kept) = self.events.call(|core| core.write(Store::expire_uploads)).await else { return };
-        for entry in entries.flatten().filter(|entry| !kept.contains(&*entry.file_name().to_string_lossy())) {
+        let Ok(entries) = fs::read_dir(self.snapshots_dir()) else {
+            return;
+        };
+        let Ok(kept) = self
+            .events
+            .call(|core| core.write(Store::expire_uploads))
+            .await
+        else {
+            return;
+        };
+        for entry in entries
+            .flatten()
+            .filter(|entry| !kept.contains(&*entry.file_name().to_string_lossy()))
+        {
             // A young file may be an upload that is about to be recorded.
-            let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|at| at.elapsed().ok());
-            _ = age.is_some_and(|age| age.as_secs() > UNUSED_SNAPSHOT_SECONDS) && fs::remove_file(entry.path()).is_ok();
+            let age = entry
+                .metadata()
+                .and_then(|found| found.modified())
+                .ok()
+                .and_then(|at| at.elapsed().ok());
+            _ = age.is_some_and(|age| age.as_secs() > UNUSED_SNAPSHOT_SECONDS)
+                && fs::remove_file(entry.path()).is_ok();
         }
     }
 }
 
 fn not_stored(error: io::Error) -> Refusal {
-    Code::Unavailable.because(format!("the head cannot store the snapshot: {error}; ask an admin to free space there"))
+    Code::Unavailable.because(format!(
+        "the head cannot store the snapshot: {error}; ask an admin to free space there"
+    ))
 }
 
 fn over_cap(cap_bytes: u64) -> Refusal {
@@ -84,10 +99,16 @@ async fn receive(
     mut is_within_cap: impl FnMut(usize) -> Result<(), Refusal>,
 ) -> Result<Option<String>, Refusal> {
     let broke = || Refusal::invalid("the snapshot's upload broke off; send it again");
-    let disk = nix::sys::statvfs::fstatvfs(draft.as_file()).map_err(|error| not_stored(error.into()))?;
+    let disk =
+        nix::sys::statvfs::fstatvfs(draft.as_file()).map_err(|error| not_stored(error.into()))?;
     let room = (disk.blocks_available() * disk.fragment_size()).saturating_sub(KEPT_FREE_BYTES);
-    let (mut chunks, mut hash, mut length) = (body.into_data_stream(), Sha256::new(), 0);
-    while let Some(chunk) = tokio::time::timeout(LONGEST_STALL, chunks.next()).await.map_err(|_| broke())? {
+    let mut chunks = body.into_data_stream();
+    let mut hash = Sha256::new();
+    let mut length = 0;
+    while let Some(chunk) = tokio::time::timeout(LONGEST_STALL, chunks.next())
+        .await
+        .map_err(|_| broke())?
+    {
         let chunk: Bytes = chunk.map_err(|_| broke())?;
         length += chunk.len() as u64;
         if length > most_bytes {
@@ -106,23 +127,56 @@ async fn receive(
 #[utoipa::path(post, path = "/api/v1/snapshots",
     request_body(content((String = "application/x-tar"), (String = "application/octet-stream"))),
     responses((status = 201, description = "The snapshot is on disk", body = SnapshotView)))]
-pub async fn upload_snapshot(head: Shared, caller: Caller, body: Body) -> Result<Response, Refusal> {
+pub async fn upload_snapshot(
+    head: Shared,
+    caller: Caller,
+    body: Body,
+) -> Result<Response, Refusal> {
     let dir = head.snapshots_dir();
     let most_mib = head.current.borrow().settings.snapshot_limit_mib;
     let cap_bytes = head.current.borrow().settings.snapshots_per_user_mib << 20;
-    DirBuilder::new().recursive(true).mode(0o700).create(&dir).map_err(not_stored)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&dir)
+        .map_err(not_stored)?;
     let mut draft = NamedTempFile::new_in(&dir).map_err(not_stored)?;
     let mut arriving = turns::Arriving::new();
-    let is_within_cap = |bytes| if arriving.add(bytes) <= cap_bytes { Ok(()) } else { Err(over_cap(cap_bytes)) };
-    let digest = receive(body, &mut draft, (most_mib << 20) + PACKAGING_BYTES, is_within_cap).await?;
+    let is_within_cap = |bytes| {
+        if arriving.add(bytes) <= cap_bytes {
+            Ok(())
+        } else {
+            Err(over_cap(cap_bytes))
+        }
+    };
+    let digest = receive(
+        body,
+        &mut draft,
+        (most_mib << 20) + PACKAGING_BYTES,
+        is_within_cap,
+    )
+    .await?;
 
     let (draft, view, archive_bytes) = turns::compute(move || {
         // Even of an archive that was cut short, this can name the largest files.
         let content = archive::inspect(draft.reopen().map_err(not_stored)?, most_mib)?;
-        let too_large = || Code::TooLarge.because(format!("the snapshot is over {}; send less", units::size(most_mib)));
+        let too_large = || {
+            Code::TooLarge.because(format!(
+                "the snapshot is over {}; send less",
+                units::size(most_mib)
+            ))
+        };
         let id = digest.ok_or_else(too_large)?;
-        let synced = draft.as_file().sync_all().and_then(|()| draft.as_file().metadata()).map_err(not_stored)?;
-        Ok((draft, SnapshotView { id, content }, synced.len().max(LEAST_ARCHIVE_BYTES)))
+        let synced = draft
+            .as_file()
+            .sync_all()
+            .and_then(|()| draft.as_file().metadata())
+            .map_err(not_stored)?;
+        Ok((
+            draft,
+            SnapshotView { id, content },
+            synced.len().max(LEAST_ARCHIVE_BYTES),
+        ))
     })
     .await?;
 
@@ -131,34 +185,54 @@ pub async fn upload_snapshot(head: Shared, caller: Caller, body: Body) -> Result
     let keep = move |core: &mut Core| {
         let user = &caller.actor.user;
         let dropped = choose_to_drop(&core.store, user, &view.id, archive_bytes, cap_bytes)?;
-        draft.persist(folder.join(&view.id)).map_err(|failure| not_stored(failure.error))?;
-        folder.ancestors().take(2).try_for_each(|dir| File::open(dir)?.sync_all()).map_err(not_stored)?;
+        draft
+            .persist(folder.join(&view.id))
+            .map_err(|failure| not_stored(failure.error))?;
+        folder
+            .ancestors()
+            .take(2)
+            .try_for_each(|dir| File::open(dir)?.sync_all())
+            .map_err(not_stored)?;
         core.write(|store, now| {
-            dropped.iter().try_for_each(|digest| store.forget_upload(digest, Some(user)))?;
+            dropped
+                .iter()
+                .try_for_each(|digest| store.forget_upload(digest, Some(user)))?;
             store.put_upload(&view.id, user, view.content, archive_bytes, now)
         })?;
         Ok((view, dropped))
     };
-    let view = head.events.call_then(keep, move |(view, dropped), committed| {
-        if !dropped.is_empty() {
-            let kept = committed.store.upload_digests()?;
-            for digest in dropped.iter().filter(|digest| !kept.contains(*digest)) {
-                _ = fs::remove_file(dir.join(digest));
+    let view = head
+        .events
+        .call_then(keep, move |(view, dropped), committed| {
+            if !dropped.is_empty() {
+                let kept = committed.store.upload_digests()?;
+                for digest in dropped.iter().filter(|digest| !kept.contains(*digest)) {
+                    _ = fs::remove_file(dir.join(digest));
+                }
             }
-        }
-        Ok(view)
-    });
+            Ok(view)
+        });
     Ok((StatusCode::CREATED, Json(view.await?)).into_response())
 }
 
 /// The snapshots of finished jobs that must go for a new one to fit under the user's cap. They only served a requeue.
-fn choose_to_drop(store: &Store, user: &str, new: &str, bytes: u64, cap_bytes: u64) -> Result<Vec<String>, Refusal> {
+fn choose_to_drop(
+    store: &Store,
+    user: &str,
+    new: &str,
+    bytes: u64,
+    cap_bytes: u64,
+) -> Result<Vec<String>, Refusal> {
     let mut total = store.upload_bytes_of(user)? + bytes;
     let mut dropped = Vec::new();
     if total <= cap_bytes || store.upload(new, user)?.is_some() {
         return Ok(dropped);
     }
-    for upload in store.uploads_of(user)?.into_iter().filter(|upload| !upload.is_needed) {
+    for upload in store
+        .uploads_of(user)?
+        .into_iter()
+        .filter(|upload| !upload.is_needed)
+    {
         total -= upload.archive_bytes;
         dropped.push(upload.digest);
         if total <= cap_bytes {
@@ -168,18 +242,28 @@ fn choose_to_drop(store: &Store, user: &str, new: &str, bytes: u64, cap_bytes: u
     Err(over_cap(cap_bytes))
 }
 
-pub fn find_upload(store: &Store, user: &str, id: &str) -> Result<Footprint, Refusal> {
-    let unknown =
-        || format!("{user} has uploaded no snapshot {id:.64}, or it has expired; send it to /api/v1/snapshots");
-    store.upload(id, user)?.ok_or_else(|| Code::NotFound.because(unknown()))
+pub fn find_upload(store: &Store, user: &str, id: &str) -> Result<DiskUsage, Refusal> {
+    let unknown = || {
+        format!(
+            "{user} has uploaded no snapshot {id:.64}, or it has expired; send it to /api/v1/snapshots"
+        )
+    };
+    store
+        .upload(id, user)?
+        .ok_or_else(|| Code::NotFound.because(unknown()))
 }
 
 /// One of the caller's snapshots, by its archive's SHA-256. If it is found, it need not be sent again.
 #[utoipa::path(get, path = "/api/v1/snapshots/{id}", params(("id" = String, Path)),
     responses((status = 200, description = "The snapshot", body = SnapshotView)))]
-pub async fn show_snapshot(head: Shared, caller: Caller, Path(id): Path<String>) -> Answer<SnapshotView> {
-    let find =
-        move |store: &Store| find_upload(store, &caller.actor.user, &id).map(|content| SnapshotView { id, content });
+pub async fn show_snapshot(
+    head: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> Answer<SnapshotView> {
+    let find = move |store: &Store| {
+        find_upload(store, &caller.actor.user, &id).map(|content| SnapshotView { id, content })
+    };
     head.readers.read(find).await.map(Json)
 }
 
@@ -199,26 +283,45 @@ pub async fn fetch(
     Query(OfTask { task }): Query<OfTask>,
 ) -> Result<Response, Refusal> {
     let digest = head.events.call(move |core| {
-        let is_booked = core.cluster.node(&node)?.shares.keys().any(|attempt| attempt.task == task);
-        let snapshot = core.cluster.task(task).filter(|_| is_booked).and_then(|task| task.request.snapshot.clone());
-        snapshot.map(|snapshot| snapshot.id).ok_or_else(|| Refusal::no_job(task))
+        let is_booked = core
+            .cluster
+            .node(&node)?
+            .shares
+            .keys()
+            .any(|attempt| attempt.task == task);
+        let snapshot = core
+            .cluster
+            .task(task)
+            .filter(|_| is_booked)
+            .and_then(|task| task.request.snapshot.clone());
+        snapshot
+            .map(|snapshot| snapshot.id)
+            .ok_or_else(|| Refusal::no_job(task))
     });
-    let gone = |error| Code::NotFound.because(format!("its snapshot has expired ({error}); submit it again"));
-    let file = tokio::fs::File::open(head.snapshots_dir().join(digest.await?)).await.map_err(gone)?;
+    let gone = |error| {
+        Code::NotFound.because(format!(
+            "its snapshot has expired ({error}); submit it again"
+        ))
+    };
+    let file = tokio::fs::File::open(head.snapshots_dir().join(digest.await?))
+        .await
+        .map_err(gone)?;
     let length = file.metadata().await.map_err(gone)?.len();
     Ok(([(header::CONTENT_LENGTH, length)], streamed(file)).into_response())
 }
 
 /// Those of a node's copies whose time is over.
 pub async fn expired(head: Shared, _: Worker, body: Body) -> Answer<Vec<TaskId>> {
-    let tasks: Vec<TaskId> =
-        serde_json::from_slice(&extract::bytes(body).await?).map_err(|error| Refusal::invalid(error.to_string()))?;
+    let tasks: Vec<TaskId> = serde_json::from_slice(&extract::bytes(body).await?)
+        .map_err(|error| Refusal::invalid(error.to_string()))?;
     let select = move |store: &Store| {
         let mut expired = Vec::new();
         for id in tasks {
             // A job that is unknown may be newer than the backup that this head was restored from.
-            let until = store.find_task(id)?.and_then(|(job, _)| job.results_kept_until());
-            expired.extend(until.is_some_and(|until| until < protocol::now()).then_some(id));
+            let until = store
+                .find_task(id)?
+                .and_then(|(job, _)| job.results_kept_until());
+            expired.extend(until.is_some_and(|until| until < sys::now()).then_some(id));
         }
         Ok(expired)
     };
@@ -226,30 +329,60 @@ pub async fn expired(head: Shared, _: Worker, body: Body) -> Answer<Vec<TaskId>>
 }
 
 /// The node to ask, and what for.
-fn locate(store: &Store, actor: &Actor, id: &Selector, node: Option<String>) -> Result<(String, Errand), Refusal> {
+fn locate(
+    store: &Store,
+    actor: &Actor,
+    id: &Selector,
+    node: Option<String>,
+) -> Result<(String, StorageRequest), Refusal> {
     let (job, tasks) = views::find(store, id)?;
     if !actor.may_control(&job.user) {
         return Err(Refusal::not_owner(id, &job.user));
     }
     if job.request.snapshot.is_none() {
-        return Err(Code::Conflict.because(format!("job {id} has no --snapshot, so its files are in its own folder")));
+        return Err(Code::Conflict.because(format!(
+            "job {id} has no --snapshot, so its files are in its own folder"
+        )));
     }
-    if let Some(until) = job.results_kept_until().filter(|&until| until < protocol::now()) {
-        return Err(Code::NotFound.because(format!("the results of job {id} were kept until {until}; submit it again")));
+    if let Some(until) = job.results_kept_until().filter(|&until| until < sys::now()) {
+        return Err(Code::NotFound.because(format!(
+            "the results of job {id} were kept until {until}; submit it again"
+        )));
     }
     let task = match tasks {
-        Some(mut tasks) => tasks.pop().filter(|task| tasks.is_empty() && task.count() == 1),
-        None => store.typical_task(&job)?.filter(|_| job.tally.count(|_| true) == 1),
+        Some(mut tasks) => tasks
+            .pop()
+            .filter(|task| tasks.is_empty() && task.count() == 1),
+        None => store
+            .typical_task(&job)?
+            .filter(|_| job.counts.count(|_| true) == 1),
     };
-    let task = task.ok_or_else(|| Refusal::invalid(format!("each task of {id} has results of its own; name one")))?;
+    let task = task.ok_or_else(|| {
+        Refusal::invalid(format!(
+            "each task of {id} has results of its own; name one"
+        ))
+    })?;
     let attempts = store.attempts(task.id)?;
-    let mut ran =
-        attempts.iter().rev().filter(|attempt| !attempt.was_turned_away()).flat_map(|attempt| &attempt.allocation);
-    let there = node.as_ref().map(|node| format!(" on {node:.64}")).unwrap_or_default();
+    let mut ran = attempts
+        .iter()
+        .rev()
+        .filter(|attempt| !attempt.was_turned_away())
+        .flat_map(|attempt| &attempt.allocation);
+    let there = node
+        .as_ref()
+        .map(|node| format!(" on {node:.64}"))
+        .unwrap_or_default();
     let share = ran.find(|share| node.as_ref().is_none_or(|node| *node == share.node));
-    let share =
-        share.ok_or_else(|| Code::Conflict.because(format!("job {id} has not run{there}, so it has no results")))?;
-    Ok((share.node.clone(), Errand::Results { user: job.user, task: task.id }))
+    let share = share.ok_or_else(|| {
+        Code::Conflict.because(format!("job {id} has not run{there}, so it has no results"))
+    })?;
+    Ok((
+        share.node.clone(),
+        StorageRequest::Results {
+            user: job.user,
+            task: task.id,
+        },
+    ))
 }
 
 /// What a task wrote in its copy of a snapshot. For its owner and admins.
@@ -265,11 +398,27 @@ pub async fn results(
 ) -> Result<Response, Refusal> {
     let turn = turns::to_open_a_log()?;
     let label = id.to_string();
-    let (node, errand) = head.readers.read(move |store| locate(store, &caller.actor, &id, query.node)).await?;
-    let (total, rest) = storage::send::<Footprint>(&head, &node, errand)
+    let (node, errand) = head
+        .readers
+        .read(move |store| locate(store, &caller.actor, &id, query.node))
+        .await?;
+    let (total, rest) = storage::send::<DiskUsage>(&head, &node, errand)
         .await
-        .map_err(|refusal| refusal.code.because(format!("cannot read the results of job {label}: {refusal}")))?;
+        .map_err(|refusal| {
+            refusal
+                .code
+                .because(format!("cannot read the results of job {label}: {refusal}"))
+        })?;
     // The turn is held for as long as the body is.
-    let body = Body::from_stream(streamed(rest).into_data_stream().inspect(move |_| _ = &turn));
-    Ok(([(header::CONTENT_TYPE, "application/x-tar")], [(RESULTS_BYTES, total.bytes)], body).into_response())
+    let body = Body::from_stream(
+        streamed(rest)
+            .into_data_stream()
+            .inspect(move |_| _ = &turn),
+    );
+    Ok((
+        [(header::CONTENT_TYPE, "application/x-tar")],
+        [(RESULTS_BYTES, total.bytes)],
+        body,
+    )
+        .into_response())
 }

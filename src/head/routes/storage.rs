@@ -2,29 +2,37 @@
 
 use super::{Answer, Shared, extract::Query};
 use crate::{
+    api::{AreaUser, AreaView, PurgeQuery, Purged, ScratchView, StorageView},
     cluster::{Cluster, NodeState},
     head::{auth::Caller, storage},
-    model::{Area, Code, Footprint},
-    protocol::storage::{AreaUser, AreaView, PurgeQuery, Purged, ScratchView, StorageView},
+    model::{Area, Code, DiskUsage},
 };
 use axum::Json;
 use std::cmp::Reverse;
 
 fn area_view(cluster: &Cluster, area: &Area) -> AreaView {
     let survey = cluster.survey(area).cloned().unwrap_or_default();
-    let user = |(user, &used): (&String, &Footprint)| AreaUser {
+    let user = |(user, &used): (&String, &DiskUsage)| AreaUser {
         user: user.clone(),
         used,
         quota_mib: area.quota_of(user),
         over_quota: area.excess(&survey, user).is_some(),
-        purge: survey.notices.get(user).copied().filter(|_| area.purge_after.is_some()),
+        purge: survey
+            .notices
+            .get(user)
+            .copied()
+            .filter(|_| area.purge_after.is_some()),
     };
     let mut users: Vec<AreaUser> = survey.users.iter().map(user).collect();
     users.sort_by_key(|user| Reverse(user.used.bytes));
-    let nodes = cluster.nodes().filter(|state| state.silent_since.is_none() && area.is_on(&state.node.name));
+    let nodes = cluster
+        .nodes()
+        .filter(|state| state.silent_since.is_none() && area.is_on(&state.node.name));
     AreaView {
         area: area.clone(),
-        mounts: nodes.filter_map(|state| Some((state.node.name.clone(), state.mount(area)?.clone()))).collect(),
+        mounts: nodes
+            .filter_map(|state| Some((state.node.name.clone(), state.mount(area)?.clone())))
+            .collect(),
         measured_at: Some(survey.at).filter(|&at| at != Default::default()),
         unreadable_folders: survey.unreadable_folders,
         users,
@@ -33,7 +41,10 @@ fn area_view(cluster: &Cluster, area: &Area) -> AreaView {
 
 fn scratch_view(state: &NodeState) -> ScratchView {
     let booked_mib = state.shares.values().map(|share| share.tmp_mib).sum();
-    let room = state.silent_since.is_none().then_some(state.observation.readings.scratch_room_mib);
+    let room = state
+        .silent_since
+        .is_none()
+        .then_some(state.observation.readings.scratch_room_mib);
     ScratchView {
         node: state.node.name.clone(),
         size_mib: state.node.inventory.scratch_mib,
@@ -48,8 +59,17 @@ pub async fn storage_use(head: Shared, caller: Caller) -> Answer<StorageView> {
     let view = head.events.call(move |core| {
         let cluster = &core.cluster;
         Ok(StorageView {
-            areas: cluster.settings().areas.iter().map(|area| area_view(cluster, area)).collect(),
-            local_scratch: cluster.nodes().filter(|state| state.node.inventory.cpus > 0).map(scratch_view).collect(),
+            areas: cluster
+                .settings()
+                .areas
+                .iter()
+                .map(|area| area_view(cluster, area))
+                .collect(),
+            local_scratch: cluster
+                .nodes()
+                .filter(|state| state.node.inventory.cpus > 0)
+                .map(scratch_view)
+                .collect(),
             notices: cluster.storage_notices(&caller.actor.user),
         })
     });
@@ -60,10 +80,12 @@ pub async fn storage_use(head: Shared, caller: Caller) -> Answer<StorageView> {
 #[utoipa::path(post, path = "/api/v1/storage/refresh",
     responses((status = 200, description = "The lab's storage", body = StorageView)))]
 pub async fn refresh_storage(head: Shared, caller: Caller) -> Answer<StorageView> {
-    let (areas, mut failures) = (head.current.borrow().settings.areas.clone(), Vec::new());
+    let areas = head.current.borrow().settings.areas.clone();
+    let mut failures = Vec::new();
     for area in areas {
         let failure = storage::measure(&head, &area).await.err();
-        failures.extend(failure.map(|refusal| format!("{} was not measured: {refusal}", area.name)));
+        failures
+            .extend(failure.map(|refusal| format!("{} was not measured: {refusal}", area.name)));
     }
     let mut view = storage_use(head, caller).await?;
     view.notices.extend(failures);
@@ -73,7 +95,11 @@ pub async fn refresh_storage(head: Shared, caller: Caller) -> Answer<StorageView
 /// Announces stale files in shared scratch, and removes those whose notice has run out. For admins, but for a dry run.
 #[utoipa::path(post, path = "/api/v1/storage/purge", params(PurgeQuery),
     responses((status = 200, description = "Each folder that has stale files", body = Vec<Purged>)))]
-pub async fn purge(head: Shared, caller: Caller, Query(query): Query<PurgeQuery>) -> Answer<Vec<Purged>> {
+pub async fn purge(
+    head: Shared,
+    caller: Caller,
+    Query(query): Query<PurgeQuery>,
+) -> Answer<Vec<Purged>> {
     let dry_run = query.dry_run == Some(true);
     if !dry_run {
         caller.require_admin("purge, other than as a dry run")?;
@@ -81,11 +107,12 @@ pub async fn purge(head: Shared, caller: Caller, Query(query): Query<PurgeQuery>
     let mut areas = head.current.borrow().settings.areas.clone();
     areas.retain(|area| area.purge_after.is_some());
     if areas.is_empty() {
-        return Err(
-            Code::Conflict.because("nothing is purged in this lab; an admin sets purge_after on the scratch area")
-        );
+        return Err(Code::Conflict.because(
+            "nothing is purged in this lab; an admin sets purge_after on the scratch area",
+        ));
     }
-    let (only, mut done) = ((!caller.actor.admin).then_some(caller.actor.user.as_str()), Vec::new());
+    let only = (!caller.actor.admin).then_some(caller.actor.user.as_str());
+    let mut done = Vec::new();
     for area in areas {
         if only.is_none() {
             storage::measure(&head, &area).await?;

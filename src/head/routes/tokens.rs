@@ -5,13 +5,11 @@ use super::{
     extract::{self, Path},
 };
 use crate::{
+    api::{CreatedToken, NewToken},
     head::{Head, auth::Caller, event_loop::Core},
     model::{Code, Refusal, Token, TokenKind, check_name, limits, units},
-    protocol::{
-        self,
-        api::{CreatedToken, NewToken},
-        tokens::{self, Ticket},
-    },
+    sys,
+    wire::tokens::{self, Ticket},
 };
 use axum::{Json, body::Body, http::StatusCode};
 
@@ -20,81 +18,150 @@ const SINGLE_USE_SECONDS: u64 = 3600;
 /// Stores a token, which then lasts no longer than any personal token that it stems from.
 pub fn put_token(core: &mut Core, mut token: Token, secret: &str) -> Result<Token, Refusal> {
     let all = core.store.tokens(core.cluster.now())?;
-    if all.iter().filter(|other| other.subject == token.subject).count() >= limits::TOKENS {
-        let (user, most) = (&token.subject, limits::TOKENS);
+    if all
+        .iter()
+        .filter(|other| other.subject == token.subject)
+        .count()
+        >= limits::TOKENS
+    {
+        let user = &token.subject;
+        let most = limits::TOKENS;
         return Err(Code::TooMany.because(format!(
             "{user} has {most} tokens and sessions, which is the most; end some with `labq token revoke`"
         )));
     }
     let find = |id: Option<u64>| all.iter().find(|other| Some(other.id) == id);
     if token.made_with.is_some() && find(token.made_with).is_none() {
-        return Err(Code::Unauthenticated.because("the token has just been revoked, or has expired; get another"));
+        return Err(Code::Unauthenticated
+            .because("the token has just been revoked, or has expired; get another"));
     }
     let makers = std::iter::successors(find(token.made_with), |maker| find(maker.made_with));
-    let expiries = makers.filter(|maker| maker.kind == TokenKind::Personal).filter_map(|maker| maker.expires_at);
+    let expiries = makers
+        .filter(|maker| maker.kind == TokenKind::Personal)
+        .filter_map(|maker| maker.expires_at);
     token.expires_at = expiries.chain(token.expires_at).min();
     token.id = core.write(|store, _| store.put_token(&token, secret))?;
     Ok(token)
 }
 
-pub async fn create_token(head: &Head, caller: &Caller, wanted: NewToken) -> Result<CreatedToken, Refusal> {
+pub async fn create_token(
+    head: &Head,
+    caller: &Caller,
+    wanted: NewToken,
+) -> Result<CreatedToken, Refusal> {
     let subject = wanted.user.unwrap_or_else(|| caller.actor.user.clone());
     check_name("user", &subject).map_err(Refusal::invalid)?;
     let for_self = subject == caller.actor.user;
     if !for_self {
         caller.require_admin("make a token for someone else")?;
     }
-    let (secret, mut notices) = (tokens::new_secret(), Vec::new());
+    let secret = tokens::new_secret();
+    let mut notices = Vec::new();
     let mut listening = head.listening.clone();
     listening.sort_by_key(|address| address.is_loopback());
     let token = match wanted.kind {
         TokenKind::Personal => tokens::personal(&secret, &head.pin),
         TokenKind::Login => {
-            let none =
-                || Code::Conflict.because("the head listens on no port, so it has no page; start it with --listen");
-            format!("{}/login?code={secret}", listening.first().ok_or_else(none)?.reachable_at()[0])
+            let none = || {
+                Code::Conflict.because(
+                    "the head listens on no port, so it has no page; start it with --listen",
+                )
+            };
+            format!(
+                "{}/login?code={secret}",
+                listening.first().ok_or_else(none)?.reachable_at()[0]
+            )
         }
         TokenKind::Join => {
             caller.require_admin("let a node join")?;
             listening.retain(|address| address.tls);
-            let mut urls: Vec<String> = listening.iter().flat_map(|address| address.reachable_at()).collect();
+            let mut urls: Vec<String> = listening
+                .iter()
+                .flat_map(|address| address.reachable_at())
+                .collect();
             if listening.iter().all(|address| address.is_loopback()) {
                 notices.push(
                     "the token works only on this box; for others, start the head with --listen https://0.0.0.0:7443"
                         .into(),
                 );
             }
-            urls.extend(listening.is_empty().then(|| format!("unix:{}", head.socket.display())));
-            Ticket { urls, pin: head.pin.clone(), secret: secret.clone() }.encode()
+            urls.extend(
+                listening
+                    .is_empty()
+                    .then(|| format!("unix:{}", head.socket.display())),
+            );
+            Ticket {
+                urls,
+                pin: head.pin.clone(),
+                secret: secret.clone(),
+            }
+            .encode()
         }
-        TokenKind::Node | TokenKind::Session => return Err(Refusal::invalid("kind: ask for personal, join or login")),
+        TokenKind::Node | TokenKind::Session => {
+            return Err(Refusal::invalid("kind: ask for personal, join or login"));
+        }
     };
-    let valid_for = wanted.valid_for.as_deref().map(units::parse_duration).transpose();
+    let valid_for = wanted
+        .valid_for
+        .as_deref()
+        .map(units::parse_duration)
+        .transpose();
     let valid_for = valid_for.map_err(|why| Refusal::invalid(format!("valid_for: {why}")))?;
-    let valid_for = valid_for.or((wanted.kind != TokenKind::Personal).then_some(SINGLE_USE_SECONDS));
-    let now = protocol::now();
-    let (admin, expires_at) = (for_self && caller.by_right, valid_for.map(|seconds| now.plus_seconds(seconds)));
+    let valid_for =
+        valid_for.or((wanted.kind != TokenKind::Personal).then_some(SINGLE_USE_SECONDS));
+    let now = sys::now();
+    let admin = for_self && caller.by_right;
+    let expires_at = valid_for.map(|seconds| now.plus_seconds(seconds));
     let made_with = caller.token;
-    let record = Token { id: 0, kind: wanted.kind, subject, admin, created_at: now, expires_at, made_with };
-    let record = head.events.call(move |core| put_token(core, record, &secret)).await?;
-    if let Some(end) = record.expires_at.filter(|_| record.expires_at != expires_at) {
-        notices.push(format!("it expires at {end}, as the token that it was made with does"));
+    let record = Token {
+        id: 0,
+        kind: wanted.kind,
+        subject,
+        admin,
+        created_at: now,
+        expires_at,
+        made_with,
+    };
+    let record = head
+        .events
+        .call(move |core| put_token(core, record, &secret))
+        .await?;
+    if let Some(end) = record
+        .expires_at
+        .filter(|_| record.expires_at != expires_at)
+    {
+        notices.push(format!(
+            "it expires at {end}, as the token that it was made with does"
+        ));
     }
     let joinable = listening.first().filter(|_| wanted.kind == TokenKind::Join);
     let install = joinable.map(|address| super::download::install_line(head, address, &token));
-    Ok(CreatedToken { record, token, install, notices })
+    Ok(CreatedToken {
+        record,
+        token,
+        install,
+        notices,
+    })
 }
 
 /// Makes a personal token, a join token, or a link that logs a browser in.
 #[utoipa::path(post, path = "/api/v1/tokens", request_body = NewToken,
     responses((status = 201, description = "The token, shown only this once", body = CreatedToken)))]
-pub async fn new_token(head: Shared, caller: Caller, body: Body) -> Result<(StatusCode, Json<CreatedToken>), Refusal> {
-    let created = create_token(&head, &caller, extract::json(&extract::bytes(body).await?)?).await?;
+pub async fn new_token(
+    head: Shared,
+    caller: Caller,
+    body: Body,
+) -> Result<(StatusCode, Json<CreatedToken>), Refusal> {
+    let created =
+        create_token(&head, &caller, extract::json(&extract::bytes(body).await?)?).await?;
     Ok((StatusCode::CREATED, Json(created)))
 }
 
 async fn visible(head: &Head, caller: &Caller) -> Result<Vec<Token>, Refusal> {
-    let mut tokens = head.readers.read(|store| Ok(store.tokens(protocol::now())?)).await?;
+    let mut tokens = head
+        .readers
+        .read(|store| Ok(store.tokens(sys::now())?))
+        .await?;
     tokens.retain(|token| {
         token.kind != TokenKind::Node
             && caller.actor.may_control(&token.subject)
@@ -113,10 +180,22 @@ pub async fn list_tokens(head: Shared, caller: Caller) -> Answer<Vec<Token>> {
 #[utoipa::path(delete, path = "/api/v1/tokens/{id}", params(("id" = u64, Path)),
     responses((status = 200, description = "The token as it was", body = Token)))]
 pub async fn revoke_token(head: Shared, caller: Caller, Path(id): Path<u64>) -> Answer<Token> {
-    let unknown = || Code::NotFound.because(format!("you have no token {id}; `labq token list` shows them"));
-    let token = visible(&head, &caller).await?.into_iter().find(|token| token.id == id).ok_or_else(unknown)?;
-    for revoked in head.events.call(move |core| core.write(|store, _| store.revoke_token(id))).await? {
-        head.seats.dismiss_token(revoked);
+    let unknown = || {
+        Code::NotFound.because(format!(
+            "you have no token {id}; `labq token list` shows them"
+        ))
+    };
+    let token = visible(&head, &caller)
+        .await?
+        .into_iter()
+        .find(|token| token.id == id)
+        .ok_or_else(unknown)?;
+    for revoked in head
+        .events
+        .call(move |core| core.write(|store, _| store.revoke_token(id)))
+        .await?
+    {
+        head.seats.close_by_token(revoked);
     }
     Ok(Json(token))
 }

@@ -1,7 +1,9 @@
 //! The connections to a keeper: from the worker, for clients elsewhere, and from the job's own processes.
 
 use super::journal::Journal;
-use crate::protocol::stream::{self, BEAT, CHUNK_BYTES, Command, INPUT_WINDOW, Role, ToClient, ToKeeper};
+use crate::wire::step_stream::{
+    self, BEAT, CHUNK_BYTES, Command, INPUT_WINDOW, Role, ToClient, ToKeeper,
+};
 use nix::{
     poll::{PollFd, PollFlags},
     sys::socket::{getsockopt, sockopt::PeerCredentials},
@@ -21,7 +23,7 @@ use tokio_util::{
     codec::LengthDelimitedCodec,
 };
 
-const MOST_CONNECTIONS: usize = 32;
+const MAX_CONNECTIONS: usize = 32;
 
 pub struct Clients {
     listener: UnixListener,
@@ -44,13 +46,13 @@ struct Connection {
     codec: LengthDelimitedCodec,
     arrived: BytesMut,
     sending: Bytes,
-    standing: Standing,
+    standing: ClientRole,
     next_event: u64,
     last_status: Option<(Instant, (u64, usize))>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum ClientRole {
     New,
     Owner,
     Watcher,
@@ -63,7 +65,13 @@ enum Standing {
 
 impl Clients {
     pub fn new(listener: UnixListener, user: Uid) -> Clients {
-        Clients { listener, user, connections: Vec::new(), owner: Owner::default(), waiting: 0 }
+        Clients {
+            listener,
+            user,
+            connections: Vec::new(),
+            owner: Owner::default(),
+            waiting: 0,
+        }
     }
 
     pub fn owner_is_done(&self) -> bool {
@@ -71,17 +79,26 @@ impl Clients {
     }
 
     pub fn owner_is_here(&self) -> bool {
-        self.connections.iter().any(|connection| connection.standing == Standing::Owner)
+        self.connections
+            .iter()
+            .any(|connection| connection.standing == ClientRole::Owner)
     }
 
     pub fn watchers_have(&self, journal: &Journal) -> bool {
-        let mut watchers = self.connections.iter().filter(|connection| connection.standing == Standing::Watcher);
+        let mut watchers = self
+            .connections
+            .iter()
+            .filter(|connection| connection.standing == ClientRole::Watcher);
         watchers.all(|watcher| watcher.next_event >= journal.end() && watcher.sending.is_empty())
     }
 
     pub fn sources(&self) -> impl Iterator<Item = PollFd<'_>> {
         let connections = self.connections.iter().map(|connection| {
-            let writing = if connection.sending.is_empty() { PollFlags::empty() } else { PollFlags::POLLOUT };
+            let writing = if connection.sending.is_empty() {
+                PollFlags::empty()
+            } else {
+                PollFlags::POLLOUT
+            };
             PollFd::new(connection.stream.as_fd(), PollFlags::POLLIN | writing)
         });
         connections.chain([PollFd::new(self.listener.as_fd(), PollFlags::POLLIN)])
@@ -91,13 +108,16 @@ impl Clients {
         while let Ok((stream, _)) = self.listener.accept() {
             let uid = getsockopt(&stream, PeerCredentials).map(|peer| Uid::from_raw(peer.uid()));
             let allowed = uid.is_ok_and(|uid| uid == self.user || uid == Uid::effective());
-            if allowed && self.connections.len() < MOST_CONNECTIONS && stream.set_nonblocking(true).is_ok() {
+            if allowed
+                && self.connections.len() < MAX_CONNECTIONS
+                && stream.set_nonblocking(true).is_ok()
+            {
                 self.connections.push(Connection {
                     stream,
-                    codec: stream::codec(),
+                    codec: step_stream::codec(),
                     arrived: BytesMut::new(),
                     sending: Bytes::new(),
-                    standing: Standing::New,
+                    standing: ClientRole::New,
                     next_event: 0,
                     last_status: None,
                 });
@@ -113,47 +133,65 @@ impl Clients {
             let (messages, is_open) = self.connections[at].read();
             for (message, bytes) in messages {
                 match (self.connections[at].standing, message) {
-                    (Standing::New, ToKeeper::Open { client, role, next }) => {
+                    (ClientRole::New, ToKeeper::Open { client, role, next }) => {
                         self.open(at, client, role, next, journal)
                     }
-                    (Standing::Owner, ToKeeper::Received(next)) => journal.confirm(next),
-                    (Standing::Owner, ToKeeper::Done) => self.owner.is_done = true,
+                    (ClientRole::Owner, ToKeeper::Received(next)) => journal.confirm(next),
+                    (ClientRole::Owner, ToKeeper::Done) => self.owner.is_done = true,
                     // A client that ignores the window must not fill the node's memory.
-                    (Standing::Owner, ToKeeper::Command(..)) if self.waiting + bytes.len() > 4 * INPUT_WINDOW => {
-                        self.connections[at].standing = Standing::Closed;
+                    (ClientRole::Owner, ToKeeper::Command(..))
+                        if self.waiting + bytes.len() > 4 * INPUT_WINDOW =>
+                    {
+                        self.connections[at].standing = ClientRole::Closed;
                     }
-                    (Standing::Owner, ToKeeper::Command(number, command)) if number == self.owner.next_command => {
-                        (self.owner.next_command, self.waiting) = (number + 1, self.waiting + bytes.len());
+                    (ClientRole::Owner, ToKeeper::Command(number, command))
+                        if number == self.owner.next_command =>
+                    {
+                        self.owner.next_command = number + 1;
+                        self.waiting = self.waiting + bytes.len();
                         commands.push((command, bytes));
                     }
                     _ => {}
                 }
             }
             if !is_open {
-                self.connections[at].standing = Standing::Closed;
+                self.connections[at].standing = ClientRole::Closed;
             }
         }
-        self.connections.retain(|connection| connection.standing != Standing::Closed);
+        self.connections
+            .retain(|connection| connection.standing != ClientRole::Closed);
         commands
     }
 
     fn open(&mut self, at: usize, client: String, role: Role, next: u64, journal: &mut Journal) {
         let is_owner = self.owner.name.as_ref() == Some(&client);
         let standing = match role {
-            Role::Watch => Standing::Watcher,
-            Role::Own if !is_owner && self.owner.name.is_some() => Standing::Replaced,
-            Role::Own | Role::TakeOver => Standing::Owner,
+            Role::Watch => ClientRole::Watcher,
+            Role::Own if !is_owner && self.owner.name.is_some() => ClientRole::Replaced,
+            Role::Own | Role::TakeOver => ClientRole::Owner,
         };
-        if standing == Standing::Owner {
-            for earlier in self.connections.iter_mut().filter(|connection| connection.standing == Standing::Owner) {
-                earlier.standing = if is_owner { Standing::Closed } else { Standing::Replaced };
+        if standing == ClientRole::Owner {
+            for earlier in self
+                .connections
+                .iter_mut()
+                .filter(|connection| connection.standing == ClientRole::Owner)
+            {
+                earlier.standing = if is_owner {
+                    ClientRole::Closed
+                } else {
+                    ClientRole::Replaced
+                };
             }
             if !is_owner {
-                self.owner = Owner { name: Some(client), ..Owner::default() };
+                self.owner = Owner {
+                    name: Some(client),
+                    ..Owner::default()
+                };
             }
             journal.confirm(next);
         }
-        (self.connections[at].standing, self.connections[at].next_event) = (standing, next);
+        self.connections[at].standing = standing;
+        self.connections[at].next_event = next;
     }
 
     /// Writes as much as each connection takes.
@@ -161,7 +199,10 @@ impl Clients {
         self.waiting = waiting;
         for connection in &mut self.connections {
             // What it said before it went is still to be read, so it is not closed here.
-            if connection.write(journal, (self.owner.next_command, waiting)).is_err() {
+            if connection
+                .write(journal, (self.owner.next_command, waiting))
+                .is_err()
+            {
                 _ = connection.stream.shutdown(Shutdown::Write);
                 connection.sending.clear();
             }
@@ -172,14 +213,15 @@ impl Clients {
 impl Connection {
     /// The whole messages that have arrived, and whether more can come.
     fn read(&mut self) -> (Vec<(ToKeeper, Bytes)>, bool) {
-        let (mut buffer, mut messages) = ([0; CHUNK_BYTES], Vec::new());
+        let mut buffer = [0; CHUNK_BYTES];
+        let mut messages = Vec::new();
         match self.stream.read(&mut buffer) {
             Ok(0) => return (messages, false),
             Ok(size) => self.arrived.extend_from_slice(&buffer[..size]),
             Err(error) => return (messages, error.kind() == io::ErrorKind::WouldBlock),
         }
         loop {
-            match stream::take(&mut self.codec, &mut self.arrived) {
+            match step_stream::take(&mut self.codec, &mut self.arrived) {
                 Ok(Some(message)) => messages.push(message),
                 done => return (messages, done.is_ok()),
             }
@@ -189,7 +231,9 @@ impl Connection {
     fn write(&mut self, journal: &Journal, status: (u64, usize)) -> io::Result<()> {
         loop {
             if self.sending.is_empty() {
-                let Some(frame) = self.next_frame(journal, status) else { return Ok(()) };
+                let Some(frame) = self.next_frame(journal, status) else {
+                    return Ok(());
+                };
                 self.sending = frame;
             }
             match self.stream.write(&self.sending) {
@@ -200,18 +244,28 @@ impl Connection {
         }
     }
 
-    fn next_frame(&mut self, journal: &Journal, status @ (next, waiting): (u64, usize)) -> Option<Bytes> {
+    fn next_frame(
+        &mut self,
+        journal: &Journal,
+        status @ (next, waiting): (u64, usize),
+    ) -> Option<Bytes> {
         match self.standing {
-            Standing::New | Standing::Dismissed | Standing::Closed => None,
-            Standing::Replaced => {
-                self.standing = Standing::Dismissed;
-                Some(stream::encode(&ToClient::Replaced, &[]))
+            ClientRole::New | ClientRole::Dismissed | ClientRole::Closed => None,
+            ClientRole::Replaced => {
+                self.standing = ClientRole::Dismissed;
+                Some(step_stream::encode(&ToClient::Replaced, &[]))
             }
-            _ if self.last_status.is_none_or(|(at, last)| last != status || at.elapsed() >= BEAT / 2) => {
+            _ if self
+                .last_status
+                .is_none_or(|(at, last)| last != status || at.elapsed() >= BEAT / 2) =>
+            {
                 self.last_status = Some((Instant::now(), status));
-                Some(stream::encode(&ToClient::Status { next, waiting }, &[]))
+                Some(step_stream::encode(
+                    &ToClient::Status { next, waiting },
+                    &[],
+                ))
             }
-            Standing::Owner | Standing::Watcher => {
+            ClientRole::Owner | ClientRole::Watcher => {
                 let (number, frame) = journal.from(self.next_event)?;
                 self.next_event = number + 1;
                 Some(frame.clone())

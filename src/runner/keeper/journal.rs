@@ -1,6 +1,6 @@
 //! What a step's ranks on this node have said and done, numbered, for as long as a client may ask for it.
 
-use crate::protocol::stream::{self, Event, ToClient};
+use crate::wire::step_stream::{self, Event, ToClient};
 use std::collections::VecDeque;
 use tokio_util::bytes::Bytes;
 
@@ -21,7 +21,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn push(&mut self, event: Event, bytes: &[u8]) {
-        let frame = stream::encode(&ToClient::Event(self.end(), event), bytes);
+        let frame = step_stream::encode(&ToClient::Event(self.end(), event), bytes);
         self.unread_bytes += frame.len();
         self.frames.push_back(frame);
     }
@@ -37,19 +37,29 @@ impl Journal {
     /// The first frame that has at least this number, and its number.
     pub fn from(&self, number: u64) -> Option<(u64, &Bytes)> {
         let number = number.max(self.first);
-        Some((number, self.frames.get(usize::try_from(number - self.first).ok()?)?))
+        Some((
+            number,
+            self.frames
+                .get(usize::try_from(number - self.first).ok()?)?,
+        ))
     }
 
     /// The client has every frame below `next`.
     pub fn confirm(&mut self, next: u64) {
-        while let Some(size) = self.from(self.unread).filter(|_| self.unread < next).map(|(_, frame)| frame.len()) {
+        while let Some(size) = self
+            .from(self.unread)
+            .filter(|_| self.unread < next)
+            .map(|(_, frame)| frame.len())
+        {
             self.unread += 1;
-            (self.unread_bytes, self.backlog_bytes) = (self.unread_bytes - size, self.backlog_bytes + size);
+            self.unread_bytes = self.unread_bytes - size;
+            self.backlog_bytes = self.backlog_bytes + size;
         }
         while self.backlog_bytes > BACKLOG_BYTES
             && let Some(frame) = self.frames.pop_front()
         {
-            (self.first, self.backlog_bytes) = (self.first + 1, self.backlog_bytes - frame.len());
+            self.first = self.first + 1;
+            self.backlog_bytes = self.backlog_bytes - frame.len();
         }
     }
 

@@ -43,17 +43,39 @@ pub fn start_ranks(
     ranks: &mut Vec<Rank>,
     pmi: &mut pmi::Server,
 ) -> io::Result<()> {
-    let (request, part) = (&start.request, start.parts.get(start.position).ok_or(io::ErrorKind::InvalidData)?);
-    let booked = part.cpus.iter().filter_map(|&cpu| spec.cores.get(cpu as usize).copied());
-    let cores = if request.exact { booked.collect() } else { spec.cores.clone() };
+    let request = &start.request;
+    let part = start
+        .parts
+        .get(start.position)
+        .ok_or(io::ErrorKind::InvalidData)?;
+    let booked = part
+        .cpus
+        .iter()
+        .filter_map(|&cpu| spec.cores.get(cpu as usize).copied());
+    let cores = if request.exact {
+        booked.collect()
+    } else {
+        spec.cores.clone()
+    };
     for (seat, (&number, files)) in part.ranks.iter().zip(&start.files).enumerate() {
         let (ends, streams) = match request.terminal {
             Some(window) if number == 0 => terminal(window, account)?,
             Some(_) => Default::default(),
-            None => pipes(files, request.input_rank.is_none_or(|only| only == number), account)?,
+            None => pipes(
+                files,
+                request.input_rank.is_none_or(|only| only == number),
+                account,
+            )?,
         };
         let wire = request.pmi.then(|| pmi.connect(number)).transpose()?;
-        let rank = Starting { spec, start, account, seat, is_terminal: ends.is_terminal, wire };
+        let rank = Starting {
+            spec,
+            start,
+            account,
+            seat,
+            is_terminal: ends.is_terminal,
+            wire,
+        };
         let child = spawn::start(spec, account, &cores, || rank.exec(streams))?;
         let pid = child.pid;
         let failure = child.await_failure().map(|failure| match failure {
@@ -78,15 +100,22 @@ fn ranks_end(fd: OwnedFd, account: &Account) -> io::Result<OwnedFd> {
     Ok(fd)
 }
 
-fn pipes(files: &[Option<String>; 3], reads: bool, account: &Account) -> io::Result<(Ends, Streams)> {
-    let (mut ends, mut streams) = (Ends::default(), Streams::default());
+fn pipes(
+    files: &[Option<String>; 3],
+    reads: bool,
+    account: &Account,
+) -> io::Result<(Ends, Streams)> {
+    let mut ends = Ends::default();
+    let mut streams = Streams::default();
     if files[0].is_none() && reads {
         let (read, write) = unistd::pipe2(OFlag::O_CLOEXEC)?;
-        (ends.input, streams[0]) = (Some(keepers_end(write)?), Some(ranks_end(read, account)?));
+        ends.input = Some(keepers_end(write)?);
+        streams[0] = Some(ranks_end(read, account)?);
     }
     for stream in (1..3).filter(|&stream| files[stream].is_none()) {
         let (read, write) = unistd::pipe2(OFlag::O_CLOEXEC)?;
-        (ends.outputs[stream - 1], streams[stream]) = (Some(keepers_end(read)?), Some(ranks_end(write, account)?));
+        ends.outputs[stream - 1] = Some(keepers_end(read)?);
+        streams[stream] = Some(ranks_end(write, account)?);
     }
     Ok((ends, streams))
 }
@@ -97,9 +126,21 @@ fn terminal(window: Window, account: &Account) -> io::Result<(Ends, Streams)> {
     modes.input_flags |= InputFlags::IUTF8;
     tcsetattr(&pty.slave, SetArg::TCSANOW, &modes)?;
     // Copies are closed when a program starts, which the originals are not.
-    let (master, slave) = (keepers_end(pty.master.try_clone()?)?, ranks_end(pty.slave, account)?);
-    let ends = Ends { input: Some(master.try_clone()?), outputs: [Some(master), None], is_terminal: true };
-    Ok((ends, [Some(slave.try_clone()?), Some(slave.try_clone()?), Some(slave.try_clone()?)]))
+    let master = keepers_end(pty.master.try_clone()?)?;
+    let slave = ranks_end(pty.slave, account)?;
+    let ends = Ends {
+        input: Some(master.try_clone()?),
+        outputs: [Some(master), None],
+        is_terminal: true,
+    };
+    Ok((
+        ends,
+        [
+            Some(slave.try_clone()?),
+            Some(slave.try_clone()?),
+            Some(slave.try_clone()?),
+        ],
+    ))
 }
 
 /// A rank between fork and exec. It is in the job's cgroup, and is the user.
@@ -115,25 +156,47 @@ struct Starting<'a> {
 
 impl Starting<'_> {
     fn exec(self, streams: Streams) -> Result<Infallible, Ending> {
-        let (request, broken) = (&self.start.request, |error: nix::Error| Ending::BadNode(error.to_string()));
-        let folder = spawn::enter(self.spec, self.account, request.chdir.as_deref(), request.umask)?;
+        let request = &self.start.request;
+        let broken = |error: nix::Error| Ending::BadNode(error.to_string());
+        let folder = spawn::enter(
+            self.spec,
+            self.account,
+            request.chdir.as_deref(),
+            request.umask,
+        )?;
         if let Some(terminal) = streams[0].as_ref().filter(|_| self.is_terminal) {
             // SAFETY: the request takes no pointer.
-            nix::Error::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSCTTY, 0) }).map_err(broken)?;
+            nix::Error::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSCTTY, 0) })
+                .map_err(broken)?;
         }
         let mut stdio = Vec::new();
         for (stream, piped) in streams.into_iter().enumerate() {
             stdio.push(piped.map_or_else(|| self.open(stream, &folder), |fd| Ok(fd.into()))?);
         }
-        let (program, arguments) = request.command.split_first().ok_or(Ending::BadJob("it has no command".into()))?;
+        let (program, arguments) = request
+            .command
+            .split_first()
+            .ok_or(Ending::BadJob("it has no command".into()))?;
         let mut command = Command::new(locate(program, request.env.get("PATH")));
         command.arg0(program).args(arguments);
-        for (set, stream) in [Command::stdin::<Stdio>, Command::stdout, Command::stderr].into_iter().zip(stdio) {
+        for (set, stream) in [Command::stdin::<Stdio>, Command::stdout, Command::stderr]
+            .into_iter()
+            .zip(stdio)
+        {
             set(&mut command, stream);
         }
         let login = !request.env.contains_key("PATH");
-        spawn::set_environment(&mut command, self.spec, self.account, &request.env, login, &folder)?;
-        for (name, value) in variables::of_rank(self.spec, self.start, self.seat, self.wire.as_ref()) {
+        spawn::set_environment(
+            &mut command,
+            self.spec,
+            self.account,
+            &request.env,
+            login,
+            &folder,
+        )?;
+        for (name, value) in
+            variables::of_rank(self.spec, self.start, self.seat, self.wire.as_ref())
+        {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
@@ -155,21 +218,36 @@ impl Starting<'_> {
 
     fn open(&self, stream: usize, folder: &Path) -> Result<Stdio, Ending> {
         let files = &self.start.files;
-        let Some(name) = files[self.seat][stream].as_ref().filter(|_| self.start.request.terminal.is_none()) else {
+        let Some(name) = files[self.seat][stream]
+            .as_ref()
+            .filter(|_| self.start.request.terminal.is_none())
+        else {
             return Ok(Stdio::null());
         };
         let path = self.account.path(folder, name);
         if stream == 0 {
-            return File::open(&path).map(Stdio::from).map_err(|error| bad("read the input from", &path, error));
+            return File::open(&path)
+                .map(Stdio::from)
+                .map_err(|error| bad("read the input from", &path, error));
         }
-        let mut earlier = files.iter().flat_map(|files| &files[1..]).take(2 * self.seat + stream - 1);
+        let mut earlier = files
+            .iter()
+            .flat_map(|files| &files[1..])
+            .take(2 * self.seat + stream - 1);
         let append = self.start.request.append || earlier.any(|other| other.as_ref() == Some(name));
-        spawn::open_output(&path, append).map(Stdio::from).map_err(|error| bad("write the output to", &path, error))
+        spawn::open_output(&path, append)
+            .map(Stdio::from)
+            .map_err(|error| bad("write the output to", &path, error))
     }
 }
 
 /// As in Slurm, a program that is not on the path may be in the current folder.
 fn locate(program: &str, path: Option<&String>) -> PathBuf {
-    let on_path = path.is_none_or(|path| env::split_paths(path).any(|folder| folder.join(program).is_file()));
-    if !on_path && Path::new(program).is_file() { Path::new(".").join(program) } else { program.into() }
+    let on_path =
+        path.is_none_or(|path| env::split_paths(path).any(|folder| folder.join(program).is_file()));
+    if !on_path && Path::new(program).is_file() {
+        Path::new(".").join(program)
+    } else {
+        program.into()
+    }
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{Exit, StepEnding, StepOrder, StepOutcome, StepStart, signals},
-    protocol::stream::{BEAT, Command, Event},
+    wire::step_stream::{BEAT, Command, Event},
 };
 use clients::Clients;
 use journal::Journal;
@@ -50,7 +50,10 @@ pub fn run(claim: &Claim, number: u32) -> io::Result<()> {
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
     let supervisor = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     supervisor.set_nonblocking(true)?;
-    let (spec, start) = claim.spec().zip(claim.take_step(number)).ok_or(io::ErrorKind::InvalidData)?;
+    let (spec, start) = claim
+        .spec()
+        .zip(claim.take_step(number))
+        .ok_or(io::ErrorKind::InvalidData)?;
     let account = Account::find(&spec.launch.user, &spec.accounts).map_err(io::Error::other)?;
 
     let mut keeper = Keeper {
@@ -69,8 +72,13 @@ pub fn run(claim: &Claim, number: u32) -> io::Result<()> {
         ending: None,
         job_is_ending: false,
     };
-    if let Err(error) = launch::start_ranks(&spec, &start, &account, &mut keeper.ranks, &mut keeper.pmi) {
-        keeper.terminate(Some(StepEnding::Lost(format!("cannot start a task on {}: {error}", spec.launch.share.node))));
+    if let Err(error) =
+        launch::start_ranks(&spec, &start, &account, &mut keeper.ranks, &mut keeper.pmi)
+    {
+        keeper.terminate(Some(StepEnding::Lost(format!(
+            "cannot start a task on {}: {error}",
+            spec.launch.share.node
+        ))));
     }
     keeper.listen();
     // The supervisor's TERM may have come before some of the ranks did.
@@ -113,21 +121,43 @@ impl Keeper<'_> {
     fn watch(&mut self) -> io::Result<StepOutcome> {
         loop {
             while self.signals.read_signal()?.is_some() {}
-            let processes::Reaped { ended, children_left, .. } = processes::reap();
+            let processes::Reaped {
+                ended,
+                children_left,
+                ..
+            } = processes::reap();
             // After the reaping, since the order that explains a death was sent before it.
             self.listen();
             self.pmi.serve(&mut self.journal);
-            ended.into_iter().for_each(|(pid, exit)| self.bury(pid, exit));
+            for (pid, exit) in ended {
+                self.bury(pid, exit);
+            }
             if !children_left {
-                self.ranks.iter_mut().for_each(|rank| rank.drain(&mut self.journal));
+                for rank in self.ranks.iter_mut() {
+                    rank.drain(&mut self.journal);
+                }
                 return Ok(self.outcome());
             }
-            self.ranks.iter_mut().for_each(|rank| rank.tend(&mut self.journal));
+            for rank in self.ranks.iter_mut() {
+                rank.tend(&mut self.journal);
+            }
             // Otherwise the first ranks would take all the room that a slow client makes.
             self.ranks.rotate_left(usize::from(self.journal.is_full()));
             self.keep_time();
-            self.clients.send(&self.journal, self.ranks.iter().map(Rank::input_waiting).max().unwrap_or(0));
-            self.sleep([self.term_at, self.kill_at, self.hang_up_at, self.limit_at()].into_iter().flatten().min())?;
+            self.clients.send(
+                &self.journal,
+                self.ranks
+                    .iter()
+                    .map(Rank::input_waiting)
+                    .max()
+                    .unwrap_or(0),
+            );
+            self.sleep(
+                [self.term_at, self.kill_at, self.hang_up_at, self.limit_at()]
+                    .into_iter()
+                    .flatten()
+                    .min(),
+            )?;
         }
     }
 
@@ -139,8 +169,11 @@ impl Keeper<'_> {
             self.listen();
             self.clients.send(&self.journal, 0);
             // A job that is ending must not wait for a client that has ended with it.
-            let owner_is_served = self.clients.owner_is_done() || self.job_is_ending && !self.clients.owner_is_here();
-            if owner_is_served && self.clients.watchers_have(&self.journal) || Instant::now() >= deadline {
+            let owner_is_served =
+                self.clients.owner_is_done() || self.job_is_ending && !self.clients.owner_is_here();
+            if owner_is_served && self.clients.watchers_have(&self.journal)
+                || Instant::now() >= deadline
+            {
                 return Ok(());
             }
             self.sleep(Some(deadline))?;
@@ -148,18 +181,34 @@ impl Keeper<'_> {
     }
 
     fn sleep(&self, until: Option<Instant>) -> io::Result<()> {
-        let own = [Some(self.signals.as_fd()), self.supervisor.source()].into_iter().flatten();
+        let own = [Some(self.signals.as_fd()), self.supervisor.source()]
+            .into_iter()
+            .flatten();
         let own = own.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        let ranks = self.ranks.iter().flat_map(|rank| rank.sources(!self.journal.is_full()));
-        let sources = own.chain(ranks).chain(self.pmi.sources()).chain(self.clients.sources()).collect();
-        processes::wait_for(sources, until.into_iter().fold(Instant::now() + BEAT / 2, Instant::min))
+        let ranks = self
+            .ranks
+            .iter()
+            .flat_map(|rank| rank.sources(!self.journal.is_full()));
+        let sources = own
+            .chain(ranks)
+            .chain(self.pmi.sources())
+            .chain(self.clients.sources())
+            .collect();
+        processes::wait_for(
+            sources,
+            until
+                .into_iter()
+                .fold(Instant::now() + BEAT / 2, Instant::min),
+        )
     }
 
     fn listen(&mut self) {
         for order in self.supervisor.read() {
             match order {
                 StepOrder::Signal(signal) => self.signal(signal),
-                StepOrder::Stop => self.terminate(Some(StepEnding::Stopped("it was cancelled".into()))),
+                StepOrder::Stop => {
+                    self.terminate(Some(StepEnding::Stopped("it was cancelled".into())))
+                }
                 // The supervisor signals the whole job itself.
                 StepOrder::EndWithJob => {
                     self.job_is_ending = true;
@@ -170,7 +219,8 @@ impl Keeper<'_> {
             }
         }
         if self.supervisor.source().is_none() && !self.job_is_ending {
-            (self.job_is_ending, self.kill_at) = (true, Some(Instant::now()));
+            self.job_is_ending = true;
+            self.kill_at = Some(Instant::now());
             self.interrupt(StepEnding::JobEnded);
         }
         for (command, bytes) in self.clients.receive(&mut self.journal) {
@@ -185,14 +235,26 @@ impl Keeper<'_> {
     }
 
     fn bury(&mut self, pid: i32, exit: Exit) {
-        let Some(rank) = self.ranks.iter_mut().find(|rank| rank.pid.as_raw() == pid && rank.exit.is_none()) else {
+        let Some(rank) = self
+            .ranks
+            .iter_mut()
+            .find(|rank| rank.pid.as_raw() == pid && rank.exit.is_none())
+        else {
             return;
         };
         rank.drain(&mut self.journal);
         rank.exit = Some(exit);
-        self.journal.push(Event::Exited { rank: rank.number, exit, why: rank.failure.take() }, &[]);
+        self.journal.push(
+            Event::Exited {
+                rank: rank.number,
+                exit,
+                why: rank.failure.take(),
+            },
+            &[],
+        );
         if exit != Exit::Code(0) && self.ending.is_none() {
-            self.pmi.abort(rank.number, exit.status(), &mut self.journal);
+            self.pmi
+                .abort(rank.number, exit.status(), &mut self.journal);
         }
         if self.ranks.iter().all(|rank| rank.exit.is_some()) && self.kill_at.is_none() {
             self.term_at.get_or_insert(Instant::now() + LINGER);
@@ -217,7 +279,9 @@ impl Keeper<'_> {
 
     fn limit_at(&self) -> Option<Instant> {
         let limit = Duration::from_secs(self.start.request.resources.time_limit?);
-        self.began.checked_add(limit).filter(|_| self.ending.is_none() && self.kill_at.is_none())
+        self.began
+            .checked_add(limit)
+            .filter(|_| self.ending.is_none() && self.kill_at.is_none())
     }
 
     fn keep_time(&mut self) {
@@ -232,10 +296,16 @@ impl Keeper<'_> {
             self.hang_up_at = Some(now);
             self.kill_at = now.checked_add(Duration::from_secs(self.spec.launch.kill_grace));
         }
-        if self.hang_up_at.take_if(|at| *at <= now).is_some() && self.start.request.terminal.is_some() {
+        if self.hang_up_at.take_if(|at| *at <= now).is_some()
+            && self.start.request.terminal.is_some()
+        {
             // An interactive shell takes no notice of TERM. A hang-up would also end what it runs, which has its grace.
-            let shells = processes::descendants().into_iter().filter(|&pid| processes::is_idle_shell(pid));
-            shells.for_each(|pid| processes::signal(pid, libc::SIGHUP));
+            let shells = processes::descendants()
+                .into_iter()
+                .filter(|&pid| processes::is_idle_shell(pid));
+            for pid in shells {
+                processes::signal(pid, libc::SIGHUP);
+            }
             self.hang_up_at = Some(now + KILL_INTERVAL);
         }
         if self.kill_at.is_some_and(|at| at <= now) {
@@ -245,7 +315,9 @@ impl Keeper<'_> {
     }
 
     fn signal(&self, signal: i32) {
-        processes::descendants().into_iter().for_each(|pid| processes::signal(pid, signal));
+        for pid in processes::descendants() {
+            processes::signal(pid, signal);
+        }
     }
 
     fn outcome(&mut self) -> StepOutcome {
@@ -254,7 +326,11 @@ impl Keeper<'_> {
         StepOutcome {
             attempt: self.spec.launch.attempt,
             number: self.start.number,
-            ending: if starved { Some(StepEnding::OutOfMemory) } else { self.ending.clone() },
+            ending: if starved {
+                Some(StepEnding::OutOfMemory)
+            } else {
+                self.ending.clone()
+            },
             exit,
             elapsed_ms: u64::try_from(self.began.elapsed().as_millis()).ok(),
             usage: processes::usage_of_children(),

@@ -3,7 +3,7 @@
 use super::journal::Journal;
 use crate::{
     model::{Exit, Window},
-    protocol::stream::{CHUNK_BYTES, Event},
+    wire::step_stream::{CHUNK_BYTES, Event},
 };
 use nix::{
     poll::{PollFd, PollFlags},
@@ -43,12 +43,25 @@ pub struct Rank {
 }
 
 pub fn window_size(Window { rows, columns }: Window) -> Winsize {
-    Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }
+    Winsize {
+        ws_row: rows,
+        ws_col: columns,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    }
 }
 
 impl Rank {
     pub fn new(number: u32, pid: Pid, failure: Option<String>, ends: Ends) -> Rank {
-        Rank { number, pid, exit: None, failure, ends, input: VecDeque::new(), input_has_ended: false }
+        Rank {
+            number,
+            pid,
+            exit: None,
+            failure,
+            ends,
+            input: VecDeque::new(),
+            input_has_ended: false,
+        }
     }
 
     pub fn input_waiting(&self) -> usize {
@@ -74,7 +87,12 @@ impl Rank {
 
     pub fn sources(&self, with_output: bool) -> impl Iterator<Item = PollFd<'_>> {
         let input = self.ends.input.iter().filter(|_| !self.input.is_empty());
-        let outputs = self.ends.outputs.iter().flatten().filter(move |_| with_output);
+        let outputs = self
+            .ends
+            .outputs
+            .iter()
+            .flatten()
+            .filter(move |_| with_output);
         let input = input.map(|file| PollFd::new(file.as_fd(), PollFlags::POLLOUT));
         input.chain(outputs.map(|file| PollFd::new(file.as_fd(), PollFlags::POLLIN)))
     }
@@ -99,7 +117,8 @@ impl Rank {
     }
 
     fn close_input(&mut self) {
-        (self.ends.input, self.input) = (None, VecDeque::new());
+        self.ends.input = None;
+        self.input = VecDeque::new();
     }
 
     /// Takes what a rank that has ended left in its pipes, whether or not there is room.
@@ -112,11 +131,19 @@ impl Rank {
 
     /// Whether there was anything.
     fn read(&mut self, stream: usize, journal: &mut Journal) -> bool {
-        let Some(file) = &mut self.ends.outputs[stream] else { return false };
+        let Some(file) = &mut self.ends.outputs[stream] else {
+            return false;
+        };
         let mut buffer = [0; CHUNK_BYTES];
         match file.read(&mut buffer) {
             Ok(size @ 1..) => {
-                journal.push(Event::Output { rank: self.number, stderr: stream == 1 }, &buffer[..size]);
+                journal.push(
+                    Event::Output {
+                        rank: self.number,
+                        stderr: stream == 1,
+                    },
+                    &buffer[..size],
+                );
                 return true;
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}

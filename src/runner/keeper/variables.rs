@@ -14,16 +14,23 @@ fn text(value: impl ToString) -> Option<String> {
 }
 
 fn list(numbers: &[u32]) -> Option<String> {
-    numbers.iter().map(u32::to_string).reduce(|list, number| format!("{list},{number}"))
+    numbers
+        .iter()
+        .map(u32::to_string)
+        .reduce(|list, number| format!("{list},{number}"))
 }
 
 pub fn of_rank(spec: &Spec, start: &StepStart, seat: usize, wire: Option<&OwnedFd>) -> Variables {
-    let (request, share, part) = (&start.request, &start.layout[start.position], &start.parts[start.position]);
+    let request = &start.request;
+    let share = &start.layout[start.position];
+    let part = &start.parts[start.position];
     if request.plain {
         return Vec::new();
     }
-    let (rank, ranks) = (part.ranks[seat], start.layout.iter().map(|share| share.ranks).sum::<u32>());
-    let (shape, ranks_per_node) = (&request.resources, per_node(&start.layout, |share| share.ranks));
+    let rank = part.ranks[seat];
+    let ranks = start.layout.iter().map(|share| share.ranks).sum::<u32>();
+    let resources = &request.resources;
+    let ranks_per_node = per_node(&start.layout, |share| share.ranks);
     let mut variables = vec![
         ("SLURM_STEP_ID", text(start.number)),
         ("SLURM_STEPID", text(start.number)),
@@ -36,23 +43,43 @@ pub fn of_rank(spec: &Spec, start: &StepStart, seat: usize, wire: Option<&OwnedF
         ("SLURM_NTASKS", text(ranks)),
         ("SLURM_NPROCS", text(ranks)),
         ("SLURM_TASKS_PER_NODE", text(&ranks_per_node)),
-        ("SLURM_DISTRIBUTION", text(if request.cyclic { "cyclic" } else { "block" })),
+        (
+            "SLURM_DISTRIBUTION",
+            text(if request.cyclic { "cyclic" } else { "block" }),
+        ),
         ("SLURM_NODEID", text(start.position)),
         ("SLURM_PROCID", text(rank)),
         ("SLURM_LOCALID", text(seat)),
         ("SLURM_GTIDS", list(&part.ranks)),
         ("SLURM_CPUS_ON_NODE", text(share.cpus)),
-        ("SLURM_GPUS_ON_NODE", list(&share.gpus).and(text(share.gpus.len()))),
+        (
+            "SLURM_GPUS_ON_NODE",
+            list(&share.gpus).and(text(share.gpus.len())),
+        ),
         ("PMI_FD", wire.and_then(|wire| text(wire.as_raw_fd()))),
         ("PMI_RANK", wire.and(text(rank))),
         ("PMI_SIZE", wire.and(text(ranks))),
-        ("PMI_JOBID", wire.and(text(format!("{}.{}", spec.launch.attempt.task, start.number)))),
+        (
+            "PMI_JOBID",
+            wire.and(text(format!(
+                "{}.{}",
+                spec.launch.attempt.task, start.number
+            ))),
+        ),
     ];
     if request.preserve_counts {
-        variables.retain(|(name, _)| !["SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS"].contains(name));
+        variables
+            .retain(|(name, _)| !["SLURM_NNODES", "SLURM_NTASKS", "SLURM_NPROCS"].contains(name));
     }
-    let asked = [("SLURM_CPUS_PER_TASK", shape.cpus_per_rank), ("SLURM_NTASKS_PER_NODE", shape.ranks_per_node)];
-    variables.extend(asked.into_iter().filter_map(|(name, count)| Some((name, text(count?)))));
+    let asked = [
+        ("SLURM_CPUS_PER_TASK", resources.cpus_per_rank),
+        ("SLURM_NTASKS_PER_NODE", resources.ranks_per_node),
+    ];
+    variables.extend(
+        asked
+            .into_iter()
+            .filter_map(|(name, count)| Some((name, text(count?)))),
+    );
     variables.extend(narrowed(spec, &part.gpus_of_ranks[seat]));
     variables
 }
@@ -63,8 +90,14 @@ fn narrowed(spec: &Spec, gpus: &[u32]) -> Variables {
     all.sort_unstable();
     let narrow = |name: &'static str| {
         let items = spec.launch.variables.get(name)?.split(',').zip(&all);
-        let kept: Vec<&str> = items.filter(|(_, gpu)| gpus.contains(gpu)).map(|(item, _)| item).collect();
+        let kept: Vec<&str> = items
+            .filter(|(_, gpu)| gpus.contains(gpu))
+            .map(|(item, _)| item)
+            .collect();
         Some((name, Some(kept.join(","))))
     };
-    ["CUDA_VISIBLE_DEVICES", "LABQ_GPU_UUIDS"].into_iter().filter_map(narrow).collect()
+    ["CUDA_VISIBLE_DEVICES", "LABQ_GPU_UUIDS"]
+        .into_iter()
+        .filter_map(narrow)
+        .collect()
 }

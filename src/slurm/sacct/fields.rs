@@ -2,8 +2,8 @@
 
 use super::Row;
 use crate::{
-    model::{Share, State, Time, Usage, node_list, sum_of_known},
-    protocol::StepView,
+    api::StepView,
+    model::{NodeAllocation, State, Time, Usage, node_list, sum_of_known},
     slurm::{
         ids,
         job::{self, Job, Tres},
@@ -29,20 +29,32 @@ impl Row {
         of_job + &self.of_step(|step| Some(format!(".{}", ids::step_suffix(step))))
     }
 
-    fn shares(&self) -> &[Share] {
-        self.step.as_ref().map_or(&self.job.allocation, |step| &step.run.allocation)
+    fn shares(&self) -> &[NodeAllocation] {
+        self.step
+            .as_ref()
+            .map_or(&self.job.allocation, |step| &step.run.allocation)
     }
 
     fn cpus(&self) -> u32 {
-        if self.step.is_some() { Tres::of(self.shares()).cpus } else { self.job.cpus }
+        if self.step.is_some() {
+            Tres::of(self.shares()).cpus
+        } else {
+            self.job.cpus
+        }
     }
 
     fn asked(&self) -> Tres {
-        if self.step.is_some() { Tres::of(self.shares()) } else { self.job.requested() }
+        if self.step.is_some() {
+            Tres::of(self.shares())
+        } else {
+            self.job.requested()
+        }
     }
 
     fn elapsed(&self) -> u64 {
-        self.step.as_ref().map_or(self.job.seconds_used(), |step| step.run.elapsed)
+        self.step
+            .as_ref()
+            .map_or(self.job.seconds_used(), |step| step.run.elapsed)
     }
 
     fn cpu_seconds(&self) -> u64 {
@@ -51,11 +63,19 @@ impl Row {
 
     /// A step's times are all its start.
     fn moment(&self, of_job: Option<Time>) -> String {
-        moment_or(self.step.as_ref().map(|step| step.run.started_at).or(of_job), "Unknown")
+        moment_or(
+            self.step
+                .as_ref()
+                .map(|step| step.run.started_at)
+                .or(of_job),
+            "Unknown",
+        )
     }
 
     fn usage(&self) -> &Usage {
-        self.step.as_ref().map_or(&self.job.usage, |step| &step.run.usage)
+        self.step
+            .as_ref()
+            .map_or(&self.job.usage, |step| &step.run.usage)
     }
 
     fn cpu_millis(&self) -> Option<u64> {
@@ -63,12 +83,20 @@ impl Row {
     }
 
     fn peak(&self) -> Option<String> {
-        self.step.as_ref()?.run.usage.peak_memory_kib.map(|kib| self.job.units.kib(kib))
+        self.step
+            .as_ref()?
+            .run
+            .usage
+            .peak_memory_kib
+            .map(|kib| self.job.units.kib(kib))
     }
 
     /// labq measures a step as a whole, so the least, the mean and the most of its ranks are known if it has one.
     fn of_lone_rank(&self, text: Option<String>) -> String {
-        self.of_step(|_| text.clone().filter(|_| matches!(self.shares(), [Share { ranks: 1, .. }])))
+        self.of_step(|_| {
+            text.clone()
+                .filter(|_| matches!(self.shares(), [NodeAllocation { ranks: 1, .. }]))
+        })
     }
 
     fn measured_node(&self) -> String {
@@ -85,7 +113,12 @@ impl Row {
 
     fn used(&self) -> Option<String> {
         let usage = self.usage();
-        let percent = usage.gpus.iter().filter_map(|gpu| gpu.utilization()).reduce(|a, b| a + b).map(|sum| sum * 100.0);
+        let percent = usage
+            .gpus
+            .iter()
+            .filter_map(|gpu| gpu.utilization())
+            .reduce(|a, b| a + b)
+            .map(|sum| sum * 100.0);
         let parts = [
             Some(format!("cpu={}", clock(self.cpu_millis()? / 1000))),
             self.joules().map(|joules| format!("energy={joules}")),
@@ -99,11 +132,18 @@ impl Row {
     }
 
     fn written(&self) -> Option<String> {
-        self.step.as_ref()?.run.usage.written_bytes.map(|bytes| format!("fs/disk={bytes}"))
+        self.step
+            .as_ref()?
+            .run
+            .usage
+            .written_bytes
+            .map(|bytes| format!("fs/disk={bytes}"))
     }
 
     fn joules(&self) -> Option<u64> {
-        self.usage().energy_millijoules().map(|millijoules| millijoules / 1000)
+        self.usage()
+            .energy_millijoules()
+            .map(|millijoules| millijoules / 1000)
     }
 
     fn traffic(&self, bytes: Option<u64>) -> String {
@@ -136,12 +176,18 @@ fn exit_code(Row { job, step }: &Row) -> String {
 fn time_limit(job: &Job, text: fn(u64) -> String) -> Option<String> {
     Some(or_else(
         job.time_limit.and(job.shown_limit()).map(text),
-        if job.started_at.is_some() { "UNLIMITED" } else { "Partition_Limit" },
+        if job.started_at.is_some() {
+            "UNLIMITED"
+        } else {
+            "Partition_Limit"
+        },
     ))
 }
 
 fn seconds_waited(job: &Job) -> u64 {
-    job.eligible_at().map_or(0, |eligible| job.start().unwrap_or(job.now).seconds_since(eligible))
+    job.eligible_at().map_or(0, |eligible| {
+        job.start().unwrap_or(job.now).seconds_since(eligible)
+    })
 }
 
 fn cpu_seconds_waited(job: &Job) -> u64 {

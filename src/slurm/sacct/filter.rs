@@ -2,9 +2,9 @@
 
 use super::Row;
 use crate::{
+    api::{JobView, ListQuery},
     model::{State, Time, hostlist, units},
     options::when::{self, Looking},
-    protocol::{JobView, api::ListQuery},
     slurm::{
         arguments::{Arguments, items},
         job::Job,
@@ -29,19 +29,37 @@ pub struct Filter<'a> {
 }
 
 impl Filter<'_> {
-    pub fn new<'a>(session: &Session, arguments: &'a Arguments, by_id: bool) -> Result<Filter<'a>, String> {
+    pub fn new<'a>(
+        session: &Session,
+        arguments: &'a Arguments,
+        by_id: bool,
+    ) -> Result<Filter<'a>, String> {
         let caller = &session.cluster.caller.user;
         let own = (!by_id && caller != "root" && !arguments.has("group")).then(|| caller.clone());
-        let users = arguments.joined("user").map(|list| people::names(&list)).or(own);
+        let users = arguments
+            .joined("user")
+            .map(|list| people::names(&list))
+            .or(own);
         let limit = |name| arguments.value(name).map(units::parse_duration).transpose();
-        let (least, most) = (limit("timelimit-min")?, limit("timelimit-max")?);
+        let least = limit("timelimit-min")?;
+        let most = limit("timelimit-max")?;
         Ok(Filter {
             arguments,
             period: period(arguments, session.cluster.now, by_id)?,
             users: users.filter(|names| !arguments.has("allusers") && names != "-1"),
-            states: arguments.joined("state").as_deref().map(spell::parse_states).transpose()?,
-            partitions: arguments.joined("partition").map(|list| session.partitions(&list)),
-            nodes: arguments.joined("nodelist").as_deref().map(hostlist::expand).transpose()?,
+            states: arguments
+                .joined("state")
+                .as_deref()
+                .map(spell::parse_states)
+                .transpose()?,
+            partitions: arguments
+                .joined("partition")
+                .map(|list| session.partitions(&list)),
+            nodes: arguments
+                .joined("nodelist")
+                .as_deref()
+                .map(hostlist::expand)
+                .transpose()?,
             node_count: counts(arguments, "nnodes")?,
             cpu_count: counts(arguments, "ncpus")?,
             time_limit: most.or(least).map(|most| least.unwrap_or(0)..=most),
@@ -64,24 +82,45 @@ impl Filter<'_> {
     pub fn admits(&self, job: &Job) -> bool {
         let has = |option, own: Option<&str>| {
             let is_own = |wanted: &str| own.is_some_and(|own| own.eq_ignore_ascii_case(wanted));
-            self.arguments.joined(option).is_none_or(|list| items(&list).any(is_own))
+            self.arguments
+                .joined(option)
+                .is_none_or(|list| items(&list).any(is_own))
         };
-        let (request, person) = (&job.request, people::find(&job.user));
+        let request = &job.request;
+        let person = people::find(&job.user);
         self.overlaps(job.queued_at.min(job.submitted_at), job.ended_at)
-            && self.states.as_ref().is_none_or(|states| states.iter().any(|&state| self.was(job, state)))
-            && self.partitions.as_ref().is_none_or(|names| job.is_in_any(names))
-            && self.nodes.as_ref().is_none_or(|names| job.allocation.iter().any(|share| names.contains(&share.node)))
+            && self
+                .states
+                .as_ref()
+                .is_none_or(|states| states.iter().any(|&state| self.was(job, state)))
+            && self
+                .partitions
+                .as_ref()
+                .is_none_or(|names| job.is_in_any(names))
+            && self.nodes.as_ref().is_none_or(|names| {
+                job.allocation
+                    .iter()
+                    .any(|share| names.contains(&share.node))
+            })
             && self.node_count.contains(&job.node_count())
             && self.cpu_count.contains(&job.cpus)
-            && self
-                .time_limit
-                .as_ref()
-                .is_none_or(|range| job.shown_limit().is_some_and(|limit| range.contains(&limit)))
+            && self.time_limit.as_ref().is_none_or(|range| {
+                job.shown_limit()
+                    .is_some_and(|limit| range.contains(&limit))
+            })
             && has("accounts", request.account.as_deref())
             && has("qos", Some(job.qos()))
             && has("wckeys", request.wckey.as_deref())
             && has("reason", Some(job.reason_code()))
-            && has("constraints", request.resources.constraint.as_ref().map(ToString::to_string).as_deref())
+            && has(
+                "constraints",
+                request
+                    .resources
+                    .constraint
+                    .as_ref()
+                    .map(ToString::to_string)
+                    .as_deref(),
+            )
             && (has("group", Some(&person.group)) || has("group", Some(&person.gid.to_string())))
     }
 
@@ -93,7 +132,9 @@ impl Filter<'_> {
     fn was(&self, job: &Job, state: State) -> bool {
         match state {
             State::Pending => self.overlaps(job.queued_at, job.start()),
-            State::Running => job.started_at.is_some_and(|start| self.overlaps(start, job.ended_at)),
+            State::Running => job
+                .started_at
+                .is_some_and(|start| self.overlaps(start, job.ended_at)),
             _ => job.state == state && job.ended_at.is_none_or(|end| self.period.contains(&end)),
         }
     }
@@ -104,14 +145,23 @@ impl Filter<'_> {
         }
         let last = row.job.now.min(*self.period.end());
         let cut = |start: Time, end: Option<Time>| {
-            let (start, end) = (start.max(*self.period.start()).min(last), end.unwrap_or(last).min(last));
+            let start = start.max(*self.period.start()).min(last);
+            let end = end.unwrap_or(last).min(last);
             (start, Some(end.max(start)), end.seconds_since(start))
         };
         if let Some(run) = row.step.as_mut().map(|step| &mut step.run) {
             (run.started_at, run.ended_at, run.elapsed) = cut(run.started_at, run.ended_at);
-        } else if let Some((start, ended_at, elapsed)) = row.job.started_at.map(|start| cut(start, row.job.ended_at)) {
-            let (started_at, elapsed) = (Some(start), Some(elapsed));
-            row.job = row.job.with_view(JobView { started_at, ended_at, elapsed, ..JobView::clone(&row.job) });
+        } else if let Some((start, ended_at, elapsed)) =
+            row.job.started_at.map(|start| cut(start, row.job.ended_at))
+        {
+            let started_at = Some(start);
+            let elapsed = Some(elapsed);
+            row.job = row.job.with_view(JobView {
+                started_at,
+                ended_at,
+                elapsed,
+                ..JobView::clone(&row.job)
+            });
         }
         row
     }
@@ -120,11 +170,17 @@ impl Filter<'_> {
 /// Slurm's defaults: all time for named jobs, one moment for states, and otherwise today.
 fn period(arguments: &Arguments, now: Time, by_id: bool) -> Result<RangeInclusive<Time>, String> {
     let local = now.in_zone(&TimeZone::system());
-    let read = |text: &str| when::parse(text, &local, Looking::Back).map_err(|why| format!("Invalid time: {why}"));
+    let read = |text: &str| {
+        when::parse(text, &local, Looking::Back).map_err(|why| format!("Invalid time: {why}"))
+    };
     let given = |name| arguments.value(name).map(read).transpose();
-    let (start, end, by_state) = (given("starttime")?, given("endtime")?, arguments.has("state"));
+    let start = given("starttime")?;
+    let end = given("endtime")?;
+    let by_state = arguments.has("state");
     // People name whole seconds, and mean all of the last one.
-    let end = end.or(start.filter(|_| by_state)).map_or(Time(i64::MAX), |end| end.plus_millis(999));
+    let end = end
+        .or(start.filter(|_| by_state))
+        .map_or(Time(i64::MAX), |end| end.plus_millis(999));
     let start = match start {
         Some(start) => start,
         None if by_id => Time(0),
@@ -132,15 +188,24 @@ fn period(arguments: &Arguments, now: Time, by_id: bool) -> Result<RangeInclusiv
         None => read("today")?,
     };
     if start > end {
-        let (start, end) = (spell::moment(start), spell::moment(end));
-        return Err(format!("the period starts ({start}) after it ends ({end}); give an earlier --starttime"));
+        let start = spell::moment(start);
+        let end = spell::moment(end);
+        return Err(format!(
+            "the period starts ({start}) after it ends ({end}); give an earlier --starttime"
+        ));
     }
     Ok(start..=end)
 }
 
 fn counts(arguments: &Arguments, option: &str) -> Result<RangeInclusive<u32>, String> {
-    let Some(text) = arguments.value(option) else { return Ok(0..=u32::MAX) };
+    let Some(text) = arguments.value(option) else {
+        return Ok(0..=u32::MAX);
+    };
     let (least, most) = text.split_once('-').unwrap_or((text, text));
-    let range = least.parse().ok().zip(most.parse().ok()).map(|(least, most)| least..=most);
+    let range = least
+        .parse()
+        .ok()
+        .zip(most.parse().ok())
+        .map(|(least, most)| least..=most);
     range.ok_or_else(|| format!("--{option}: {text:?} is not a number or a range; write 2 or 2-4"))
 }

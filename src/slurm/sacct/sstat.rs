@@ -2,7 +2,7 @@
 
 use super::{Row, fields, runs};
 use crate::{
-    protocol::api::ListQuery,
+    api::ListQuery,
     slurm::{
         Outcome,
         arguments::{self, Arguments, Switch, moot, switch},
@@ -14,13 +14,25 @@ use crate::{
     terminal,
 };
 
-pub const USAGE: &str = "Show what running jobs have used so far\n\nUsage: sstat [OPTIONS] -j JOB[.STEP]";
+pub const USAGE: &str =
+    "Show what running jobs have used so far\n\nUsage: sstat [OPTIONS] -j JOB[.STEP]";
 
 pub static SWITCHES: &[Switch] = &[
     switch("jobs", "IDS", "These jobs or steps").short('j'),
-    switch("allsteps", "", "Every running step, not only one of each job").short('a'),
-    switch("format", "FIELDS", "Such as JobID,MaxRSS,AveCPU").short('o').alias(&["fields"]),
-    switch("noconvert", "", "Leave sizes in the units that they are counted in"),
+    switch(
+        "allsteps",
+        "",
+        "Every running step, not only one of each job",
+    )
+    .short('a'),
+    switch("format", "FIELDS", "Such as JobID,MaxRSS,AveCPU")
+        .short('o')
+        .alias(&["fields"]),
+    switch(
+        "noconvert",
+        "",
+        "Leave sizes in the units that they are counted in",
+    ),
     report::HELP_FORMAT,
     report::NO_HEADER,
     report::PARSABLE,
@@ -39,22 +51,49 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         report::print_names(fields::ALL);
         return Ok(0);
     }
-    let report = Report::new(fields::ALL, &arguments.joined("format").unwrap_or(USUAL.into()), arguments)?;
-    let lists: Vec<String> = arguments.joined("jobs").into_iter().chain(arguments.operands.clone()).collect();
+    let report = Report::new(
+        fields::ALL,
+        &arguments.joined("format").unwrap_or(USUAL.into()),
+        arguments,
+    )?;
+    let lists: Vec<String> = arguments
+        .joined("jobs")
+        .into_iter()
+        .chain(arguments.operands.clone())
+        .collect();
     let ids = Id::parse_list(&lists.join(","))?;
     if ids.is_empty() {
         return Err("name a running job, as in: sstat -j 12".to_string().into());
     }
-    let query = ListQuery { attempts: Some(true), ..ListQuery::default() };
-    let (wanted, mut rows) = (StepFilter::new(&ids), Vec::new());
-    for mut job in Session::open(arguments).await?.jobs(&ids::selectors(&ids), query).await? {
-        job.units = if arguments.has("noconvert") { Units::AsCounted } else { Units::Fitting };
+    let query = ListQuery {
+        attempts: Some(true),
+        ..ListQuery::default()
+    };
+    let wanted = StepFilter::new(&ids);
+    let mut rows = Vec::new();
+    for mut job in Session::open(arguments)
+        .await?
+        .jobs(&ids::selectors(&ids), query)
+        .await?
+    {
+        job.units = if arguments.has("noconvert") {
+            Units::AsCounted
+        } else {
+            Units::Fitting
+        };
         for (job, mut steps) in runs(job, false) {
             steps.retain(|step| step.run.ended_at.is_none() && wanted.admits(&job, Some(step)));
             if !arguments.has("allsteps") && ids.iter().all(|id| id.step.is_none()) {
-                steps = steps.into_iter().min_by_key(|step| (step.number.is_none(), step.number)).into_iter().collect();
+                steps = steps
+                    .into_iter()
+                    .min_by_key(|step| (step.number.is_none(), step.number))
+                    .into_iter()
+                    .collect();
             }
-            rows.extend(steps.into_iter().map(|step| Row { job: job.clone(), step: Some(step) }));
+            rows.extend(steps.into_iter().map(|step| Row {
+                job: job.clone(),
+                step: Some(step),
+            }));
         }
     }
     report.print(rows.iter().map(|row| report.cells(row)));

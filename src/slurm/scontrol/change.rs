@@ -1,10 +1,10 @@
 //! scontrol's hold, release, requeue and update.
 
 use crate::{
+    api::{ActionQuery, Affected, ListQuery, NodeQuery},
     client::Error,
     model::{Code, Selector, State, Time, hostlist, units},
     options::when::{self, Looking},
-    protocol::api::{ActionQuery, Affected, ListQuery, NodeQuery},
     slurm::{
         Outcome, abbreviates,
         arguments::Arguments,
@@ -55,32 +55,54 @@ async fn targets(session: &Session, words: &[String]) -> Result<Vec<Selector>, F
     let mut ids = Vec::new();
     for word in words {
         match word.split_once('=') {
-            Some((key, list)) if abbreviates(key, "JobId", 3) => ids.extend(Selector::parse_list(list)?),
+            Some((key, list)) if abbreviates(key, "JobId", 3) => {
+                ids.extend(Selector::parse_list(list)?)
+            }
             Some((key, name)) if abbreviates(key, "JobName", 4) || abbreviates(key, "Name", 4) => {
                 let caller = &session.cluster.caller;
                 let user = (!caller.admin).then(|| caller.user.clone());
-                let query = ListQuery { user, state: spell::state_list(&State::UNFINISHED), ..ListQuery::default() };
+                let query = ListQuery {
+                    user,
+                    state: spell::state_list(&State::UNFINISHED),
+                    ..ListQuery::default()
+                };
                 let jobs = session.client.jobs(query).await?;
-                ids.extend(jobs.into_iter().filter(|job| job.name == name).map(|job| job.label));
+                ids.extend(
+                    jobs.into_iter()
+                        .filter(|job| job.name == name)
+                        .map(|job| job.label),
+                );
             }
             _ => ids.extend(Selector::parse_list(word)?),
         }
     }
     if ids.is_empty() {
-        return Err("no job is named; give ids, or Name= with the name of a job in the queue".to_string().into());
+        return Err(
+            "no job is named; give ids, or Name= with the name of a job in the queue"
+                .to_string()
+                .into(),
+        );
     }
     Ok(ids)
 }
 
 /// Goes on to the other jobs after a refusal, and words it as Slurm does.
-async fn for_each(ids: &[Selector], conflict: &str, call: impl AsyncFn(&Selector) -> Result<(), Error>) -> Outcome {
+async fn for_each(
+    ids: &[Selector],
+    conflict: &str,
+    call: impl AsyncFn(&Selector) -> Result<(), Error>,
+) -> Outcome {
     let mut status = 0;
     for id in ids {
         let Err(error) = call(id).await else { continue };
         let failure = match error.code() {
             Code::HeadUnreachable => return Err(error.into()),
-            Code::NotFound => Failure::in_slurms_words(format!("{} for job {id}", failure::NO_SUCH_JOB)),
-            Code::AlreadyEnded => Failure::in_slurms_words(format!("Job has already finished for job {id}")),
+            Code::NotFound => {
+                Failure::in_slurms_words(format!("{} for job {id}", failure::NO_SUCH_JOB))
+            }
+            Code::AlreadyEnded => {
+                Failure::in_slurms_words(format!("Job has already finished for job {id}"))
+            }
             Code::Conflict => Failure::from(error).with_phrase(format!("{conflict} for job {id}")),
             code => match failure::phrase(code) {
                 Some(phrase) => Failure::from(error).with_phrase(format!("{phrase} for job {id}")),
@@ -92,13 +114,19 @@ async fn for_each(ids: &[Selector], conflict: &str, call: impl AsyncFn(&Selector
     Ok(status)
 }
 
-pub async fn act(session: &Session, words: &[String], action: &str, mut query: ActionQuery) -> Outcome {
+pub async fn act(
+    session: &Session,
+    words: &[String],
+    action: &str,
+    mut query: ActionQuery,
+) -> Outcome {
     let mut words = words;
     if let [first, rest @ ..] = words
         && action == "requeue"
         && abbreviates(first, "Incomplete", 4)
     {
-        (words, query.state) = (rest, spell::state_list(&State::all_where(|state| state != State::Completed)));
+        words = rest;
+        query.state = spell::state_list(&State::all_where(|state| state != State::Completed));
     }
     let call = async |id: &Selector| session.client.act(id, action, &query).await.map(drop);
     let mut ids = targets(session, words).await?;
@@ -110,19 +138,34 @@ pub async fn act(session: &Session, words: &[String], action: &str, mut query: A
 
 pub async fn update(arguments: &Arguments, words: &[String]) -> Outcome {
     // `update job 12 ...` is as common as `update JobId=12 ...`.
-    let (mut pairs, mut rest) = (Vec::new(), words.iter());
+    let mut pairs = Vec::new();
+    let mut rest = words.iter();
     while let Some(word) = rest.next() {
-        let is_subject = ["JobId", "NodeName"].iter().any(|key| abbreviates(word, key, 3));
-        let pair = word.split_once('=').or_else(|| Some((word, rest.next().filter(|_| is_subject)?)));
-        pairs.push(pair.ok_or_else(|| format!("{word:?} has no value; write it like TimeLimit=2:00:00"))?);
+        let is_subject = ["JobId", "NodeName"]
+            .iter()
+            .any(|key| abbreviates(word, key, 3));
+        let pair = word
+            .split_once('=')
+            .or_else(|| Some((word, rest.next().filter(|_| is_subject)?)));
+        pairs.push(
+            pair.ok_or_else(|| format!("{word:?} has no value; write it like TimeLimit=2:00:00"))?,
+        );
     }
     let mut take = |key, least| {
-        let at = pairs.iter().position(|(typed, _)| abbreviates(typed, key, least))?;
+        let at = pairs
+            .iter()
+            .position(|(typed, _)| abbreviates(typed, key, least))?;
         Some(pairs.remove(at).1)
     };
     let session = Session::open(arguments).await?;
     if let Some(list) = take("JobId", 3) {
-        return update_jobs(&session, &Selector::parse_list(list)?, &pairs, arguments.has("quiet")).await;
+        return update_jobs(
+            &session,
+            &Selector::parse_list(list)?,
+            &pairs,
+            arguments.has("quiet"),
+        )
+        .await;
     }
     match take("NodeName", 3) {
         Some(list) => update_nodes(&session, list, &pairs).await,
@@ -139,27 +182,51 @@ enum Stretch {
     Until(Time),
 }
 
-async fn update_jobs(session: &Session, ids: &[Selector], pairs: &[(&str, &str)], quiet: bool) -> Outcome {
+async fn update_jobs(
+    session: &Session,
+    ids: &[Selector],
+    pairs: &[(&str, &str)],
+    quiet: bool,
+) -> Outcome {
     if ids.is_empty() || pairs.is_empty() {
-        return Err("name a job and a change, such as: update JobId=12 TimeLimit=2:00:00".to_string().into());
+        return Err(
+            "name a job and a change, such as: update JobId=12 TimeLimit=2:00:00"
+                .to_string()
+                .into(),
+        );
     }
     let (fields, stretch) = job_fields(pairs, session.cluster.now)?;
     let call = async |id: &Selector| {
         let mut fields = fields.clone();
         if let Some(stretch) = stretch {
-            fields.insert("time".to_string(), format!("{}s", stretched(session, id, stretch).await?).into());
+            fields.insert(
+                "time".to_string(),
+                format!("{}s", stretched(session, id, stretch).await?).into(),
+            );
         }
         let Affected { notices, .. } = session.client.update(id, &fields).await?;
-        notices.iter().filter(|_| !quiet).for_each(|notice| terminal::complain(&format!("scontrol: note: {notice}")));
+        for notice in notices.iter().filter(|_| !quiet) {
+            terminal::complain(&format!("scontrol: note: {notice}"));
+        }
         Ok(())
     };
     for_each(ids, "Job is no longer pending execution", call).await
 }
 
-fn job_fields(pairs: &[(&str, &str)], now: Time) -> Result<(Map<String, Value>, Option<Stretch>), String> {
+fn job_fields(
+    pairs: &[(&str, &str)],
+    now: Time,
+) -> Result<(Map<String, Value>, Option<Stretch>), String> {
     // The head may have another time zone.
-    let moment = |text| when::parse(text, &now.in_zone(&jiff::tz::TimeZone::system()), Looking::Ahead);
-    let (mut fields, mut stretch) = (Map::new(), None);
+    let moment = |text| {
+        when::parse(
+            text,
+            &now.in_zone(&jiff::tz::TimeZone::system()),
+            Looking::Ahead,
+        )
+    };
+    let mut fields = Map::new();
+    let mut stretch = None;
     for &(key, value) in pairs {
         let is = |name, least| abbreviates(key, name, least);
         let (option, value): (&str, Value) = match () {
@@ -169,7 +236,8 @@ fn job_fields(pairs: &[(&str, &str)], now: Time) -> Result<(Map<String, Value>, 
                 if !signed('+') && !signed('-') {
                     ("time", value.into())
                 } else {
-                    let seconds = units::parse_duration(value.trim_start_matches(['+', '-']))? as i64;
+                    let seconds =
+                        units::parse_duration(value.trim_start_matches(['+', '-']))? as i64;
                     stretch = Some(Stretch::By(if signed('+') { seconds } else { -seconds }));
                     continue;
                 }
@@ -178,11 +246,16 @@ fn job_fields(pairs: &[(&str, &str)], now: Time) -> Result<(Map<String, Value>, 
                 stretch = Some(Stretch::Until(moment(value)?));
                 continue;
             }
-            () if is("StartTime", 5) || is("EligibleTime", 2) => ("begin", moment(value)?.to_string().into()),
-            () if is("Deadline", 3) => ("deadline", moment(value)?.to_string().into()),
-            () if is("ArrayTaskThrottle", 10) => {
-                ("throttle", value.parse::<u32>().map_or_else(|_| value.into(), Value::from))
+            () if is("StartTime", 5) || is("EligibleTime", 2) => {
+                ("begin", moment(value)?.to_string().into())
             }
+            () if is("Deadline", 3) => ("deadline", moment(value)?.to_string().into()),
+            () if is("ArrayTaskThrottle", 10) => (
+                "throttle",
+                value
+                    .parse::<u32>()
+                    .map_or_else(|_| value.into(), Value::from),
+            ),
             () => match JOB_KEYS.iter().find(|(name, _)| is(name, 3)) {
                 Some((_, option)) => (option, value.into()),
                 None => return Err(unknown_key(key)),
@@ -205,35 +278,71 @@ fn unknown_key(key: &str) -> String {
 async fn stretched(session: &Session, id: &Selector, stretch: Stretch) -> Result<u64, Error> {
     let job = session.client.job(id).await?;
     let limit = match stretch {
-        Stretch::By(seconds) => job.time_limit.map(|limit| limit.saturating_add_signed(seconds)),
-        Stretch::Until(end) => job.started_at.map(|start| end.millis_since(start).div_ceil(1000)),
+        Stretch::By(seconds) => job
+            .time_limit
+            .map(|limit| limit.saturating_add_signed(seconds)),
+        Stretch::Until(end) => job
+            .started_at
+            .map(|start| end.millis_since(start).div_ceil(1000)),
     };
-    let detail = format!("job {id} has no limit or start to count from, or no time would be left; give TimeLimit=TIME");
-    Ok(limit.filter(|&seconds| seconds > 0).ok_or(Code::TimeLimit.because(detail))?)
+    let detail = format!(
+        "job {id} has no limit or start to count from, or no time would be left; give TimeLimit=TIME"
+    );
+    Ok(limit
+        .filter(|&seconds| seconds > 0)
+        .ok_or(Code::TimeLimit.because(detail))?)
 }
 
 async fn update_nodes(session: &Session, list: &str, pairs: &[(&str, &str)]) -> Outcome {
-    let (mut state, mut query) = ("", NodeQuery::default());
+    let mut state = "";
+    let mut query = NodeQuery::default();
     for &(key, value) in pairs {
         match () {
             () if abbreviates(key, "State", 1) => state = value,
-            () if abbreviates(key, "Reason", 1) => query.reason = Some(value.trim_matches('"').to_string()),
-            () => return Err(format!("{key}: a worker measures its node; only State and Reason can be set").into()),
+            () if abbreviates(key, "Reason", 1) => {
+                query.reason = Some(value.trim_matches('"').to_string())
+            }
+            () => {
+                return Err(format!(
+                    "{key}: a worker measures its node; only State and Reason can be set"
+                )
+                .into());
+            }
         }
     }
-    let actions =
-        [("drain", "drain"), ("down", "down"), ("resume", "resume"), ("undrain", "resume"), ("idle", "resume")];
-    let Some((_, action)) = actions.into_iter().find(|(name, _)| abbreviates(state, name, 3)) else {
-        return Err(format!("{state:?} is not a state to set; write State=drain, down or resume").into());
+    let actions = [
+        ("drain", "drain"),
+        ("down", "down"),
+        ("resume", "resume"),
+        ("undrain", "resume"),
+        ("idle", "resume"),
+    ];
+    let Some((_, action)) = actions
+        .into_iter()
+        .find(|(name, _)| abbreviates(state, name, 3))
+    else {
+        return Err(
+            format!("{state:?} is not a state to set; write State=drain, down or resume").into(),
+        );
     };
     for name in hostlist::expand(list)? {
-        session.client.act_on_node(&name, action, &query).await.map_err(|error| {
-            let code = if error.code() == Code::NotFound { Code::UnknownNode } else { error.code() };
-            match failure::phrase(code) {
-                Some(phrase) => Failure::from(error).with_phrase(format!("slurm_update error: {phrase}")),
-                None => error.into(),
-            }
-        })?;
+        session
+            .client
+            .act_on_node(&name, action, &query)
+            .await
+            .map_err(|error| {
+                let code = if error.code() == Code::NotFound {
+                    Code::UnknownNode
+                } else {
+                    error.code()
+                };
+                match failure::phrase(code) {
+                    Some(phrase) => {
+                        Failure::from(error).with_phrase(format!("slurm_update error: {phrase}"))
+                    }
+                    None => error.into(),
+                }
+            })?;
     }
     Ok(0)
 }

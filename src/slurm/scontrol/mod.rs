@@ -6,14 +6,16 @@ mod show;
 
 use super::{
     Outcome, abbreviates,
-    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, moot, refused, switch},
+    arguments::{
+        self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, moot, refused, switch,
+    },
     failure::Failure,
     session::Session,
 };
 use crate::{
+    api::ActionQuery,
     client::Client,
     model::{Code, Selector},
-    protocol::api::ActionQuery,
     terminal,
 };
 use std::{fs::OpenOptions, io::Write, os::unix::fs::OpenOptionsExt};
@@ -35,7 +37,12 @@ Commands:
 
 pub static SWITCHES: &[Switch] = &[
     switch("oneliner", "", "One line for each record").short('o'),
-    switch("details", "", "Also what a job holds on each node, and a node's GPUs in use").short('d'),
+    switch(
+        "details",
+        "",
+        "Also what a job holds on each node, and a node's GPUs in use",
+    )
+    .short('d'),
     switch("quiet", "", "Print no notices").short('Q'),
     arguments::CLUSTERS,
     arguments::HELP.short('h'),
@@ -47,14 +54,23 @@ pub static SWITCHES: &[Switch] = &[
     moot("federation", ONE_CLUSTER),
     moot("local", ONE_CLUSTER),
     moot("sibling", ONE_CLUSTER),
-    refused("uid", "USER", "a command acts as the person who runs it; use sudo").short('u'),
+    refused(
+        "uid",
+        "USER",
+        "a command acts as the person who runs it; use sudo",
+    )
+    .short('u'),
     refused("json", "", OWN_JSON),
     refused("yaml", "", OWN_JSON),
 ];
 
 pub async fn run(arguments: &Arguments) -> Outcome {
     let Some((verb, words)) = arguments.operands.split_first() else {
-        return Err("give a command, such as: scontrol show job; --help lists them".to_string().into());
+        return Err(
+            "give a command, such as: scontrol show job; --help lists them"
+                .to_string()
+                .into(),
+        );
     };
     let is = |name, least| abbreviates(verb, name, least);
     let (action, query) = match () {
@@ -68,11 +84,28 @@ pub async fn run(arguments: &Arguments) -> Outcome {
             return Ok(0);
         }
         () if is("hold", 4) => ("hold", ActionQuery::default()),
-        () if is("uhold", 5) => ("hold", ActionQuery { for_owner: Some(true), ..ActionQuery::default() }),
+        () if is("uhold", 5) => (
+            "hold",
+            ActionQuery {
+                for_owner: Some(true),
+                ..ActionQuery::default()
+            },
+        ),
         () if is("release", 3) => ("release", ActionQuery::default()),
         () if is("requeue", 3) => ("requeue", ActionQuery::default()),
-        () if is("requeuehold", 8) => ("requeue", ActionQuery { hold: Some(true), ..ActionQuery::default() }),
-        () => return Err(format!("invalid keyword: {verb}; --help lists the commands that labq has").into()),
+        () if is("requeuehold", 8) => (
+            "requeue",
+            ActionQuery {
+                hold: Some(true),
+                ..ActionQuery::default()
+            },
+        ),
+        () => {
+            return Err(format!(
+                "invalid keyword: {verb}; --help lists the commands that labq has"
+            )
+            .into());
+        }
     };
     change::act(&Session::open(arguments).await?, words, action, query).await
 }
@@ -92,8 +125,14 @@ async fn ping() -> Outcome {
 
 async fn write(arguments: &Arguments, words: &[String]) -> Outcome {
     let (id, file): (Selector, _) = match words {
-        [what, id, file @ ..] if abbreviates(what, "batch_script", 5) && file.len() < 2 => (id.parse()?, file.first()),
-        _ => return Err("write it as: scontrol write batch_script JOB [FILE]".to_string().into()),
+        [what, id, file @ ..] if abbreviates(what, "batch_script", 5) && file.len() < 2 => {
+            (id.parse()?, file.first())
+        }
+        _ => {
+            return Err("write it as: scontrol write batch_script JOB [FILE]"
+                .to_string()
+                .into());
+        }
     };
     let script = Session::open(arguments).await?.client.script(&id).await?;
     let path = file.cloned().unwrap_or_else(|| format!("slurm-{id}.sh"));
@@ -101,9 +140,18 @@ async fn write(arguments: &Arguments, words: &[String]) -> Outcome {
         super::print_document(&script);
         return Ok(0);
     }
-    let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
+    let file = OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&path);
     file.and_then(|mut file| file.write_all(&script))
-        .map_err(|error| Failure::from(format!("cannot write {path}: {error}; name another file, or -")))?;
+        .map_err(|error| {
+            Failure::from(format!(
+                "cannot write {path}: {error}; name another file, or -"
+            ))
+        })?;
     terminal::say(&format!("batch script for job {id} written to {path}"));
     Ok(0)
 }

@@ -1,8 +1,8 @@
 //! The lines of `Key=value` pairs that `scontrol show` prints. Slurm's stray blanks are kept, as programs split on them.
 
 use crate::{
-    model::{Partition, Share, hostlist},
-    protocol::NodeView,
+    api::NodeView,
+    model::{NodeAllocation, Partition, hostlist},
     slurm::{
         SLURM_VERSION,
         job::{Job, Tres},
@@ -24,35 +24,87 @@ pub fn job(job: &Job, details: bool) -> Vec<String> {
     let request = &job.request;
     lines.push(format!("Command={}", or_null(request.command.as_ref())));
     lines.push(format!("WorkDir={}", job.work_dir()));
-    lines.extend(request.comment.as_ref().map(|comment| format!("Comment={comment} ")));
     lines.extend(
-        [("StdErr", &job.stderr), ("StdIn", &job.stdin), ("StdOut", &job.stdout)]
-            .map(|(k, v)| format!("{k}={v}"))
-            .into_iter()
-            .filter(|_| !request.interactive),
+        request
+            .comment
+            .as_ref()
+            .map(|comment| format!("Comment={comment} ")),
+    );
+    lines.extend(
+        [
+            ("StdErr", &job.stderr),
+            ("StdIn", &job.stdin),
+            ("StdOut", &job.stdout),
+        ]
+        .map(|(k, v)| format!("{k}={v}"))
+        .into_iter()
+        .filter(|_| !request.interactive),
     );
     lines.push("Power=".to_string());
-    lines.extend(job.gpu_terms().into_iter().filter_map(|(key, term)| Some(format!("{key}={}", term?))));
+    lines.extend(
+        job.gpu_terms()
+            .into_iter()
+            .filter_map(|(key, term)| Some(format!("{key}={}", term?))),
+    );
     if !request.mail_types.is_empty() {
         let user = request.mail_user.as_ref().unwrap_or(&job.user);
-        lines.push(format!("MailUser={user} MailType={}", mail_types(&request.mail_types)));
+        lines.push(format!(
+            "MailUser={user} MailType={}",
+            mail_types(&request.mail_types)
+        ));
     }
-    lines.extend(request.resources.ranks_per_gpu.map(|ranks| format!("NtasksPerTRES:{ranks}")));
+    lines.extend(
+        request
+            .resources
+            .ranks_per_gpu
+            .map(|ranks| format!("NtasksPerTRES:{ranks}")),
+    );
     lines.push(String::new());
     lines
 }
 
 fn standing(job: &Job, details: bool) -> Vec<String> {
-    let (request, person, (status, signal)) = (&job.request, people::find(&job.user), job.exit());
-    let array = job.task_ids().map(|ids| format!(" ArrayJobId={} ArrayTaskId={ids}", job.array_job_id()));
-    let throttle = job.throttle().map(|most| format!(" ArrayTaskThrottle={most}"));
-    let wckey = or_else(request.wckey.as_ref().map(|key| format!(" WCKey={key}")), "");
-    let (account, requeue) = (or_null(request.account.as_ref()), u8::from(!request.no_requeue));
+    let request = &job.request;
+    let person = people::find(&job.user);
+    let (status, signal) = job.exit();
+    let array = job
+        .task_ids()
+        .map(|ids| format!(" ArrayJobId={} ArrayTaskId={ids}", job.array_job_id()));
+    let throttle = job
+        .throttle()
+        .map(|most| format!(" ArrayTaskThrottle={most}"));
+    let wckey = or_else(
+        request.wckey.as_ref().map(|key| format!(" WCKey={key}")),
+        "",
+    );
+    let account = or_null(request.account.as_ref());
+    let requeue = u8::from(!request.no_requeue);
     let mut lines = vec![
-        format!("JobId={}{}{} JobName={}", job.id, or_else(array, ""), or_else(throttle, ""), job.name),
-        format!("UserId={} GroupId={}({}) MCS_label=N/A", people::with_number(&job.user), person.group, person.gid),
-        format!("Priority={} Nice={} Account={account} QOS={}{wckey}", job.priority(), request.nice, job.qos()),
-        format!("JobState={} Reason={} Dependency={}", job.state, job.reason_code(), job.dependency()),
+        format!(
+            "JobId={}{}{} JobName={}",
+            job.id,
+            or_else(array, ""),
+            or_else(throttle, ""),
+            job.name
+        ),
+        format!(
+            "UserId={} GroupId={}({}) MCS_label=N/A",
+            people::with_number(&job.user),
+            person.group,
+            person.gid
+        ),
+        format!(
+            "Priority={} Nice={} Account={account} QOS={}{wckey}",
+            job.priority(),
+            request.nice,
+            job.qos()
+        ),
+        format!(
+            "JobState={} Reason={} Dependency={}",
+            job.state,
+            job.reason_code(),
+            job.dependency()
+        ),
         format!(
             "Requeue={requeue} Restarts={} BatchFlag={} Reboot=0 ExitCode={status}:{signal}",
             job.restarts(),
@@ -64,34 +116,59 @@ fn standing(job: &Job, details: bool) -> Vec<String> {
 }
 
 fn times(job: &Job) -> [String; 5] {
-    let [eligible, start, end] =
-        [job.eligible_at(), job.expected_start(), job.expected_end()].map(|time| moment_or(time, "Unknown"));
+    let [eligible, start, end] = [job.eligible_at(), job.expected_start(), job.expected_end()]
+        .map(|time| moment_or(time, "Unknown"));
     let examined = moment(job.start().unwrap_or(job.now));
     [
-        format!("RunTime={} TimeLimit={} TimeMin=N/A", clock(job.seconds_used()), limit(job.shown_limit())),
-        format!("SubmitTime={} EligibleTime={eligible}", moment(job.submitted_at)),
+        format!(
+            "RunTime={} TimeLimit={} TimeMin=N/A",
+            clock(job.seconds_used()),
+            limit(job.shown_limit())
+        ),
+        format!(
+            "SubmitTime={} EligibleTime={eligible}",
+            moment(job.submitted_at)
+        ),
         format!("AccrueTime={eligible}"),
-        format!("StartTime={start} EndTime={end} Deadline={}", moment_or(job.request.deadline, "N/A")),
+        format!(
+            "StartTime={start} EndTime={end} Deadline={}",
+            moment_or(job.request.deadline, "N/A")
+        ),
         format!("SuspendTime=None SecsPreSuspend=0 LastSchedEval={examined} Scheduler=Main"),
     ]
 }
 
 fn resources(job: &Job, details: bool) -> Vec<String> {
-    let shape = &job.request.resources;
-    let [wanted, excluded] = [&shape.nodelist, &shape.exclude].map(|names| or_null(Some(hostlist::compress(names))));
+    let resources = &job.request.resources;
+    let [wanted, excluded] = [&resources.nodelist, &resources.exclude]
+        .map(|names| or_null(Some(hostlist::compress(names))));
     let mut lines = vec![
-        format!("Partition={} AllocNode:Sid={}:0", job.partition, or_null(job.request.submit_host.as_ref())),
+        format!(
+            "Partition={} AllocNode:Sid={}:0",
+            job.partition,
+            or_null(job.request.submit_host.as_ref())
+        ),
         format!("ReqNodeList={wanted} ExcNodeList={excluded}"),
         format!("NodeList={}", job.nodes),
     ];
     lines.extend(job.batch_host().map(|host| format!("BatchHost={host}")));
-    let most = shape.nodes.filter(|_| job.allocation.is_empty()).map(|nodes| format!("-{}", nodes.max));
+    let most = resources
+        .nodes
+        .filter(|_| job.allocation.is_empty())
+        .map(|nodes| format!("-{}", nodes.max));
     let nodes = format!("{}{}", job.node_count(), or_else(most, ""));
-    let (cpus, ranks, each) = (job.cpus, job.ranks(), job.cpus_per_rank());
+    let cpus = job.cpus;
+    let ranks = job.ranks();
+    let each = job.cpus_per_rank();
     lines.extend([
-        format!("NumNodes={nodes} NumCPUs={cpus} NumTasks={ranks} CPUs/Task={each} ReqB:S:C:T=0:0:*:*"),
+        format!(
+            "NumNodes={nodes} NumCPUs={cpus} NumTasks={ranks} CPUs/Task={each} ReqB:S:C:T=0:0:*:*"
+        ),
         format!("TRES={}", job.tres()),
-        format!("Socks/Node=* NtasksPerN:B:S:C={}:0:*:* CoreSpec=*", shape.ranks_per_node.unwrap_or(0)),
+        format!(
+            "Socks/Node=* NtasksPerN:B:S:C={}:0:*:* CoreSpec=*",
+            resources.ranks_per_node.unwrap_or(0)
+        ),
     ]);
     if details && !job.allocation.is_empty() {
         lines.extend(holdings(&job.allocation));
@@ -104,43 +181,97 @@ fn resources(job: &Job, details: bool) -> Vec<String> {
             job.units.mib(mib),
             crate::model::units::exact_size(job.request.resources.tmp_mib)
         ),
-        format!("Features={} DelayBoot=00:00:00", or_null(shape.constraint.as_ref())),
-        format!("OverSubscribe={} Contiguous=0 Licenses=(null) Network=(null)", job.oversubscribe()),
+        format!(
+            "Features={} DelayBoot=00:00:00",
+            or_null(resources.constraint.as_ref())
+        ),
+        format!(
+            "OverSubscribe={} Contiguous=0 Licenses=(null) Network=(null)",
+            job.oversubscribe()
+        ),
     ]);
     lines
 }
 
 /// Only a node knows which cores it gave, so each share's CPUs are counted from 0.
-fn holdings(shares: &[Share]) -> Vec<String> {
+fn holdings(shares: &[NodeAllocation]) -> Vec<String> {
     let mut totals: Vec<(&str, usize)> = Vec::new();
-    for (kind, count) in shares.iter().filter_map(|share| Some((share.gpu_type.as_deref()?, share.gpus.len()))) {
+    for (kind, count) in shares
+        .iter()
+        .filter_map(|share| Some((share.gpu_type.as_deref()?, share.gpus.len())))
+    {
         match totals.iter_mut().find(|(known, _)| *known == kind) {
             Some((_, total)) => *total += count,
             None => totals.push((kind, count)),
         }
     }
-    let totals: Vec<String> = totals.iter().map(|(kind, count)| format!("gpu:{kind}:{count}")).collect();
-    let line = |share: &Share| {
-        let cpus = if share.cpus > 1 { format!("0-{}", share.cpus - 1) } else { "0".to_string() };
-        let gres = or_else(share.gpu_type.as_ref().map(|kind| node::gres_in_use(kind, &share.gpus)), "");
-        format!("  Nodes={} CPU_IDs={cpus} Mem={} GRES={gres}", share.node, share.memory_mib)
+    let totals: Vec<String> = totals
+        .iter()
+        .map(|(kind, count)| format!("gpu:{kind}:{count}"))
+        .collect();
+    let line = |share: &NodeAllocation| {
+        let cpus = if share.cpus > 1 {
+            format!("0-{}", share.cpus - 1)
+        } else {
+            "0".to_string()
+        };
+        let gres = or_else(
+            share
+                .gpu_type
+                .as_ref()
+                .map(|kind| node::gres_in_use(kind, &share.gpus)),
+            "",
+        );
+        format!(
+            "  Nodes={} CPU_IDs={cpus} Mem={} GRES={gres}",
+            share.node, share.memory_mib
+        )
     };
-    [format!("JOB_GRES={}", or_null(Some(totals.join(","))))].into_iter().chain(shares.iter().map(line)).collect()
+    [format!("JOB_GRES={}", or_null(Some(totals.join(","))))]
+        .into_iter()
+        .chain(shares.iter().map(line))
+        .collect()
 }
 
 /// In Slurm's order, with ALL spelt out.
 fn mail_types(given: &[String]) -> String {
-    let in_all = ["INVALID_DEPEND", "BEGIN", "END", "FAIL", "REQUEUE", "STAGE_OUT"];
+    let in_all = [
+        "INVALID_DEPEND",
+        "BEGIN",
+        "END",
+        "FAIL",
+        "REQUEUE",
+        "STAGE_OUT",
+    ];
     let wanted = |name: &&str| given.iter().any(|own| own == name || own == "ALL");
-    let others = given.iter().map(String::as_str).filter(|name| *name != "ALL" && !in_all.contains(name));
-    in_all.into_iter().filter(wanted).chain(others).collect::<Vec<_>>().join(",")
+    let others = given
+        .iter()
+        .map(String::as_str)
+        .filter(|name| *name != "ALL" && !in_all.contains(name));
+    in_all
+        .into_iter()
+        .filter(wanted)
+        .chain(others)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 pub fn step(step: &Step) -> Vec<String> {
-    let (run, tres, uid) = (&step.view.run, step.tres(), people::find(&step.job.user).uid);
+    let run = &step.view.run;
+    let tres = step.tres();
+    let uid = people::find(&step.job.user).uid;
     vec![
-        format!("StepId={} UserId={uid} StartTime={} TimeLimit=UNLIMITED", step.id(), moment(run.started_at)),
-        format!("State={} Partition={} NodeList={}", run.state, step.job.partition, step.nodes()),
+        format!(
+            "StepId={} UserId={uid} StartTime={} TimeLimit=UNLIMITED",
+            step.id(),
+            moment(run.started_at)
+        ),
+        format!(
+            "State={} Partition={} NodeList={}",
+            run.state,
+            step.job.partition,
+            step.nodes()
+        ),
         format!(
             "Nodes={} CPUs={} Tasks={} Name={} Network=(null)",
             tres.nodes,
@@ -148,7 +279,10 @@ pub fn step(step: &Step) -> Vec<String> {
             step.ranks(),
             step.view.name
         ),
-        format!("TRES={}", tres.spelt(&["cpu", "gres/gpu", "mem", "node"], Units::Fitting)),
+        format!(
+            "TRES={}",
+            tres.spelt(&["cpu", "gres/gpu", "mem", "node"], Units::Fitting)
+        ),
         "ResvPorts=(null)".to_string(),
         "CPUFreqReq=Default".to_string(),
         "SrunHost:Pid=(null):0".to_string(),
@@ -156,60 +290,111 @@ pub fn step(step: &Step) -> Vec<String> {
 }
 
 pub fn node(view: &NodeView, details: bool) -> Vec<String> {
-    let (all, features) = (&view.inventory, node::features(view));
-    let (cpus, memory_mib, gpus) = (view.booked_cpus, view.booked_memory_mib, view.booked_gpus.len() as u32);
+    let all = &view.inventory;
+    let features = node::features(view);
+    let cpus = view.booked_cpus;
+    let memory_mib = view.booked_memory_mib;
+    let gpus = view.booked_gpus.len() as u32;
     let load = or_else(view.readings.load.map(|load| format!("{load:.2}")), "N/A");
     let free = or_else(view.readings.available_memory_mib, "N/A");
     let state = Status::of(view).complete().to_ascii_uppercase();
     let mut lines = vec![
-        format!("NodeName={} Arch={} CoresPerSocket=1 ", view.name, all.architecture),
-        format!("CPUAlloc={cpus} CPUEfctv={0} CPUTot={0} CPULoad={load}", all.cpus),
+        format!(
+            "NodeName={} Arch={} CoresPerSocket=1 ",
+            view.name, all.architecture
+        ),
+        format!(
+            "CPUAlloc={cpus} CPUEfctv={0} CPUTot={0} CPULoad={load}",
+            all.cpus
+        ),
         format!("AvailableFeatures={features}"),
         format!("ActiveFeatures={features}"),
         format!("Gres={}", node::gres(view)),
     ];
     if details {
-        lines.extend(["GresDrain=N/A".to_string(), format!("GresUsed={}", node::gres_used(view))]);
+        lines.extend([
+            "GresDrain=N/A".to_string(),
+            format!("GresUsed={}", node::gres_used(view)),
+        ]);
     }
     lines.extend([
-        format!("NodeAddr={0} NodeHostName={0} Version={SLURM_VERSION}", all.hostname),
+        format!(
+            "NodeAddr={0} NodeHostName={0} Version={SLURM_VERSION}",
+            all.hostname
+        ),
         "OS=Linux ".to_string(),
-        format!("RealMemory={} AllocMem={memory_mib} FreeMem={free} Sockets={} Boards=1", all.memory_mib, all.cpus),
+        format!(
+            "RealMemory={} AllocMem={memory_mib} FreeMem={free} Sockets={} Boards=1",
+            all.memory_mib, all.cpus
+        ),
         format!("State={state} ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A"),
     ]);
-    lines.extend((!view.partitions.is_empty()).then(|| format!("Partitions={} ", view.partitions.join(","))));
-    let (capacity, booked) = (node::capacity([view].into_iter()), Tres { cpus, memory_mib, gpus, nodes: 0 });
+    lines.extend(
+        (!view.partitions.is_empty()).then(|| format!("Partitions={} ", view.partitions.join(","))),
+    );
+    let capacity = node::capacity([view].into_iter());
+    let booked = Tres {
+        cpus,
+        memory_mib,
+        gpus,
+        nodes: 0,
+    };
     lines.extend([
         "BootTime=None SlurmdStartTime=None".to_string(),
         "LastBusyTime=Unknown".to_string(),
-        format!("CfgTRES={}", capacity.spelt(&["cpu", "mem", "billing", "gres/gpu"], Units::Fitting)),
-        format!("AllocTRES={}", booked.spelt(&["cpu", "mem", "gres/gpu"], Units::Fitting)),
+        format!(
+            "CfgTRES={}",
+            capacity.spelt(&["cpu", "mem", "billing", "gres/gpu"], Units::Fitting)
+        ),
+        format!(
+            "AllocTRES={}",
+            booked.spelt(&["cpu", "mem", "gres/gpu"], Units::Fitting)
+        ),
         "CapWatts=n/a".to_string(),
         "CurrentWatts=0 AveWatts=0".to_string(),
         "ExtSensorsJoules=n/s ExtSensorsWatts=0 ExtSensorsTemp=n/s".to_string(),
     ]);
     let reason = |why: crate::model::Withdrawal| {
-        format!("Reason={} [{}@{}]", why.reason, or_else(why.by, "labq"), moment(why.at))
+        format!(
+            "Reason={} [{}@{}]",
+            why.reason,
+            or_else(why.by, "labq"),
+            moment(why.at)
+        )
     };
     lines.extend(node::absence(view).map(reason));
     lines
 }
 
 pub fn partition(partition: &Partition, nodes: &[NodeView]) -> Vec<String> {
-    let members = nodes.iter().filter(|node| node.partitions.contains(&partition.name));
-    let (names, all) = (hostlist::compress(members.clone().map(|node| &node.name)), node::capacity(members));
-    let (default_time, tier) =
-        (partition.default_time.map_or("NONE".to_string(), clock), i64::from(partition.priority) + 1);
+    let members = nodes
+        .iter()
+        .filter(|node| node.partitions.contains(&partition.name));
+    let names = hostlist::compress(members.clone().map(|node| &node.name));
+    let all = node::capacity(members);
+    let default_time = partition.default_time.map_or("NONE".to_string(), clock);
+    let tier = i64::from(partition.priority) + 1;
     vec![
         format!("PartitionName={}", partition.name),
         "AllowGroups=ALL AllowAccounts=ALL AllowQos=ALL".to_string(),
-        format!("AllocNodes=ALL Default={} QoS=N/A", if partition.default { "YES" } else { "NO" }),
-        format!("DefaultTime={default_time} DisableRootJobs=NO ExclusiveUser=NO GraceTime=0 Hidden=NO"),
-        format!("MaxNodes=UNLIMITED MaxTime={} MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED", limit(partition.max_time)),
+        format!(
+            "AllocNodes=ALL Default={} QoS=N/A",
+            if partition.default { "YES" } else { "NO" }
+        ),
+        format!(
+            "DefaultTime={default_time} DisableRootJobs=NO ExclusiveUser=NO GraceTime=0 Hidden=NO"
+        ),
+        format!(
+            "MaxNodes=UNLIMITED MaxTime={} MinNodes=0 LLN=NO MaxCPUsPerNode=UNLIMITED",
+            limit(partition.max_time)
+        ),
         format!("Nodes={}", or_null(Some(names))),
         format!("PriorityJobFactor=1 PriorityTier={tier} RootOnly=NO ReqResv=NO OverSubscribe=NO"),
         "OverTimeLimit=NONE PreemptMode=OFF".to_string(),
-        format!("State=UP TotalCPUs={} TotalNodes={} SelectTypeParameters=NONE", all.cpus, all.nodes),
+        format!(
+            "State=UP TotalCPUs={} TotalNodes={} SelectTypeParameters=NONE",
+            all.cpus, all.nodes
+        ),
         "JobDefaults=(null)".to_string(),
         "DefMemPerNode=UNLIMITED MaxMemPerNode=UNLIMITED".to_string(),
         format!("TRES={}", or_null(Some(all.by_number(Units::Fitting)))),

@@ -2,8 +2,8 @@
 
 use super::records;
 use crate::{
+    api::ListQuery,
     model::{hostlist, limits},
-    protocol::api::ListQuery,
     slurm::{
         Outcome, SLURM_VERSION, abbreviates,
         arguments::Arguments,
@@ -21,24 +21,36 @@ use std::{env, fs};
 
 pub async fn run(arguments: &Arguments, words: &[String]) -> Outcome {
     let (entity, name) = match words {
-        [word] => word.split_once('=').map_or((word.as_str(), None), |(entity, name)| (entity, Some(name))),
+        [word] => word
+            .split_once('=')
+            .map_or((word.as_str(), None), |(entity, name)| (entity, Some(name))),
         [entity, name] => (entity.as_str(), Some(name.as_str())),
-        _ => return Err("write it as: scontrol show job|node|partition [NAME]".to_string().into()),
+        _ => {
+            return Err("write it as: scontrol show job|node|partition [NAME]"
+                .to_string()
+                .into());
+        }
     };
     let is = |word, least| abbreviates(entity, word, least);
     match () {
-        () if is("jobs", 1) || is("jobid", 1) => {
-            jobs(arguments, name).await.map_err(|f| f.during("slurm_load_jobs"))?
-        }
+        () if is("jobs", 1) || is("jobid", 1) => jobs(arguments, name)
+            .await
+            .map_err(|f| f.during("slurm_load_jobs"))?,
         () if is("steps", 1) => steps(arguments, name).await?,
         () if is("nodes", 1) || is("nodename", 1) => return nodes(arguments, name).await,
-        () if is("partitions", 2) || is("partitionname", 2) => return partitions(arguments, name).await,
+        () if is("partitions", 2) || is("partitionname", 2) => {
+            return partitions(arguments, name).await;
+        }
         () if is("configuration", 1) => configuration(&Session::open(arguments).await?),
         () if is("hostnames", 5) => host_names(name)?,
         () if is("hostlistsorted", 5) => host_list(name, entity.len() > "hostlist".len())?,
         () if is("reservations", 1) => return reservations(arguments, name).await,
         () if is("licenses", 1) => terminal::say("No licenses configured in Slurm."),
-        () => return Err(format!("invalid entity: {entity}; --help lists what labq can show").into()),
+        () => {
+            return Err(
+                format!("invalid entity: {entity}; --help lists what labq can show").into(),
+            );
+        }
     }
     Ok(0)
 }
@@ -53,20 +65,42 @@ async fn reservations(arguments: &Arguments, name: Option<&str>) -> Outcome {
         }));
         return Ok(name.is_some().into());
     }
-    print(arguments, found.iter().map(|one| reservation::record(one, session.cluster.now)));
+    print(
+        arguments,
+        found
+            .iter()
+            .map(|one| reservation::record(one, session.cluster.now)),
+    );
     Ok(0)
 }
 
 fn print(arguments: &Arguments, records: impl Iterator<Item = Vec<String>>) {
-    let (between, end) = if arguments.has("oneliner") { (" ", "\n") } else { ("\n   ", "\n\n") };
-    let text = |lines: Vec<String>| lines.iter().map(|line| terminal::harmless(line)).collect::<Vec<_>>().join(between);
-    terminal::write(records.map(|lines| text(lines) + end).collect::<String>().as_bytes());
+    let (between, end) = if arguments.has("oneliner") {
+        (" ", "\n")
+    } else {
+        ("\n   ", "\n\n")
+    };
+    let text = |lines: Vec<String>| {
+        lines
+            .iter()
+            .map(|line| terminal::harmless(line))
+            .collect::<Vec<_>>()
+            .join(between)
+    };
+    terminal::write(
+        records
+            .map(|lines| text(lines) + end)
+            .collect::<String>()
+            .as_bytes(),
+    );
 }
 
 async fn jobs(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure> {
     let ids = Id::parse_list(list.unwrap_or_default())?;
     let session = Session::open(arguments).await?;
-    let mut jobs = session.jobs(&ids::selectors(&ids), session.recent()).await?;
+    let mut jobs = session
+        .jobs(&ids::selectors(&ids), session.recent())
+        .await?;
     session.add_standings(&mut jobs).await?;
     match (&jobs[..], &ids[..]) {
         ([], []) => terminal::say("No jobs in the system"),
@@ -77,17 +111,35 @@ async fn jobs(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure> 
         // Programs read the first record, and in Slurm that is the one with the array's own id.
         _ => jobs.sort_by_key(|job| (job.array_job_id(), job.id != job.array_job_id())),
     }
-    print(arguments, jobs.iter().map(|job| records::job(job, arguments.has("details"))));
+    print(
+        arguments,
+        jobs.iter()
+            .map(|job| records::job(job, arguments.has("details"))),
+    );
     Ok(())
 }
 
 async fn steps(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure> {
     let ids = Id::parse_list(list.unwrap_or_default())?;
-    let query = ListQuery { state: Some("unfinished".to_string()), attempts: Some(true), ..ListQuery::default() };
-    let steps = Step::running(&Session::open(arguments).await?.jobs(&ids::selectors(&ids), query).await?, &ids);
+    let query = ListQuery {
+        state: Some("unfinished".to_string()),
+        attempts: Some(true),
+        ..ListQuery::default()
+    };
+    let steps = Step::running(
+        &Session::open(arguments)
+            .await?
+            .jobs(&ids::selectors(&ids), query)
+            .await?,
+        &ids,
+    );
     match (&steps[..], list) {
         ([], None) => terminal::say("No job steps in the system"),
-        ([], Some(list)) => return Err(Failure::in_slurms_words(format!("Job step {list} not found"))),
+        ([], Some(list)) => {
+            return Err(Failure::in_slurms_words(format!(
+                "Job step {list} not found"
+            )));
+        }
         _ => print(arguments, steps.iter().map(records::step)),
     }
     Ok(())
@@ -103,12 +155,20 @@ async fn nodes(arguments: &Arguments, list: Option<&str>) -> Outcome {
     let mut nodes = Session::open(arguments).await?.nodes().await?;
     if let Some(list) = list {
         let names = hostlist::expand(list)?;
-        if let Some(name) = names.iter().find(|name| !nodes.iter().any(|node| node.name == **name)) {
+        if let Some(name) = names
+            .iter()
+            .find(|name| !nodes.iter().any(|node| node.name == **name))
+        {
             return not_found("Node", name);
         }
         nodes.retain(|node| names.contains(&node.name));
     }
-    print(arguments, nodes.iter().map(|node| records::node(node, arguments.has("details"))));
+    print(
+        arguments,
+        nodes
+            .iter()
+            .map(|node| records::node(node, arguments.has("details"))),
+    );
     Ok(0)
 }
 
@@ -120,7 +180,12 @@ async fn partitions(arguments: &Arguments, name: Option<&str>) -> Outcome {
         None => &session.settings.partitions,
     };
     let nodes = session.nodes().await?;
-    print(arguments, partitions.iter().map(|partition| records::partition(partition, &nodes)));
+    print(
+        arguments,
+        partitions
+            .iter()
+            .map(|partition| records::partition(partition, &nodes)),
+    );
     Ok(0)
 }
 
@@ -129,16 +194,29 @@ pub fn head_is(host: &str, state: &str) -> String {
 }
 
 /// The settings that tools read, each with the value under which Slurm behaves most like labq.
-fn configuration(Session { cluster, settings, .. }: &Session) {
+fn configuration(
+    Session {
+        cluster, settings, ..
+    }: &Session,
+) {
     let default_memory = match settings.memory_per_cpu_mib {
         Some(mib) => ("DefMemPerCPU", mib.to_string()),
         None => ("DefMemPerNode", "UNLIMITED".to_string()),
     };
     let pairs = [
         ("AccountingStorageEnforce", "none".to_string()),
-        ("AccountingStorageTRES", "cpu,mem,node,billing,gres/gpu".to_string()),
-        ("AccountingStorageType", "accounting_storage/slurmdbd".to_string()),
-        ("AccountingStoreFlags", "job_comment,job_env,job_script".to_string()),
+        (
+            "AccountingStorageTRES",
+            "cpu,mem,node,billing,gres/gpu".to_string(),
+        ),
+        (
+            "AccountingStorageType",
+            "accounting_storage/slurmdbd".to_string(),
+        ),
+        (
+            "AccountingStoreFlags",
+            "job_comment,job_env,job_script".to_string(),
+        ),
         ("BOOT_TIME", spell::moment(cluster.started_at)),
         ("ClusterName", settings.cluster_name.clone()),
         default_memory,
@@ -157,28 +235,44 @@ fn configuration(Session { cluster, settings, .. }: &Session) {
         ("SelectType", "select/cons_tres".to_string()),
         ("SelectTypeParameters", "CR_CPU_MEMORY".to_string()),
         ("SlurmctldHost[0]", cluster.hostname.clone()),
-        ("SlurmdTimeout", format!("{} sec", settings.node_timeout.unwrap_or(0))),
+        (
+            "SlurmdTimeout",
+            format!("{} sec", settings.node_timeout.unwrap_or(0)),
+        ),
         ("SLURM_VERSION", SLURM_VERSION.to_string()),
     ];
-    let lines: String = pairs.iter().map(|(key, value)| format!("{key:<23} = {value}\n")).collect();
-    let (now, head) = (spell::moment(cluster.now), head_is(&cluster.hostname, "UP"));
+    let lines: String = pairs
+        .iter()
+        .map(|(key, value)| format!("{key:<23} = {value}\n"))
+        .collect();
+    let now = spell::moment(cluster.now);
+    let head = head_is(&cluster.hostname, "UP");
     terminal::say(&format!("Configuration data as of {now}\n{lines}\n{head}"));
 }
 
 /// Needs no head, since scripts call it on every node.
 fn host_names(list: Option<&str>) -> Result<(), Failure> {
-    let list = list
-        .map(str::to_string)
-        .or_else(|| env::var("SLURM_NODELIST").or_else(|_| env::var("SLURM_JOB_NODELIST")).ok());
+    let list = list.map(str::to_string).or_else(|| {
+        env::var("SLURM_NODELIST")
+            .or_else(|_| env::var("SLURM_JOB_NODELIST"))
+            .ok()
+    });
     let list = list.ok_or_else(|| "host list is empty; give one, such as n[1-4]".to_string())?;
-    hostlist::expand(&list)?.iter().for_each(|name| terminal::say(&terminal::harmless(name)));
+    for name in hostlist::expand(&list)?.iter() {
+        terminal::say(&terminal::harmless(name));
+    }
     Ok(())
 }
 
 fn host_list(list: Option<&str>, sorted: bool) -> Result<(), Failure> {
     let list = list.ok_or_else(|| "host list is empty; give one, such as n1,n2".to_string())?;
-    let from_file = || fs::read_to_string(list).map_err(|error| format!("cannot read {list}: {error}"));
-    let mut names = hostlist::expand(&if list.starts_with('/') { from_file()? } else { list.to_string() })?;
+    let from_file =
+        || fs::read_to_string(list).map_err(|error| format!("cannot read {list}: {error}"));
+    let mut names = hostlist::expand(&if list.starts_with('/') {
+        from_file()?
+    } else {
+        list.to_string()
+    })?;
     if sorted {
         names.sort_by(|a, b| hostlist::natural_order(a).cmp(&hostlist::natural_order(b)));
     }

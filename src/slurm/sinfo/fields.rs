@@ -2,8 +2,8 @@
 
 use super::Group;
 use crate::{
+    api::NodeView,
     model::{Withdrawal, hostlist},
-    protocol::NodeView,
     slurm::{
         SLURM_VERSION,
         layout::{Field, Overrun, field, unused},
@@ -29,11 +29,16 @@ impl Group {
     }
 
     fn state_rank(&self) -> i64 {
-        self.nodes.first().map_or(-1, |node| Status::of(node).rank())
+        self.nodes
+            .first()
+            .map_or(-1, |node| Status::of(node).rank())
     }
 
     fn absence(&self, text: fn(Withdrawal) -> Option<String>, absent: &str) -> String {
-        or_else(self.nodes.first().and_then(node::absence).and_then(text), absent)
+        or_else(
+            self.nodes.first().and_then(node::absence).and_then(text),
+            absent,
+        )
     }
 
     fn bounds(&self, measure: fn(&NodeView) -> Option<u64>) -> Option<(u64, u64)> {
@@ -55,12 +60,17 @@ impl Group {
     }
 
     /// Allocated, idle, other and all, where `count` gives a node's busy and total amounts.
-    fn tally(&self, columns: usize, count: fn(&NodeView) -> (u32, u32)) -> String {
+    fn counts(&self, columns: usize, count: fn(&NodeView) -> (u32, u32)) -> String {
         let mut sums = [0; 4];
         for node in &self.nodes {
-            let ((busy, all), status) = (count(node), Status::of(node));
+            let (busy, all) = count(node);
+            let status = Status::of(node);
             sums[0] += busy;
-            sums[if status.is_withdrawn() || status.silent { 2 } else { 1 }] += all.saturating_sub(busy);
+            sums[if status.is_withdrawn() || status.silent {
+                2
+            } else {
+                1
+            }] += all.saturating_sub(busy);
             sums[3] += all;
         }
         sums.map(|sum| sum.to_string())[..columns].join("/")
@@ -106,9 +116,9 @@ pub static ALL: &[Field<Group>] = &[
     field('n', "NodeHost", "HOSTNAMES", |group| group.any(|node| node.inventory.hostname.clone(), "")),
     field('o', "NodeAddr", "NODE_ADDR", |group| group.any(|node| node.inventory.hostname.clone(), "")),
     field('D', "Nodes", "NODES", |group| group.nodes.len().to_string()),
-    field('A', "NodeAI", "NODES(A/I)", |group| group.tally(2, as_one)),
-    field('F', "NodeAIOT", "NODES(A/I/O/T)", |group| group.tally(4, as_one)),
-    field('C', "CPUsState", "CPUS(A/I/O/T)", |group| group.tally(4, |node| (node.booked_cpus, node.inventory.cpus))),
+    field('A', "NodeAI", "NODES(A/I)", |group| group.counts(2, as_one)),
+    field('F', "NodeAIOT", "NODES(A/I/O/T)", |group| group.counts(4, as_one)),
+    field('C', "CPUsState", "CPUS(A/I/O/T)", |group| group.counts(4, |node| (node.booked_cpus, node.inventory.cpus))),
 
     field('t', "StateCompact", "STATE", |group: &Group| group.state(Status::short)).ranked(Group::state_rank),
     field('T', "StateLong", "STATE", |group: &Group| group.state(Status::long)).ranked(Group::state_rank),

@@ -4,22 +4,28 @@ mod fields;
 
 use super::{
     Outcome,
-    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, items, moot, refused, switch},
+    arguments::{
+        self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, items, moot, refused,
+        switch,
+    },
     failure::Failure,
     layout::{self, Layout},
     node::{Base, Status},
     session::{self, Session},
 };
 use crate::{
+    api::NodeView,
     model::{Partition, hostlist},
-    protocol::NodeView,
     terminal,
 };
 
 pub const USAGE: &str = "List labq's partitions and nodes\n\nUsage: sinfo [OPTIONS]";
 
 pub static SWITCHES: &[Switch] = &[
-    switch("partition", "NAMES", "Only these partitions").short('p').alias(&["partitions"]).env("SINFO_PARTITION"),
+    switch("partition", "NAMES", "Only these partitions")
+        .short('p')
+        .alias(&["partitions"])
+        .env("SINFO_PARTITION"),
     switch("nodes", "NODES", "Only these nodes").short('n'),
     switch("states", "STATES", "Only nodes in these states").short('t'),
     switch("dead", "", "Only nodes that do not answer").short('d'),
@@ -28,12 +34,26 @@ pub static SWITCHES: &[Switch] = &[
     switch("summarize", "", "One line for each partition").short('s'),
     switch("list-reasons", "", "Why nodes are out of service").short('R'),
     switch("reservation", "", "List the reservations").short('T'),
-    switch("exact", "", "Do not put nodes of different sizes on one line").short('e'),
-    switch("format", "FORMAT", "Fields by letter, such as '%N %G'").short('o').env("SINFO_FORMAT"),
-    switch("Format", "FORMAT", "Fields by name, such as NodeList,GresUsed:30").short('O'),
+    switch(
+        "exact",
+        "",
+        "Do not put nodes of different sizes on one line",
+    )
+    .short('e'),
+    switch("format", "FORMAT", "Fields by letter, such as '%N %G'")
+        .short('o')
+        .env("SINFO_FORMAT"),
+    switch(
+        "Format",
+        "FORMAT",
+        "Fields by name, such as NodeList,GresUsed:30",
+    )
+    .short('O'),
     switch("long", "", "More columns").short('l'),
     switch("noheader", "", "No header").short('h'),
-    switch("sort", "LETTERS", "The order, such as P,-t").short('S').env("SINFO_SORT"),
+    switch("sort", "LETTERS", "The order, such as P,-t")
+        .short('S')
+        .env("SINFO_SORT"),
     switch("iterate", "SECONDS", "Print again at this interval").short('i'),
     arguments::CLUSTERS,
     arguments::HELP,
@@ -61,8 +81,11 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     arguments.refuse_operands()?;
     if arguments.has("reservation") {
         let session = Session::open(arguments).await?;
-        let lines = super::reservation::table(&session.client.reservations().await?, session.cluster.now);
-        lines.iter().for_each(|line| terminal::say(line));
+        let lines =
+            super::reservation::table(&session.client.reservations().await?, session.cluster.now);
+        for line in lines.iter() {
+            terminal::say(line);
+        }
         return Ok(0);
     }
     let list = async |session: &Session| {
@@ -76,7 +99,11 @@ pub async fn run(arguments: &Arguments) -> Outcome {
             (false, false) => "#P,-t",
         };
         // `#P` is the order of the configuration, which has a field of its own.
-        layout::sort(&mut groups, fields::ALL, &arguments.value("sort").unwrap_or(order).replace("#P", "#"))?;
+        layout::sort(
+            &mut groups,
+            fields::ALL,
+            &arguments.value("sort").unwrap_or(order).replace("#P", "#"),
+        )?;
         layout.print(arguments, &groups);
         Ok(())
     };
@@ -84,19 +111,32 @@ pub async fn run(arguments: &Arguments) -> Outcome {
 }
 
 /// The format that an option implies, if one does, and the usual one.
-fn formats(arguments: &Arguments, session: &Session, nodes: &[NodeView]) -> (Option<String>, String) {
-    let names = session.settings.partitions.iter().map(|p| p.name.len() + usize::from(p.default));
+fn formats(
+    arguments: &Arguments,
+    session: &Session,
+    nodes: &[NodeView],
+) -> (Option<String>, String) {
+    let names = session
+        .settings
+        .partitions
+        .iter()
+        .map(|p| p.name.len() + usize::from(p.default));
     let partition = names.fold(9, usize::max);
     let node = nodes.iter().map(|node| node.name.len()).fold(9, usize::max);
-    let implied = match ["summarize", "Node", "list-reasons", "long"].map(|name| arguments.has(name)) {
-        [true, ..] => Some(format!("%{partition}P %.5a %.10l %.16F %N")),
-        [_, true, _, true] => Some(format!("%{node}N %.6D %.{partition}P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E")),
-        [_, true, _, false] => Some(format!("%{node}N %.6D %.{partition}P %6t")),
-        [_, _, true, true] => Some("%20E %12U %19H %6t %N".to_string()),
-        [_, _, true, false] => Some("%20E %9u %19H %N".to_string()),
-        [.., true] => Some(format!("%{partition}P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N")),
-        _ => None,
-    };
+    let implied =
+        match ["summarize", "Node", "list-reasons", "long"].map(|name| arguments.has(name)) {
+            [true, ..] => Some(format!("%{partition}P %.5a %.10l %.16F %N")),
+            [_, true, _, true] => Some(format!(
+                "%{node}N %.6D %.{partition}P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E"
+            )),
+            [_, true, _, false] => Some(format!("%{node}N %.6D %.{partition}P %6t")),
+            [_, _, true, true] => Some("%20E %12U %19H %6t %N".to_string()),
+            [_, _, true, false] => Some("%20E %9u %19H %N".to_string()),
+            [.., true] => Some(format!(
+                "%{partition}P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N"
+            )),
+            _ => None,
+        };
     (implied, format!("%{partition}P %.5a %.10l %.6D %.6t %N"))
 }
 
@@ -118,37 +158,76 @@ fn is_in_state(status: Status, name: &str) -> Result<bool, String> {
         ("drng", status.drain && status.is_busy()),
         ("no_respond", status.silent),
     ];
-    let mut all = known.into_iter().chain(FOREIGN_STATES.split_whitespace().map(|name| (name, false)));
+    let mut all = known
+        .into_iter()
+        .chain(FOREIGN_STATES.split_whitespace().map(|name| (name, false)));
     all.find(|(name, _)| name.starts_with(&lower))
         .map(|(_, holds)| holds)
-        .ok_or_else(|| format!("Bad state string: {name:?}; use one of {}", known.map(|(name, _)| name).join(", ")))
+        .ok_or_else(|| {
+            format!(
+                "Bad state string: {name:?}; use one of {}",
+                known.map(|(name, _)| name).join(", ")
+            )
+        })
 }
 
 /// A group for each node of each partition.
-fn select(session: &Session, arguments: &Arguments, nodes: &[NodeView]) -> Result<Vec<Group>, Failure> {
+fn select(
+    session: &Session,
+    arguments: &Arguments,
+    nodes: &[NodeView],
+) -> Result<Vec<Group>, Failure> {
     let names = arguments.value("nodes").map(hostlist::expand).transpose()?;
     let mut chosen = Vec::new();
-    for node in nodes.iter().filter(|node| names.as_ref().is_none_or(|names| names.contains(&node.name))) {
+    for node in nodes.iter().filter(|node| {
+        names
+            .as_ref()
+            .is_none_or(|names| names.contains(&node.name))
+    }) {
         let status = Status::of(node);
         let in_state = match arguments.value("states") {
             Some(list) => {
-                let each = list.split('&').flat_map(items).map(|name| is_in_state(status, name));
+                let each = list
+                    .split('&')
+                    .flat_map(items)
+                    .map(|name| is_in_state(status, name));
                 let each = each.collect::<Result<Vec<_>, _>>()?;
-                if list.contains('&') { !each.contains(&false) } else { each.contains(&true) }
+                if list.contains('&') {
+                    !each.contains(&false)
+                } else {
+                    each.contains(&true)
+                }
             }
             None => !arguments.has("list-reasons") || status.is_withdrawn() || status.silent,
         };
-        chosen.extend((in_state && !arguments.has(if status.silent { "responding" } else { "dead" })).then_some(node));
+        chosen.extend(
+            (in_state && !arguments.has(if status.silent { "responding" } else { "dead" }))
+                .then_some(node),
+        );
     }
-    let wanted = arguments.value("partition").map(|list| session.partitions(list));
+    let wanted = arguments
+        .value("partition")
+        .map(|list| session.partitions(list));
     let mut groups = Vec::new();
     for (position, partition) in session.settings.partitions.iter().enumerate() {
-        if wanted.as_ref().is_some_and(|names| !names.contains(&partition.name)) {
+        if wanted
+            .as_ref()
+            .is_some_and(|names| !names.contains(&partition.name))
+        {
             continue;
         }
-        let cluster = arguments.has("clusters").then(|| session.settings.cluster_name.clone());
-        let group = |nodes| Group { partition: partition.clone(), position, cluster: cluster.clone(), nodes };
-        let members = chosen.iter().filter(|node| node.partitions.contains(&partition.name));
+        let cluster = arguments
+            .has("clusters")
+            .then(|| session.settings.cluster_name.clone());
+        let group = |nodes| Group {
+            partition: partition.clone(),
+            position,
+            cluster: cluster.clone(),
+            nodes,
+        };
+        let members = chosen
+            .iter()
+            .filter(|node| node.partitions.contains(&partition.name));
         let before = groups.len();
         groups.extend(members.map(|&node| group(vec![node.clone()])));
         if groups.len() == before && !arguments.has("Node") {
@@ -162,19 +241,31 @@ fn merge(singles: Vec<Group>, layout: &Layout<Group>, arguments: &Arguments) -> 
     if arguments.has("Node") {
         return singles;
     }
-    let shows_partition = layout.fields().any(|field| fields::OF_PARTITION.contains(field.letter));
-    let is_summed =
-        |letter| fields::COUNTS.contains(letter) || fields::SIZES.contains(letter) && !arguments.has("exact");
+    let shows_partition = layout
+        .fields()
+        .any(|field| fields::OF_PARTITION.contains(field.letter));
+    let is_summed = |letter| {
+        fields::COUNTS.contains(letter) || fields::SIZES.contains(letter) && !arguments.has("exact")
+    };
     let mut merged: Vec<(Vec<String>, Group)> = Vec::new();
-    for single in singles.into_iter().filter(|group| shows_partition || !group.nodes.is_empty()) {
-        let key = layout.fields().filter(|field| !is_summed(field.letter)).map(|field| field.text(&single)).collect();
+    for single in singles
+        .into_iter()
+        .filter(|group| shows_partition || !group.nodes.is_empty())
+    {
+        let key = layout
+            .fields()
+            .filter(|field| !is_summed(field.letter))
+            .map(|field| field.text(&single))
+            .collect();
         match merged.iter_mut().find(|(known, _)| *known == key) {
             Some((_, group)) => group.nodes.extend(single.nodes),
             None => merged.push((key, single)),
         }
     }
     for (_, Group { nodes, .. }) in &mut merged {
-        nodes.sort_by(|a, b| hostlist::natural_order(&a.name).cmp(&hostlist::natural_order(&b.name)));
+        nodes.sort_by(|a, b| {
+            hostlist::natural_order(&a.name).cmp(&hostlist::natural_order(&b.name))
+        });
         nodes.dedup_by(|a, b| a.name == b.name);
     }
     merged.into_iter().map(|(_, group)| group).collect()

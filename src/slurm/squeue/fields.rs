@@ -20,7 +20,8 @@ fn limit(seconds: Option<u64>) -> String {
 }
 
 fn time_left(job: &Job) -> Option<u64> {
-    job.limit().map(|limit| limit.saturating_sub(job.seconds_used()))
+    job.limit()
+        .map(|limit| limit.saturating_sub(job.seconds_used()))
 }
 
 fn seconds_rank(seconds: Option<u64>) -> i64 {
@@ -45,16 +46,35 @@ fn nodes_or_reason(job: &Job) -> String {
 }
 
 fn end(job: &Job) -> String {
-    moment_or(job.expected_end(), if job.started_at.is_some() { "NONE" } else { "N/A" })
+    moment_or(
+        job.expected_end(),
+        if job.started_at.is_some() {
+            "NONE"
+        } else {
+            "N/A"
+        },
+    )
 }
 
 fn max_nodes(job: &Job) -> String {
-    let range = job.request.resources.nodes.filter(|_| job.allocation.is_empty());
-    range.map_or(job.node_count(), |nodes| nodes.max).to_string()
+    let range = job
+        .request
+        .resources
+        .nodes
+        .filter(|_| job.allocation.is_empty());
+    range
+        .map_or(job.node_count(), |nodes| nodes.max)
+        .to_string()
 }
 
 fn gpu_term(job: &Job, name: &str) -> String {
-    or_else(job.gpu_terms().into_iter().find(|(own, _)| *own == name).and_then(|(_, term)| term), "N/A")
+    or_else(
+        job.gpu_terms()
+            .into_iter()
+            .find(|(own, _)| *own == name)
+            .and_then(|(_, term)| term),
+        "N/A",
+    )
 }
 
 /// As wait(2) gives it.

@@ -5,7 +5,9 @@ mod outline;
 
 use super::{
     Outcome,
-    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, moot, refused, switch},
+    arguments::{
+        self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, moot, refused, switch,
+    },
     failure::Failure,
     ids::{self, Id},
     job::Job,
@@ -16,34 +18,80 @@ use super::{
     step::Step,
 };
 use crate::{
+    api::{JobView, ListQuery},
     model::{State, hostlist},
-    protocol::{JobView, api::ListQuery},
 };
 
 pub const USAGE: &str = "List the jobs in labq's queue\n\nUsage: squeue [OPTIONS]";
 
 pub static SWITCHES: &[Switch] = &[
-    switch("jobs", "IDS", "Only these jobs").short('j').optional(),
-    switch("user", "NAMES", "Only these users' jobs").short('u').alias(&["users"]).env("SQUEUE_USERS"),
+    switch("jobs", "IDS", "Only these jobs")
+        .short('j')
+        .optional(),
+    switch("user", "NAMES", "Only these users' jobs")
+        .short('u')
+        .alias(&["users"])
+        .env("SQUEUE_USERS"),
     switch("me", "", "Only your own jobs"),
-    switch("name", "NAMES", "Only jobs with these names").short('n').env("SQUEUE_NAMES"),
-    switch("states", "STATES", "Only jobs in these states, or all").short('t').env("SQUEUE_STATES"),
-    switch("partition", "NAMES", "Only these partitions").short('p').alias(&["partitions"]).env("SQUEUE_PARTITION"),
-    switch("nodelist", "NODES", "Only jobs on these nodes").short('w').alias(&["nodes"]),
-    switch("account", "NAMES", "Only these accounts").short('A').alias(&["accounts"]).env("SQUEUE_ACCOUNT"),
-    switch("qos", "NAMES", "Only these service classes").short('q').env("SQUEUE_QOS"),
-    switch("licenses", "NAMES", "Only jobs with these licences, so none").short('L').env("SQUEUE_LICENSES"),
-    switch("reservation", "NAME", "Only jobs in this reservation, so none").short('R'),
-    switch("steps", "IDS", "List steps in place of jobs").short('s').optional(),
+    switch("name", "NAMES", "Only jobs with these names")
+        .short('n')
+        .env("SQUEUE_NAMES"),
+    switch("states", "STATES", "Only jobs in these states, or all")
+        .short('t')
+        .env("SQUEUE_STATES"),
+    switch("partition", "NAMES", "Only these partitions")
+        .short('p')
+        .alias(&["partitions"])
+        .env("SQUEUE_PARTITION"),
+    switch("nodelist", "NODES", "Only jobs on these nodes")
+        .short('w')
+        .alias(&["nodes"]),
+    switch("account", "NAMES", "Only these accounts")
+        .short('A')
+        .alias(&["accounts"])
+        .env("SQUEUE_ACCOUNT"),
+    switch("qos", "NAMES", "Only these service classes")
+        .short('q')
+        .env("SQUEUE_QOS"),
+    switch(
+        "licenses",
+        "NAMES",
+        "Only jobs with these licences, so none",
+    )
+    .short('L')
+    .env("SQUEUE_LICENSES"),
+    switch(
+        "reservation",
+        "NAME",
+        "Only jobs in this reservation, so none",
+    )
+    .short('R'),
+    switch("steps", "IDS", "List steps in place of jobs")
+        .short('s')
+        .optional(),
     switch("start", "", "List waiting jobs with their start times"),
-    switch("array", "", "One line for each task of an array").short('r').env("SQUEUE_ARRAY"),
-    switch("priority", "", "One line for each partition of a waiting job").short('P').env("SQUEUE_PRIORITY"),
-    switch("format", "FORMAT", "Fields by letter, such as '%.8i %T'").short('o').env("SQUEUE_FORMAT"),
-    switch("Format", "FORMAT", "Fields by name, such as JobID:.8,State").short('O').env("SQUEUE_FORMAT2"),
+    switch("array", "", "One line for each task of an array")
+        .short('r')
+        .env("SQUEUE_ARRAY"),
+    switch(
+        "priority",
+        "",
+        "One line for each partition of a waiting job",
+    )
+    .short('P')
+    .env("SQUEUE_PRIORITY"),
+    switch("format", "FORMAT", "Fields by letter, such as '%.8i %T'")
+        .short('o')
+        .env("SQUEUE_FORMAT"),
+    switch("Format", "FORMAT", "Fields by name, such as JobID:.8,State")
+        .short('O')
+        .env("SQUEUE_FORMAT2"),
     switch("long", "", "More columns").short('l'),
     switch("noheader", "", "No header").short('h'),
     switch("noconvert", "", "Sizes in MiB"),
-    switch("sort", "LETTERS", "The order, such as P,-t").short('S').env("SQUEUE_SORT"),
+    switch("sort", "LETTERS", "The order, such as P,-t")
+        .short('S')
+        .env("SQUEUE_SORT"),
     switch("iterate", "SECONDS", "Print again at this interval").short('i'),
     arguments::CLUSTERS,
     arguments::HELP,
@@ -51,7 +99,10 @@ pub static SWITCHES: &[Switch] = &[
     arguments::VERBOSE,
     moot("all", NOTHING_HIDDEN).short('a'),
     moot("hide", NOTHING_HIDDEN),
-    moot("array-unique", "waiting tasks that differ always have their own lines"),
+    moot(
+        "array-unique",
+        "waiting tasks that differ always have their own lines",
+    ),
     moot("only-job-state", "every field is always there"),
     moot("federation", ONE_CLUSTER),
     moot("local", ONE_CLUSTER),
@@ -71,13 +122,21 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     if given == [None, None] {
         arguments.refuse_operands()?;
     }
-    let lists: Vec<&str> = given.into_iter().flatten().chain(arguments.operands.iter().map(String::as_str)).collect();
+    let lists: Vec<&str> = given
+        .into_iter()
+        .flatten()
+        .chain(arguments.operands.iter().map(String::as_str))
+        .collect();
     let ids = Id::parse_list(&lists.join(","))?;
     if arguments.has("steps") {
         let layout = Layout::choose("squeue", fields::OF_STEPS, arguments, None, STEPS)?;
         let list = async |session: &Session| {
             let mut steps = Step::running(&select(session, arguments, &ids).await?, &ids);
-            layout::sort(&mut steps, fields::OF_STEPS, arguments.value("sort").unwrap_or("P"))?;
+            layout::sort(
+                &mut steps,
+                fields::OF_STEPS,
+                arguments.value("sort").unwrap_or("P"),
+            )?;
             layout.print(arguments, &steps);
             Ok(())
         };
@@ -95,7 +154,11 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         };
         session.add_standings(&mut jobs).await?;
         let mut jobs = rows(jobs, arguments, &ids);
-        layout::sort(&mut jobs, fields::OF_JOBS, arguments.value("sort").unwrap_or(order))?;
+        layout::sort(
+            &mut jobs,
+            fields::OF_JOBS,
+            arguments.value("sort").unwrap_or(order),
+        )?;
         layout.print(arguments, &jobs);
         Ok(())
     };
@@ -108,31 +171,50 @@ async fn select(session: &Session, arguments: &Arguments, ids: &[Id]) -> Result<
         None if arguments.has("start") => vec![State::Pending],
         None => State::UNFINISHED.to_vec(),
     };
-    let own = arguments.has("me").then(|| session.cluster.caller.user.clone());
+    let own = arguments
+        .has("me")
+        .then(|| session.cluster.caller.user.clone());
     let query = ListQuery {
         user: own.or(arguments.value("user").map(people::names)),
         state: spell::state_list(&states),
-        partition: arguments.value("partition").map(|list| session.partitions(list).join(",")),
+        partition: arguments
+            .value("partition")
+            .map(|list| session.partitions(list).join(",")),
         node: arguments.value("nodelist").map(str::to_string),
         attempts: arguments.has("steps").then_some(true),
         ..session.recent()
     };
     if let Some(list) = arguments.value("nodelist") {
         let known = session.nodes().await?;
-        if let Some(name) = hostlist::expand(list)?.iter().find(|name| !known.iter().any(|node| node.name == **name)) {
+        if let Some(name) = hostlist::expand(list)?
+            .iter()
+            .find(|name| !known.iter().any(|node| node.name == **name))
+        {
             return Err(format!("Invalid node name {name}; sinfo lists the nodes").into());
         }
     }
     let mut jobs = session.jobs(&ids::selectors(ids), query).await?;
     if let ([], [id]) = (&jobs[..], ids)
-        && session.jobs(&[id.job.id.into()], ListQuery { limit: Some(1), ..session.recent() }).await?.is_empty()
+        && session
+            .jobs(
+                &[id.job.id.into()],
+                ListQuery {
+                    limit: Some(1),
+                    ..session.recent()
+                },
+            )
+            .await?
+            .is_empty()
     {
         return Err(Failure::no_such_job());
     }
     jobs.retain(|job| {
         states.contains(&job.state)
             && arguments.admits("name", &job.name)
-            && arguments.admits("account", job.request.account.as_deref().unwrap_or_default())
+            && arguments.admits(
+                "account",
+                job.request.account.as_deref().unwrap_or_default(),
+            )
             && arguments.admits("qos", job.qos())
             && !arguments.has("licenses")
             && !arguments.has("reservation")
@@ -142,13 +224,27 @@ async fn select(session: &Session, arguments: &Arguments, ids: &[Id]) -> Result<
 
 fn rows(mut jobs: Vec<Job>, arguments: &Arguments, ids: &[Id]) -> Vec<Job> {
     if arguments.has("noconvert") {
-        jobs.iter_mut().for_each(|job| job.units = Units::AsCounted);
+        for job in jobs.iter_mut() {
+            job.units = Units::AsCounted;
+        }
     }
     if arguments.has("priority") {
-        let in_one = |job: &Job, name: &str| job.with_view(JobView { partition: name.into(), ..JobView::clone(job) });
-        jobs = jobs.iter().flat_map(|job| job.partition.split(',').map(move |name| in_one(job, name))).collect();
+        let in_one = |job: &Job, name: &str| {
+            job.with_view(JobView {
+                partition: name.into(),
+                ..JobView::clone(job)
+            })
+        };
+        jobs = jobs
+            .iter()
+            .flat_map(|job| job.partition.split(',').map(move |name| in_one(job, name)))
+            .collect();
     }
     // Whoever asks for 12_3 looks for a line that begins so.
     let by_index = ids.iter().any(|id| id.job.indices.is_some());
-    if arguments.has("array") || by_index { jobs.into_iter().flat_map(Job::one_by_one).collect() } else { jobs }
+    if arguments.has("array") || by_index {
+        jobs.into_iter().flat_map(Job::one_by_one).collect()
+    } else {
+        jobs
+    }
 }

@@ -1,7 +1,7 @@
 //! Telling the processes on a card apart: those of its jobs, desktops and daemons, and squatters.
 
 use crate::{
-    model::{AttemptId, GpuReading, Outsider},
+    model::{AttemptId, GpuReading, OutsideProcess},
     runner::gpu_probe::{CardClient, Sighting},
 };
 
@@ -26,37 +26,68 @@ const HARMLESS: [&str; 16] = [
 ];
 
 fn is_harmless(client: &CardClient) -> bool {
-    !client.computes || client.program.as_ref().is_some_and(|program| HARMLESS.contains(&program.as_str()))
+    !client.computes
+        || client
+            .program
+            .as_ref()
+            .is_some_and(|program| HARMLESS.contains(&program.as_str()))
 }
 
 /// `holders` are the attempts that were given the card, each with its supervisor's pid.
-pub fn reading(index: u32, sighting: &Sighting, holders: &[(AttemptId, Option<u32>)]) -> GpuReading {
-    let descends = |client: &CardClient, from: Option<u32>| from.is_some_and(|pid| client.ancestors.contains(&pid));
-    let memory_under = |supervisor| {
-        sighting.clients.iter().filter(|client| descends(client, supervisor)).map(|client| client.memory_mib).sum()
+pub fn reading(
+    index: u32,
+    sighting: &Sighting,
+    holders: &[(AttemptId, Option<u32>)],
+) -> GpuReading {
+    let descends = |client: &CardClient, from: Option<u32>| {
+        from.is_some_and(|pid| client.ancestors.contains(&pid))
     };
-    let is_outside = |client: &&CardClient| !holders.iter().any(|&(_, supervisor)| descends(client, supervisor));
-    let outsiders = sighting.clients.iter().filter(is_outside).map(|client| Outsider {
-        pid: Some(client.pid),
-        user: client.user.clone(),
-        command: client.program.clone(),
-        memory_mib: client.memory_mib,
-        harmless: is_harmless(client),
-    });
+    let memory_under = |supervisor| {
+        sighting
+            .clients
+            .iter()
+            .filter(|client| descends(client, supervisor))
+            .map(|client| client.memory_mib)
+            .sum()
+    };
+    let is_outside = |client: &&CardClient| {
+        !holders
+            .iter()
+            .any(|&(_, supervisor)| descends(client, supervisor))
+    };
+    let outsiders = sighting
+        .clients
+        .iter()
+        .filter(is_outside)
+        .map(|client| OutsideProcess {
+            pid: Some(client.pid),
+            user: client.user.clone(),
+            command: client.program.clone(),
+            memory_mib: client.memory_mib,
+            harmless: is_harmless(client),
+        });
     GpuReading {
         index,
         utilization: sighting.utilization,
         used_memory_mib: sighting.used_memory_mib,
-        jobs: holders.iter().map(|&(attempt, supervisor)| (attempt, memory_under(supervisor))).collect(),
+        jobs: holders
+            .iter()
+            .map(|&(attempt, supervisor)| (attempt, memory_under(supervisor)))
+            .collect(),
         outsiders: outsiders.chain(unseen(sighting)).collect(),
     }
 }
 
 /// Much memory in use and nobody computing: a process in another container, or a context that outlived its process.
-fn unseen(sighting: &Sighting) -> Option<Outsider> {
-    let explained: u64 =
-        sighting.clients.iter().map(|client| client.memory_mib.filter(|_| is_harmless(client))).sum::<Option<_>>()?;
+fn unseen(sighting: &Sighting) -> Option<OutsideProcess> {
+    let explained: u64 = sighting
+        .clients
+        .iter()
+        .map(|client| client.memory_mib.filter(|_| is_harmless(client)))
+        .sum::<Option<_>>()?;
     let rest = sighting.used_memory_mib?.saturating_sub(explained);
-    (rest > (sighting.gpu.memory_mib? / 20).max(1024))
-        .then(|| Outsider { memory_mib: Some(rest), ..Outsider::default() })
+    (rest > (sighting.gpu.memory_mib? / 20).max(1024)).then(|| OutsideProcess {
+        memory_mib: Some(rest),
+        ..OutsideProcess::default()
+    })
 }

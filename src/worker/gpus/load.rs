@@ -20,11 +20,22 @@ pub fn of_whole_card(sighting: &Sighting) -> Load {
 
 /// Power is split as the work is, or as the memory is while nobody works.
 pub fn of_processes_under(sighting: &Sighting, root: u32) -> Load {
-    let (own, others): (Vec<&CardClient>, Vec<&CardClient>) =
-        sighting.clients.iter().partition(|client| client.ancestors.contains(&root));
-    let work =
-        |clients: &[&CardClient]| clients.iter().map(|client| client.utilization.map(u64::from)).sum::<Option<u64>>();
-    let memory = |clients: &[&CardClient]| clients.iter().map(|client| client.memory_mib).sum::<Option<u64>>();
+    let (own, others): (Vec<&CardClient>, Vec<&CardClient>) = sighting
+        .clients
+        .iter()
+        .partition(|client| client.ancestors.contains(&root));
+    let work = |clients: &[&CardClient]| {
+        clients
+            .iter()
+            .map(|client| client.utilization.map(u64::from))
+            .sum::<Option<u64>>()
+    };
+    let memory = |clients: &[&CardClient]| {
+        clients
+            .iter()
+            .map(|client| client.memory_mib)
+            .sum::<Option<u64>>()
+    };
     let fraction = |own: Option<u64>, others: Option<u64>| Some((own?, own? + others?));
     let part = match sighting.utilization {
         _ if own.is_empty() => Some((0, 1)),
@@ -34,7 +45,8 @@ pub fn of_processes_under(sighting: &Sighting, root: u32) -> Load {
     };
     // Processes' figures can add up to more than the card's, so they only divide it.
     let share_of = |whole: Option<u32>| {
-        part.filter(|&(_, all)| all > 0).and_then(|(own, all)| Some(u64::from(whole?) * own / all))
+        part.filter(|&(_, all)| all > 0)
+            .and_then(|(own, all)| Some(u64::from(whole?) * own / all))
     };
     Load {
         utilization: sighting

@@ -10,8 +10,8 @@ pub use load::Load;
 
 use crate::{
     model::{AttemptId, Gpu, GpuReading, Gpus},
-    protocol::state_dir,
     runner::gpu_probe::Sighting,
+    sys::state_dir,
 };
 use probes::Survey;
 use problems::Bus;
@@ -45,31 +45,52 @@ pub struct Access<'a> {
 
 /// How often the box is looked at.
 pub fn interval() -> Duration {
-    let set = std::env::var("LABQ_PROBE_INTERVAL_MS").ok().and_then(|text| text.parse().ok());
+    let set = std::env::var("LABQ_PROBE_INTERVAL_MS")
+        .ok()
+        .and_then(|text| text.parse().ok());
     Duration::from_millis(set.unwrap_or(1000).clamp(10, 60_000))
 }
 
 impl Cards {
-    pub async fn find(declared: Option<&Gpus>, roster_file: Option<PathBuf>, boot_id: &str) -> Cards {
+    pub async fn find(
+        declared: Option<&Gpus>,
+        roster_file: Option<PathBuf>,
+        boot_id: &str,
+    ) -> Cards {
         let mut cards = Cards {
             surveys: None,
             hurry: Arc::default(),
             ticks: tokio::time::interval(interval()),
-            latest: Survey { began: Instant::now(), trouble: None, sightings: None },
+            latest: Survey {
+                began: Instant::now(),
+                trouble: None,
+                sightings: None,
+            },
             roster: Roster::default(),
             roster_file,
             boot_id: boot_id.to_string(),
             bus: Bus::default(),
         };
-        cards.ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        cards
+            .ticks
+            .set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         if let Some(Gpus { count, kind }) = declared {
             let kind = kind.as_deref().unwrap_or("gpu");
-            cards.roster.gpus.extend((0..*count).map(|index| Gpu { index, kind: kind.to_string(), ..Gpu::default() }));
+            cards.roster.gpus.extend((0..*count).map(|index| Gpu {
+                index,
+                kind: kind.to_string(),
+                ..Gpu::default()
+            }));
             return cards;
         }
-        let stored = cards.roster_file.as_ref().and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok());
+        let stored = cards
+            .roster_file
+            .as_ref()
+            .and_then(|file| serde_json::from_slice(&fs::read(file).ok()?).ok());
         let (sender, surveys) = mpsc::channel(1);
-        (cards.roster, cards.bus, cards.surveys) = (stored.unwrap_or_default(), Bus::scan(), Some(surveys));
+        cards.roster = stored.unwrap_or_default();
+        cards.bus = Bus::scan();
+        cards.surveys = Some(surveys);
         tokio::spawn(probes::run(interval(), cards.hurry.clone(), sender));
         cards.look().await;
         cards
@@ -77,8 +98,12 @@ impl Cards {
 
     /// Returns after the next look at the cards, with the time that it began. It may be cancelled.
     pub async fn look(&mut self) -> Instant {
-        let Some(surveys) = &mut self.surveys else { return self.ticks.tick().await };
-        let Some(survey) = surveys.recv().await else { return self.ticks.tick().await };
+        let Some(surveys) = &mut self.surveys else {
+            return self.ticks.tick().await;
+        };
+        let Some(survey) = surveys.recv().await else {
+            return self.ticks.tick().await;
+        };
         let boot_id = self.boot_id.clone();
         self.edit_roster(|roster| roster.update(&survey, &boot_id));
         self.latest = survey;
@@ -101,18 +126,24 @@ impl Cards {
     fn edit_roster(&mut self, edit: impl FnOnce(&mut Roster)) {
         let before = self.roster.clone();
         edit(&mut self.roster);
-        for gpu in self.roster.gpus.iter().filter(|gpu| !before.gpus.contains(gpu)) {
-            gpu.fault.iter().for_each(|fault| tracing::warn!("GPU {} {}", gpu.index, fault.text));
-        }
-        if let Some(file) = self
-            .roster_file
-            .as_ref()
-            .filter(|_| self.roster != before && !(self.roster.gpus.is_empty() && before.gpus.is_empty()))
+        for gpu in self
+            .roster
+            .gpus
+            .iter()
+            .filter(|gpu| !before.gpus.contains(gpu))
         {
+            for fault in gpu.fault.iter() {
+                tracing::warn!("GPU {} {}", gpu.index, fault.text);
+            }
+        }
+        if let Some(file) = self.roster_file.as_ref().filter(|_| {
+            self.roster != before && !(self.roster.gpus.is_empty() && before.gpus.is_empty())
+        }) {
             let saved = serde_json::to_vec(&self.roster)
                 .map_err(Into::into)
                 .and_then(|json| state_dir::replace_durably(file, &json));
-            saved.unwrap_or_else(|error| tracing::warn!("cannot write {}: {error}", file.display()));
+            saved
+                .unwrap_or_else(|error| tracing::warn!("cannot write {}: {error}", file.display()));
         }
     }
 
@@ -129,13 +160,22 @@ impl Cards {
     }
 
     fn sighting(&self, gpu: &Gpu) -> Option<&Sighting> {
-        self.latest.sightings.as_ref()?.iter().find(|sighting| sighting.gpu.uuid == gpu.uuid)
+        self.latest
+            .sightings
+            .as_ref()?
+            .iter()
+            .find(|sighting| sighting.gpu.uuid == gpu.uuid)
     }
 
     /// `holders` gives a card's attempts, each with its supervisor's pid.
-    pub fn readings(&self, holders: impl Fn(u32) -> Vec<(AttemptId, Option<u32>)>) -> Vec<GpuReading> {
+    pub fn readings(
+        &self,
+        holders: impl Fn(u32) -> Vec<(AttemptId, Option<u32>)>,
+    ) -> Vec<GpuReading> {
         let read = |gpu: &Gpu| {
-            let sighting = self.sighting(gpu).filter(|sighting| sighting.gpu.fault.is_none())?;
+            let sighting = self
+                .sighting(gpu)
+                .filter(|sighting| sighting.gpu.fault.is_none())?;
             Some(clients::reading(gpu.index, sighting, &holders(gpu.index)))
         };
         self.all().iter().filter_map(read).collect()
@@ -143,8 +183,12 @@ impl Cards {
 
     /// Of the processes under `root`, or without one of the whole card.
     pub fn load(&self, index: u32, root: Option<u32>) -> Load {
-        match (self.get(index).and_then(|gpu| self.sighting(gpu)).filter(|sighting| sighting.gpu.fault.is_none()), root)
-        {
+        match (
+            self.get(index)
+                .and_then(|gpu| self.sighting(gpu))
+                .filter(|sighting| sighting.gpu.fault.is_none()),
+            root,
+        ) {
             (None, _) => Load::default(),
             (Some(sighting), None) => load::of_whole_card(sighting),
             (Some(sighting), Some(root)) => load::of_processes_under(sighting, root),
@@ -153,31 +197,55 @@ impl Cards {
 
     pub fn access(&self, indices: &[u32], can_filter: bool) -> Access<'_> {
         let join = |numbers: &mut dyn Iterator<Item = u32>| {
-            numbers.map(|number| number.to_string()).collect::<Vec<_>>().join(",")
+            numbers
+                .map(|number| number.to_string())
+                .collect::<Vec<_>>()
+                .join(",")
         };
         if !self.are_watched() || (self.all().is_empty() && self.bus.nvidia.is_empty()) {
-            let variables = [("CUDA_VISIBLE_DEVICES".to_string(), join(&mut indices.iter().copied()))].into();
-            return Access { variables, ..Access::default() };
+            let variables = [(
+                "CUDA_VISIBLE_DEVICES".to_string(),
+                join(&mut indices.iter().copied()),
+            )]
+            .into();
+            return Access {
+                variables,
+                ..Access::default()
+            };
         }
-        let mut given: Vec<&Sighting> = indices.iter().filter_map(|&index| self.sighting(self.get(index)?)).collect();
+        let mut given: Vec<&Sighting> = indices
+            .iter()
+            .filter_map(|&index| self.sighting(self.get(index)?))
+            .collect();
         given.sort_by_key(|sighting| sighting.gpu.index);
-        let minors =
-            given.iter().map(|sighting| sighting.gpu.minor).collect::<Option<Vec<u32>>>().filter(|_| can_filter);
+        let minors = given
+            .iter()
+            .map(|sighting| sighting.gpu.minor)
+            .collect::<Option<Vec<u32>>>()
+            .filter(|_| can_filter);
         // CUDA numbers the cards that it can open, in the order of the bus if it is told to.
         let visible = match minors {
             Some(_) => join(&mut (0..).take(given.len())),
             None => join(&mut given.iter().map(|sighting| sighting.gpu.index)),
         };
-        let uuids: Vec<&str> = given.iter().filter_map(|sighting| sighting.gpu.uuid.as_deref()).collect();
+        let uuids: Vec<&str> = given
+            .iter()
+            .filter_map(|sighting| sighting.gpu.uuid.as_deref())
+            .collect();
         let variables = [
             ("CUDA_VISIBLE_DEVICES", visible),
             ("CUDA_DEVICE_ORDER", "PCI_BUS_ID".into()),
             ("LABQ_GPU_UUIDS", uuids.join(",")),
         ];
         Access {
-            variables: variables.map(|(name, value)| (name.to_string(), value)).into(),
+            variables: variables
+                .map(|(name, value)| (name.to_string(), value))
+                .into(),
             minors,
-            near_cores: given.iter().map(|sighting| &sighting.near_cores[..]).collect(),
+            near_cores: given
+                .iter()
+                .map(|sighting| &sighting.near_cores[..])
+                .collect(),
         }
     }
 }

@@ -15,7 +15,7 @@ use tokio::{
 
 const INTERVALS_PER_FRESH_PROBE: u32 = 15;
 /// A probe that is stuck in the kernel cannot be killed, and they must not pile up.
-const MOST_PROBES: usize = 4;
+const MAX_PROBES: usize = 4;
 
 pub struct Survey {
     pub began: Instant,
@@ -37,10 +37,16 @@ fn failure(error: io::Error) -> DriverTrouble {
 
 impl Probe {
     async fn start(room: Arc<Semaphore>) -> Result<Probe, DriverTrouble> {
-        let place = room.try_acquire_owned().map_err(|_| DriverTrouble::Other("it hangs".into()))?;
+        let place = room
+            .try_acquire_owned()
+            .map_err(|_| DriverTrouble::Other("it hangs".into()))?;
         let mut command = runner::helper(runner::PROBE_GPUS);
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().map_err(failure)?;
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(failure)?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (input, output) = pipes.ok_or_else(|| failure(io::ErrorKind::BrokenPipe.into()))?;
         let (_kills_when_dropped, dropped) = oneshot::channel();
@@ -49,14 +55,23 @@ impl Probe {
             _ = child.kill().await;
             drop(place);
         });
-        let mut probe = Probe { input, output: BufReader::new(output).lines(), _kills_when_dropped };
-        let trouble: Option<DriverTrouble> = probe.hear(PATIENCE_AT_FIRST * 2).await.map_err(failure)?;
+        let mut probe = Probe {
+            input,
+            output: BufReader::new(output).lines(),
+            _kills_when_dropped,
+        };
+        let trouble: Option<DriverTrouble> =
+            probe.hear(PATIENCE_AT_FIRST * 2).await.map_err(failure)?;
         trouble.map_or(Ok(probe), Err)
     }
 
     async fn hear<T: DeserializeOwned>(&mut self, patience: Duration) -> io::Result<T> {
-        let line = timeout(patience, self.output.next_line()).await.map_err(|_| io::Error::other("it hangs"))??;
-        Ok(serde_json::from_str(&line.ok_or_else(|| io::Error::other("it crashes the process that asks it"))?)?)
+        let line = timeout(patience, self.output.next_line())
+            .await
+            .map_err(|_| io::Error::other("it hangs"))??;
+        Ok(serde_json::from_str(&line.ok_or_else(|| {
+            io::Error::other("it crashes the process that asks it")
+        })?)?)
     }
 
     async fn ask(&mut self) -> io::Result<Vec<Sighting>> {
@@ -67,7 +82,7 @@ impl Probe {
 
 /// Sends a survey at each interval and at each `hurry`, whatever the driver does.
 pub async fn run(interval: Duration, hurry: Arc<Notify>, surveys: mpsc::Sender<Survey>) {
-    let room = Arc::new(Semaphore::new(MOST_PROBES));
+    let room = Arc::new(Semaphore::new(MAX_PROBES));
     let (mut current, mut trouble) = match Probe::start(room.clone()).await {
         Ok(probe) => (Some(probe), None),
         Err(trouble) => (None, Some(trouble)),
@@ -79,21 +94,34 @@ pub async fn run(interval: Duration, hurry: Arc<Notify>, surveys: mpsc::Sender<S
             Probe::start(room).await
         })
     };
-    let (mut next, mut fresh) = (successor(), None);
+    let mut next = successor();
+    let mut fresh = None;
     loop {
         let began = Instant::now();
         let answer = match &mut current {
             Some(probe) => Some(probe.ask().await),
             None => None,
         };
-        let sightings =
-            answer.and_then(|answer| answer.map_err(|error| (current, trouble) = (None, Some(failure(error)))).ok());
-        if surveys.send(Survey { began, trouble: trouble.clone(), sightings }).await.is_err() {
+        let sightings = answer.and_then(|answer| {
+            answer
+                .map_err(|error| (current, trouble) = (None, Some(failure(error))))
+                .ok()
+        });
+        if surveys
+            .send(Survey {
+                began,
+                trouble: trouble.clone(),
+                sightings,
+            })
+            .await
+            .is_err()
+        {
             return next.abort();
         }
         // The old probe had its last word after the fresh one began to listen, so no Xid falls between them.
         if let Some(probe) = fresh.take() {
-            (current, trouble) = (Some(probe), None);
+            current = Some(probe);
+            trouble = None;
         }
         tokio::select! {
             () = tokio::time::sleep(interval) => {}

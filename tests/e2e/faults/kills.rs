@@ -12,17 +12,28 @@ const SCRIPT: &str = "#!/bin/sh\necho $1 >>ran; sleep 0.0$(($1 % 10)); exit $(($
 
 #[test]
 fn each_job_runs_once_and_keeps_its_exit_code_under_random_kills() {
-    let jobs: usize =
-        std::env::var("LABQ_KILL_JOBS").map_or(200, |text| text.parse().expect("LABQ_KILL_JOBS is a number"));
-    let (lab, daemons) = (Lab::with_head(""), ["head", "n1", "n2", "head", "n3"]);
-    ["n1", "n2", "n3"].into_iter().for_each(|node| lab.add_worker(node, "--cpus 4 --mem 4G"));
+    let jobs: usize = std::env::var("LABQ_KILL_JOBS").map_or(200, |text| {
+        text.parse().expect("LABQ_KILL_JOBS is a number")
+    });
+    let lab = Lab::with_head("");
+    let daemons = ["head", "n1", "n2", "head", "n3"];
+    for node in ["n1", "n2", "n3"] {
+        lab.add_worker(node, "--cpus 4 --mem 4G");
+    }
     lab.write("job", SCRIPT);
-    let (mut random, mut kills) = (TestRng::deterministic_rng(RngAlgorithm::ChaCha), 0);
+    let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let mut kills = 0;
     for first in (0..jobs).step_by(BATCH) {
-        let submit = |number| lab.labq_command(&format!("sbatch --parsable -o /dev/null -J {number} job {number}"));
+        let submit = |number| {
+            lab.labq_command(&format!(
+                "sbatch --parsable -o /dev/null -J {number} job {number}"
+            ))
+        };
         let commands: Vec<_> = (first..first + BATCH).map(submit).collect();
         let submitter = std::thread::spawn(|| {
-            commands.into_iter().for_each(|mut command| assert!(command.output().unwrap().status.success()))
+            for mut command in commands {
+                assert!(command.output().unwrap().status.success());
+            }
         });
         for _ in 0..2 {
             // Not a wait for anything: it picks the moment of the kill.
@@ -33,16 +44,29 @@ fn each_job_runs_once_and_keeps_its_exit_code_under_random_kills() {
             kills += 1;
         }
         submitter.join().unwrap();
-        until("the queue has room", || lab.labq("squeue -h -o %i").stdout.lines().count() < 5 * BATCH);
+        until("the queue has room", || {
+            lab.labq("squeue -h -o %i").stdout.lines().count() < 5 * BATCH
+        });
     }
     until("all have ended", || lab.labq("squeue -h").ok().is_empty());
 
-    let mut ran: Vec<usize> = lab.read("ran").lines().map(|line| line.parse().unwrap()).collect();
+    let mut ran: Vec<usize> = lab
+        .read("ran")
+        .lines()
+        .map(|line| line.parse().unwrap())
+        .collect();
     ran.sort();
     let all = 0..jobs.next_multiple_of(BATCH);
     assert_eq!(ran, Vec::from_iter(all.clone()));
-    let recorded: Vec<String> =
-        lab.labq("sacct -nPXD -S now-1days -o JobName,ExitCode").ok().lines().map(String::from).collect();
-    assert_eq!(recorded, Vec::from_iter(all.map(|number| format!("{number}|{}:0", number % 7))));
+    let recorded: Vec<String> = lab
+        .labq("sacct -nPXD -S now-1days -o JobName,ExitCode")
+        .ok()
+        .lines()
+        .map(String::from)
+        .collect();
+    assert_eq!(
+        recorded,
+        Vec::from_iter(all.map(|number| format!("{number}|{}:0", number % 7)))
+    );
     println!("{} jobs, {kills} kills", ran.len());
 }

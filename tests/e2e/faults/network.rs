@@ -10,7 +10,9 @@ struct Cable([String; 2]);
 
 impl Cable {
     fn new(lab: &Lab, name: &str) -> Cable {
-        let cable = Cable(["head", "worker"].map(|end| format!("labq-{}-{name}-{end}", std::process::id())));
+        let cable = Cable(
+            ["head", "worker"].map(|end| format!("labq-{}-{name}-{end}", std::process::id())),
+        );
         let [head, worker] = &cable.0;
         lab.shell(&format!(
             "set -e; ip netns add {head}; ip netns add {worker}
@@ -25,25 +27,39 @@ impl Cable {
     /// `ip netns exec` would also hide the cgroups.
     fn start(&self, lab: &Lab, end: usize, name: &str, flags: &str) {
         let mut command = lab.command("nsenter");
-        command.arg(format!("--net=/run/netns/{}", self.0[end])).arg(env!("CARGO_BIN_EXE_labq"));
-        command.args(flags.split(' ')).arg("--state-dir").arg(lab.dir(name));
+        command
+            .arg(format!("--net=/run/netns/{}", self.0[end]))
+            .arg(env!("CARGO_BIN_EXE_labq"));
+        command
+            .args(flags.split(' '))
+            .arg("--state-dir")
+            .arg(lab.dir(name));
         lab.add_daemon(name, command);
     }
 
     /// What that end sends vanishes, and nothing tells it so.
     fn swallow(&self, lab: &Lab, end: usize) {
-        lab.shell(&format!("ip -n {} neigh replace 192.0.2.{} lladdr 02:00:00:00:00:99 dev eth", self.0[end], 2 - end))
-            .ok();
+        lab.shell(&format!(
+            "ip -n {} neigh replace 192.0.2.{} lladdr 02:00:00:00:00:99 dev eth",
+            self.0[end],
+            2 - end
+        ))
+        .ok();
     }
 
     fn mend(&self, lab: &Lab) {
-        self.0.iter().for_each(|end| _ = lab.shell(&format!("ip -n {end} neigh flush dev eth nud all")).ok());
+        for end in self.0.iter() {
+            lab.shell(&format!("ip -n {end} neigh flush dev eth nud all"))
+                .ok();
+        }
     }
 }
 
 impl Drop for Cable {
     fn drop(&mut self) {
-        self.0.iter().for_each(|end| _ = Command::new("ip").args(["netns", "delete", end]).status());
+        for end in self.0.iter() {
+            _ = Command::new("ip").args(["netns", "delete", end]).status();
+        }
     }
 }
 
@@ -52,7 +68,15 @@ fn lab_with_a_job(name: &str) -> (Lab, Cable, String) {
     let cable = Cable::new(&lab, name);
     cable.start(&lab, 0, "head", "--head --listen https://192.0.2.1:7443");
     let token = lab.labq("token create --worker").ok();
-    cable.start(&lab, 1, "n1", &format!("--worker --name n1 --allow-root --cpus 2 --mem 2G --join {}", token.trim()));
+    cable.start(
+        &lab,
+        1,
+        "n1",
+        &format!(
+            "--worker --name n1 --allow-root --cpus 2 --mem 2G --join {}",
+            token.trim()
+        ),
+    );
     let id = lab.submit("", UNTIL_TOLD);
     lab.read_when_written("began");
     (lab, cable, id)
@@ -68,10 +92,14 @@ fn assert_unharmed(lab: &Lab, running: &str, launched_meanwhile: &str) {
 #[ignore = "needs root and iproute2"]
 fn a_partition_heals() {
     let (lab, cable, id) = lab_with_a_job("partition");
-    (0..2).for_each(|end| cable.swallow(&lab, end));
+    for end in 0..2 {
+        cable.swallow(&lab, end);
+    }
     let later = lab.submit("", "echo >>later");
     lab.write("go", "");
-    until("the head notices", || lab.log("head").contains("n1 is silent"));
+    until("the head notices", || {
+        lab.log("head").contains("n1 is silent")
+    });
     assert_eq!(lab.job(&id)["state"], "RUNNING");
     cable.mend(&lab);
     assert_unharmed(&lab, &id, &later);
@@ -98,22 +126,39 @@ fn a_worker_whose_clock_is_13_hours_off_works() {
     for offset in [13, -13] {
         let lab = Lab::with_head("");
         let library = lab.shell("ls /usr/lib/*/faketime/libfaketimeMT.so.1").ok();
-        let wrong =
-            [("LD_PRELOAD", library.trim()), ("FAKETIME", &format!("{offset:+}h")), ("DONT_FAKE_MONOTONIC", "1")];
+        let wrong = [
+            ("LD_PRELOAD", library.trim()),
+            ("FAKETIME", &format!("{offset:+}h")),
+            ("DONT_FAKE_MONOTONIC", "1"),
+        ];
         let mut worker = lab.worker_command("n1", "--allow-root --cpus 2 --mem 2G");
         worker.envs(wrong);
         lab.add_daemon("n1", worker);
         let job = lab.await_state(&lab.submit("-t 1", "sleep 1"), "COMPLETED");
         let hours_off = |time: &str| {
-            (time.parse::<jiff::Timestamp>().unwrap().duration_since(jiff::Timestamp::now()).as_secs_f64() / 3600.0)
+            (time
+                .parse::<jiff::Timestamp>()
+                .unwrap()
+                .duration_since(jiff::Timestamp::now())
+                .as_secs_f64()
+                / 3600.0)
                 .round()
         };
         assert_eq!(hours_off(job["ended_at"].as_str().unwrap()), 0.0);
         assert!((1..30).contains(&job["elapsed"].as_u64().unwrap()), "{job}");
 
         lab.kill("head");
-        until("the worker logs the time", || lab.log("n1").contains("WARN"));
-        let logged = lab.log("n1").lines().find(|line| line.contains("WARN")).unwrap().split(' ').next().map(hours_off);
+        until("the worker logs the time", || {
+            lab.log("n1").contains("WARN")
+        });
+        let logged = lab
+            .log("n1")
+            .lines()
+            .find(|line| line.contains("WARN"))
+            .unwrap()
+            .split(' ')
+            .next()
+            .map(hours_off);
         assert_eq!(logged, Some(offset.into()));
     }
 }

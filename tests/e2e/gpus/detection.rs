@@ -5,38 +5,62 @@ use serde_json::{Value, json};
 #[test]
 fn cards_are_found_and_asked_for_by_short_names() {
     let mut all = cards(3);
-    (all[1].model, all[1].memory_mib) = ("NVIDIA A100-SXM4-80GB", 81920);
-    (all[2].model, all[2].memory_mib) = ("NVIDIA GB10", -1);
+    all[1].model = "NVIDIA A100-SXM4-80GB";
+    all[1].memory_mib = 81920;
+    all[2].model = "NVIDIA GB10";
+    all[2].memory_mib = -1;
     let (lab, _driver) = lab_with(&all);
     let facts = |gpu: &Value| {
-        json!([gpu["index"], gpu["type"], gpu["uuid"], gpu["minor"], gpu["memory_mib"], gpu["pci_address"]])
+        json!([
+            gpu["index"],
+            gpu["type"],
+            gpu["uuid"],
+            gpu["minor"],
+            gpu["memory_mib"],
+            gpu["pci_address"]
+        ])
     };
     let expected = [
         json!([0, "rtx4090", "GPU-0", 2, 24576, "0000:1a:00.0"]),
         json!([1, "a100", "GPU-1", 1, 81920, "0000:1b:00.0"]),
         json!([2, "gb10", "GPU-2", 0, null, "0000:1c:00.0"]),
     ];
-    assert_eq!(await_states(&lab, "free free free").iter().map(facts).collect::<Vec<_>>(), expected);
-    for (options, uuid) in
-        [("--gpus a100:1", "GPU-1\n"), ("--gpus 1 --gpu-mem 40G", "GPU-1\n"), ("--gres gpu:gb10", "GPU-2\n")]
-    {
+    assert_eq!(
+        await_states(&lab, "free free free")
+            .iter()
+            .map(facts)
+            .collect::<Vec<_>>(),
+        expected
+    );
+    for (options, uuid) in [
+        ("--gpus a100:1", "GPU-1\n"),
+        ("--gpus 1 --gpu-mem 40G", "GPU-1\n"),
+        ("--gres gpu:gb10", "GPU-2\n"),
+    ] {
         assert_eq!(lab.output_of(options, "echo $LABQ_GPU_UUIDS"), uuid);
     }
-    lab.labq("submit --gpus 2 --gpu-mem 40G --wrap true").fails(1, "40G");
-    assert_has(lab.labq("doctor n1").stdout, "NVIDIA A100-SXM4-80GB with 80G; ask for it as a100");
+    lab.labq("submit --gpus 2 --gpu-mem 40G --wrap true")
+        .fails(1, "40G");
+    assert_has(
+        lab.labq("doctor n1").stdout,
+        "NVIDIA A100-SXM4-80GB with 80G; ask for it as a100",
+    );
 }
 
 #[test]
 fn amd_and_mig_cards_are_named_and_never_handed_out() {
-    let (lab, mut all) = (head(), cards(2));
+    let lab = head();
+    let mut all = cards(2);
     all[0].mig = true;
     let driver = Driver::install(&lab, "n1", &all);
     driver.plug_in("0000:c1:00.0", "0x1002", "0x038000");
     driver.plug_in("0000:c1:00.1", "0x1002", "0x040300");
     driver.start_worker(&lab, "n1", "--cpus 4 --mem 4G");
     await_states(&lab, "unsupported free");
-    let notes =
-        json!(["the AMD card at 0000:c1:00.0 is not supported", "GPU 0 is in MIG mode, which is not supported"]);
+    let notes = json!([
+        "the AMD card at 0000:c1:00.0 is not supported",
+        "GPU 0 is in MIG mode, which is not supported"
+    ]);
     assert_eq!(lab.get("nodes/n1")["notes"], notes);
     lab.labq("submit --gpus 2 --wrap true").fails(1, "GPU");
     assert_eq!(lab.output_of("--gpus 1", "echo $LABQ_GPU_UUIDS"), "GPU-1\n");
@@ -76,7 +100,10 @@ fn with_seven_of_eight_cards_the_node_serves_seven_and_names_the_other() {
     await_states(&lab, "free free free faulty free free free free");
     await_nodes_saying(&lab, "GPU 3 is missing");
     let given = lab.output_of("--gpus 7", "echo $LABQ_GPU_UUIDS $CUDA_VISIBLE_DEVICES");
-    assert_eq!(given, "GPU-0,GPU-1,GPU-2,GPU-4,GPU-5,GPU-6,GPU-7 0,1,2,3,4,5,6\n");
+    assert_eq!(
+        given,
+        "GPU-0,GPU-1,GPU-2,GPU-4,GPU-5,GPU-6,GPU-7 0,1,2,3,4,5,6\n"
+    );
     let eight = lab.submit("--gpus 8", "true");
     lab.await_reason(&eight, "GPU 3");
 
@@ -91,7 +118,9 @@ fn with_seven_of_eight_cards_the_node_serves_seven_and_names_the_other() {
 fn a_card_that_the_driver_never_offered_is_named_by_its_slot() {
     let lab = head();
     let driver = Driver::install(&lab, "n1", &cards(1));
-    ["0000:1a:00.0", "0000:1b:00.0"].into_iter().for_each(|address| driver.plug_in(address, "0x10de", "0x030200"));
+    for address in ["0000:1a:00.0", "0000:1b:00.0"] {
+        driver.plug_in(address, "0x10de", "0x030200");
+    }
     driver.start_worker(&lab, "n1", "--cpus 4 --mem 4G");
     await_nodes_saying(&lab, "does not offer the NVIDIA card at 0000:1b:00.0;");
     await_states(&lab, "free");
@@ -118,13 +147,19 @@ fn after_a_driver_upgrade_jobs_run_on_and_new_ones_go_elsewhere() {
 
 #[test]
 fn the_doctor_examines_a_box_that_has_no_worker_and_no_head() {
-    let (lab, mut all) = (crate::lab::Lab::empty(), cards(2));
+    let lab = crate::lab::Lab::empty();
+    let mut all = cards(2);
     all[1].mig = true;
     let mut doctor = lab.labq_command("doctor");
     Driver::install(&lab, "box", &all).lend_to(&mut doctor);
     let ran = Ran::of(&mut doctor);
     assert_eq!(ran.status, 1);
-    for part in ["labq --worker", "RTX 4090 with 24G; ask for it as rtx4090", "nvidia-smi -i 1 -mig 0", "fork bomb"] {
+    for part in [
+        "labq --worker",
+        "RTX 4090 with 24G; ask for it as rtx4090",
+        "nvidia-smi -i 1 -mig 0",
+        "fork bomb",
+    ] {
         assert_has(&ran.stdout, part);
     }
 }
@@ -136,7 +171,10 @@ fn bare_gpu_jobs_split_the_box_and_their_requests_stay_as_they_were() {
         let job = lab.await_state(&id, "RUNNING");
         // A quarter of 8 CPUs and 8G, once an eighth is set aside.
         assert_eq!(json!([job["cpus"], job["memory_mib"]]), json!([1, 1792]));
-        assert_eq!(job["request"]["resources"], json!({ "partitions": ["main"], "gpus": { "count": 1 } }));
+        assert_eq!(
+            job["request"]["resources"],
+            json!({ "partitions": ["main"], "gpus": { "count": 1 } })
+        );
     }
     await_states(&lab, "held held held held");
 }

@@ -3,7 +3,10 @@ use crate::lab::{Lab, assert_has, is_alive, until};
 
 /// A job that stays on its first card, and completes on any later one.
 fn start_job(lab: &Lab) -> (String, String) {
-    let id = lab.submit("--gpus 1", "[ -e pid ] || { echo $$ >pid; exec sleep 600; }; echo $LABQ_GPU_UUIDS >second");
+    let id = lab.submit(
+        "--gpus 1",
+        "[ -e pid ] || { echo $$ >pid; exec sleep 600; }; echo $LABQ_GPU_UUIDS >second",
+    );
     (id, lab.read_when_written("pid"))
 }
 
@@ -19,7 +22,10 @@ fn a_card_that_falls_off_the_bus_takes_only_its_own_job_which_runs_again() {
     assert_eq!(lab.await_state(&id, "COMPLETED")["starts"], 2);
     assert!(!is_alive(&pid));
     assert_eq!(lab.read("second"), "GPU-2\n");
-    assert_has(lab.labq(&format!("show {id}")).ok(), "on n1, GPU 0 has fallen off the bus");
+    assert_has(
+        lab.labq(&format!("show {id}")).ok(),
+        "on n1, GPU 0 has fallen off the bus",
+    );
     await_states(&lab, "faulty held free");
     lab.write("done", "");
     assert_eq!(lab.await_state(&neighbour, "COMPLETED")["starts"], 1);
@@ -33,13 +39,21 @@ fn a_fatal_xid_withholds_a_card_until_an_admin_clears_it() {
     let (lab, driver) = lab_with(&cards(2));
     let (id, _) = start_job(&lab);
     // These are one program's fault.
-    [13, 31, 43].into_iter().for_each(|xid| driver.raise_xid(1, xid));
+    for xid in [13, 31, 43] {
+        driver.raise_xid(1, xid);
+    }
     driver.raise_xid(0, 48);
     lab.await_state(&id, "COMPLETED");
-    assert_has(lab.labq(&format!("show {id}")).ok(), "GPU 0 reported Xid 48 (a double-bit memory error)");
-    ["n1", "head"].into_iter().for_each(|daemon| lab.kill(daemon));
+    assert_has(
+        lab.labq(&format!("show {id}")).ok(),
+        "GPU 0 reported Xid 48 (a double-bit memory error)",
+    );
+    for daemon in ["n1", "head"] {
+        lab.kill(daemon);
+    }
     lab.start("head");
-    lab.labq("node resume n1 --gpu 0").fails(5, "n1 is not connected");
+    lab.labq("node resume n1 --gpu 0")
+        .fails(5, "n1 is not connected");
     lab.start("n1");
     let both = lab.submit("--gpus 2", "true");
     await_states(&lab, "faulty free");
@@ -57,11 +71,17 @@ fn a_job_that_dies_of_its_card_before_labq_notices_is_not_blamed() {
     driver.lend_to(&mut worker);
     worker.env("LABQ_PROBE_INTERVAL_MS", "60000");
     lab.add_daemon("n1", worker);
-    let id = lab.submit("--gpus 1 --no-requeue", &format!("echo >began; {}; exit 1", wait_for("crash")));
+    let id = lab.submit(
+        "--gpus 1 --no-requeue",
+        &format!("echo >began; {}; exit 1", wait_for("crash")),
+    );
     lab.read_when_written("began");
     driver.raise_xid(0, 79);
     lab.write("crash", "");
-    assert_has(&lab.await_state(&id, "NODE_FAIL")["reason"]["text"], "Xid 79");
+    assert_has(
+        &lab.await_state(&id, "NODE_FAIL")["reason"]["text"],
+        "Xid 79",
+    );
 }
 
 #[test]
@@ -102,17 +122,27 @@ fn a_card_that_is_gone_for_good_can_be_forgotten() {
     await_states(&lab, "faulty free");
     lab.labq("node resume n1 --gpu 0").ok();
     assert_eq!(await_states(&lab, "free")[0]["index"], 1);
-    assert_eq!(lab.output_of("--gpus 1", "echo $CUDA_VISIBLE_DEVICES"), "0\n");
+    assert_eq!(
+        lab.output_of("--gpus 1", "echo $CUDA_VISIBLE_DEVICES"),
+        "0\n"
+    );
 }
 
 #[test]
 fn a_drained_card_stays_out_with_its_reason_across_restarts() {
     let (lab, _driver) = lab_with(&cards(2));
-    lab.labq("node drain n1 --gpu 0 --reason 'the fan rattles'").ok();
-    lab.labq("node drain n1 --gpu 5").fails(3, "n1 has no GPU 5");
-    lab.call("POST", "nodes/n1/down?gpu=0", "").refused(400, "drain the card");
-    ["n1", "head"].into_iter().for_each(|daemon| lab.kill(daemon));
-    ["head", "n1"].into_iter().for_each(|daemon| lab.start(daemon));
+    lab.labq("node drain n1 --gpu 0 --reason 'the fan rattles'")
+        .ok();
+    lab.labq("node drain n1 --gpu 5")
+        .fails(3, "n1 has no GPU 5");
+    lab.call("POST", "nodes/n1/down?gpu=0", "")
+        .refused(400, "drain the card");
+    for daemon in ["n1", "head"] {
+        lab.kill(daemon);
+    }
+    for daemon in ["head", "n1"] {
+        lab.start(daemon);
+    }
     await_states(&lab, "drained free");
     assert_has(lab.labq("gpus").ok(), "the fan rattles");
     assert_eq!(lab.output_of("--gpus 1", "echo $LABQ_GPU_UUIDS"), "GPU-1\n");
@@ -124,7 +154,9 @@ fn a_drained_card_stays_out_with_its_reason_across_restarts() {
 fn a_node_that_cannot_launch_does_not_eat_the_queue() {
     let lab = head();
     lab.add_worker("n1", "--cpus 1 --mem 1G");
-    let entries = std::fs::read_dir(lab.dir("n1").join("worker")).unwrap().map(|entry| entry.unwrap().path());
+    let entries = std::fs::read_dir(lab.dir("n1").join("worker"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let spool = entries.into_iter().find(|path| path.is_dir()).unwrap();
     std::fs::remove_dir(&spool).unwrap();
     let id = lab.submit("--array 1-20", "true");

@@ -50,15 +50,15 @@ pub struct Driver {
 }
 
 /// A process that no job started.
-pub struct Stranger(Child);
+pub struct Unauthenticated(Child);
 
-impl Stranger {
+impl Unauthenticated {
     pub fn pid(&self) -> u32 {
         self.0.id()
     }
 }
 
-impl Drop for Stranger {
+impl Drop for Unauthenticated {
     fn drop(&mut self) {
         _ = (self.0.kill(), self.0.wait());
     }
@@ -78,19 +78,28 @@ pub fn head() -> Lab {
 
 impl Driver {
     pub fn install(lab: &Lab, node: &str, cards: &[Card]) -> Driver {
-        let driver = Driver { dir: lab.dir(&format!("{node}-driver")) };
+        let driver = Driver {
+            dir: lab.dir(&format!("{node}-driver")),
+        };
         fs::create_dir(&driver.dir).unwrap();
         let mut compiler = lab.command("cc");
-        compiler.args(["-shared", "-fPIC", "-xc", "-", "-o"]).arg(driver.dir.join("libnvidia-ml.so.1"));
+        compiler
+            .args(["-shared", "-fPIC", "-xc", "-", "-o"])
+            .arg(driver.dir.join("libnvidia-ml.so.1"));
         Ran::with_input(&mut compiler, include_bytes!("mock_nvml.c")).ok();
-        ["clients", "xids"].into_iter().for_each(|name| driver.put(name, ""));
+        for name in ["clients", "xids"] {
+            driver.put(name, "");
+        }
         driver.fail_with(0);
         driver.set(cards);
         driver
     }
 
     pub fn lend_to(&self, command: &mut Command) {
-        command.env("LD_LIBRARY_PATH", &self.dir).env("MOCK_NVML", &self.dir).env("LABQ_SYSFS", &self.dir);
+        command
+            .env("LD_LIBRARY_PATH", &self.dir)
+            .env("MOCK_NVML", &self.dir)
+            .env("LABQ_SYSFS", &self.dir);
         command.env("LABQ_PROBE_INTERVAL_MS", "50");
     }
 
@@ -107,13 +116,31 @@ impl Driver {
     }
 
     fn append(&self, name: &str, line: String) {
-        OpenOptions::new().append(true).open(self.dir.join(name)).unwrap().write_all(line.as_bytes()).unwrap();
+        OpenOptions::new()
+            .append(true)
+            .open(self.dir.join(name))
+            .unwrap()
+            .write_all(line.as_bytes())
+            .unwrap();
     }
 
     pub fn set(&self, cards: &[Card]) {
         let line = |card: &Card| {
-            let Card { uuid, model, minor, bus, memory_mib, unseen_mib, mig, error, near_cores } = card;
-            format!("{uuid} {minor} {bus} {memory_mib} {unseen_mib} {} {error} {near_cores} {model}\n", u8::from(*mig))
+            let Card {
+                uuid,
+                model,
+                minor,
+                bus,
+                memory_mib,
+                unseen_mib,
+                mig,
+                error,
+                near_cores,
+            } = card;
+            format!(
+                "{uuid} {minor} {bus} {memory_mib} {unseen_mib} {} {error} {near_cores} {model}\n",
+                u8::from(*mig)
+            )
         };
         self.put("cards", &cards.iter().map(line).collect::<String>());
     }
@@ -124,8 +151,14 @@ impl Driver {
     }
 
     pub fn plug_in(&self, address: &str, vendor: &str, class: &str) {
-        self.put(&format!("bus/pci/devices/{address}/vendor"), &format!("{vendor}\n"));
-        self.put(&format!("bus/pci/devices/{address}/class"), &format!("{class}\n"));
+        self.put(
+            &format!("bus/pci/devices/{address}/vendor"),
+            &format!("{vendor}\n"),
+        );
+        self.put(
+            &format!("bus/pci/devices/{address}/class"),
+            &format!("{class}\n"),
+        );
     }
 
     pub fn raise_xid(&self, card: u32, xid: u32) {
@@ -133,15 +166,27 @@ impl Driver {
     }
 
     /// `kind` is `C` to compute and `G` to draw.
-    pub fn run_outside(&self, command: &str, card: u32, mib: i32, kind: char) -> Stranger {
-        let stranger = Stranger(Command::new("cat").arg0(command).stdin(Stdio::piped()).spawn().unwrap());
-        self.append("clients", format!("GPU-{card} {} {mib} {kind}\n", stranger.pid()));
+    pub fn run_outside(&self, command: &str, card: u32, mib: i32, kind: char) -> Unauthenticated {
+        let stranger = Unauthenticated(
+            Command::new("cat")
+                .arg0(command)
+                .stdin(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
+        self.append(
+            "clients",
+            format!("GPU-{card} {} {mib} {kind}\n", stranger.pid()),
+        );
         stranger
     }
 
     /// A line of shell with which a job comes to hold this much of its card.
     pub fn allocate(&self, mib: u32) -> String {
-        format!("echo $LABQ_GPU_UUIDS $BASHPID {mib} C >>{}/clients", self.dir.display())
+        format!(
+            "echo $LABQ_GPU_UUIDS $BASHPID {mib} C >>{}/clients",
+            self.dir.display()
+        )
     }
 
     /// A line of a script, after which its shell keeps the card so busy.
@@ -162,12 +207,20 @@ pub fn gpus(lab: &Lab) -> Vec<Value> {
 /// Waits until the cards' states, in order, are these.
 #[track_caller]
 pub fn await_states(lab: &Lab, wanted: &str) -> Vec<Value> {
-    let states =
-        |gpus: &Vec<Value>| gpus.iter().map(|gpu| gpu["state"].as_str().unwrap()).collect::<Vec<_>>().join(" ");
-    eventually(&format!("the cards are {wanted}"), || Some(gpus(lab)).filter(|gpus| states(gpus) == wanted))
+    let states = |gpus: &Vec<Value>| {
+        gpus.iter()
+            .map(|gpu| gpu["state"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    eventually(&format!("the cards are {wanted}"), || {
+        Some(gpus(lab)).filter(|gpus| states(gpus) == wanted)
+    })
 }
 
 #[track_caller]
 pub fn await_nodes_saying(lab: &Lab, text: &str) {
-    eventually(&format!("`labq nodes` says {text}"), || lab.labq("nodes").ok().contains(text).then_some(()));
+    eventually(&format!("`labq nodes` says {text}"), || {
+        lab.labq("nodes").ok().contains(text).then_some(())
+    });
 }

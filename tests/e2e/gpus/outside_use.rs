@@ -4,11 +4,20 @@ use crate::lab::{assert_has, eventually, is_alive, own_user};
 #[test]
 fn a_squatter_is_named_and_left_alone_and_the_card_returns_when_it_exits() {
     let (lab, driver) = lab_with(&cards(1));
-    let squatter = driver.run_outside("/opt/env/bin/python --key secret src/train.py", 0, 9216, 'C');
+    let squatter = driver.run_outside(
+        "/opt/env/bin/python --key secret src/train.py",
+        0,
+        9216,
+        'C',
+    );
     await_states(&lab, "outside");
     let id = lab.submit("--gpus 1", "true");
     let who = format!("{} (pid {}, python, 9G)", own_user(), squatter.pid());
-    for said in [lab.await_reason(&id, "outside labq"), lab.labq("nodes").ok(), lab.labq("gpus").ok()] {
+    for said in [
+        lab.await_reason(&id, "outside labq"),
+        lab.labq("nodes").ok(),
+        lab.labq("gpus").ok(),
+    ] {
         assert_has(said, &who);
     }
     assert!(!lab.get("gpus").to_string().contains("secret"));
@@ -32,10 +41,16 @@ fn a_squatter_leaves_the_rest_of_its_card_to_slices() {
 #[test]
 fn desktops_and_daemons_block_no_card() {
     let (lab, driver) = lab_with(&cards(1));
-    let residents =
-        [("/usr/lib/xorg/Xorg", 'G'), ("firefox", 'G'), ("nvidia-cuda-mps-server", 'C'), ("dcgm-exporter", 'C')];
+    let residents = [
+        ("/usr/lib/xorg/Xorg", 'G'),
+        ("firefox", 'G'),
+        ("nvidia-cuda-mps-server", 'C'),
+        ("dcgm-exporter", 'C'),
+    ];
     let _residents = residents.map(|(command, kind)| driver.run_outside(command, 0, 600, kind));
-    eventually("all are seen", || gpus(&lab)[0]["outsiders"].get(3).cloned());
+    eventually("all are seen", || {
+        gpus(&lab)[0]["outsiders"].get(3).cloned()
+    });
     await_states(&lab, "free");
     lab.output_of("--gpus 1", "true");
 }
@@ -43,9 +58,13 @@ fn desktops_and_daemons_block_no_card() {
 #[test]
 fn memory_that_no_process_accounts_for_blocks_a_card() {
     let mut all = cards(2);
-    (all[0].unseen_mib, all[1].unseen_mib) = (10240, 500);
+    all[0].unseen_mib = 10240;
+    all[1].unseen_mib = 500;
     let (lab, _driver) = lab_with(&all);
-    assert_has(&await_states(&lab, "outside free")[0]["reason"], "an unseen process (10G)");
+    assert_has(
+        &await_states(&lab, "outside free")[0]["reason"],
+        "an unseen process (10G)",
+    );
 }
 
 #[test]
@@ -67,11 +86,19 @@ fn a_card_is_seen_to_be_empty_just_before_a_job_starts_on_it() {
 #[test]
 fn what_a_job_starts_outside_itself_is_shown_on_it_and_blocks_the_card_afterwards() {
     let (lab, driver) = lab_with(&cards(1));
-    let script = format!("(setsid bash -c '{}; exec sleep 600' &); {}", driver.allocate(1000), wait_for("done"));
-    let (id, next) = (lab.submit("--gpus 1", &script), lab.submit("--gpus 1", "touch ran"));
+    let script = format!(
+        "(setsid bash -c '{}; exec sleep 600' &); {}",
+        driver.allocate(1000),
+        wait_for("done")
+    );
+    let id = lab.submit("--gpus 1", &script);
+    let next = lab.submit("--gpus 1", "touch ran");
     let own = |gpu: &serde_json::Value| gpu["jobs"][0]["used_memory_mib"] == 1000;
     let card = eventually("the job's daemon is seen", || gpus(&lab).pop().filter(own));
-    assert!(card["outsiders"][0].is_null() && card["utilization"] == 90, "{card}");
+    assert!(
+        card["outsiders"][0].is_null() && card["utilization"] == 90,
+        "{card}"
+    );
 
     let container = driver.run_outside("python serve.py", 0, 4096, 'C');
     lab.await_reason(&id, "python, 4G");

@@ -19,27 +19,56 @@ fn real_gpu_is_found_lent_and_watched() {
     let lab = head();
     lab.add_worker("n1", "");
     lab.write("allocate.py", ALLOCATE);
-    let listed = lab.shell("nvidia-smi --query-gpu=uuid --format=csv,noheader").ok();
+    let listed = lab
+        .shell("nvidia-smi --query-gpu=uuid --format=csv,noheader")
+        .ok();
     let idle = vec!["free"; listed.lines().count()].join(" ");
     let found = await_states(&lab, &idle);
-    assert!(found.iter().map(|gpu| gpu["uuid"].as_str().unwrap()).eq(listed.lines()), "{found:?}");
+    assert!(
+        found
+            .iter()
+            .map(|gpu| gpu["uuid"].as_str().unwrap())
+            .eq(listed.lines()),
+        "{found:?}"
+    );
 
-    let id = lab.submit("--gpus 1", &format!("python3 allocate.py && {}", wait_for("done")));
+    let id = lab.submit(
+        "--gpus 1",
+        &format!("python3 allocate.py && {}", wait_for("done")),
+    );
     let in_use = |gpu: &serde_json::Value| gpu["used_memory_mib"].as_u64() >= Some(1024);
-    let card = eventually("the job's memory is seen", || gpus(&lab).into_iter().find(in_use));
+    let card = eventually("the job's memory is seen", || {
+        gpus(&lab).into_iter().find(in_use)
+    });
     assert_eq!(card["jobs"][0]["label"], id.as_str());
     lab.write("done", "");
     lab.await_state(&id, "COMPLETED");
     await_states(&lab, &idle);
 
     // With the filter, not even a job that forgets the variable gets at a card.
-    let is_filtered = lab.get("nodes/n1")["enforcement"]["limits"].to_string().contains("gpus");
-    let forget = if is_filtered { "unset CUDA_VISIBLE_DEVICES;" } else { "" };
-    assert_has(lab.output_of("", &format!("{forget} python3 allocate.py 2>&1 || true")), "AssertionError");
+    let is_filtered = lab.get("nodes/n1")["enforcement"]["limits"]
+        .to_string()
+        .contains("gpus");
+    let forget = if is_filtered {
+        "unset CUDA_VISIBLE_DEVICES;"
+    } else {
+        ""
+    };
+    assert_has(
+        lab.output_of("", &format!("{forget} python3 allocate.py 2>&1 || true")),
+        "AssertionError",
+    );
 
     std::fs::remove_file(lab.path("done")).unwrap();
-    let mut squatter = lab.command("python3").arg("allocate.py").env("CUDA_VISIBLE_DEVICES", "0").spawn().unwrap();
-    eventually("the squatter is seen", || gpus(&lab).into_iter().find(|gpu| gpu["state"] == "outside"));
+    let mut squatter = lab
+        .command("python3")
+        .arg("allocate.py")
+        .env("CUDA_VISIBLE_DEVICES", "0")
+        .spawn()
+        .unwrap();
+    eventually("the squatter is seen", || {
+        gpus(&lab).into_iter().find(|gpu| gpu["state"] == "outside")
+    });
     lab.write("done", "");
     assert!(squatter.wait().unwrap().success());
     await_states(&lab, &idle);

@@ -9,12 +9,19 @@ use crate::{
 /// A worker that is root, a person, and beside them `closed/secret` and `guarded`, which are root's.
 fn lab_with_ada() -> (Lab, Person) {
     let lab = Lab::with_head("[defaults]\nkill_grace = '1s'");
-    lab.shell("mkdir -m 700 closed; echo hidden >closed/secret; echo hidden >guarded; chmod 640 guarded").ok();
+    lab.shell(
+        "mkdir -m 700 closed; echo hidden >closed/secret; echo hidden >guarded; chmod 640 guarded",
+    )
+    .ok();
     // A careless parent has left the worker descriptors for both.
     let worker = lab.worker_command("n1", "--cpus 4 --mem 4G");
     lab.add_daemon(
         "n1",
-        after(&lab, "export OF_THE_WORKER=hidden; exec 77<closed/secret 78<closed 79>>guarded", &worker),
+        after(
+            &lab,
+            "export OF_THE_WORKER=hidden; exec 77<closed/secret 78<closed 79>>guarded",
+            &worker,
+        ),
     );
     let ada = Person::new(&lab, "ada");
     (lab, ada)
@@ -26,21 +33,54 @@ fn the_paths_of_jobs_and_steps_are_opened_with_their_owners_rights() {
     let (lab, ada) = lab_with_ada();
     // With %t in its name a step's file is opened on the node, and not by the srun that the user runs.
     let uses = [
-        ("-o link%t", &["../guarded", "../closed/new", "/proc/self/fd/79", "/proc/self/fd/78/new"][..]),
+        (
+            "-o link%t",
+            &[
+                "../guarded",
+                "../closed/new",
+                "/proc/self/fd/79",
+                "/proc/self/fd/78/new",
+            ][..],
+        ),
         ("-e link%t --open-mode=append", &["../guarded"]),
         ("-o link%t/new/out", &["../closed"]),
-        ("-i link%t", &["../guarded", "../closed/secret", "/proc/self/fd/77", "/proc/self/environ"]),
+        (
+            "-i link%t",
+            &[
+                "../guarded",
+                "../closed/secret",
+                "/proc/self/fd/77",
+                "/proc/self/environ",
+            ],
+        ),
         ("-D $PWD/link0", &["../closed", "/proc/self/fd/78"]),
     ];
-    for (option, target) in uses.into_iter().flat_map(|(option, targets)| targets.iter().map(move |to| (option, to))) {
-        for command in [format!("submit --wait {option} --wrap cat"), format!("srun {option} cat")] {
+    for (option, target) in uses
+        .into_iter()
+        .flat_map(|(option, targets)| targets.iter().map(move |to| (option, to)))
+    {
+        for command in [
+            format!("submit --wait {option} --wrap cat"),
+            format!("srun {option} cat"),
+        ] {
             let ran = ada.shell(&lab, &format!("ln -sfn {target} link0; labq {command}"));
-            let is_refused =
-                ["Permission denied", "No such file", "there is no folder"].iter().any(|why| ran.stderr.contains(why));
-            assert!(ran.status != 0 && is_refused && !ran.stdout.contains("hidden"), "{command}, {target}: {ran:?}");
+            let is_refused = ["Permission denied", "No such file", "there is no folder"]
+                .iter()
+                .any(|why| ran.stderr.contains(why));
+            assert!(
+                ran.status != 0 && is_refused && !ran.stdout.contains("hidden"),
+                "{command}, {target}: {ran:?}"
+            );
         }
     }
-    assert_eq!(ada.shell(&lab, "echo own >own; ln -sfn own link0; labq srun -i link%t cat").ok(), "own\n");
+    assert_eq!(
+        ada.shell(
+            &lab,
+            "echo own >own; ln -sfn own link0; labq srun -i link%t cat"
+        )
+        .ok(),
+        "own\n"
+    );
     assert_eq!(lab.shell("ls closed; cat guarded").ok(), "secret\nhidden\n");
 }
 
@@ -48,16 +88,28 @@ fn the_paths_of_jobs_and_steps_are_opened_with_their_owners_rights() {
 #[ignore = "needs root"]
 fn a_log_is_read_with_its_owners_rights_whatever_it_has_become() {
     let (lab, ada) = lab_with_ada();
-    ada.shell(&lab, "labq submit --wait -o out --wrap 'echo own'").ok();
+    ada.shell(&lab, "labq submit --wait -o out --wrap 'echo own'")
+        .ok();
     assert_eq!(lab.labq("logs 1").ok(), "own\n");
-    for target in
-        ["../guarded", "../closed/secret", "/proc/self/fd/77", "/proc/self/fd/78/secret", "/proc/self/environ"]
-    {
-        for ran in [ada.shell(&lab, &format!("ln -sf {target} out; labq logs 1")), lab.labq("logs 1")] {
-            assert!(ran.status != 0 && ran.stdout.is_empty(), "{target}: {ran:?}");
+    for target in [
+        "../guarded",
+        "../closed/secret",
+        "/proc/self/fd/77",
+        "/proc/self/fd/78/secret",
+        "/proc/self/environ",
+    ] {
+        for ran in [
+            ada.shell(&lab, &format!("ln -sf {target} out; labq logs 1")),
+            lab.labq("logs 1"),
+        ] {
+            assert!(
+                ran.status != 0 && ran.stdout.is_empty(),
+                "{target}: {ran:?}"
+            );
         }
     }
-    ada.shell(&lab, "rm out; mkfifo out; labq logs 1").fails(1, "not a regular file");
+    ada.shell(&lab, "rm out; mkfifo out; labq logs 1")
+        .fails(1, "not a regular file");
 }
 
 #[test]
@@ -67,7 +119,10 @@ fn scripts_steps_and_terminals_inherit_nothing_of_the_workers() {
     let report = "grep -E '^(Uid|Gid|CapPrm|CapEff|CapAmb)' /proc/self/status; id -Gn; echo ${OF_THE_WORKER:-unset}; \
                   ls /proc/self/fd | xargs";
     lab.write("report", report);
-    let (name, uid, gid, none) = (&ada.0.name, ada.0.uid, ada.0.gid, "0".repeat(16));
+    let name = &ada.0.name;
+    let uid = ada.0.uid;
+    let gid = ada.0.gid;
+    let none = "0".repeat(16);
     // The fourth descriptor is that of the listing itself.
     let expected = format!(
         "Uid: {uid} {uid} {uid} {uid} Gid: {gid} {gid} {gid} {gid} CapPrm: {none} CapEff: {none} CapAmb: {none} \
@@ -80,7 +135,11 @@ fn scripts_steps_and_terminals_inherit_nothing_of_the_workers() {
         "labq srun --mpi=none --pty sh -c 'sh ../report | cat' </dev/null",
     ] {
         assert_eq!(
-            ada.shell(&lab, command).ok().split_whitespace().collect::<Vec<_>>().join(" "),
+            ada.shell(&lab, command)
+                .ok()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
             expected,
             "{command}"
         );
@@ -105,7 +164,12 @@ fn a_jobs_loader_variables_reach_only_processes_of_its_owner() {
         format!("labq srun {preload} true"),
         format!("labq srun --pty {preload} true </dev/null"),
     ] {
-        let loaders = ada.shell(&lab, &format!(": >loaded; {command} >/dev/null && sort -u loaded")).ok();
+        let loaders = ada
+            .shell(
+                &lab,
+                &format!(": >loaded; {command} >/dev/null && sort -u loaded"),
+            )
+            .ok();
         assert_eq!(loaders, format!("{}\n", ada.0.uid), "{command}");
     }
 }
@@ -116,13 +180,22 @@ fn a_running_jobs_spool_and_terminal_are_closed_to_others_and_its_records_to_its
     let (lab, ada) = lab_with_ada();
     let bob = Person::new(&lab, "bob");
     let script = "labq srun --pty sh -c 'echo $LABQ_JOB_SPOOL $TMPDIR $(tty) >where; sleep 600'";
-    ada.shell(&lab, &format!("labq submit <<'END'\n{script}\nEND")).ok();
+    ada.shell(&lab, &format!("labq submit <<'END'\n{script}\nEND"))
+        .ok();
     let places = lab.read_when_written(&format!("{}/where", ada.0.name));
-    let [spool, tmpdir, terminal] = places.split_whitespace().collect::<Vec<_>>()[..] else { panic!("{places}") };
-    let paths = lab.shell(&format!("find $(realpath ../n1) {terminal} ! -name '*.sock*'")).ok().replace('\n', " ");
+    let [spool, tmpdir, terminal] = places.split_whitespace().collect::<Vec<_>>()[..] else {
+        panic!("{places}")
+    };
+    let paths = lab
+        .shell(&format!(
+            "find $(realpath ../n1) {terminal} ! -name '*.sock*'"
+        ))
+        .ok()
+        .replace('\n', " ");
     assert_has(&paths, &format!("{spool}/spec"));
-    let usable =
-        format!("for p in {paths}; do if [ -w $p ] || [ ! -d $p -a ! -S $p -a -r $p ]; then echo $p; fi; done");
+    let usable = format!(
+        "for p in {paths}; do if [ -w $p ] || [ ! -d $p -a ! -S $p -a -r $p ]; then echo $p; fi; done"
+    );
     assert_eq!(bob.shell(&lab, &usable).ok(), "");
     let own = ada.shell(&lab, &format!("{usable} | LC_ALL=C sort")).ok();
     assert_eq!(own, format!("{terminal}\n{tmpdir}\n{spool}/script\n"));
@@ -133,8 +206,10 @@ fn a_running_jobs_spool_and_terminal_are_closed_to_others_and_its_records_to_its
 fn a_worker_that_is_not_root_speaks_only_for_its_own_user() {
     use std::os::unix::process::CommandExt;
     let lab = Lab::with_head("");
-    let (ada, bob) = (Person::new(&lab, "ada"), Person::new(&lab, "bob"));
-    lab.shell(&format!("install -d -o {} ../n1", ada.0.name)).ok();
+    let ada = Person::new(&lab, "ada");
+    let bob = Person::new(&lab, "bob");
+    lab.shell(&format!("install -d -o {} ../n1", ada.0.name))
+        .ok();
     let mut worker = lab.worker_command("n1", "--cpus 1 --mem 4G");
     worker.uid(ada.0.uid.as_raw()).gid(ada.0.gid.as_raw());
     lab.add_daemon("n1", worker);

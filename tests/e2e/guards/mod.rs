@@ -20,7 +20,10 @@ fn token_of(lab: &Lab, user: &str) -> String {
 fn node_secret(lab: &Lab, node: &str) -> String {
     let membership: serde_json::Value =
         serde_json::from_str(&lab.read(&format!("../{node}/worker/membership.json"))).unwrap();
-    membership["credential"]["secret"].as_str().unwrap().to_string()
+    membership["credential"]["secret"]
+        .as_str()
+        .unwrap()
+        .to_string()
 }
 
 /// The same command, started by a shell that has done something first.

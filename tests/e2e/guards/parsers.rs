@@ -9,8 +9,14 @@ use proptest::{
 use std::collections::HashMap;
 
 fn runner(cases: u32) -> TestRunner {
-    let (rng_seed, failure_persistence) = (RngSeed::Fixed(1), None);
-    TestRunner::new(ProptestConfig { cases, rng_seed, failure_persistence, ..ProptestConfig::default() })
+    let rng_seed = RngSeed::Fixed(1);
+    let failure_persistence = None;
+    TestRunner::new(ProptestConfig {
+        cases,
+        rng_seed,
+        failure_persistence,
+        ..ProptestConfig::default()
+    })
 }
 
 #[test]
@@ -21,8 +27,10 @@ fn any_format_gives_a_listing_or_a_complaint() {
     let width = "([-.]?([0-9]{1,2}|99999999999999999999))?";
     let formats = (
         proptest::string::string_regex(&format!("(%{width}[a-zA-Z%é]?[ |世]?){{0,6}}")).unwrap(),
-        proptest::string::string_regex(&format!("((JobID|Name|JobName|State|NodeList|all|é|)[:%]?{width},?){{0,4}}"))
-            .unwrap(),
+        proptest::string::string_regex(&format!(
+            "((JobID|Name|JobName|State|NodeList|all|é|)[:%]?{width},?){{0,4}}"
+        ))
+        .unwrap(),
         "[-+,iPtjé#]{0,4}",
     );
     let outcome = runner(40).run(&formats, |(letters, names, order)| {
@@ -38,7 +46,10 @@ fn any_format_gives_a_listing_or_a_complaint() {
             ("sshare", "--format", &names),
         ] {
             let ran = Ran::of(lab.labq_command(command).arg(format!("{option}={format}")));
-            prop_assert!(ran.status == 0 || (ran.status == 1 && !ran.stderr.is_empty()), "{command} {option}: {ran:?}");
+            prop_assert!(
+                ran.status == 0 || (ran.status == 1 && !ran.stderr.is_empty()),
+                "{command} {option}: {ran:?}"
+            );
             prop_assert!(ran.stdout.len() < 1 << 20, "{command} {option}");
         }
         Ok(())
@@ -54,7 +65,9 @@ fn pmi_answers_every_line_and_keeps_what_was_put() {
         r#"while IFS= read -r line; do printf '%s\n' "$line" >&$PMI_FD; head -n1 <&$PMI_FD; done <requests"#,
     );
     let commands = "init|get_maxes|get_appnum|get_universe_size|get_my_kvsname|barrier_in|finalize|spawn|put|get|";
-    let noise = format!("(cmd=({commands}))?( (key|value|pmi_version|cmd)?=?(z|[=é\t]|9{{20}}|x{{1100}})?){{0,3}}");
+    let noise = format!(
+        "(cmd=({commands}))?( (key|value|pmi_version|cmd)?=?(z|[=é\t]|9{{20}}|x{{1100}})?){{0,3}}"
+    );
     let line = prop_oneof![
         "cmd=put kvsname=k key=[a-d] value=[a-z=é]{1,9}".prop_map(String::into_bytes),
         "cmd=get kvsname=k key=[a-e]".prop_map(String::into_bytes),
@@ -66,15 +79,24 @@ fn pmi_answers_every_line_and_keeps_what_was_put() {
         let answers = lab.labq("srun --mpi=pmi2 bash rank").ok();
         prop_assert_eq!(answers.lines().count(), lines.len());
         let mut stored = HashMap::new();
-        for (line, answer) in lines.iter().map(|line| String::from_utf8_lossy(line)).zip(answers.lines()) {
+        for (line, answer) in lines
+            .iter()
+            .map(|line| String::from_utf8_lossy(line))
+            .zip(answers.lines())
+        {
             prop_assert!(answer.starts_with("cmd="), "{line}: {answer}");
-            if let Some((key, value)) =
-                line.strip_prefix("cmd=put kvsname=k key=").and_then(|rest| rest.split_once(' '))
+            if let Some((key, value)) = line
+                .strip_prefix("cmd=put kvsname=k key=")
+                .and_then(|rest| rest.split_once(' '))
             {
                 stored.insert(key.to_string(), value.to_string());
             } else if let Some(key) = line.strip_prefix("cmd=get kvsname=k key=") {
                 prop_assert!(
-                    answer.ends_with(stored.get(key).map_or("key_not_found value=unknown", |value| value)),
+                    answer.ends_with(
+                        stored
+                            .get(key)
+                            .map_or("key_not_found value=unknown", |value| value)
+                    ),
                     "{line}: {answer}"
                 );
             }
@@ -84,5 +106,8 @@ fn pmi_answers_every_line_and_keeps_what_was_put() {
     outcome.unwrap();
     // A line without end is cut off, and the step goes on.
     let endless = "tr '\\0' x </dev/zero >&$PMI_FD; echo cut off";
-    assert_eq!(Ran::of(lab.labq_command("srun --mpi=pmi2 bash -c").arg(endless)).ok(), "cut off\n");
+    assert_eq!(
+        Ran::of(lab.labq_command("srun --mpi=pmi2 bash -c").arg(endless)).ok(),
+        "cut off\n"
+    );
 }

@@ -5,7 +5,7 @@ use super::{
     wire::{self, Wire, bearer},
 };
 use crate::lab::{Lab, own_user};
-use labq::protocol::tokens::Ticket;
+use labq::wire::tokens::Ticket;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use {Open::*, Subject::*};
@@ -41,8 +41,10 @@ enum Subject {
 }
 
 const PRIVATE: &str = "only-for-its-owner";
-const STEP: &str = r#"{"command": ["sleep", "600"], "overlap": true, "env": {"PATH": "/usr/bin:/bin"}}"#;
-const RESERVATION: &str = r#"{"nodes": "n1", "from": "2090-01-01T00:00:00Z", "until": "2090-01-02T00:00:00Z"}"#;
+const STEP: &str =
+    r#"{"command": ["sleep", "600"], "overlap": true, "env": {"PATH": "/usr/bin:/bin"}}"#;
+const RESERVATION: &str =
+    r#"{"nodes": "n1", "from": "2090-01-01T00:00:00Z", "until": "2090-01-02T00:00:00Z"}"#;
 
 /// The call, who may make it, on what, its body, and the status that they get.
 const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
@@ -66,25 +68,73 @@ const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
     ("POST storage/purge?dry_run=true", Members, Nothing, "", 409),
     ("POST storage/purge", Admins, Nothing, "", 409),
     ("DELETE jobs/{id}", Owner, HeldJob, "", 200),
-    ("PATCH jobs/{id}", Owner, HeldJob, r#"{"name": "other"}"#, 200),
+    (
+        "PATCH jobs/{id}",
+        Owner,
+        HeldJob,
+        r#"{"name": "other"}"#,
+        200,
+    ),
     ("POST jobs/{id}/hold", Owner, RunningJob, "", 200),
     ("POST jobs/{id}/release", Owner, HeldJob, "", 200),
-    ("POST jobs/{id}/requeue?hold=true", Owner, RunningJob, "", 200),
-    ("POST jobs/{id}/signal?signal=CONT", Owner, RunningJob, "", 200),
+    (
+        "POST jobs/{id}/requeue?hold=true",
+        Owner,
+        RunningJob,
+        "",
+        200,
+    ),
+    (
+        "POST jobs/{id}/signal?signal=CONT",
+        Owner,
+        RunningJob,
+        "",
+        200,
+    ),
     ("GET jobs/{id}/allocation", Owner, Allocation, "", 200),
     ("GET jobs/{id}/attend", Owner, Allocation, "", 200),
-    ("POST jobs/{id}/finish", Owner, Allocation, r#"{"exit": {"code": 0}}"#, 200),
+    (
+        "POST jobs/{id}/finish",
+        Owner,
+        Allocation,
+        r#"{"exit": {"code": 0}}"#,
+        200,
+    ),
     ("POST jobs/{id}/steps", Owner, Allocation, STEP, 201),
     ("GET jobs/{id}/steps/{number}", Owner, Allocation, "", 200),
-    ("DELETE jobs/{id}/steps/{number}", Owner, Allocation, "", 200),
-    ("POST jobs/{id}/steps/{number}/signal?signal=CONT", Owner, Allocation, "", 200),
-    ("GET jobs/{id}/steps/{number}/stream?node=n1", Owner, Allocation, "", 101),
+    (
+        "DELETE jobs/{id}/steps/{number}",
+        Owner,
+        Allocation,
+        "",
+        200,
+    ),
+    (
+        "POST jobs/{id}/steps/{number}/signal?signal=CONT",
+        Owner,
+        Allocation,
+        "",
+        200,
+    ),
+    (
+        "GET jobs/{id}/steps/{number}/stream?node=n1",
+        Owner,
+        Allocation,
+        "",
+        101,
+    ),
     ("GET report", Members, Nothing, "", 200),
     ("GET standings", Members, Nothing, "", 200),
     ("GET shares", Members, Nothing, "", 200),
     ("GET outline", Members, Nothing, "", 200),
     ("GET reservations", Members, Nothing, "", 200),
-    ("PUT reservations/{name}", Admins, Reservation, RESERVATION, 200),
+    (
+        "PUT reservations/{name}",
+        Admins,
+        Reservation,
+        RESERVATION,
+        200,
+    ),
     ("DELETE reservations/{name}", Admins, Reservation, "", 200),
     ("POST reload", Admins, Nothing, "", 200),
     ("GET nodes", Onlookers, Nothing, "", 200),
@@ -95,9 +145,27 @@ const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
     ("POST nodes/{name}/resume", Admins, Node, "", 200),
     ("DELETE nodes/{name}", Admins, Node, "", 200),
     ("GET tokens", Members, Nothing, "", 200),
-    ("POST tokens", Members, Nothing, r#"{"kind": "personal"}"#, 201),
-    ("POST tokens", Admins, Nothing, r#"{"kind": "personal", "user": "carol"}"#, 201),
-    ("POST tokens", Admins, Nothing, r#"{"kind": "login", "user": "carol"}"#, 201),
+    (
+        "POST tokens",
+        Members,
+        Nothing,
+        r#"{"kind": "personal"}"#,
+        201,
+    ),
+    (
+        "POST tokens",
+        Admins,
+        Nothing,
+        r#"{"kind": "personal", "user": "carol"}"#,
+        201,
+    ),
+    (
+        "POST tokens",
+        Admins,
+        Nothing,
+        r#"{"kind": "login", "user": "carol"}"#,
+        201,
+    ),
     ("POST tokens", Admins, Nothing, r#"{"kind": "join"}"#, 201),
     ("DELETE tokens/{id}", Owner, Token, "", 200),
     ("GET notifications", Admins, Nothing, "", 200),
@@ -135,42 +203,79 @@ impl Cast {
         lab.add_worker("spare", "--cpus 0");
         let admin = token_of(&lab, "alice");
         // Made by someone else, a token of the head's own user is no admin's.
-        let make = |wanted: Value| wire::call(&lab, &admin, "POST tokens", &wanted.to_string()).json();
+        let make =
+            |wanted: Value| wire::call(&lab, &admin, "POST tokens", &wanted.to_string()).json();
         let text = |made: &Value| made["token"].as_str().unwrap().to_string();
-        let code =
-            |user: &str| text(&make(json!({ "kind": "login", "user": user }))).split_once('=').unwrap().1.to_string();
+        let code = |user: &str| {
+            text(&make(json!({ "kind": "login", "user": user })))
+                .split_once('=')
+                .unwrap()
+                .1
+                .to_string()
+        };
         let session = |code: &str| {
             let mut browser = Wire::tcp(&lab);
             browser.call("", &format!("GET /login?code={code}"), "");
-            let cookie = browser.header("set-cookie").unwrap().split(';').next().unwrap();
-            let key = browser.header("location").unwrap().strip_prefix("/#key=").unwrap();
+            let cookie = browser
+                .header("set-cookie")
+                .unwrap()
+                .split(';')
+                .next()
+                .unwrap();
+            let key = browser
+                .header("location")
+                .unwrap()
+                .strip_prefix("/#key=")
+                .unwrap();
             format!("Cookie: {cookie}\r\nlabq-page: {key}\r\n")
         };
         let ended_session = session(&code("alice"));
         let revoked = make(json!({ "kind": "personal" }));
         for token in lab.get("tokens").as_array().unwrap() {
             if token["kind"] == "session" || token["id"] == revoked["id"] {
-                lab.call("DELETE", &format!("tokens/{}", token["id"]), "").json();
+                lab.call("DELETE", &format!("tokens/{}", token["id"]), "")
+                    .json();
             }
         }
-        let expired = bearer(&text(&make(json!({ "kind": "personal", "valid_for": "0s" }))));
+        let expired = bearer(&text(&make(
+            json!({ "kind": "personal", "valid_for": "0s" }),
+        )));
         let nobodies = vec![
             ("nothing", String::new()),
             ("a made-up token", bearer("labq_made.up")),
             ("a revoked token", bearer(&text(&revoked))),
             ("an expired token", expired),
             ("a revoked session", ended_session),
-            ("a join token", bearer(&Ticket::decode(&text(&make(json!({ "kind": "join" })))).unwrap().secret)),
+            (
+                "a join token",
+                bearer(
+                    &Ticket::decode(&text(&make(json!({ "kind": "join" }))))
+                        .unwrap()
+                        .secret,
+                ),
+            ),
             ("a login link's code", bearer(&code("alice"))),
         ];
-        let owner = bearer(&text(&make(json!({ "kind": "personal", "user": own_user() }))));
-        let (others, worker) = ([token_of(&lab, "bob"), session(&code("bob"))], bearer(&node_secret(&lab, "n1")));
-        Cast { admin, owner, others, worker, nobodies, lab }
+        let owner = bearer(&text(&make(
+            json!({ "kind": "personal", "user": own_user() }),
+        )));
+        let others = [token_of(&lab, "bob"), session(&code("bob"))];
+        let worker = bearer(&node_secret(&lab, "n1"));
+        Cast {
+            admin,
+            owner,
+            others,
+            worker,
+            nobodies,
+            lab,
+        }
     }
 
     /// The call, aimed at a subject of its own.
     fn aim(&self, line: &str, subject: Subject) -> String {
-        let as_owner = |line: &str, body: &str| wire::call(&self.lab, &self.owner, line, body).json()["id"].to_string();
+        let as_owner = |line: &str, body: &str| {
+            wire::call(&self.lab, &self.owner, line, body).json()["id"].to_string()
+        };
         let script = format!("echo {PRIVATE}; sleep 600");
         let job = json!({
             "script": script, "args": [PRIVATE], "env": { "PATH": "/usr/bin:/bin", "KEY": PRIVATE }, "chdir": self.lab.path(""),
@@ -185,32 +290,53 @@ impl Cast {
             }
             SnapshotJob => {
                 self.lab.shell("mkdir -p code; touch code/file").ok();
-                self.lab.labq("submit --parsable --wait --snapshot -D code -- true").ok().trim().to_string()
+                self.lab
+                    .labq("submit --parsable --wait --snapshot -D code -- true")
+                    .ok()
+                    .trim()
+                    .to_string()
             }
             Allocation => {
-                let id = as_owner("POST jobs", &json!({ "interactive": true, "chdir": self.lab.path("") }).to_string());
+                let id = as_owner(
+                    "POST jobs",
+                    &json!({ "interactive": true, "chdir": self.lab.path("") }).to_string(),
+                );
                 self.lab.await_state(&id, "RUNNING");
                 as_owner(&format!("POST jobs/{id}/steps"), STEP);
                 id
             }
             Node => "spare".to_string(),
             Reservation => {
-                _ = line.starts_with("DELETE").then(|| self.lab.call("PUT", "reservations/kept", RESERVATION));
+                _ = line
+                    .starts_with("DELETE")
+                    .then(|| self.lab.call("PUT", "reservations/kept", RESERVATION));
                 "kept".to_string()
             }
             Token => as_owner("POST tokens", r#"{"kind": "personal"}"#),
         };
-        line.replace("{id}", &name).replace("{name}", &name).replace("{number}", "0")
+        line.replace("{id}", &name)
+            .replace("{name}", &name)
+            .replace("{number}", "0")
     }
 
     /// What a refused call must leave as it was.
     fn state(&self, line: &str) -> Value {
-        let job = line.split(['/', '?', ' ']).nth(2).filter(|_| line.contains(" jobs/"));
-        let read = |path: &str| wire::call(&self.lab, &self.admin, &format!("GET {path}"), "").json();
+        let job = line
+            .split(['/', '?', ' '])
+            .nth(2)
+            .filter(|_| line.contains(" jobs/"));
+        let read =
+            |path: &str| wire::call(&self.lab, &self.admin, &format!("GET {path}"), "").json();
         let events = job.map(|id| read(&format!("jobs/{id}/events")));
         let node = wire::call(&self.lab, &self.admin, "GET nodes/spare", "");
         let node = (node.status == 200).then(|| node.json()["state"].clone());
-        json!([events, node, read("jobs?limit=1")["jobs"][0]["id"], read("tokens"), read("reservations")])
+        json!([
+            events,
+            node,
+            read("jobs?limit=1")["jobs"][0]["id"],
+            read("tokens"),
+            read("reservations")
+        ])
     }
 
     /// Past the limit on failed logins, the status says that too.
@@ -218,7 +344,10 @@ impl Cast {
     fn assert_unknown(&self, who: &str, headers: &str, line: &str, body: &str) {
         let reply = wire::call(&self.lab, headers, line, body);
         let is_repeated = reply.status == 429 && reply.body.contains("wrong tokens");
-        assert!(reply.status == 401 || is_repeated, "{line} with {who}: {reply:?}");
+        assert!(
+            reply.status == 401 || is_repeated,
+            "{line} with {who}: {reply:?}"
+        );
     }
 }
 
@@ -228,10 +357,20 @@ fn the_table_has_every_documented_route() {
     let mut documented = BTreeSet::new();
     for (path, item) in document["paths"].as_object().unwrap() {
         let methods = item.as_object().unwrap().keys();
-        documented.extend(methods.map(|method| format!("{} {}", method.to_uppercase(), path.replace("/api/v1/", ""))));
+        documented.extend(
+            methods.map(|method| {
+                format!("{} {}", method.to_uppercase(), path.replace("/api/v1/", ""))
+            }),
+        );
     }
-    let listed = ROUTES.iter().map(|(line, ..)| line.split('?').next().unwrap().to_string()).collect();
-    assert_eq!(documented.symmetric_difference(&listed).collect::<Vec<_>>(), [""; 0]);
+    let listed = ROUTES
+        .iter()
+        .map(|(line, ..)| line.split('?').next().unwrap().to_string())
+        .collect();
+    assert_eq!(
+        documented.symmetric_difference(&listed).collect::<Vec<_>>(),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -240,10 +379,19 @@ fn each_route_serves_those_whom_it_is_for_and_nobody_else() {
     for &(route, open, subject, body, status) in ROUTES {
         let mut line = cast.aim(route, subject);
         let before = cast.state(&line);
-        for (who, headers) in cast.nobodies.iter().chain([&("a node's credential", cast.worker.clone())]) {
-            let answers = open == Anyone && wire::call(&cast.lab, headers, &line, body).status == status;
+        for (who, headers) in cast
+            .nobodies
+            .iter()
+            .chain([&("a node's credential", cast.worker.clone())])
+        {
+            let answers =
+                open == Anyone && wire::call(&cast.lab, headers, &line, body).status == status;
             match answers {
-                true => assert_eq!(wire::call(&cast.lab, headers, &line, body).json()["caller"], Value::Null, "{who}"),
+                true => assert_eq!(
+                    wire::call(&cast.lab, headers, &line, body).json()["caller"],
+                    Value::Null,
+                    "{who}"
+                ),
                 false => cast.assert_unknown(who, headers, &line, body),
             }
         }
@@ -265,27 +413,57 @@ fn each_route_serves_those_whom_it_is_for_and_nobody_else() {
             }
             let reply = wire::call(&cast.lab, headers, &line, body);
             // Others' tokens are not even seen.
-            assert_eq!(reply.status, if subject == Token { 404 } else { 403 }, "{line}: {reply:?}");
+            assert_eq!(
+                reply.status,
+                if subject == Token { 404 } else { 403 },
+                "{line}: {reply:?}"
+            );
         }
-        assert_eq!(cast.state(&line), before, "{line} was refused, and changed something");
+        assert_eq!(
+            cast.state(&line),
+            before,
+            "{line} was refused, and changed something"
+        );
 
         for (turn, (headers, _)) in allowed.into_iter().enumerate() {
             if turn > 0 && !route.starts_with("GET") {
                 line = cast.aim(route, subject);
             }
-            let upgrade = if status == 101 { "Connection: upgrade\r\nUpgrade: labq-stream\r\n" } else { "" };
+            let upgrade = if status == 101 {
+                "Connection: upgrade\r\nUpgrade: labq-stream\r\n"
+            } else {
+                ""
+            };
             let reply = wire::call(&cast.lab, &format!("{headers}{upgrade}"), &line, body);
             // Without root, the workers run nobody else's jobs. Whoever hears that has been let in.
-            let lacks_a_node =
-                own_user() != "root" && reply.status == 422 && reply.body.contains("no node runs jobs of");
-            assert!(reply.status == status || lacks_a_node && *headers != cast.owner, "{line}: {reply:?}");
-            assert!(!cast.others.contains(headers) || !reply.body.contains(PRIVATE), "{line}: {reply:?}");
+            let lacks_a_node = own_user() != "root"
+                && reply.status == 422
+                && reply.body.contains("no node runs jobs of");
+            assert!(
+                reply.status == status || lacks_a_node && *headers != cast.owner,
+                "{line}: {reply:?}"
+            );
+            assert!(
+                !cast.others.contains(headers) || !reply.body.contains(PRIVATE),
+                "{line}: {reply:?}"
+            );
         }
     }
     let as_bob = |line: &str| wire::call(&cast.lab, &cast.others[0], line, "");
-    assert!(as_bob("GET tokens").json().as_array().unwrap().iter().all(|token| token["subject"] == "bob"));
+    assert!(
+        as_bob("GET tokens")
+            .json()
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|token| token["subject"] == "bob")
+    );
     for line in ["GET jobs?attempts=true", "GET tasks?attempts=true"] {
-        assert!(wire::call(&cast.lab, &cast.owner, line, "").body.contains(PRIVATE));
+        assert!(
+            wire::call(&cast.lab, &cast.owner, line, "")
+                .body
+                .contains(PRIVATE)
+        );
         assert!(!as_bob(line).body.contains(PRIVATE), "{line}");
     }
 }
@@ -294,8 +472,15 @@ fn each_route_serves_those_whom_it_is_for_and_nobody_else() {
 fn a_public_queue_opens_only_the_routes_for_onlookers() {
     let lab = Lab::with_head("public_queue = true");
     for &(route, open, _, body, status) in ROUTES {
-        let line = route.replace("{id}", "1").replace("{name}", "n1").replace("{number}", "0");
-        let expected = if matches!(open, Anyone | Onlookers) { status } else { 401 };
+        let line = route
+            .replace("{id}", "1")
+            .replace("{name}", "n1")
+            .replace("{number}", "0");
+        let expected = if matches!(open, Anyone | Onlookers) {
+            status
+        } else {
+            401
+        };
         assert_eq!(wire::call(&lab, "", &line, body).status, expected, "{line}");
     }
 }
@@ -303,8 +488,17 @@ fn a_public_queue_opens_only_the_routes_for_onlookers() {
 #[test]
 fn the_workers_routes_take_nobodys_credential_but_a_nodes() {
     let cast = Cast::new();
-    let people = [("an admin's token", &cast.admin), ("a token", &cast.others[0]), ("a session", &cast.others[1])];
-    let everyone_else = || cast.nobodies.iter().map(|(who, headers)| (*who, headers)).chain(people);
+    let people = [
+        ("an admin's token", &cast.admin),
+        ("a token", &cast.others[0]),
+        ("a session", &cast.others[1]),
+    ];
+    let everyone_else = || {
+        cast.nobodies
+            .iter()
+            .map(|(who, headers)| (*who, headers))
+            .chain(people)
+    };
     let relay = format!("GET link/relay?user={}", own_user());
     // Only the last is a call that can succeed, but the credential has been taken.
     for (line, status) in [
@@ -314,22 +508,47 @@ fn the_workers_routes_take_nobodys_credential_but_a_nodes() {
         ("GET link/stream?id=none", 404),
         (&relay, 101),
     ] {
-        everyone_else().for_each(|(who, headers)| cast.assert_unknown(who, headers, line, ""));
-        assert_eq!(Wire::unix(&cast.lab, "head").call("", line, "").status, 401, "{line}");
-        assert_eq!(wire::call(&cast.lab, &cast.worker, line, "").status, status, "{line}");
+        for (who, headers) in everyone_else() {
+            cast.assert_unknown(who, headers, line, "");
+        }
+        assert_eq!(
+            Wire::unix(&cast.lab, "head").call("", line, "").status,
+            401,
+            "{line}"
+        );
+        assert_eq!(
+            wire::call(&cast.lab, &cast.worker, line, "").status,
+            status,
+            "{line}"
+        );
     }
     let join = r#"{"name": "new", "secret": "chosen-by-the-worker"}"#;
     for (who, headers) in everyone_else().chain([("a node's credential", &cast.worker)]) {
         match who {
             "a join token" => {
-                assert_eq!(wire::call(&cast.lab, headers, "POST link/join", &join.replace("-the", "")).status, 200)
+                assert_eq!(
+                    wire::call(
+                        &cast.lab,
+                        headers,
+                        "POST link/join",
+                        &join.replace("-the", "")
+                    )
+                    .status,
+                    200
+                )
             }
             _ => cast.assert_unknown(who, headers, "POST link/join", join),
         }
     }
     let mut browser = Wire::tcp(&cast.lab);
-    for secret in [&cast.admin, &cast.worker].map(|header| header.trim().rsplit(' ').next().unwrap()) {
-        browser.call("", &format!("GET /login?code={}", labq::protocol::tokens::split(secret).0), "");
+    for secret in
+        [&cast.admin, &cast.worker].map(|header| header.trim().rsplit(' ').next().unwrap())
+    {
+        browser.call(
+            "",
+            &format!("GET /login?code={}", labq::wire::tokens::split(secret).0),
+            "",
+        );
         assert_eq!(browser.header("set-cookie"), None);
     }
 }

@@ -33,13 +33,19 @@ impl Wire {
     pub fn tcp(lab: &Lab) -> Wire {
         let stream = TcpStream::connect(lab.http().trim_start_matches("http://")).unwrap();
         stream.set_read_timeout(PATIENCE).unwrap();
-        Wire { stream: BufReader::new(Box::new(stream)), headers: String::new() }
+        Wire {
+            stream: BufReader::new(Box::new(stream)),
+            headers: String::new(),
+        }
     }
 
     pub fn unix(lab: &Lab, daemon: &str) -> Wire {
         let stream = UnixStream::connect(lab.socket(daemon)).unwrap();
         stream.set_read_timeout(PATIENCE).unwrap();
-        Wire { stream: BufReader::new(Box::new(stream)), headers: String::new() }
+        Wire {
+            stream: BufReader::new(Box::new(stream)),
+            headers: String::new(),
+        }
     }
 
     pub fn send(&mut self, text: &str) {
@@ -48,14 +54,21 @@ impl Wire {
 
     /// `line` is a method and a path, which is below `/api/v1/` unless it is absolute.
     pub fn call(&mut self, headers: &str, line: &str, body: &str) -> Reply {
-        self.try_call(headers, line, body).unwrap_or_else(|| panic!("no answer to {line:.100}"))
+        self.try_call(headers, line, body)
+            .unwrap_or_else(|| panic!("no answer to {line:.100}"))
     }
 
     pub fn try_call(&mut self, headers: &str, line: &str, body: &str) -> Option<Reply> {
         let (method, path) = line.split_once(' ').unwrap();
-        let (base, length) = (if path.starts_with('/') { "" } else { "/api/v1/" }, body.len());
-        let request =
-            format!("{method} {base}{path} HTTP/1.1\r\nHost: labq\r\nContent-Length: {length}\r\n{headers}\r\n{body}");
+        let base = if path.starts_with('/') {
+            ""
+        } else {
+            "/api/v1/"
+        };
+        let length = body.len();
+        let request = format!(
+            "{method} {base}{path} HTTP/1.1\r\nHost: labq\r\nContent-Length: {length}\r\n{headers}\r\n{body}"
+        );
         // A refusal may come before all is sent.
         _ = self.stream.get_mut().write_all(request.as_bytes());
         self.answer()
@@ -65,15 +78,27 @@ impl Wire {
     pub fn answer(&mut self) -> Option<Reply> {
         self.headers.clear();
         while !self.headers.ends_with("\r\n\r\n") {
-            self.stream.read_line(&mut self.headers).ok().filter(|&size| size > 0)?;
+            self.stream
+                .read_line(&mut self.headers)
+                .ok()
+                .filter(|&size| size > 0)?;
         }
-        let mut body = vec![0; self.header("content-length").map_or(0, |length| length.parse().unwrap())];
+        let mut body = vec![
+            0;
+            self.header("content-length")
+                .map_or(0, |length| length.parse().unwrap())
+        ];
         self.stream.read_exact(&mut body).unwrap();
-        Some(Reply { status: self.headers[9..12].parse().unwrap(), body: String::from_utf8_lossy(&body).into_owned() })
+        Some(Reply {
+            status: self.headers[9..12].parse().unwrap(),
+            body: String::from_utf8_lossy(&body).into_owned(),
+        })
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
+        self.headers
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": "))
     }
 
     #[track_caller]
@@ -83,7 +108,10 @@ impl Wire {
             match self.stream.read(&mut [0; 4096]) {
                 Ok(0) => return,
                 Err(error) if error.kind() == ErrorKind::ConnectionReset => return,
-                read => assert!(read.is_ok() && Some(began.elapsed()) < PATIENCE, "the connection is still open"),
+                read => assert!(
+                    read.is_ok() && Some(began.elapsed()) < PATIENCE,
+                    "the connection is still open"
+                ),
             }
         }
     }

@@ -14,11 +14,21 @@ fn a_link_works_once_and_a_revoked_session_leads_back_to_the_login() {
     browser.open(&link);
     browser.await_text("#nodes", "No node has joined");
     let cookie = &browser.ask("cookies", &[])[0];
-    assert_eq!((&cookie["httpOnly"], &cookie["sameSite"]), (&json!(true), &json!("Strict")));
+    assert_eq!(
+        (&cookie["httpOnly"], &cookie["sameSite"]),
+        (&json!(true), &json!("Strict"))
+    );
     browser.assert_no_errors_but(&[]);
 
-    let session = lab.get("tokens").as_array().unwrap().iter().find(|token| token["kind"] == "session").cloned();
-    lab.labq(&format!("token revoke {}", session.unwrap()["id"])).ok();
+    let session = lab
+        .get("tokens")
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|token| token["kind"] == "session")
+        .cloned();
+    lab.labq(&format!("token revoke {}", session.unwrap()["id"]))
+        .ok();
     lab.submit("", "true");
     browser.await_text("#login", "labq web");
     assert_eq!(browser.texts("#nodes, #queue"), [""; 0]);
@@ -48,7 +58,13 @@ fn a_person_logs_in_with_a_token_manages_their_own_and_logs_out() {
     browser.click("#identity a:text('ada')");
     browser.click("#new-token .primary");
     let token = browser.await_text("#new-token pre", "labq_");
-    let with_it = || Ran::of(lab.labq_command("queue").env("LABQ_URL", lab.http()).env("LABQ_TOKEN", &token));
+    let with_it = || {
+        Ran::of(
+            lab.labq_command("queue")
+                .env("LABQ_URL", lab.http())
+                .env("LABQ_TOKEN", &token),
+        )
+    };
     with_it().ok();
     browser.click("#tokens li:first-child[data-kind=personal] button");
     browser.click("dialog .danger");
@@ -69,7 +85,10 @@ fn a_wall_screen_shows_the_queue_and_leads_nowhere_else() {
     lab.add_worker("n1", "--cpus 2 --mem 2G --gpus a100:2");
     let mut browser = Browser::at(&lab.http());
     browser.await_text("h1", "2 of 2 GPUs free");
-    let job = lab.submit(&format!("--gpus 1 -J '{MARKUP}'"), "echo private; sleep 600");
+    let job = lab.submit(
+        &format!("--gpus 1 -J '{MARKUP}'"),
+        "echo private; sleep 600",
+    );
     browser.await_text(&row("running", &job), MARKUP);
     assert_has(browser.await_text(".tile", "In use"), MARKUP);
     assert_eq!(browser.texts("main :is(a, button, img), nav"), [""; 0]);

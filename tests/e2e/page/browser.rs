@@ -15,8 +15,15 @@ pub struct Browser {
 impl Browser {
     pub fn at(url: &str) -> Browser {
         let mut node = Command::new("node");
-        node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/driver.js"));
-        let mut driver = node.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("node is on PATH");
+        node.arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/browser/driver.js"
+        ));
+        let mut driver = node
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("node is on PATH");
         let answers = BufReader::new(driver.stdout.take().unwrap());
         let mut browser = Browser { driver, answers };
         browser.open(url);
@@ -27,9 +34,14 @@ impl Browser {
     #[track_caller]
     pub fn ask(&mut self, action: &str, arguments: &[&str]) -> Value {
         let mut answer = String::new();
-        _ = writeln!(self.driver.stdin.as_mut().unwrap(), "{}", json!([action, arguments]));
+        _ = writeln!(
+            self.driver.stdin.as_mut().unwrap(),
+            "{}",
+            json!([action, arguments])
+        );
         self.answers.read_line(&mut answer).unwrap();
-        serde_json::from_str(&answer).expect("the driver answers; it needs `npm ci --prefix tests/browser`")
+        serde_json::from_str(&answer)
+            .expect("the driver answers; it needs `npm ci --prefix tests/browser`")
     }
 
     pub fn open(&mut self, url: &str) {
@@ -58,7 +70,9 @@ impl Browser {
     /// Waits until the elements that the selector matches have exactly these texts.
     #[track_caller]
     pub fn await_texts(&mut self, selector: &str, texts: &[&str]) {
-        until(&format!("{selector} shows {texts:?}"), || self.texts(selector) == texts);
+        until(&format!("{selector} shows {texts:?}"), || {
+            self.texts(selector) == texts
+        });
     }
 
     /// Chromium logs each request that fails. `expected` are parts of those that the test brought about.
@@ -78,7 +92,11 @@ impl Browser {
     #[track_caller]
     pub fn await_text(&mut self, selector: &str, part: &str) -> String {
         let what = format!("{selector} shows {part:?}");
-        eventually(&what, || self.texts(selector).into_iter().find(|text| text.contains(part)))
+        eventually(&what, || {
+            self.texts(selector)
+                .into_iter()
+                .find(|text| text.contains(part))
+        })
     }
 
     /// Console errors, uncaught exceptions and dialogs since the last call.

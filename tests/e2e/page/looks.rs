@@ -15,10 +15,19 @@ fn look_at(browser: &mut Browser, lab: &Lab, views: &[(&str, &str, &str)]) {
             browser.ask("resize", &[width]);
             browser.prefer(scheme);
             let fits = "document.documentElement.scrollWidth <= innerWidth";
-            until(&format!("{name} fits in {width} pixels"), || browser.evaluate(fits) == true);
-            let red = browser.evaluate("+getComputedStyle(document.body).backgroundColor.match(/\\d+/)");
+            until(&format!("{name} fits in {width} pixels"), || {
+                browser.evaluate(fits) == true
+            });
+            let red =
+                browser.evaluate("+getComputedStyle(document.body).backgroundColor.match(/\\d+/)");
             assert_eq!(red.as_u64().unwrap() > 128, scheme == "light");
-            browser.ask("screenshot", &[&format!("{}/screenshots/{name}-{width}.png", env!("CARGO_TARGET_TMPDIR"))]);
+            browser.ask(
+                "screenshot",
+                &[&format!(
+                    "{}/screenshots/{name}-{width}.png",
+                    env!("CARGO_TARGET_TMPDIR")
+                )],
+            );
         }
     }
     browser.assert_no_errors_but(&[]);
@@ -28,7 +37,11 @@ fn look_at(browser: &mut Browser, lab: &Lab, views: &[(&str, &str, &str)]) {
 #[ignore = "needs a browser"]
 fn every_view_fits_a_phone_and_follows_the_colour_scheme() {
     let lab = head();
-    look_at(&mut Browser::at(&lab.http()), &lab, &[("login", "/", "#login")]);
+    look_at(
+        &mut Browser::at(&lab.http()),
+        &lab,
+        &[("login", "/", "#login")],
+    );
     let mut browser = logged_in(&lab);
     let empty = [
         ("empty-queue", "/", "#queue .empty"),
@@ -43,10 +56,23 @@ fn every_view_fits_a_phone_and_follows_the_colour_scheme() {
     driver.start_worker(&lab, "n1", "--cpus 16 --mem 64G");
     lab.add_worker("a-box-with-a-rather-long-name", "--cpus 4 --mem 8G");
     let long = "resnet50_imagenet_lr0.001_batch256_seed42_with_augmentation_and_more";
-    let work = format!("#!/bin/bash\n{}\necho {long} {long}\n{}", driver.allocate(20_000), wait_for("go"));
-    lab.submit(&format!("--gpus 2 --time 4h -J {long} --comment {long}"), &work);
+    let work = format!(
+        "#!/bin/bash\n{}\necho {long} {long}\n{}",
+        driver.allocate(20_000),
+        wait_for("go")
+    );
+    lab.submit(
+        &format!("--gpus 2 --time 4h -J {long} --comment {long}"),
+        &work,
+    );
     lab.submit("--gpus 8 --time 1h", "true");
-    lab.await_state(&lab.submit("--time 1 --array 1-3", "echo bad seed; exit $((LABQ_ARRAY_INDEX % 2))"), "FAILED");
+    lab.await_state(
+        &lab.submit(
+            "--time 1 --array 1-3",
+            "echo bad seed; exit $((LABQ_ARRAY_INDEX % 2))",
+        ),
+        "FAILED",
+    );
     let busy = [
         ("queue", "/", "#finished"),
         ("running", "/jobs/1", ".plot"),

@@ -12,33 +12,57 @@ use serde_json::json;
 fn the_queue_follows_jobs_and_keeps_selection_focus_and_scroll() {
     let lab = Lab::new();
     let mut browser = logged_in(&lab);
-    assert_has(browser.await_text("#queue", "No job is waiting or running"), "labq submit");
+    assert_has(
+        browser.await_text("#queue", "No job is waiting or running"),
+        "labq submit",
+    );
     browser.await_text("h1", "4 of 4 CPUs free");
 
-    let job = lab.submit(&format!("-J '{MARKUP}' -c 3 --time 1h"), &format!("{}; exit 7", wait_for("go")));
+    let job = lab.submit(
+        &format!("-J '{MARKUP}' -c 3 --time 1h"),
+        &format!("{}; exit 7", wait_for("go")),
+    );
     browser.await_text(&row("running", &job), MARKUP);
     browser.await_text("h1", "1 of 4 CPUs free");
 
-    let array = lab.submit("-c 2 --array 1-4", "[ $LABQ_ARRAY_INDEX != 4 ] || sleep 600");
-    assert_has(browser.await_text(&row("waiting", &array), &lab.await_reason(&array, "CPU")), "in about 1h");
+    let array = lab.submit(
+        "-c 2 --array 1-4",
+        "[ $LABQ_ARRAY_INDEX != 4 ] || sleep 600",
+    );
+    assert_has(
+        browser.await_text(&row("waiting", &array), &lab.await_reason(&array, "CPU")),
+        "in about 1h",
+    );
     browser.await_text("#own-next", "Your next job starts in about 1h");
 
-    (0..20).for_each(|_| _ = lab.submit("--hold", "true"));
+    for _ in 0..20 {
+        lab.submit("--hold", "true");
+    }
     browser.await_text("#waiting h2", "21");
     browser.evaluate("document.querySelector('#running a').focus(); scrollTo(0, 150)");
-    browser.evaluate("getSelection().selectAllChildren(document.querySelector('#running td.name'))");
+    browser
+        .evaluate("getSelection().selectAllChildren(document.querySelector('#running td.name'))");
     let time = format!("{} .time", row("running", &job));
     let before = browser.await_text(&time, " of 1h");
     lab.submit("--hold", "true");
     browser.await_text("#waiting h2", "22");
-    until("the elapsed time has moved on", || browser.texts(&time)[0] != before);
-    let kept = browser.evaluate("[getSelection().toString(), document.activeElement.textContent, scrollY]");
+    until("the elapsed time has moved on", || {
+        browser.texts(&time)[0] != before
+    });
+    let kept = browser
+        .evaluate("[getSelection().toString(), document.activeElement.textContent, scrollY]");
     assert_eq!(kept, json!([MARKUP, MARKUP, 150]));
 
     lab.write("go", "");
-    assert_has(browser.await_text(&row("finished", &job), "failed"), "status 7");
+    assert_has(
+        browser.await_text(&row("finished", &job), "failed"),
+        "status 7",
+    );
     browser.await_text(&row("running", &array), "4 tasks: 3 completed, 1 running");
-    assert_eq!(browser.evaluate("document.querySelector('#running [role=progressbar]').ariaValueNow"), "3");
+    assert_eq!(
+        browser.evaluate("document.querySelector('#running [role=progressbar]').ariaValueNow"),
+        "3"
+    );
     browser.click("#running .opener");
     browser.await_text(&row("running", &format!("{array}_4")), "running");
     assert_eq!(browser.texts("#running .task").len(), 4);
@@ -52,20 +76,40 @@ fn each_card_says_its_condition_and_an_admin_drains_and_resumes() {
     let lab = Lab::with_head("defaults.kill_grace = '1s'\nidle_gpus.flag_after = '1s'");
     let driver = Driver::install(&lab, "n1", &cards(6));
     driver.start_worker(&lab, "n1", "--cpus 8 --mem 8G");
-    for (options, percent) in [("--gpus 1 -J busy", 80), ("--gpus 1", 0), ("--gpu-mem 8G", 30)] {
-        let script = format!("#!/bin/bash\n{}\n{}\n{}", driver.work_at(percent), driver.allocate(6144), wait_for("go"));
+    for (options, percent) in [
+        ("--gpus 1 -J busy", 80),
+        ("--gpus 1", 0),
+        ("--gpu-mem 8G", 30),
+    ] {
+        let script = format!(
+            "#!/bin/bash\n{}\n{}\n{}",
+            driver.work_at(percent),
+            driver.allocate(6144),
+            wait_for("go")
+        );
         lab.await_state(&lab.submit(&format!("-c 1 {options}"), &script), "RUNNING");
     }
     let _squatter = driver.run_outside("python", 3, 9000, 'C');
     driver.raise_xid(4, 79);
 
     let mut browser = logged_in(&lab);
-    for (card, condition) in ["In use", "Idle", "Shared", "Outside use", "Sick", "Free"].iter().enumerate() {
-        browser.await_text(&format!(".tile:nth-child({}) .condition", card + 1), condition);
+    for (card, condition) in ["In use", "Idle", "Shared", "Outside use", "Sick", "Free"]
+        .iter()
+        .enumerate()
+    {
+        browser.await_text(
+            &format!(".tile:nth-child({}) .condition", card + 1),
+            condition,
+        );
     }
     let busy = browser.await_text(".tile:first-child", "80% busy");
-    [&format!("{} busy", own_user()), "6G of 24G"].iter().for_each(|part| assert_has(&busy, part));
-    assert_has(browser.await_text("#summary", "1 of 6 GPUs free"), "1 × rtx4090 on n1");
+    for part in [&format!("{} busy", own_user()), "6G of 24G"].iter() {
+        assert_has(&busy, part);
+    }
+    assert_has(
+        browser.await_text("#summary", "1 of 6 GPUs free"),
+        "1 × rtx4090 on n1",
+    );
     browser.await_text(&row("running", "2"), "GPU idle");
 
     browser.click(".about button");
@@ -87,10 +131,14 @@ fn each_card_says_its_condition_and_an_admin_drains_and_resumes() {
 #[ignore = "needs a browser"]
 fn search_filter_and_order_live_in_the_url() {
     let lab = Lab::new();
-    ["beta-1", "alpha", "Beta-2"].iter().for_each(|name| _ = lab.submit(&format!("--hold -J {name}"), "true"));
+    for name in ["beta-1", "alpha", "Beta-2"].iter() {
+        lab.submit(&format!("--hold -J {name}"), "true");
+    }
     let mut browser = logged_in(&lab);
     browser.await_texts("#waiting .name", &["beta-1", "alpha", "Beta-2"]);
-    ["/", "b", "e"].iter().for_each(|key| _ = browser.ask("press", &[key]));
+    for key in ["/", "b", "e"].iter() {
+        browser.ask("press", &[key]);
+    }
     browser.await_texts("#waiting .name", &["beta-1", "Beta-2"]);
     browser.ask("choose", &["[aria-label=Order]", "-id"]);
     browser.await_texts("#waiting .name", &["Beta-2", "beta-1"]);

@@ -5,14 +5,20 @@ use crate::lab::{Lab, Ran, assert_has, own_user};
 #[test]
 fn the_example_configuration_is_valid_with_every_line_in_use() {
     let lab = Lab::empty();
-    lab.shell("labq config example >labq.toml && labq config check labq.toml").ok();
+    lab.shell("labq config example >labq.toml && labq config check labq.toml")
+        .ok();
 
     let made = rcgen::generate_simple_self_signed(["lab.example.org".to_string()]).unwrap();
     lab.write("fullchain.pem", made.cert.pem());
-    lab.shell(r"sed -i 's/^#\([^ ]\)/\1/; s|/etc/labq/||' labq.toml").ok();
-    lab.labq("config check labq.toml").fails(1, "cannot read a PEM key from key.pem");
+    lab.shell(r"sed -i 's/^#\([^ ]\)/\1/; s|/etc/labq/||' labq.toml")
+        .ok();
+    lab.labq("config check labq.toml")
+        .fails(1, "cannot read a PEM key from key.pem");
     lab.write("key.pem", made.signing_key.serialize_pem());
-    assert_has(lab.labq("config check labq.toml").ok(), "labq.toml is valid");
+    assert_has(
+        lab.labq("config check labq.toml").ok(),
+        "labq.toml is valid",
+    );
 }
 
 #[test]
@@ -28,31 +34,51 @@ fn config_check_names_what_would_keep_a_head_from_starting() {
         lab.labq("config check bad.toml").fails(1, saying);
     }
     lab.shell("mkdir state; cp bad.toml state/labq.toml").ok();
-    lab.labq("config check --state-dir state").fails(1, "unencrypted");
-    lab.labq("config check absent.toml").fails(1, "cannot read absent.toml");
+    lab.labq("config check --state-dir state")
+        .fails(1, "unencrypted");
+    lab.labq("config check absent.toml")
+        .fails(1, "cannot read absent.toml");
 }
 
 #[test]
 fn a_laptop_logs_in_once_and_then_submits() {
     let lab = Lab::new();
     let laptop = |line: &str| lab.shell(&format!("unset LABQ_URL; {line}"));
-    let (token, url, file) = (lab.labq("token create").ok(), lab.https(), lab.path(".config/labq/login.json"));
-    let log_in = |token: &str| Ran::with_input(&mut lab.labq_command(&format!("login {url}")), token.as_bytes());
+    let token = lab.labq("token create").ok();
+    let url = lab.https();
+    let file = lab.path(".config/labq/login.json");
+    let log_in = |token: &str| {
+        Ran::with_input(
+            &mut lab.labq_command(&format!("login {url}")),
+            token.as_bytes(),
+        )
+    };
     log_in("").fails(1, "no token was given");
     log_in(&token.replacen("labq_", "labq_x", 1)).fails(1, "the token is unknown");
     log_in(&token[..20]).fails(1, "cut short");
     log_in(&token[..token.len() - 9]).fails(1, "cut short");
     log_in(&lab.labq("token create --worker").ok()).fails(1, "for a worker");
-    for (mixed_up, saying) in
-        [(url.replace("https", "http"), "try https://"), (lab.http().replace("http", "https"), "try http://")]
-    {
-        Ran::with_input(&mut lab.labq_command(&format!("login {mixed_up}")), token.as_bytes()).fails(1, saying);
+    for (mixed_up, saying) in [
+        (url.replace("https", "http"), "try https://"),
+        (lab.http().replace("http", "https"), "try http://"),
+    ] {
+        Ran::with_input(
+            &mut lab.labq_command(&format!("login {mixed_up}")),
+            token.as_bytes(),
+        )
+        .fails(1, saying);
     }
     assert!(!file.exists());
 
-    assert_has(log_in(&token).ok(), &format!("Logged in to {url} as {}.", own_user()));
+    assert_has(
+        log_in(&token).ok(),
+        &format!("Logged in to {url} as {}.", own_user()),
+    );
     assert_eq!(laptop("stat -c %a .config/labq/login.json").ok(), "600\n");
-    assert_eq!(laptop("labq submit -Q --wait -- echo hello && labq logs 1").ok(), "hello\n");
+    assert_eq!(
+        laptop("labq submit -Q --wait -- echo hello && labq logs 1").ok(),
+        "hello\n"
+    );
     assert_eq!(laptop("labq sacct -nXPo state").ok(), "COMPLETED\n");
     // The saved token goes to no other address.
     laptop(&format!("LABQ_URL={} labq queue", lab.http())).fails(4, "needs a token");

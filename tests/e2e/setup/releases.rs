@@ -22,12 +22,20 @@ fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
     };
     for (name, protocol) in [("older", "4"), ("newer", "6")] {
         lab.add_daemon(name, worker(name, protocol));
-        assert_eq!(lab.output_of(&format!("-w {name}"), "echo hello"), "hello\n");
+        assert_eq!(
+            lab.output_of(&format!("-w {name}"), "echo hello"),
+            "hello\n"
+        );
     }
-    for (name, protocol, mend) in [("oldest", "3", "upgrade this worker"), ("newest", "7", "upgrade the head")] {
+    for (name, protocol, mend) in [
+        ("oldest", "3", "upgrade this worker"),
+        ("newest", "7", "upgrade the head"),
+    ] {
         let log = fs::File::create(lab.dir(&format!("{name}.log"))).unwrap();
         let mut refused = worker(name, protocol).stderr(log).spawn().unwrap();
-        until("the worker has been refused", || lab.log(name).contains("keeps trying"));
+        until("the worker has been refused", || {
+            lab.log(name).contains("keeps trying")
+        });
         refused.kill().and_then(|()| refused.wait()).unwrap();
         assert_has(lab.log(name), mend);
         assert_eq!(lab.call("GET", &format!("nodes/{name}"), "").status, 404);
@@ -35,7 +43,10 @@ fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
 }
 
 fn receive(socket: &mut WebSocket<TcpStream>) -> Value {
-    socket.get_ref().set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    socket
+        .get_ref()
+        .set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
     serde_json::from_str(socket.read().unwrap().to_text().unwrap()).unwrap()
 }
 
@@ -47,7 +58,8 @@ fn send_after_a_novelty(socket: &mut WebSocket<TcpStream>, known: Value) {
 
 #[test]
 fn each_side_passes_over_what_a_later_release_adds() {
-    let (lab, between) = (Lab::with_head(""), TcpListener::bind("127.0.0.1:0").unwrap());
+    let lab = Lab::with_head("");
+    let between = TcpListener::bind("127.0.0.1:0").unwrap();
     lab.add_worker("n1", "--cpus 1 --mem 1G");
     lab.kill("n1");
     let file = lab.dir("n1/worker/membership.json");
@@ -58,12 +70,21 @@ fn each_side_passes_over_what_a_later_release_adds() {
     lab.spawn("n1");
     between.set_nonblocking(true).unwrap();
     // Its first connection only tries the address.
-    let mut worker = eventually("the worker dials", || tungstenite::accept(between.accept().ok()?.0).ok());
+    let mut worker = eventually("the worker dials", || {
+        tungstenite::accept(between.accept().ok()?.0).ok()
+    });
 
     let address = lab.http().replace("http://", "");
-    let mut request = format!("ws://{address}/api/v1/link?protocol=2").into_client_request().unwrap();
-    let bearer = format!("Bearer {}", membership["credential"]["secret"].as_str().unwrap());
-    request.headers_mut().insert("authorization", bearer.parse().unwrap());
+    let mut request = format!("ws://{address}/api/v1/link?protocol=2")
+        .into_client_request()
+        .unwrap();
+    let bearer = format!(
+        "Bearer {}",
+        membership["credential"]["secret"].as_str().unwrap()
+    );
+    request
+        .headers_mut()
+        .insert("authorization", bearer.parse().unwrap());
     let (mut head, _) = tungstenite::client(request, TcpStream::connect(address).unwrap()).unwrap();
 
     let mut hello = receive(&mut worker);
@@ -74,23 +95,34 @@ fn each_side_passes_over_what_a_later_release_adds() {
     assert_has(lab.log("head"), "upgrade the head");
 
     send_after_a_novelty(&mut worker, "welcome".into());
-    until("the worker is ready again", || lab.log("n1").matches("labq is ready.").count() == 2);
+    until("the worker is ready again", || {
+        lab.log("n1").matches("labq is ready.").count() == 2
+    });
     assert_has(lab.log("n1"), "upgrade this worker");
 }
 
 /// Runs the line with a `sudo` that installs nothing: it compares what was fetched, and prints its arguments and
 /// its input.
 fn paste(lab: &Lab, line: &str) -> Ran {
-    lab.shell(&format!("export TMPDIR=$PWD; sudo() {{ cmp \"$1\" {LABQ} && echo \"${{@:2}}\" && cat; }}; {line}"))
+    lab.shell(&format!(
+        "export TMPDIR=$PWD; sudo() {{ cmp \"$1\" {LABQ} && echo \"${{@:2}}\" && cat; }}; {line}"
+    ))
 }
 
 #[test]
 fn the_install_line_fetches_the_executable_from_this_head_only() {
-    let (lab, other) = (Lab::with_head(""), Lab::with_head(""));
+    let lab = Lab::with_head("");
+    let other = Lab::with_head("");
     let line = lab.labq("node add").ok();
     let given = paste(&lab, &line).ok();
-    let token = given.trim().strip_prefix("install --worker --join -\n").unwrap();
-    lab.add_daemon("n1", lab.daemon_command("n1", &format!("--worker --name n1 --join {token}")));
+    let token = given
+        .trim()
+        .strip_prefix("install --worker --join -\n")
+        .unwrap();
+    lab.add_daemon(
+        "n1",
+        lab.daemon_command("n1", &format!("--worker --name n1 --join {token}")),
+    );
 
     paste(&lab, &line.replace(&lab.https(), &other.https())).fails(90, "pinned public key");
     paste(&lab, &line.replace("$(uname -m)", "vax")).fails(22, "404");
@@ -100,15 +132,23 @@ fn the_install_line_fetches_the_executable_from_this_head_only() {
 fn the_install_line_works_beside_an_admins_certificate() {
     let files = Lab::empty();
     let made = rcgen::generate_simple_self_signed(["lab.example.org".to_string()]).unwrap();
-    let (certificate, key) =
-        (files.write("c.pem", made.cert.pem()), files.write("k.pem", made.signing_key.serialize_pem()));
-    let lab = Lab::with_head(&format!("tls = {{ certificate = {certificate:?}, key = {key:?} }}"));
-    assert_has(paste(&lab, &lab.labq("node add").ok()).ok(), "install --worker --join -\nlabqjoin_");
+    let certificate = files.write("c.pem", made.cert.pem());
+    let key = files.write("k.pem", made.signing_key.serialize_pem());
+    let lab = Lab::with_head(&format!(
+        "tls = {{ certificate = {certificate:?}, key = {key:?} }}"
+    ));
+    assert_has(
+        paste(&lab, &lab.labq("node add").ok()).ok(),
+        "install --worker --join -\nlabqjoin_",
+    );
 }
 
 #[test]
 fn a_head_without_https_has_no_install_line() {
     let lab = Lab::empty();
-    lab.add_daemon("head", lab.daemon_command("head", &format!("--head --listen {}", lab.http())));
+    lab.add_daemon(
+        "head",
+        lab.daemon_command("head", &format!("--head --listen {}", lab.http())),
+    );
     lab.labq("node add").fails(1, "https://0.0.0.0:7443");
 }

@@ -17,9 +17,11 @@ fn with_packages(name: &str, body: impl FnOnce(&str)) {
         _ = fs::remove_dir_all(&dist);
         match env::var("LABQ_DIST") {
             Ok(given) => Ran::of(Command::new("cp").args(["-rT", &given, &dist])).ok(),
-            Err(_) => {
-                Ran::of(Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/build")).args([&dist, LABQ])).ok()
-            }
+            Err(_) => Ran::of(
+                Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/build"))
+                    .args([&dist, LABQ]),
+            )
+            .ok(),
         };
     }
     in_vm(Init::Systemd, || body(&dist));
@@ -50,14 +52,25 @@ fn installed_lab() -> Lab {
 
 /// The upgrade must put both services on a new file, and the job must not notice.
 fn upgrade_under_a_job(lab: &Lab, alice: &Person, upgrade: &str, executable: &str) {
-    let id = alice.submit("--mem 64M", "id -un >>ran; echo $$ >pid; until [ -e go ]; do sleep 0.5; done; exit 7");
+    let id = alice.submit(
+        "--mem 64M",
+        "id -un >>ran; echo $$ >pid; until [ -e go ]; do sleep 0.5; done; exit 7",
+    );
     let home = &alice.0.dir;
-    until("the job runs", || fs::read_to_string(home.join("pid")).is_ok_and(|pid| pid.ends_with('\n')));
-    let running =
-        || as_root(&format!("for p in $(systemctl show -P MainPID {UNITS}); do stat -Lc %i /proc/$p/exe; done"));
+    until("the job runs", || {
+        fs::read_to_string(home.join("pid")).is_ok_and(|pid| pid.ends_with('\n'))
+    });
+    let running = || {
+        as_root(&format!(
+            "for p in $(systemctl show -P MainPID {UNITS}); do stat -Lc %i /proc/$p/exe; done"
+        ))
+    };
     let before = running();
     as_root(upgrade);
-    assert_eq!(running(), as_root(&format!("stat -c %i {executable} {executable}")));
+    assert_eq!(
+        running(),
+        as_root(&format!("stat -c %i {executable} {executable}"))
+    );
     assert_ne!(running(), before);
     assert!(is_alive(&fs::read_to_string(home.join("pid")).unwrap()));
 
@@ -70,7 +83,10 @@ fn upgrade_under_a_job(lab: &Lab, alice: &Person, upgrade: &str, executable: &st
 fn assert_only_the_data_is_left() {
     let left = "find /etc/systemd/system /usr/local/bin /usr/bin /run/labq/ -mindepth 1 -name 'labq*' -o -lname '*labq*' -o -name sbatch";
     assert_eq!(as_root(left), "");
-    assert_eq!(as_root(&format!("systemctl show -P ActiveState {UNITS} | xargs")), "inactive inactive\n");
+    assert_eq!(
+        as_root(&format!("systemctl show -P ActiveState {UNITS} | xargs")),
+        "inactive inactive\n"
+    );
     as_root("test -s /var/lib/labq/labq.db -a -s /var/lib/labq/labq.toml");
 }
 
@@ -78,20 +94,39 @@ fn assert_only_the_data_is_left() {
 #[ignore = "needs the VM"]
 fn the_bare_executable_installs_upgrades_and_uninstalls() {
     with_packages("bare", |dist| {
-        let (lab, alice) = (installed_lab(), Person::add("alice"));
+        let lab = installed_lab();
+        let alice = Person::add("alice");
         hide_real_slurm();
         refused(&format!("{dist}/labq install"), "nothing here to upgrade");
-        refused(&format!("{dist}/labq install --worker --join labqjoin_x"), "cut short");
-        refused(&format!("LABQ_JOIN=labqjoin_x {dist}/labq install --worker"), "cut short");
-        refused(&format!("{dist}/labq install --worker --join - </dev/null"), "no token was given");
+        refused(
+            &format!("{dist}/labq install --worker --join labqjoin_x"),
+            "cut short",
+        );
+        refused(
+            &format!("LABQ_JOIN=labqjoin_x {dist}/labq install --worker"),
+            "cut short",
+        );
+        refused(
+            &format!("{dist}/labq install --worker --join - </dev/null"),
+            "no token was given",
+        );
         assert!(!Path::new("/usr/local/bin/labq").exists());
 
         prefer_a_cheap_cipher();
         let said = as_root(&format!("umask 077; {dist}/labq install --head"));
         let line = said.lines().last().unwrap();
-        assert_has(as_root(&format!("{line} --name n1 --features fast,new")), "n1: 2 CPUs");
-        assert_eq!(as_root(&format!("systemctl is-enabled {UNITS}")), "enabled\nenabled\n");
-        assert_eq!(as_root("stat -c %U /proc/$(systemctl show -P MainPID labq-head)"), "labq\n");
+        assert_has(
+            as_root(&format!("{line} --name n1 --features fast,new")),
+            "n1: 2 CPUs",
+        );
+        assert_eq!(
+            as_root(&format!("systemctl is-enabled {UNITS}")),
+            "enabled\nenabled\n"
+        );
+        assert_eq!(
+            as_root("stat -c %U /proc/$(systemctl show -P MainPID labq-head)"),
+            "labq\n"
+        );
         Ran::of(&mut alice.command("labq install")).fails(1, "run it with sudo");
         let job = "sbatch -Q --wait --mem 64M -o out --wrap 'id -un'; cat out";
         assert_eq!(Ran::of(&mut alice.command(job)).ok(), "alice\n");
@@ -103,7 +138,10 @@ fn the_bare_executable_installs_upgrades_and_uninstalls() {
             as_root("journalctl -u labq-worker -o cat -p info..info"),
             "\njob 1 of alice starts with 1 CPU, 64M\n",
         );
-        assert_has(as_root("journalctl -u labq-worker -o cat -p warning"), "jobs run on");
+        assert_has(
+            as_root("journalctl -u labq-worker -o cat -p warning"),
+            "jobs run on",
+        );
 
         as_root("echo 'admin = 1' >>/var/lib/labq/labq.toml");
         refused("labq install", "nothing was changed");
@@ -120,13 +158,16 @@ fn the_bare_executable_installs_upgrades_and_uninstalls() {
 #[ignore = "needs the VM"]
 fn the_deb_installs_upgrades_and_uninstalls() {
     with_packages("deb", |dist| {
-        let (lab, alice) = (installed_lab(), Person::add("alice"));
+        let lab = installed_lab();
+        let alice = Person::add("alice");
         // An empty database of packages but for libc, since reading this machine's would take the VM a minute.
         as_root("dpkg -s libc6 | grep -vE '^(Depends|Recommends|Conffiles| /)' >/tmp/status
             mount -t tmpfs dpkg /var/lib/dpkg; cd /var/lib/dpkg; mkdir info updates; echo 1 >info/format; mv /tmp/status .");
         let unpack = format!("dpkg --path-include '/*' -i {dist}/labq_*.deb");
         assert_has(as_root(&unpack), "sudo labq install --head");
-        as_root("test -s /usr/share/man/man1/labq-submit.1.gz -a -s /usr/share/bash-completion/completions/labq");
+        as_root(
+            "test -s /usr/share/man/man1/labq-submit.1.gz -a -s /usr/share/bash-completion/completions/labq",
+        );
 
         hide_real_slurm();
         as_root("install /bin/true /usr/bin/squeue");
@@ -134,13 +175,19 @@ fn the_deb_installs_upgrades_and_uninstalls() {
         assert_has(&said, "/usr/bin/squeue is not labq's");
         assert_has(&said, "echo labqjoin_");
         assert_has(&said, "install --worker --join -\n");
-        assert_eq!(as_root("find /usr/local/bin -name labq -o -name sbatch -o -name squeue"), "");
+        assert_eq!(
+            as_root("find /usr/local/bin -name labq -o -name sbatch -o -name squeue"),
+            ""
+        );
         as_root("rm /usr/bin/squeue");
 
         upgrade_under_a_job(&lab, &alice, &unpack, "/usr/bin/labq");
         let page = "curl -fsSkL --noproxy '*' -c jar \"$(labq web | sed 's|//vm:|//127.0.0.1:|')\"";
         assert_has(Ran::of(&mut alice.command(page)).ok(), "<title>");
-        assert_eq!(Ran::of(&mut alice.command("sacct -nXPo user")).ok(), "alice\n");
+        assert_eq!(
+            Ran::of(&mut alice.command("sacct -nXPo user")).ok(),
+            "alice\n"
+        );
 
         as_root("dpkg --remove labq");
         assert_only_the_data_is_left();
@@ -151,9 +198,13 @@ fn the_deb_installs_upgrades_and_uninstalls() {
 #[ignore = "needs the VM"]
 fn the_install_line_makes_a_worker_for_a_head_elsewhere() {
     in_vm(Init::Systemd, || {
-        let (lab, alice) = (Lab::with_head(""), Person::add("alice"));
+        let lab = Lab::with_head("");
+        let alice = Person::add("alice");
         prefer_a_cheap_cipher();
-        assert_has(as_root(&format!("{} --name n2", lab.labq("node add").ok().trim())), "n2: 2 CPUs");
+        assert_has(
+            as_root(&format!("{} --name n2", lab.labq("node add").ok().trim())),
+            "n2: 2 CPUs",
+        );
         assert!(!Path::new("/etc/systemd/system/labq-head.service").exists());
         let id = alice.submit("--mem 64M", "id -un");
         lab.await_state(&id, "COMPLETED");

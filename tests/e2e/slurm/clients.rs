@@ -5,9 +5,20 @@ use crate::lab::assert_has;
 
 fn accepts(client: &str, program: &str, port: u16) {
     let clients = in_tests("clients");
-    let interpreter = if program.ends_with(".py") { clients.join("venv/bin/python") } else { "bash".into() };
-    let line = format!("'{}' '{}'", interpreter.display(), clients.join(program).display());
-    assert_has(Reference::up("labq", port).shell(&line).ok(), &format!("PASS {client} ("));
+    let interpreter = if program.ends_with(".py") {
+        clients.join("venv/bin/python")
+    } else {
+        "bash".into()
+    };
+    let line = format!(
+        "'{}' '{}'",
+        interpreter.display(),
+        clients.join(program).display()
+    );
+    assert_has(
+        Reference::up("labq", port).shell(&line).ok(),
+        &format!("PASS {client} ("),
+    );
 }
 
 #[test]

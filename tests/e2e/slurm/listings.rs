@@ -6,7 +6,8 @@ use crate::lab::{assert_has, own_user};
 #[test]
 fn squeue_lists_filters_and_sorts() {
     let lab = lab();
-    lab.shell("sbatch -W -J failing -w n2 --wrap 'exit 3'").fails(3, "");
+    lab.shell("sbatch -W -J failing -w n2 --wrap 'exit 3'")
+        .fails(3, "");
     lab.shell(
         "sbatch -J a-long-name -N2 -t 1-2 --wrap 'sleep 600'; sbatch -d afterok:2 -p short -a 0-20:2%3 --wrap true",
     )
@@ -19,8 +20,14 @@ fn squeue_lists_filters_and_sorts() {
         "squeue | head -1",
         "             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)\n",
     );
-    lab.prints("squeue -j 2 -o '%4j|%.9l|%.3D'", "NAME|TIME_LIMI|NOD\na-lo|1-02:00:00|  2\n");
-    lab.prints("squeue -h -j 2 -O 'JobID:.3|,State,BatchHost:'", "  2|RUNNING             n1\n");
+    lab.prints(
+        "squeue -j 2 -o '%4j|%.9l|%.3D'",
+        "NAME|TIME_LIMI|NOD\na-lo|1-02:00:00|  2\n",
+    );
+    lab.prints(
+        "squeue -h -j 2 -O 'JobID:.3|,State,BatchHost:'",
+        "  2|RUNNING             n1\n",
+    );
     for (filter, ids) in [
         ("-t all -S -i", "3_[0-20:2%3] 2 1"),
         ("-t f,s", "1"),
@@ -34,9 +41,15 @@ fn squeue_lists_filters_and_sorts() {
         ("--name=a-long-name", "2"),
         ("--steps", "2.batch"),
     ] {
-        lab.prints(&format!("squeue -h -o %i {filter} | xargs"), &format!("{ids}\n"));
+        lab.prints(
+            &format!("squeue -h -o %i {filter} | xargs"),
+            &format!("{ids}\n"),
+        );
     }
-    assert_eq!(lab.shell("squeue -j 99").stderr, "slurm_load_jobs error: Invalid job id specified\n");
+    assert_eq!(
+        lab.shell("squeue -j 99").stderr,
+        "slurm_load_jobs error: Invalid job id specified\n"
+    );
     lab.shell("squeue -t asleep").fails(1, "use one of PENDING");
     lab.shell("squeue -S @").fails(1, "not a field");
 }
@@ -54,12 +67,21 @@ short        up      10:00      1   idle n2
 ";
     lab.comes_to_print("sinfo", usual);
     lab.prints("sinfo -h -o '%D %N %C'", "2 n[1-2] 1/7/0/8\n");
-    lab.prints("sinfo -h -O NodeList:3,Gres:11,GresUsed:", "n1 gpu:a100:2 gpu:a100:1(IDX:0)\nn2 (null)     gpu:0\n");
+    lab.prints(
+        "sinfo -h -O NodeList:3,Gres:11,GresUsed:",
+        "n1 gpu:a100:2 gpu:a100:1(IDX:0)\nn2 (null)     gpu:0\n",
+    );
     lab.add_worker("n10", "--cpus 16 --mem 4G");
-    lab.prints("sinfo -h -t idle -o '%N %c'; sinfo -he -t idle -o '%N %c'", "n[2,10] 4+\nn2 4\nn10 16\n");
+    lab.prints(
+        "sinfo -h -t idle -o '%N %c'; sinfo -he -t idle -o '%N %c'",
+        "n[2,10] 4+\nn2 4\nn10 16\n",
+    );
     lab.kill("n2");
     lab.comes_to_print("sinfo -hR -o '%N %t %E'", "n2 idle* Not responding\n");
-    assert_has(lab.shell("scontrol show node n2").ok(), " State=IDLE+NOT_RESPONDING ");
+    assert_has(
+        lab.shell("scontrol show node n2").ok(),
+        " State=IDLE+NOT_RESPONDING ",
+    );
 }
 
 #[test]
@@ -69,7 +91,8 @@ fn sacct_knows_a_job_at_once_and_keeps_it() {
         "sbatch -QH -a 1-3 --mem=2G --wrap true; sacct -nP -o JobID,State,ReqMem,NodeList",
         "1_[1-3]|PENDING|2G|None assigned\n",
     );
-    lab.shell("sbatch -W -J a-very-long-name --wrap 'exit 3'").fails(3, "");
+    lab.shell("sbatch -W -J a-very-long-name --wrap 'exit 3'")
+        .fails(3, "");
     let usual = "\
 JobID           JobName  Partition    Account  AllocCPUS      State ExitCode \n\
 ------------ ---------- ---------- ---------- ---------- ---------- -------- \n\
@@ -77,8 +100,14 @@ JobID           JobName  Partition    Account  AllocCPUS      State ExitCode \n\
 2.batch           batch                                1     FAILED      3:0 \n";
     lab.prints("sacct -j 2", usual);
     lab.shell("scancel 1").ok();
-    lab.prints("sacct -nP -j 1_2 -o State", &format!("CANCELLED by {}\n", nix::unistd::getuid()));
-    lab.prints("sacct -Xp --delimiter=';' -j 2 -j 99 -o jobid,exit", "JobID;ExitCode;\n2;3:0;\n");
+    lab.prints(
+        "sacct -nP -j 1_2 -o State",
+        &format!("CANCELLED by {}\n", nix::unistd::getuid()),
+    );
+    lab.prints(
+        "sacct -Xp --delimiter=';' -j 2 -j 99 -o jobid,exit",
+        "JobID;ExitCode;\n2;3:0;\n",
+    );
     for (filter, ids) in [
         ("-j 2.batch", "2.batch"),
         ("-j 2.0", ""),
@@ -87,21 +116,33 @@ JobID           JobName  Partition    Account  AllocCPUS      State ExitCode \n\
         ("-S now+1hour", ""),
         ("-X -j $(seq -s, 2 15000)", "2"),
     ] {
-        lab.prints(&format!("sacct -nP -o JobID {filter} | xargs"), &format!("{ids}\n"));
+        lab.prints(
+            &format!("sacct -nP -o JobID {filter} | xargs"),
+            &format!("{ids}\n"),
+        );
     }
     assert_has(lab.shell("sacct -B -j 2").ok(), "\nexit 3\n");
-    lab.shell("sacct -o JobNmae").fails(1, "did you mean JobName?");
+    lab.shell("sacct -o JobNmae")
+        .fails(1, "did you mean JobName?");
     // Snakemake passes these words without a shell, and would take any output for an account's name.
-    lab.shell("sacct -nu me -o Account%256 '|' tail -1").fails(1, "invalid option");
+    lab.shell("sacct -nu me -o Account%256 '|' tail -1")
+        .fails(1, "invalid option");
 }
 
 #[test]
 fn the_checks_of_an_account_list_none_so_that_any_is_accepted() {
     let lab = lab();
-    lab.prints(&format!("sacctmgr -n -s list user {} format=account%256", own_user()), "");
+    lab.prints(
+        &format!("sacctmgr -n -s list user {} format=account%256", own_user()),
+        "",
+    );
     lab.prints("sshare -U --format Account%256 --noheader", "");
-    lab.prints("sacctmgr -nP show assoc format=cluster,user,qos", &format!("labq|{}|normal\n", own_user()));
-    lab.shell("sacctmgr add account lab").fails(1, "use show or list");
+    lab.prints(
+        "sacctmgr -nP show assoc format=cluster,user,qos",
+        &format!("labq|{}|normal\n", own_user()),
+    );
+    lab.shell("sacctmgr add account lab")
+        .fails(1, "use show or list");
 }
 
 #[test]
@@ -112,8 +153,14 @@ fn an_outage_reads_as_in_slurm_and_host_lists_need_no_head() {
         "KillWait = 1 sec\nMinJobAge = 300 sec\n",
     );
     lab.kill("head");
-    lab.shell("squeue -h -j 1").fails(1, "\nslurm_load_jobs error: Unable to contact slurm controller");
-    lab.prints("scontrol show hostnames 'n[09-10]'; scontrol show hostlistsorted b2,b1,a", "n09\nn10\na,b[1-2]\n");
+    lab.shell("squeue -h -j 1").fails(
+        1,
+        "\nslurm_load_jobs error: Unable to contact slurm controller",
+    );
+    lab.prints(
+        "scontrol show hostnames 'n[09-10]'; scontrol show hostlistsorted b2,b1,a",
+        "n09\nn10\na,b[1-2]\n",
+    );
 }
 
 #[test]
@@ -123,6 +170,12 @@ fn no_text_or_format_can_steer_the_terminal_or_crash_a_listing() {
     for listing in ["squeue -o %j", "sacct -P -o JobName", "scontrol show job"] {
         assert_has(lab.shell(listing).ok(), "naïve\\u{202e}");
     }
-    lab.prints("squeue -h -o '%3j|%é|%'; sacct -n -o JobName%4", "naï|%é|\nnaï+ \n");
-    lab.prints("squeue -h -o %99999999999999999999i | wc -c; sacct -n -o JobID%-99999999999 | wc -c", "10001\n10002\n");
+    lab.prints(
+        "squeue -h -o '%3j|%é|%'; sacct -n -o JobName%4",
+        "naï|%é|\nnaï+ \n",
+    );
+    lab.prints(
+        "squeue -h -o %99999999999999999999i | wc -c; sacct -n -o JobID%-99999999999 | wc -c",
+        "10001\n10002\n",
+    );
 }

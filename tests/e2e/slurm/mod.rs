@@ -39,7 +39,10 @@ fn impatient_lab() -> Lab {
 
 fn lab_with(config: &str) -> Lab {
     let lab = Lab::with_head(config);
-    lab.add_worker("n1", "--cpus 4 --mem 4G --gpus a100:2 --features big --address 127.0.0.11");
+    lab.add_worker(
+        "n1",
+        "--cpus 4 --mem 4G --gpus a100:2 --features big --address 127.0.0.11",
+    );
     lab.add_worker("n2", "--cpus 4 --mem 4G --address 127.0.0.12");
     lab.labq("slurm-links ../bin").ok();
     lab
@@ -50,12 +53,18 @@ struct Background(Child);
 
 impl Background {
     fn signal(&self, signal: nix::sys::signal::Signal) {
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.0.id().cast_signed()), signal).unwrap();
+        nix::sys::signal::kill(
+            nix::unistd::Pid::from_raw(self.0.id().cast_signed()),
+            signal,
+        )
+        .unwrap();
     }
 
     #[track_caller]
     fn status(&mut self) -> i32 {
-        eventually("the command exits", || self.0.try_wait().unwrap()).code().unwrap_or(-1)
+        eventually("the command exits", || self.0.try_wait().unwrap())
+            .code()
+            .unwrap_or(-1)
     }
 }
 
@@ -68,7 +77,13 @@ impl Drop for Background {
 impl Lab {
     /// The shell that reads the line becomes its command.
     fn background(&self, line: &str) -> Background {
-        Background(self.command("bash").args(["-c", &format!("exec {line}")]).stdin(Stdio::null()).spawn().unwrap())
+        Background(
+            self.command("bash")
+                .args(["-c", &format!("exec {line}")])
+                .stdin(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// Runs a script as a job, and returns its output.
@@ -84,6 +99,8 @@ impl Lab {
 
     #[track_caller]
     fn comes_to_print(&self, line: &str, wanted: &str) {
-        until(&format!("`{line}` prints {wanted:?}"), || self.shell(line).ok() == wanted);
+        until(&format!("`{line}` prints {wanted:?}"), || {
+            self.shell(line).ok() == wanted
+        });
     }
 }

@@ -11,7 +11,10 @@ const COUNTER: &str = "echo >>starts; n=0; until [ -e stop ]; do seq $((n + 1)) 
     echo $$ >done$SLURM_PROCID; exit $((5 + SLURM_PROCID))";
 
 fn progress(lab: &Lab, file: &str) -> u64 {
-    fs::read_to_string(lab.path(file)).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0)
+    fs::read_to_string(lab.path(file))
+        .ok()
+        .and_then(|text| text.trim().parse().ok())
+        .unwrap_or(0)
 }
 
 fn await_counting(lab: &Lab) {
@@ -22,7 +25,12 @@ fn await_counting(lab: &Lab) {
 }
 
 fn await_more_output(lab: &Lab) {
-    let lines = |rank| fs::read_to_string(lab.path("out")).unwrap_or_default().matches(rank).count();
+    let lines = |rank| {
+        fs::read_to_string(lab.path("out"))
+            .unwrap_or_default()
+            .matches(rank)
+            .count()
+    };
     for rank in ["0: ", "1: "] {
         let before = lines(rank);
         until("more output arrives", || lines(rank) > before);
@@ -33,12 +41,18 @@ fn await_more_output(lab: &Lab) {
 fn count_through_outages(lab: &Lab) {
     for victims in [&DAEMONS[..1], &DAEMONS[1..], &DAEMONS[..]] {
         await_more_output(lab);
-        victims.iter().for_each(|name| lab.kill(name));
+        for name in victims.iter() {
+            lab.kill(name);
+        }
         await_counting(lab);
-        victims.iter().for_each(|name| lab.start(name));
+        for name in victims.iter() {
+            lab.start(name);
+        }
     }
     await_more_output(lab);
-    DAEMONS.iter().for_each(|name| lab.kill(name));
+    for name in DAEMONS.iter() {
+        lab.kill(name);
+    }
     await_counting(lab);
     lab.write("stop", "");
     for rank in ["done0", "done1"] {
@@ -48,18 +62,28 @@ fn count_through_outages(lab: &Lab) {
     until("the far keeper has left its output in the spool", || {
         !lab.shell("find ../n2 -path '*/unread-*/0'").ok().is_empty()
     });
-    DAEMONS.iter().for_each(|name| lab.start(name));
+    for name in DAEMONS.iter() {
+        lab.start(name);
+    }
 }
 
 fn assert_counted_once(lab: &Lab) {
     let output = lab.read("out");
     for rank in 0..2 {
         let label = format!("{rank}: ");
-        let numbers = output.lines().filter_map(|line| line.strip_prefix(&label)?.parse::<u64>().ok());
-        assert!(numbers.eq(1..=progress(lab, &format!("at{rank}"))), "rank {rank} lost or doubled a line");
+        let numbers = output
+            .lines()
+            .filter_map(|line| line.strip_prefix(&label)?.parse::<u64>().ok());
+        assert!(
+            numbers.eq(1..=progress(lab, &format!("at{rank}"))),
+            "rank {rank} lost or doubled a line"
+        );
     }
     assert_eq!(lab.read("starts"), "\n\n");
-    lab.comes_to_print("sacct -nPj1 -o jobid,state,exitcode | grep -v batch", "1|FAILED|6:0\n1.0|FAILED|6:0\n");
+    lab.comes_to_print(
+        "sacct -nPj1 -o jobid,state,exitcode | grep -v batch",
+        "1|FAILED|6:0\n1.0|FAILED|6:0\n",
+    );
 }
 
 #[test]
@@ -85,8 +109,14 @@ fn nor_does_one_inside_a_job() {
 #[test]
 fn input_survives_a_restart_too() {
     let lab = lab();
-    lab.write("feed", "seq 300000; until [ -e restarted ]; do sleep 0.02; done; seq 300000");
-    lab.write("sum", "echo >ready$SLURM_PROCID; until [ -e killed ]; do sleep 0.02; done; cksum");
+    lab.write(
+        "feed",
+        "seq 300000; until [ -e restarted ]; do sleep 0.02; done; seq 300000",
+    );
+    lab.write(
+        "sum",
+        "echo >ready$SLURM_PROCID; until [ -e killed ]; do sleep 0.02; done; cksum",
+    );
     let mut srun = lab.background("srun -N2 sh sum >out < <(sh feed)");
     lab.comes_to_print("ls | grep -c ready || true", "2\n");
     for (name, mark) in [("head", "killed"), ("n2", "restarted")] {
@@ -101,27 +131,46 @@ fn input_survives_a_restart_too() {
 #[test]
 fn ranks_on_the_scripts_own_node_need_no_daemon_and_a_new_step_waits_for_one() {
     let lab = lab();
-    lab.write("gate", "echo begun; until [ -e go ]; do sleep 0.02; done; echo ended; exit 4");
-    let id = lab.submit("-w n1 -o out", "srun sh gate 2>/dev/null; echo status $?; srun -Q echo second");
+    lab.write(
+        "gate",
+        "echo begun; until [ -e go ]; do sleep 0.02; done; echo ended; exit 4",
+    );
+    let id = lab.submit(
+        "-w n1 -o out",
+        "srun sh gate 2>/dev/null; echo status $?; srun -Q echo second",
+    );
     lab.read_when_written("out");
-    ["head", "n1"].iter().for_each(|name| lab.kill(name));
+    for name in ["head", "n1"].iter() {
+        lab.kill(name);
+    }
     lab.write("go", "");
     lab.comes_to_print("cat out", "begun\nended\nstatus 4\n");
-    ["head", "n1"].iter().for_each(|name| lab.start(name));
+    for name in ["head", "n1"].iter() {
+        lab.start(name);
+    }
     lab.await_state(&id, "COMPLETED");
-    lab.prints("tail -1 out; sacct -nPj1.0,1.1 -o state,exitcode", "second\nFAILED|4:0\nCOMPLETED|0:0\n");
+    lab.prints(
+        "tail -1 out; sacct -nPj1.0,1.1 -o state,exitcode",
+        "second\nFAILED|4:0\nCOMPLETED|0:0\n",
+    );
 }
 
 #[test]
 fn a_step_that_is_started_while_a_worker_is_away_runs_when_it_is_back() {
     let lab = lab();
-    lab.shell("salloc --no-shell -N2 && srun --jobid=1 true").ok();
+    lab.shell("salloc --no-shell -N2 && srun --jobid=1 true")
+        .ok();
     lab.kill("n2");
     let mut srun = lab.background("srun --jobid=1 printenv SLURMD_NODENAME >out");
     assert_eq!(lab.read_when_written("out"), "n1\n");
     lab.kill("head");
-    ["head", "n2"].iter().for_each(|name| lab.start(name));
-    assert_eq!((srun.status(), lab.read("out")), (0, "n1\nn2\n".to_string()));
+    for name in ["head", "n2"].iter() {
+        lab.start(name);
+    }
+    assert_eq!(
+        (srun.status(), lab.read("out")),
+        (0, "n1\nn2\n".to_string())
+    );
 }
 
 #[test]
@@ -134,14 +183,18 @@ fn output_outlasts_a_job_that_timed_out_while_the_head_was_down() {
     lab.kill("head");
     until("the rank has ended", || !is_alive(&pid));
     lab.start("head");
-    assert_eq!((srun.status(), lab.read("out")), (9, format!("{pid}last\n")));
+    assert_eq!(
+        (srun.status(), lab.read("out")),
+        (9, format!("{pid}last\n"))
+    );
     assert_has(lab.read("err"), "TIMEOUT");
 }
 
 #[test]
 fn srun_gives_up_on_a_node_that_is_declared_down() {
     let lab = lab();
-    let mut srun = lab.background("srun -N2 sh -c 'echo >ready$SLURM_PROCID; exec sleep 1000' 2>err");
+    let mut srun =
+        lab.background("srun -N2 sh -c 'echo >ready$SLURM_PROCID; exec sleep 1000' 2>err");
     lab.comes_to_print("ls | grep -c ready || true", "2\n");
     lab.kill("n2");
     lab.labq("node down n2 --reason smoke").ok();
@@ -161,9 +214,14 @@ fn a_job_or_step_whose_client_was_killed_is_ended_after_the_grace_period() {
     lab.comes_to_print("cat pids 2>/dev/null | wc -l", "2\n");
     let waiting = lab.background("srun --hold true 2>/dev/null");
     lab.comes_to_print("squeue -h | wc -l", "3\n");
-    clients.iter().chain([&waiting]).for_each(|client| client.signal(Signal::SIGKILL));
+    for client in clients.iter().chain([&waiting]) {
+        client.signal(Signal::SIGKILL);
+    }
     for id in ["2", "3"] {
-        assert_has(&lab.await_state(id, "CANCELLED")["reason"]["text"], "its client was gone for 3s");
+        assert_has(
+            &lab.await_state(id, "CANCELLED")["reason"]["text"],
+            "its client was gone for 3s",
+        );
     }
     lab.comes_to_print("sacct -nPj1 -o state", "RUNNING\nCANCELLED\n");
     assert!(!lab.read("pids").lines().any(is_alive));
@@ -174,12 +232,17 @@ fn a_client_that_is_stopped_or_cut_off_by_its_worker_is_not_taken_for_gone() {
     let lab = impatient_lab();
     lab.write("gate", "echo >>ready; until [ -e go ]; do sleep 0.02; done");
     let mut stopped = lab.background("srun -w n1 sh gate");
-    let mut relayed = lab.background(&format!("env LABQ_URL=unix:{} srun -w n1 sh gate", lab.socket("n2")));
+    let mut relayed = lab.background(&format!(
+        "env LABQ_URL=unix:{} srun -w n1 sh gate",
+        lab.socket("n2")
+    ));
     lab.comes_to_print("cat ready 2>/dev/null | wc -l", "2\n");
     stopped.signal(Signal::SIGSTOP);
     lab.kill("n2");
     // A job that nobody ever attends shows when the grace period is over.
-    let witness = lab.call("POST", "jobs", r#"{"interactive": true, "nodelist": "n1"}"#).json();
+    let witness = lab
+        .call("POST", "jobs", r#"{"interactive": true, "nodelist": "n1"}"#)
+        .json();
     lab.await_state(&witness["id"].to_string(), "CANCELLED");
     stopped.signal(Signal::SIGCONT);
     lab.start("n2");

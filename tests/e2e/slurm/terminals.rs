@@ -28,12 +28,33 @@ impl Screen {
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
         let path = ptsname_r(&master).unwrap();
-        let slave = || File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&path).unwrap();
+        let slave = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .custom_flags(libc::O_NOCTTY)
+                .open(&path)
+                .unwrap()
+        };
         let mut command = lab.command("setsid");
-        command.args(["--ctty", "sh", "-c", &format!("stty rows 30 cols 100; exec {line}")]);
-        command.envs([("TERM", "dumb"), ("SHELL", "/bin/bash")]).stdin(slave()).stdout(slave()).stderr(slave());
+        command.args([
+            "--ctty",
+            "sh",
+            "-c",
+            &format!("stty rows 30 cols 100; exec {line}"),
+        ]);
+        command
+            .envs([("TERM", "dumb"), ("SHELL", "/bin/bash")])
+            .stdin(slave())
+            .stdout(slave())
+            .stderr(slave());
         let command = Background(command.spawn().unwrap());
-        Screen { command, master: OwnedFd::from(master).into(), path, unread: String::new() }
+        Screen {
+            command,
+            master: OwnedFd::from(master).into(),
+            path,
+            unread: String::new(),
+        }
     }
 
     fn press(&mut self, keys: &str) {
@@ -47,7 +68,10 @@ impl Screen {
             _ = self.master.read_to_end(&mut bytes);
             print!("{}", String::from_utf8_lossy(&bytes));
             self.unread += &String::from_utf8_lossy(&bytes);
-            self.unread.find(text).map(|at| self.unread.drain(..at + text.len()).count()).is_some()
+            self.unread
+                .find(text)
+                .map(|at| self.unread.drain(..at + text.len()).count())
+                .is_some()
         });
     }
 
@@ -59,7 +83,10 @@ impl Screen {
     }
 
     fn echoes(&self) -> bool {
-        tcgetattr(&self.master).unwrap().local_flags.contains(LocalFlags::ECHO)
+        tcgetattr(&self.master)
+            .unwrap()
+            .local_flags
+            .contains(LocalFlags::ECHO)
     }
 }
 
@@ -67,15 +94,28 @@ impl Screen {
 fn a_shell_on_a_gpu_can_be_resized_interrupted_and_suspends_its_jobs() {
     let lab = lab();
     let mut screen = Screen::open(&lab, "labq run --gpus 1 bash --norc");
-    screen.answers("echo $SLURM_JOB_NAME-$CUDA_VISIBLE_DEVICES-$(stty size)", "bash-0-30 100");
+    screen.answers(
+        "echo $SLURM_JOB_NAME-$CUDA_VISIBLE_DEVICES-$(stty size)",
+        "bash-0-30 100",
+    );
     assert!(!screen.echoes());
-    lab.shell(&format!("stty -F {} rows 41 cols 133", screen.path)).ok();
-    screen.answers("until [ \"$(stty size)\" = '41 133' ]; do sleep 0.02; done; echo re$((1))sized", "re1sized");
+    lab.shell(&format!("stty -F {} rows 41 cols 133", screen.path))
+        .ok();
+    screen.answers(
+        "until [ \"$(stty size)\" = '41 133' ]; do sleep 0.02; done; echo re$((1))sized",
+        "re1sized",
+    );
 
-    screen.answers("sh -c 'echo asleep $((6 * 7)); exec sleep 1000'", "asleep 42");
+    screen.answers(
+        "sh -c 'echo asleep $((6 * 7)); exec sleep 1000'",
+        "asleep 42",
+    );
     screen.press("\x1a");
     screen.shows("Stopped");
-    screen.answers("kill -9 %1; sh -c 'echo again $((6 * 7)); exec sleep 1000'", "again 42");
+    screen.answers(
+        "kill -9 %1; sh -c 'echo again $((6 * 7)); exec sleep 1000'",
+        "again 42",
+    );
     screen.press("\x03");
     screen.shows("^C");
     screen.answers("echo status-$?", "status-130");
@@ -94,9 +134,18 @@ fn salloc_says_why_it_waits_and_then_gives_a_shell_that_reaches_every_node() {
     screen.shows("salloc: job 2 waits: ");
     lab.shell("scancel 1").ok();
     screen.shows("Granted job allocation 2");
-    screen.answers("echo $SLURM_JOB_NAME-${SLURM_NTASKS:-uncounted}-$SLURMD_NODENAME", "interactive-uncounted-n1");
-    screen.answers("srun -i none printenv SLURMD_NODENAME | sort | xargs", "n1 n2");
-    screen.answers("srun -w n2 --pty sh -c 'test -t 0 && echo terminal-on-$SLURMD_NODENAME'; exit", "terminal-on-n2");
+    screen.answers(
+        "echo $SLURM_JOB_NAME-${SLURM_NTASKS:-uncounted}-$SLURMD_NODENAME",
+        "interactive-uncounted-n1",
+    );
+    screen.answers(
+        "srun -i none printenv SLURMD_NODENAME | sort | xargs",
+        "n1 n2",
+    );
+    screen.answers(
+        "srun -w n2 --pty sh -c 'test -t 0 && echo terminal-on-$SLURMD_NODENAME'; exit",
+        "terminal-on-n2",
+    );
     assert_eq!(screen.command.status(), 0);
     lab.await_state("2", "COMPLETED");
 }
@@ -104,7 +153,10 @@ fn salloc_says_why_it_waits_and_then_gives_a_shell_that_reaches_every_node() {
 #[test]
 fn ctrl_c_reaches_ranks_that_have_no_terminal_and_a_second_kills_them() {
     let lab = lab();
-    let mut screen = Screen::open(&lab, "srun -N2 bash -c 'trap \"\" INT; echo up $SLURM_PROCID >>up; sleep 1000'");
+    let mut screen = Screen::open(
+        &lab,
+        "srun -N2 bash -c 'trap \"\" INT; echo up $SLURM_PROCID >>up; sleep 1000'",
+    );
     lab.comes_to_print("cat up 2>/dev/null | wc -l", "2\n");
     until("srun ends", || {
         screen.press("\x03");
@@ -116,10 +168,16 @@ fn ctrl_c_reaches_ranks_that_have_no_terminal_and_a_second_kills_them() {
 #[test]
 fn a_shell_in_a_running_job_is_under_its_limits_and_leaves_it_running() {
     let lab = lab();
-    let id = lab.submit("-N2 --export=ALL,COLOUR=teal", "cat /proc/self/cgroup >own; srun sleep 1000");
+    let id = lab.submit(
+        "-N2 --export=ALL,COLOUR=teal",
+        "cat /proc/self/cgroup >own; srun sleep 1000",
+    );
     lab.read_when_written("own");
     let mut screen = Screen::open(&lab, &format!("labq shell {id}"));
-    screen.answers("cmp own /proc/self/cgroup && echo $COLOUR-$SLURM_JOB_ID-$SLURMD_NODENAME", "teal-1-n1");
+    screen.answers(
+        "cmp own /proc/self/cgroup && echo $COLOUR-$SLURM_JOB_ID-$SLURMD_NODENAME",
+        "teal-1-n1",
+    );
     screen.press("exit\n");
     assert_eq!(screen.command.status(), 0);
     lab.prints("labq shell 1 --node n2 -- printenv SLURMD_NODENAME", "n2\n");
@@ -131,10 +189,14 @@ fn a_terminal_outlives_the_daemons_and_a_hang_up_and_moves_to_whoever_attaches()
     let lab = lab();
     let mut first = Screen::open(&lab, "srun -w n1 --pty bash --norc");
     first.answers("kept=$((6 * 7)); echo set-$kept", "set-42");
-    ["head", "n1"].iter().for_each(|name| lab.kill(name));
+    for name in ["head", "n1"].iter() {
+        lab.kill(name);
+    }
     first.press("echo typed-$kept\n");
     first.shows("n1 is out of reach");
-    ["head", "n1"].iter().for_each(|name| lab.start(name));
+    for name in ["head", "n1"].iter() {
+        lab.start(name);
+    }
     first.shows("typed-42");
 
     drop(first.master);
@@ -160,7 +222,10 @@ fn a_terminal_that_nobody_takes_up_again_frees_its_gpu() {
     drop(screen.master);
     lab.await_state(&next, "COMPLETED");
     assert!(!is_alive(&pid));
-    assert_has(&lab.await_state("1", "CANCELLED")["reason"]["text"], "its client was gone");
+    assert_has(
+        &lab.await_state("1", "CANCELLED")["reason"]["text"],
+        "its client was gone",
+    );
 }
 
 #[test]

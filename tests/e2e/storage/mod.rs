@@ -17,7 +17,10 @@ fn quick(mut command: Command) -> Command {
 
 /// A worker that looks at its box ten times a second.
 fn add_worker(lab: &Lab, name: &str, flags: &str) {
-    lab.add_daemon(name, quick(lab.worker_command(name, &format!("--allow-root --cpus 2 --mem 2G {flags}"))));
+    lab.add_daemon(
+        name,
+        quick(lab.worker_command(name, &format!("--allow-root --cpus 2 --mem 2G {flags}"))),
+    );
 }
 
 /// The same in a mount namespace of its own, which the shell line `mounts` furnishes from the lab's work folder.
@@ -25,13 +28,20 @@ fn add_isolated_worker(lab: &Lab, name: &str, mounts: &str, flags: &str) {
     let worker = lab.worker_command(name, &format!("--allow-root --cpus 2 --mem 2G {flags}"));
     let script = format!("echo $$ > ../{name}.pid; {mounts}; exec \"$@\"");
     let mut command = lab.command("unshare");
-    command.args(["--mount", "bash", "-ec", &script, "-", "labq"]).args(worker.get_args());
+    command
+        .args(["--mount", "bash", "-ec", &script, "-", "labq"])
+        .args(worker.get_args());
     lab.add_daemon(name, quick(command));
 }
 
 /// A shell line that runs `line` in that worker's namespace.
 fn on_node(lab: &Lab, name: &str, line: &str) -> String {
-    let (pid, work) = (lab.read(&format!("../{name}.pid")), lab.path(""));
+    let pid = lab.read(&format!("../{name}.pid"));
+    let work = lab.path("");
     let line = format!("cd {}; {line}", work.display());
-    format!("nsenter --mount --target {} bash -ec {}", pid.trim(), shlex::try_quote(&line).unwrap())
+    format!(
+        "nsenter --mount --target {} bash -ec {}",
+        pid.trim(),
+        shlex::try_quote(&line).unwrap()
+    )
 }

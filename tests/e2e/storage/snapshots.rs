@@ -22,73 +22,149 @@ echo uncommitted > lib/code; echo untracked > lib/new"#;
 #[ignore = "needs root"]
 fn the_old_code_runs_on_a_node_that_cannot_see_it_and_its_results_come_back() {
     let lab = Lab::with_head(QUICK_KILL);
-    let (ada, bob) = (Person::new(&lab, "ada"), Person::new(&lab, "bob"));
-    add_isolated_worker(&lab, "n1", &format!("mount -t tmpfs none {}", ada.0.dir.display()), "");
+    let ada = Person::new(&lab, "ada");
+    let bob = Person::new(&lab, "bob");
+    add_isolated_worker(
+        &lab,
+        "n1",
+        &format!("mount -t tmpfs none {}", ada.0.dir.display()),
+        "",
+    );
     ada.shell(&lab, &format!("chmod 700 .; {PROJECT}")).ok();
     let as_ada = |line: &str| ada.shell(&lab, &format!("cd project; export ORIGIN=$PWD; {line}"));
     as_ada("labq submit --hold job.sh; echo edited > lib/code; rm lib/new; labq release 1").ok();
     let job = lab.await_state("1", "COMPLETED");
     let listing = ".gitignore\nforced.cfg\njob.sh\nlib\nslurm-1.out\n";
-    assert_eq!(as_ada("LC_ALL=C labq logs 1").ok(), format!("uncommitted\nuntracked\ntracked\n{listing}unseen\n"));
+    assert_eq!(
+        as_ada("LC_ALL=C labq logs 1").ok(),
+        format!("uncommitted\nuntracked\ntracked\n{listing}unseen\n")
+    );
 
     let shown = as_ada("labq show 1").ok();
-    assert_has(&shown, &format!("{} with uncommitted changes", as_ada("git rev-parse HEAD").ok().trim()));
+    assert_has(
+        &shown,
+        &format!(
+            "{} with uncommitted changes",
+            as_ada("git rev-parse HEAD").ok().trim()
+        ),
+    );
     assert_has(&shown, "kept until");
     assert_has(as_ada("labq pull 1").ok(), "Fetched 4 files");
-    let pulled = as_ada("cd results-1; find * ! -type d | sort; cat out/latest lib/new; git status --short .").ok();
-    assert_eq!(pulled, "lib/new\nout/latest\nout/model\nslurm-1.out\nuncommitted\nuntracked\nchanged\n");
+    let pulled = as_ada(
+        "cd results-1; find * ! -type d | sort; cat out/latest lib/new; git status --short .",
+    )
+    .ok();
+    assert_eq!(
+        pulled,
+        "lib/new\nout/latest\nout/model\nslurm-1.out\nuncommitted\nuntracked\nchanged\n"
+    );
 
     bob.shell(&lab, "labq pull 1").fails(4, "belongs to");
     let id = job["request"]["snapshot"]["id"].as_str().unwrap();
-    bob.shell(&lab, &format!("labq submit --snapshot={id} --wrap 'cat lib/code'")).fails(3, "has uploaded no snapshot");
-    let stored = lab.shell("find $(realpath ../head ../n1) -type f -size +0").ok().replace('\n', " ");
+    bob.shell(
+        &lab,
+        &format!("labq submit --snapshot={id} --wrap 'cat lib/code'"),
+    )
+    .fails(3, "has uploaded no snapshot");
+    let stored = lab
+        .shell("find $(realpath ../head ../n1) -type f -size +0")
+        .ok()
+        .replace('\n', " ");
     assert_has(&stored, "out/model");
-    assert_eq!(bob.shell(&lab, &format!("for f in {stored}; do [ ! -r $f ] || echo $f; done")).ok(), "");
+    assert_eq!(
+        bob.shell(
+            &lab,
+            &format!("for f in {stored}; do [ ! -r $f ] || echo $f; done")
+        )
+        .ok(),
+        ""
+    );
 }
 
 #[test]
 fn the_same_content_is_stored_once_and_cached_and_too_much_is_refused() {
     let lab = Lab::with_head("snapshots.max_size = '2M'");
     add_worker(&lab, "n1", "");
-    lab.shell("mkdir code; echo one > code/a; cd code; labq submit -Q --wait --snapshot -- cat a").ok();
-    lab.shell("cd code; touch -d yesterday a; labq sbatch -Q --wait --snapshot --wrap 'cat a'").ok();
-    assert_eq!(lab.shell("ls ../head/snapshots | wc -l; rm ../head/snapshots/*").ok(), "1\n");
+    lab.shell("mkdir code; echo one > code/a; cd code; labq submit -Q --wait --snapshot -- cat a")
+        .ok();
+    lab.shell("cd code; touch -d yesterday a; labq sbatch -Q --wait --snapshot --wrap 'cat a'")
+        .ok();
+    assert_eq!(
+        lab.shell("ls ../head/snapshots | wc -l; rm ../head/snapshots/*")
+            .ok(),
+        "1\n"
+    );
     lab.labq("requeue 2").ok();
     lab.await_job("2", |job| job["starts"] == 2 && job["state"] == "COMPLETED");
     assert_eq!(lab.labq("logs 2").ok(), "one\none\n");
 
-    lab.shell("cd code; truncate -s 3M huge; truncate -s 1M large").ok();
-    lab.labq("submit --snapshot -D code -- true").fails(2, "limit of 2M; its largest files are huge (3M), large (1M)");
+    lab.shell("cd code; truncate -s 3M huge; truncate -s 1M large")
+        .ok();
+    lab.labq("submit --snapshot -D code -- true").fails(
+        2,
+        "limit of 2M; its largest files are huge (3M), large (1M)",
+    );
     lab.shell("tar czf big.tgz -C code huge").ok();
-    lab.call("POST", "snapshots", std::fs::read(lab.path("big.tgz")).unwrap()).refused(413, "huge (3M)");
+    lab.call(
+        "POST",
+        "snapshots",
+        std::fs::read(lab.path("big.tgz")).unwrap(),
+    )
+    .refused(413, "huge (3M)");
     lab.write("code/.labqignore", "huge\n");
-    assert_eq!(lab.output_of("--snapshot -D code -o log", "ls"), "a\nlarge\nlog\n");
-    lab.shell("mkdir empty; cd empty; labq submit --snapshot -- true").fails(2, "has no file");
-    lab.labq("submit --snapshot=../labq.db -- true").fails(2, "the id of an uploaded snapshot");
+    assert_eq!(
+        lab.output_of("--snapshot -D code -o log", "ls"),
+        "a\nlarge\nlog\n"
+    );
+    lab.shell("mkdir empty; cd empty; labq submit --snapshot -- true")
+        .fails(2, "has no file");
+    lab.labq("submit --snapshot=../labq.db -- true")
+        .fails(2, "the id of an uploaded snapshot");
 }
 
 #[test]
 fn each_task_and_node_has_a_copy_and_pull_writes_over_nothing_unasked() {
     let lab = Lab::with_head(QUICK_KILL);
-    ["n1", "n2"].into_iter().for_each(|name| add_worker(&lab, name, ""));
+    for name in ["n1", "n2"] {
+        add_worker(&lab, name, "");
+    }
     lab.shell("mkdir -p code/sub; echo code > code/sub/a").ok();
-    lab.output_of("--snapshot -D code -N2", "cd sub; labq srun sh -c 'echo $(cat a) $SLURMD_NODENAME > out'");
-    assert_eq!(lab.shell("labq pull 1 >&2; cat results-1/{,node-n2/}sub/out").ok(), "code n1\ncode n2\n");
+    lab.output_of(
+        "--snapshot -D code -N2",
+        "cd sub; labq srun sh -c 'echo $(cat a) $SLURMD_NODENAME > out'",
+    );
+    assert_eq!(
+        lab.shell("labq pull 1 >&2; cat results-1/{,node-n2/}sub/out")
+            .ok(),
+        "code n1\ncode n2\n"
+    );
 
-    let array = lab.submit("--snapshot -D code --array 4-6", "echo $LABQ_ARRAY_INDEX >> sub/a");
+    let array = lab.submit(
+        "--snapshot -D code --array 4-6",
+        "echo $LABQ_ARRAY_INDEX >> sub/a",
+    );
     lab.await_state(&array, "COMPLETED");
     lab.labq(&format!("pull {array} --into all")).ok();
-    assert_eq!(lab.shell("cat all/{4,5,6}/sub/a; echo mine > all/5/sub/a").ok(), "code\n4\ncode\n5\ncode\n6\n");
-    lab.labq(&format!("pull {array}_5 --into all")).fails(1, "all/5/sub/a is there already");
+    assert_eq!(
+        lab.shell("cat all/{4,5,6}/sub/a; echo mine > all/5/sub/a")
+            .ok(),
+        "code\n4\ncode\n5\ncode\n6\n"
+    );
+    lab.labq(&format!("pull {array}_5 --into all"))
+        .fails(1, "all/5/sub/a is there already");
     assert_eq!(lab.read("all/5/sub/a"), "mine\n");
     lab.labq(&format!("pull {array}_5 --into all --force")).ok();
     assert_eq!(lab.read("all/5/sub/a"), "code\n5\n");
 
     let stepless = lab.submit("--snapshot -D code -N2", "true");
     lab.await_state(&stepless, "COMPLETED");
-    assert_has(lab.labq(&format!("pull {stepless}")).ok(), "Fetched 1 file ");
+    assert_has(
+        lab.labq(&format!("pull {stepless}")).ok(),
+        "Fetched 1 file ",
+    );
 
-    lab.shell("mkdir -p trap elsewhere; ln -s ../elsewhere trap/sub").ok();
+    lab.shell("mkdir -p trap elsewhere; ln -s ../elsewhere trap/sub")
+        .ok();
     lab.labq("pull 1 --into trap").fails(1, "sub is a link");
     assert_eq!(lab.shell("ls elsewhere").ok(), "");
     lab.kill("n1");
@@ -105,7 +181,9 @@ fn results_stay_for_the_time_that_was_stated() {
     lab.write("../labq.toml", "snapshots.keep_results = '1s'");
     lab.labq("reload").ok();
     lab.await_state(&lab.submit("--snapshot -D code", "touch late"), "COMPLETED");
-    until("only the later copy is gone", || lab.shell("ls ../n1/tmp-*/copies").ok() == "1\n");
+    until("only the later copy is gone", || {
+        lab.shell("ls ../n1/tmp-*/copies").ok() == "1\n"
+    });
     lab.labq("pull 2").fails(3, "were kept until");
     lab.labq("logs 2").fails(3, "has no output");
     assert_has(lab.labq("show 2").ok(), "expired at");
@@ -116,7 +194,8 @@ fn results_stay_for_the_time_that_was_stated() {
 fn archive(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
     let mut builder = tar::Builder::new(Vec::new());
     for &(kind, name, target) in entries {
-        let (mut header, content) = (tar::Header::new_gnu(), if kind.is_file() { "hostile\n" } else { "" });
+        let mut header = tar::Header::new_gnu();
+        let content = if kind.is_file() { "hostile\n" } else { "" };
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
         header.set_entry_type(kind);
@@ -134,35 +213,76 @@ fn a_hostile_archive_touches_and_reveals_nothing_outside() {
     use EntryType::{Char, Link, Regular, Symlink};
     let lab = Lab::with_head(QUICK_KILL);
     add_isolated_worker(&lab, "n1", "true", "");
-    let (work, secret) = (lab.path("").display().to_string(), lab.write("secret", "secret\n").display().to_string());
+    let work = lab.path("").display().to_string();
+    let secret = lab.write("secret", "secret\n").display().to_string();
     let refused = [
-        (archive(&[(Regular, "a/../../secret", "")]), "lies outside the folder"),
-        (archive(&[(Regular, &secret, "")]), "lies outside the folder"),
-        (archive(&[(Symlink, "door", &work), (Regular, "./door/secret", "")]), "written through a link"),
-        (archive(&[(Symlink, "same", &secret), (Regular, "same", "")]), "written through a link"),
-        (archive(&[(Link, "hard", &secret)]), "a hard link to no file"),
-        (archive(&[(Symlink, "door", &work), (Link, "hard", "door/secret")]), "a hard link to no file"),
+        (
+            archive(&[(Regular, "a/../../secret", "")]),
+            "lies outside the folder",
+        ),
+        (
+            archive(&[(Regular, &secret, "")]),
+            "lies outside the folder",
+        ),
+        (
+            archive(&[(Symlink, "door", &work), (Regular, "./door/secret", "")]),
+            "written through a link",
+        ),
+        (
+            archive(&[(Symlink, "same", &secret), (Regular, "same", "")]),
+            "written through a link",
+        ),
+        (
+            archive(&[(Link, "hard", &secret)]),
+            "a hard link to no file",
+        ),
+        (
+            archive(&[(Symlink, "door", &work), (Link, "hard", "door/secret")]),
+            "a hard link to no file",
+        ),
         (archive(&[(Char, "device", "")]), "not a plain file"),
-        (archive(&[(Regular, "short", "")])[..515].to_vec(), "no whole tar archive"),
+        (
+            archive(&[(Regular, "short", "")])[..515].to_vec(),
+            "no whole tar archive",
+        ),
         (vec![b'x'; 2000], "no whole tar archive"),
         (Vec::new(), "has no file"),
     ];
-    refused.into_iter().for_each(|(bytes, why)| lab.call("POST", "snapshots", bytes).refused(400, why));
+    for (bytes, why) in refused {
+        lab.call("POST", "snapshots", bytes).refused(400, why);
+    }
     assert_eq!(lab.shell("ls -A ../head/snapshots").ok(), "");
-    lab.call("POST", "jobs?snapshot=true", "true").refused(400, "send the folder as a tar archive");
+    lab.call("POST", "jobs?snapshot=true", "true")
+        .refused(400, "send the folder as a tar archive");
 
     // Links may point anywhere, as one to a data set does. labq itself follows none.
-    let links = archive(&[(Regular, "tool", ""), (Symlink, "log", &secret), (Symlink, "data", &work)]);
-    let id = lab.call("POST", "snapshots", links).json()["id"].as_str().unwrap().to_string();
+    let links = archive(&[
+        (Regular, "tool", ""),
+        (Symlink, "log", &secret),
+        (Symlink, "data", &work),
+    ]);
+    let id = lab.call("POST", "snapshots", links).json()["id"]
+        .as_str()
+        .unwrap()
+        .to_string();
     let script = format!("stat -c %a tool; ln -s {secret} result; ln -s {work} results");
-    lab.call("POST", &format!("jobs?snapshot={id}"), script).json();
+    lab.call("POST", &format!("jobs?snapshot={id}"), script)
+        .json();
     lab.await_state("1", "COMPLETED");
     assert_eq!(lab.labq("logs 1").ok(), "755\n");
     let sent = lab.call("GET", "jobs/1/results", "");
     assert!(sent.status == 200 && sent.body.contains("result") && !sent.body.contains("secret\n"));
 
-    lab.call("POST", &format!("jobs?snapshot={id}&output=log"), "echo spoilt").json();
-    assert_has(&lab.await_state("2", "FAILED")["reason"]["text"], "it is a link");
+    lab.call(
+        "POST",
+        &format!("jobs?snapshot={id}&output=log"),
+        "echo spoilt",
+    )
+    .json();
+    assert_has(
+        &lab.await_state("2", "FAILED")["reason"]["text"],
+        "it is a link",
+    );
     lab.labq("logs 2").fails(1, "it is a link");
     assert_eq!(lab.read("secret"), "secret\n");
 }
@@ -170,8 +290,9 @@ fn a_hostile_archive_touches_and_reveals_nothing_outside() {
 #[test]
 fn a_users_snapshots_are_capped_and_those_of_finished_jobs_make_room() {
     let lab = Lab::with_head("snapshots.max_per_user = '2M'");
-    let submit =
-        || lab.shell("mkdir -p code; head -c 900000 /dev/urandom >code/data; labq submit --snapshot -D code -- true");
+    let submit = || {
+        lab.shell("mkdir -p code; head -c 900000 /dev/urandom >code/data; labq submit --snapshot -D code -- true")
+    };
     submit().ok();
     submit().ok();
     submit().fails(1, "snapshots.max_per_user");

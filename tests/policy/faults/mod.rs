@@ -43,37 +43,72 @@ impl World {
         self.put_in_service(&NODES[..1]);
         self.let_work_end();
         for task in self.cluster.snapshot().tasks {
-            let shape = &task.request.resources;
-            let fits = shape.min_nodes() == 1 && shape.least().gpus <= 2;
-            assert!(!fits || self.reason(&task).code != "ReqNodeNotAvail", "a job shuns an idle node for ever");
+            let resources = &task.request.resources;
+            let fits = resources.min_nodes() == 1 && resources.least().gpus <= 2;
+            assert!(
+                !fits || self.reason(&task).code != "ReqNodeNotAvail",
+                "a job shuns an idle node for ever"
+            );
         }
 
         self.put_in_service(&NODES);
         loop {
             self.let_work_end();
-            let Some(oldest) = self.cluster.snapshot().tasks.into_iter().min_by_key(|task| task.job) else { break };
+            let Some(oldest) = self
+                .cluster
+                .snapshot()
+                .tasks
+                .into_iter()
+                .min_by_key(|task| task.job)
+            else {
+                break;
+            };
             let reason = self.reason(&oldest);
             // An update can make a job wait for a later one, which may in turn wait for it by name.
-            let is_tangled = oldest.dependency.iter().flat_map(Dependency::unmet).any(|term| term.job > oldest.job);
+            let is_tangled = oldest
+                .dependency
+                .iter()
+                .flat_map(Dependency::unmet)
+                .any(|term| term.job > oldest.job);
             match reason.code.as_str() {
-                "JobHeldUser" | "JobHeldAdmin" => self.act(oldest.label(), Action::Release, Fate::Commits),
-                "DependencyNeverSatisfied" => self.act(oldest.label(), Action::Cancel, Fate::Commits),
-                "Dependency" if is_tangled => self.act(oldest.label(), Action::Cancel, Fate::Commits),
-                _ => panic!("a job waits for ever: {} is {}: {reason:?}", oldest.label(), oldest.state),
+                "JobHeldUser" | "JobHeldAdmin" => {
+                    self.act(oldest.label(), Action::Release, Fate::Commits)
+                }
+                "DependencyNeverSatisfied" => {
+                    self.act(oldest.label(), Action::Cancel, Fate::Commits)
+                }
+                "Dependency" if is_tangled => {
+                    self.act(oldest.label(), Action::Cancel, Fate::Commits)
+                }
+                _ => panic!(
+                    "a job waits for ever: {} is {}: {reason:?}",
+                    oldest.label(),
+                    oldest.state
+                ),
             }
         }
         self.check_outcomes();
     }
 
     fn reason(&self, task: &Task) -> Reason {
-        self.cluster.explain(&[task.id]).remove(0).expect("it waits")
+        self.cluster
+            .explain(&[task.id])
+            .remove(0)
+            .expect("it waits")
     }
 
     fn put_in_service(&mut self, nodes: &[&str]) {
         for node in NODES {
-            let drain = Withdrawal { down: false, reason: String::new(), by: Some("admin".into()), at: self.clock };
+            let drain = Withdrawal {
+                down: false,
+                reason: String::new(),
+                by: Some("admin".into()),
+                at: self.clock,
+            };
             self.turn(Fate::Commits, |cluster, _| {
-                cluster.withdraw_node(node, (!nodes.contains(&node)).then_some(drain)).unwrap();
+                cluster
+                    .withdraw_node(node, (!nodes.contains(&node)).then_some(drain))
+                    .unwrap();
                 _ = cluster.withdraw_gpu(node, 0, None);
             });
         }
@@ -103,7 +138,11 @@ impl World {
                 return;
             }
             self.turn(Fate::Commits, |cluster, _| {
-                let attended: Vec<_> = cluster.attended().into_iter().map(|(attended, _)| attended).collect();
+                let attended: Vec<_> = cluster
+                    .attended()
+                    .into_iter()
+                    .map(|(attended, _)| attended)
+                    .collect();
                 for one in attended {
                     cluster.abandon(one);
                 }

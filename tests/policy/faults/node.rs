@@ -6,7 +6,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 /// From the head.
 #[derive(Clone)]
 pub enum Down {
-    Launch { share: Share, has_script: bool, time_limit: Option<u64> },
+    Launch {
+        share: NodeAllocation,
+        has_script: bool,
+        time_limit: Option<u64>,
+    },
     Control(Control),
     Acknowledge,
 }
@@ -28,7 +32,7 @@ pub struct Link {
 /// An attempt that has a supervisor.
 #[derive(Default)]
 pub struct Run {
-    pub share: Share,
+    pub share: NodeAllocation,
     pub has_script: bool,
     pub time_limit: Option<u64>,
     /// Set from when it begins to end until its last process has gone. The first cause wins.
@@ -57,7 +61,11 @@ pub struct Worker {
 impl Run {
     fn obey(&mut self, id: AttemptId, control: Control) {
         match control {
-            Control::Stop => _ = self.outcome.get_or_insert(Outcome::unmeasured(id, Ending::Stopped)),
+            Control::Stop => {
+                _ = self
+                    .outcome
+                    .get_or_insert(Outcome::unmeasured(id, Ending::Stopped))
+            }
             Control::TimeLimit(limit) => self.time_limit = limit,
             Control::Signal { signal, .. } | Control::Step(_, StepOrder::Signal(signal)) => {
                 self.deliver(signal, self.signals_delivered + 1)
@@ -65,7 +73,9 @@ impl Run {
             Control::MissedSignal(missed) if missed.number > self.signals_delivered => {
                 self.deliver(missed.signal, missed.number)
             }
-            Control::StartStep(start) if self.outcome.is_none() && self.started_steps.insert(start.number) => {
+            Control::StartStep(start)
+                if self.outcome.is_none() && self.started_steps.insert(start.number) =>
+            {
                 self.running_steps.insert(start.number);
             }
             _ => {}
@@ -82,7 +92,10 @@ impl Run {
 
 impl Worker {
     pub fn with(inventory: Inventory) -> Worker {
-        Worker { inventory, ..Worker::default() }
+        Worker {
+            inventory,
+            ..Worker::default()
+        }
     }
 
     pub fn report(&self) -> (NodeReport, Vec<StepOutcome>) {
@@ -90,14 +103,20 @@ impl Worker {
             inventory: self.inventory.clone(),
             observation: Observation::default(),
             incarnation: self.boots.to_string(),
-            live: self.live.iter().map(|(id, run)| (*id, run.share.clone())).collect(),
+            live: self
+                .live
+                .iter()
+                .map(|(id, run)| (*id, run.share.clone()))
+                .collect(),
             ended: self.ended.values().cloned().collect(),
+            capabilities: Capability::ALL.into(),
         };
         (report, self.ended_steps.values().cloned().collect())
     }
 
     pub fn disconnect(&mut self) {
-        self.stray.extend(self.link.take().into_iter().flat_map(|link| link.up));
+        self.stray
+            .extend(self.link.take().into_iter().flat_map(|link| link.up));
     }
 
     /// Outcomes that had not reached the disk are gone.
@@ -111,9 +130,18 @@ impl Worker {
 
     /// Messages about different attempts overtake each other. Those about one keep their order, as on one connection.
     pub fn receive(&mut self, choice: usize, twice: bool) {
-        let Some(down) = self.link.as_mut().map(|link| &mut link.down).filter(|down| !down.is_empty()) else { return };
+        let Some(down) = self
+            .link
+            .as_mut()
+            .map(|link| &mut link.down)
+            .filter(|down| !down.is_empty())
+        else {
+            return;
+        };
         let id = down[choice % down.len()].0;
-        let (_, message) = down.remove(down.iter().position(|(other, _)| *other == id).unwrap()).unwrap();
+        let (_, message) = down
+            .remove(down.iter().position(|(other, _)| *other == id).unwrap())
+            .unwrap();
         // The head sends the first form of a signal only once.
         let is_signal = matches!(&message, Down::Control(control) if control.is_signal());
         if twice && !is_signal {
@@ -125,13 +153,29 @@ impl Worker {
     fn obey(&mut self, id: AttemptId, message: Down) {
         let is_known = self.live.contains_key(&id) || self.ended.contains_key(&id);
         match message {
-            Down::Launch { share, has_script, time_limit } if !is_known => {
+            Down::Launch {
+                share,
+                has_script,
+                time_limit,
+            } if !is_known => {
                 assert!(self.ever_started.insert(id), "{id} starts twice");
-                self.live.insert(id, Run { share, has_script, time_limit, ..Run::default() });
+                self.live.insert(
+                    id,
+                    Run {
+                        share,
+                        has_script,
+                        time_limit,
+                        ..Run::default()
+                    },
+                );
             }
             Down::Launch { .. } => {}
-            Down::Control(Control::Stop) if !is_known => self.end(Outcome::unmeasured(id, Ending::Stopped)),
-            Down::Control(Control::Step(number, StepOrder::Acknowledge)) => _ = self.ended_steps.remove(&(id, number)),
+            Down::Control(Control::Stop) if !is_known => {
+                self.end(Outcome::unmeasured(id, Ending::Stopped))
+            }
+            Down::Control(Control::Step(number, StepOrder::Acknowledge)) => {
+                _ = self.ended_steps.remove(&(id, number))
+            }
             Down::Control(control) => {
                 if let Some(run) = self.live.get_mut(&id) {
                     run.obey(id, control);
@@ -143,21 +187,37 @@ impl Worker {
 
     /// The script exits, unless it has been stopped. What it left behind is still there.
     pub fn exit_script(&mut self, id: AttemptId, code: i32) {
-        let Some(run) = self.live.get_mut(&id).filter(|run| run.has_script && run.outcome.is_none()) else { return };
-        run.outcome = Some(Outcome { exit: Some(Exit::Code(code)), ..Outcome::unmeasured(id, Ending::Exited) });
+        let Some(run) = self
+            .live
+            .get_mut(&id)
+            .filter(|run| run.has_script && run.outcome.is_none())
+        else {
+            return;
+        };
+        run.outcome = Some(Outcome {
+            exit: Some(Exit::Code(code)),
+            ..Outcome::unmeasured(id, Ending::Exited)
+        });
         self.exits.insert(id, code);
     }
 
     /// As when the clean-up takes long.
     pub fn tell_of_ending(&mut self, id: AttemptId) {
-        if let Some(outcome) = self.live[&id].outcome.clone().filter(|outcome| outcome.ending.is_jobs_own()) {
+        if let Some(outcome) = self.live[&id]
+            .outcome
+            .clone()
+            .filter(|outcome| outcome.ending.is_jobs_own())
+        {
             self.send(Up::Ending(outcome));
         }
     }
 
     pub fn fail_prolog(&mut self, id: AttemptId) {
         if let Some(run) = self.live.get_mut(&id) {
-            run.outcome.get_or_insert(Outcome::unmeasured(id, Ending::BadNode("its prolog failed".into())));
+            run.outcome.get_or_insert(Outcome::unmeasured(
+                id,
+                Ending::BadNode("its prolog failed".into()),
+            ));
         }
         self.clean_up(id);
     }
@@ -171,9 +231,22 @@ impl Worker {
     }
 
     pub fn end_step(&mut self, attempt: AttemptId, code: i32) {
-        let Some(number) = self.live.get_mut(&attempt).and_then(|run| run.running_steps.pop_first()) else { return };
+        let Some(number) = self
+            .live
+            .get_mut(&attempt)
+            .and_then(|run| run.running_steps.pop_first())
+        else {
+            return;
+        };
         let exit = Some(Exit::Code(code));
-        let outcome = StepOutcome { attempt, number, ending: None, exit, elapsed_ms: None, usage: Usage::default() };
+        let outcome = StepOutcome {
+            attempt,
+            number,
+            ending: None,
+            exit,
+            elapsed_ms: None,
+            usage: Usage::default(),
+        };
         self.ended_steps.insert((attempt, number), outcome.clone());
         self.send(Up::StepEnded(outcome));
     }

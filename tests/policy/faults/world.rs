@@ -33,9 +33,13 @@ pub struct World {
 
 impl World {
     pub fn new() -> World {
-        let machines = [machine(4, "a100", 2), machine(4, "a100", 1), machine(2, "", 0)];
+        let machines = [
+            machine(4, "a100", 2),
+            machine(4, "a100", 1),
+            machine(2, "", 0),
+        ];
         let mut world = World {
-            cluster: Cluster::restore(Settings::default(), Snapshot::default(), START),
+            cluster: Cluster::restore(Settings::default(), StoredState::default(), START),
             store: Store::open(":memory:".as_ref()).unwrap(),
             clock: START,
             workers: NODES.into_iter().zip(machines.map(Worker::with)).collect(),
@@ -52,7 +56,11 @@ impl World {
     }
 
     /// The answer, if the caller gets one.
-    pub fn turn<T>(&mut self, fate: Fate, event: impl FnOnce(&mut Cluster, &Store) -> T) -> Option<T> {
+    pub fn turn<T>(
+        &mut self,
+        fate: Fate,
+        event: impl FnOnce(&mut Cluster, &Store) -> T,
+    ) -> Option<T> {
         let save = |world: &mut World| world.store.write(&world.cluster.take_changes()).unwrap();
         self.store.begin().unwrap();
         self.cluster.advance(self.clock);
@@ -61,9 +69,18 @@ impl World {
         save(self);
         self.cluster.schedule();
         save(self);
-        if fate == Fate::IsUndone { self.store.roll_back() } else { self.store.commit() }.unwrap();
+        if fate == Fate::IsUndone {
+            self.store.roll_back()
+        } else {
+            self.store.commit()
+        }
+        .unwrap();
         if fate != Fate::Commits {
-            self.cluster = Cluster::restore(Settings::default(), self.store.snapshot().unwrap(), self.clock);
+            self.cluster = Cluster::restore(
+                Settings::default(),
+                self.store.snapshot().unwrap(),
+                self.clock,
+            );
             self.workers.values_mut().for_each(Worker::disconnect);
         }
         for order in self.cluster.take_orders() {
@@ -73,11 +90,21 @@ impl World {
         (fate == Fate::Commits).then_some(answer)
     }
 
-    fn send(&mut self, Order { node, attempt: id, kind }: Order) {
+    fn send(
+        &mut self,
+        Order {
+            node,
+            attempt: id,
+            kind,
+        }: Order,
+    ) {
         let launch = || {
             let task = self.cluster.task(id.task)?;
             let attempt = task.attempt.as_ref().filter(|attempt| attempt.id == id)?;
-            let position = attempt.allocation.iter().position(|share| share.node == node && !share.released)?;
+            let position = attempt
+                .allocation
+                .iter()
+                .position(|share| share.node == node && !share.released)?;
             Some(Down::Launch {
                 share: attempt.allocation[position].clone(),
                 has_script: position == 0 && !task.request.interactive,
@@ -96,8 +123,16 @@ impl World {
 
     /// As they are stored. Without a selector, all.
     pub fn tasks(&self, selector: Option<Selector>) -> Vec<Task> {
-        let filter = Filter { ids: selector.into_iter().collect(), ..Filter::default() };
-        self.store.list_tasks(&filter, None, usize::MAX).unwrap().into_iter().map(|row| row.task).collect()
+        let filter = Filter {
+            ids: selector.into_iter().collect(),
+            ..Filter::default()
+        };
+        self.store
+            .list_tasks(&filter, None, usize::MAX)
+            .unwrap()
+            .into_iter()
+            .map(|row| row.task)
+            .collect()
     }
 
     pub fn connect(&mut self, node: &str, fate: Fate) {

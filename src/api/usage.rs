@@ -1,6 +1,8 @@
 //! What the API says of use: a job's, and the lab's over a period.
 
-use crate::model::{Efficiency, Grouping, IndexSet, Measure, Selector, Series, Spread, State, Sums, Time};
+use crate::model::{
+    Efficiency, Grouping, IndexSet, Measure, Selector, Series, Spread, State, Sums, Time,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::{IntoParams, ToSchema};
@@ -96,7 +98,8 @@ pub struct ReportRow {
 impl ReportRow {
     pub fn of(key: String, sums: &Sums) -> ReportRow {
         use Measure::*;
-        let (cpu_hours, gpu_hours) = (|measure| sums[measure] as f64 / 3.6e6, |measure| sums[measure] as f64 / 3.6e9);
+        let cpu_hours = |measure| sums[measure] as f64 / 3.6e6;
+        let gpu_hours = |measure| sums[measure] as f64 / 3.6e9;
         let is_known = |held, measured| sums[held] == 0 || sums[measured] > 0;
         ReportRow {
             key,
@@ -105,7 +108,8 @@ impl ReportRow {
             started: sums[Started],
             ended: sums[Ended],
             failed: sums[Failed],
-            mean_wait_minutes: (sums[Started] > 0).then(|| sums[WaitedMs] as f64 / 60_000.0 / sums[Started] as f64),
+            mean_wait_minutes: (sums[Started] > 0)
+                .then(|| sums[WaitedMs] as f64 / 60_000.0 / sums[Started] as f64),
             gpu_hours: gpu_hours(GpuHeld),
             gpu_hours_measured: gpu_hours(GpuMeasured),
             gpu_hours_used: is_known(GpuHeld, GpuMeasured).then(|| gpu_hours(GpuUsed)),
@@ -120,7 +124,8 @@ impl ReportRow {
 
 /// A spreadsheet would take these for the start of a formula.
 fn as_text(cell: &str) -> String {
-    let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@']) || cell.starts_with(['\t', '\r']);
+    let is_formula =
+        cell.trim_start().starts_with(['=', '+', '-', '@']) || cell.starts_with(['\t', '\r']);
     format!("{}{cell}", if is_formula { "'" } else { "" })
 }
 
@@ -130,8 +135,15 @@ impl Report {
         let mut writer = csv::Writer::from_writer(Vec::new());
         for row in &self.rows {
             let [name, user] = [&row.name, &row.user].map(|cell| cell.as_deref().map(as_text));
-            writer.serialize(ReportRow { key: as_text(&row.key), name, user, ..row.clone() })?;
+            writer.serialize(ReportRow {
+                key: as_text(&row.key),
+                name,
+                user,
+                ..row.clone()
+            })?;
         }
-        writer.into_inner().map_err(|error| error.into_error().into())
+        writer
+            .into_inner()
+            .map_err(|error| error.into_error().into())
     }
 }

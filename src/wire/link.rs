@@ -1,6 +1,9 @@
 //! Between head and worker: JSON over a WebSocket, and further connections for bulk streams.
 
-use crate::model::{AttemptId, Control, Inventory, NodeReport, Observation, Outcome, Share, StepOutcome, Warning};
+use crate::model::{
+    AttemptId, Control, Inventory, NodeAllocation, NodeReport, Observation, Outcome, StepOutcome,
+    Warning,
+};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, time::Duration};
 
@@ -19,7 +22,10 @@ pub const RELAY_FAILED: &str = "this box's worker";
 
 /// `LABQ_PROTOCOL` lets a test play another release.
 pub fn protocol_version() -> u32 {
-    std::env::var("LABQ_PROTOCOL").ok().and_then(|number| number.parse().ok()).unwrap_or(PROTOCOL)
+    std::env::var("LABQ_PROTOCOL")
+        .ok()
+        .and_then(|number| number.parse().ok())
+        .unwrap_or(PROTOCOL)
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,22 +53,32 @@ pub enum ToWorker {
     ClearGpu(u32),
     /// The paths of the shared areas that this node should have.
     Areas(Vec<String>),
-    /// Dial back for this stream, and send the errand's answer on it.
-    Errand {
+    #[serde(untagged)]
+    OpenStream(StreamRequest),
+}
+
+/// Asks a worker for a byte stream. It opens a further connection to the head, and names that by `stream`.
+///
+/// Every bulk transfer between a client and a node goes this way, so that none can delay a control message.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum StreamRequest {
+    /// The stream has a line of JSON with the answer, and then any bytes that belong to it.
+    #[serde(rename = "errand")]
+    Storage {
         stream: String,
-        errand: super::storage::Errand,
+        #[serde(rename = "errand")]
+        request: super::storage::StorageRequest,
     },
-    /// Dial back for this stream, and send a log on it.
-    ReadLog {
-        stream: String,
-        request: LogRequest,
-    },
-    /// Dial back for this stream, and join it to a step's keeper.
-    OpenStep {
+    /// The stream has a [`LogHeader`] as a line of JSON, and then the file's bytes.
+    #[serde(rename = "read_log")]
+    Log { stream: String, request: LogRequest },
+    /// The stream is joined to the step's supervisor, and carries the frames of `step_stream`.
+    #[serde(rename = "open_step")]
+    Step {
         stream: String,
         attempt: AttemptId,
         number: u32,
-        /// The node has reported the step's end, so its keeper cannot be still to come.
+        /// The node has reported the step's end, so its supervisor cannot be still to come.
         has_ended: bool,
     },
 }
@@ -72,7 +88,7 @@ pub enum ToWorker {
 pub struct Launch {
     pub attempt: AttemptId,
     pub user: String,
-    pub share: Share,
+    pub share: NodeAllocation,
     /// Only for the first node of a job that has a script.
     pub batch: Option<Batch>,
     /// Set on top of the environment.

@@ -1,7 +1,7 @@
 //! The public API's documents for steps and interactive jobs.
 
 use super::JobView;
-use crate::model::{Exit, Share, State, TaskId};
+use crate::model::{Exit, NodeAllocation, State, TaskId};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::{IntoParams, ToSchema};
@@ -21,7 +21,7 @@ pub struct StepDetail {
     pub number: u32,
     pub name: String,
     pub state: State,
-    pub layout: Vec<Share>,
+    pub layout: Vec<NodeAllocation>,
     /// For each node of the layout.
     pub ranks: Vec<Vec<u32>>,
     /// The worst of its ranks'.

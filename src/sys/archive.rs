@@ -1,6 +1,6 @@
 //! The form in which a snapshot travels: a tar archive, plain or gzipped, that stays within its folder.
 
-use crate::model::{Code, Footprint, Refusal, limits, units};
+use crate::model::{Code, DiskUsage, Refusal, limits, units};
 use flate2::bufread::MultiGzDecoder;
 use sha2::{Digest, Sha256};
 use std::{
@@ -20,28 +20,41 @@ const LARGEST_NAMED: usize = 5;
 pub fn decompressed(file: File) -> io::Result<Box<dyn Read>> {
     let mut reader = BufReader::new(file);
     let is_gzip = reader.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    Ok(if is_gzip { Box::new(MultiGzDecoder::new(reader)) } else { Box::new(reader) })
+    Ok(if is_gzip {
+        Box::new(MultiGzDecoder::new(reader))
+    } else {
+        Box::new(reader)
+    })
 }
 
 pub fn hexadecimal(hash: Sha256) -> String {
-    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hash.finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Adds up the files, or refuses them as too many or too large.
-pub fn check_size(mut files: Vec<(u64, PathBuf)>, most_mib: u64) -> Result<Footprint, Refusal> {
-    let mut total = Footprint::default();
-    files.iter().for_each(|&(bytes, _)| total.add(Footprint { files: 1, bytes }));
+pub fn check_size(mut files: Vec<(u64, PathBuf)>, most_mib: u64) -> Result<DiskUsage, Refusal> {
+    let mut total = DiskUsage::default();
+    for &(bytes, _) in files.iter() {
+        total.add(DiskUsage { files: 1, bytes });
+    }
     let mend = "Leave data and environments out with .gitignore or .labqignore";
     if files.len() > limits::SNAPSHOT_FILES {
         let most = limits::SNAPSHOT_FILES;
-        return Err(Code::TooLarge.because(format!("the snapshot has more than {most} files. {mend}")));
+        return Err(
+            Code::TooLarge.because(format!("the snapshot has more than {most} files. {mend}"))
+        );
     }
     if total.mib() <= most_mib {
         return Ok(total);
     }
     files.sort_unstable_by(|a, b| b.cmp(a));
-    let named =
-        files.iter().take(LARGEST_NAMED).map(|(bytes, path)| format!("{} ({})", path.display(), units::bytes(*bytes)));
+    let named = files
+        .iter()
+        .take(LARGEST_NAMED)
+        .map(|(bytes, path)| format!("{} ({})", path.display(), units::bytes(*bytes)));
     Err(Code::TooLarge.because(format!(
         "the snapshot is over the limit of {}; its largest files are {}. {mend}",
         units::size(most_mib),
@@ -66,39 +79,61 @@ impl Read for Rationed<'_> {
 /// Without its `.` parts, or `None` if it could lead out of the folder.
 fn confined(path: &Path) -> Option<PathBuf> {
     let parts = path.components().filter(|part| *part != Component::CurDir);
-    parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
+    parts
+        .map(|part| matches!(part, Component::Normal(_)).then_some(part))
+        .collect()
 }
 
 /// Reads an archive through, and says what is in it or why it will not do.
-pub fn inspect(file: File, most_mib: u64) -> Result<Footprint, Refusal> {
+pub fn inspect(file: File, most_mib: u64) -> Result<DiskUsage, Refusal> {
     let broken = |error: io::Error| {
         let error = error.to_string();
-        Refusal::invalid(format!("the snapshot is no whole tar archive ({error:.80?}); make one with `tar cz .`"))
+        Refusal::invalid(format!(
+            "the snapshot is no whole tar archive ({error:.80?}); make one with `tar cz .`"
+        ))
     };
     let left = Cell::new(HEADER_BYTES);
-    let mut archive = Archive::new(Rationed { source: decompressed(file).map_err(broken)?, left: &left });
-    let (mut files, mut kinds, mut bytes) = (Vec::new(), HashMap::new(), 0_u64);
+    let mut archive = Archive::new(Rationed {
+        source: decompressed(file).map_err(broken)?,
+        left: &left,
+    });
+    let mut files = Vec::new();
+    let mut kinds = HashMap::new();
+    let mut bytes = 0_u64;
     for (count, entry) in archive.entries().map_err(broken)?.enumerate() {
         let mut entry = entry.map_err(broken)?;
-        let (kind, size, named) =
-            (entry.header().entry_type(), entry.size(), entry.path().map_err(broken)?.into_owned());
+        let kind = entry.header().entry_type();
+        let size = entry.size();
+        let named = entry.path().map_err(broken)?.into_owned();
         let refuse = |why: &str| {
-            Refusal::invalid(format!("in the snapshot, {:.200} {why}; leave it out", named.display().to_string()))
+            Refusal::invalid(format!(
+                "in the snapshot, {:.200} {why}; leave it out",
+                named.display().to_string()
+            ))
         };
         let path = confined(&named).ok_or_else(|| refuse("lies outside the folder"))?;
         let is_file = |target: PathBuf| kinds.get(&target) == Some(&EntryType::Regular);
         match kind {
             _ if path.as_os_str().len() > PATH_BYTES => return Err(refuse("has too long a name")),
             _ if count > 2 * limits::SNAPSHOT_FILES => return Err(refuse("is one entry too many")),
-            _ if path.ancestors().any(|above| kinds.get(above) == Some(&EntryType::Symlink)) => {
+            _ if path
+                .ancestors()
+                .any(|above| kinds.get(above) == Some(&EntryType::Symlink)) =>
+            {
                 return Err(refuse("would be written through a link"));
             }
             EntryType::Link
-                if !entry.link_name().map_err(broken)?.and_then(|to| confined(&to)).is_some_and(is_file) =>
+                if !entry
+                    .link_name()
+                    .map_err(broken)?
+                    .and_then(|to| confined(&to))
+                    .is_some_and(is_file) =>
             {
                 return Err(refuse("is a hard link to no file of the snapshot"));
             }
-            EntryType::Regular | EntryType::Symlink | EntryType::Link => files.push((size, path.clone())),
+            EntryType::Regular | EntryType::Symlink | EntryType::Link => {
+                files.push((size, path.clone()))
+            }
             EntryType::Directory | EntryType::XGlobalHeader if size < HEADER_BYTES => {}
             _ => return Err(refuse("is not a plain file, a folder or a link")),
         }
@@ -115,7 +150,9 @@ pub fn inspect(file: File, most_mib: u64) -> Result<Footprint, Refusal> {
         left.set(HEADER_BYTES);
     }
     if files.is_empty() {
-        return Err(Refusal::invalid("the snapshot has no file; send the archive with curl --data-binary @FILE"));
+        return Err(Refusal::invalid(
+            "the snapshot has no file; send the archive with curl --data-binary @FILE",
+        ));
     }
     check_size(files, most_mib)
 }

@@ -1,23 +1,13 @@
-//! Where jobs and users stand with the scheduler.
+//! The documents on the order of the queue, fair share and reservations.
 
-use super::{Budget, Hours, Quota, Reason, Selector, State, Task, TaskId, Time};
+use crate::model::{Budget, Hours, Quota, Reason, Selector, State, Task, TaskId, Tier, Time};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-/// Earlier tiers go first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Tier {
-    Boosted,
-    /// It has waited long.
-    Overdue,
-    Ordinary,
-    Preemptible,
-}
+use utoipa::{IntoParams, ToSchema};
 
 /// A task that waits only for its turn.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Standing {
+#[schema(as = Standing)]
+pub struct QueuePosition {
     pub id: TaskId,
     pub label: Selector,
     pub user: String,
@@ -54,7 +44,8 @@ pub struct Spending {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Shares {
+#[schema(as = Shares)]
+pub struct FairShares {
     /// Whoever would go first comes first.
     pub users: Vec<UserShare>,
     /// Those that have a budget.
@@ -79,6 +70,38 @@ pub struct Why {
 impl Why {
     pub fn briefly(task: &Task, reason: Option<Reason>) -> Why {
         let (nodes, ahead, would_start_with, expected_start) = Default::default();
-        Why { label: task.label(), state: task.state, reason, nodes, ahead, expected_start, would_start_with }
+        Why {
+            label: task.label(),
+            state: task.state,
+            reason,
+            nodes,
+            ahead,
+            expected_start,
+            would_start_with,
+        }
     }
+}
+
+/// Times are RFC 3339.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewReservation {
+    /// Such as `n[1-2],big`.
+    pub nodes: String,
+    /// Only these cards of each node.
+    #[serde(default)]
+    pub gpus: Vec<u32>,
+    /// Whose jobs may run there. Empty means maintenance.
+    #[serde(default)]
+    pub users: Vec<String>,
+    /// Now, if absent.
+    pub from: Option<Time>,
+    pub until: Time,
+}
+
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+pub struct OutlineQuery {
+    /// Only this user's.
+    pub user: Option<String>,
 }

@@ -1,7 +1,7 @@
-//! The public API's requests and small replies. docs/api.md describes the routes.
+//! The requests that submit, list and change jobs, and their replies.
 
 use super::JobView;
-use crate::model::{Actor, Code, Refusal, Settings, Share, SignalTarget, Time, Token, TokenKind, is_default};
+use crate::model::{NodeAllocation, SignalTarget, Time, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::{IntoParams, ToSchema};
@@ -13,50 +13,6 @@ pub const FROM_ATTEMPT: &str = "labq-attempt";
 pub const LOG_OFFSET: &str = "labq-log-offset";
 pub const LOG_SIZE: &str = "labq-log-size";
 pub const RESULTS_BYTES: &str = "labq-results-bytes";
-
-/// An error, as in RFC 9457.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Problem {
-    pub title: String,
-    pub status: u16,
-    /// What is wrong, and what to change.
-    pub detail: String,
-    pub code: Code,
-}
-
-impl From<Refusal> for Problem {
-    fn from(Refusal { code, detail }: Refusal) -> Problem {
-        let status = match code {
-            Code::Invalid => 400,
-            Code::Unauthenticated => 401,
-            Code::Forbidden => 403,
-            Code::NotFound => 404,
-            Code::MethodNotAllowed => 405,
-            Code::AlreadyEnded | Code::Conflict => 409,
-            Code::TooLarge => 413,
-            Code::TooMany => 429,
-            Code::Unavailable | Code::HeadUnreachable => 503,
-            Code::Other => 500,
-            Code::UnknownPartition
-            | Code::UnknownNode
-            | Code::UnknownFeature
-            | Code::BadDependency
-            | Code::TimeLimit
-            | Code::Unsatisfiable => 422,
-        };
-        let title = hyper::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
-        Problem { title: title.unwrap_or_default().to_string(), status, detail, code }
-    }
-}
-
-impl axum::response::IntoResponse for Refusal {
-    fn into_response(self) -> axum::response::Response {
-        let problem = Problem::from(self);
-        let status = hyper::StatusCode::from_u16(problem.status).unwrap_or_default();
-        let challenge = (problem.code == Code::Unauthenticated).then_some([("www-authenticate", "Bearer")]);
-        (status, challenge, [("content-type", "application/problem+json")], axum::Json(problem)).into_response()
-    }
-}
 
 /// A submission. Every other field is a job option by its long name, such as `cpus_per_task`, `mem` or `array`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -100,10 +56,11 @@ pub struct Submitted {
 
 /// The answer to a submission with `test_only`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Rehearsal {
+#[schema(as = Rehearsal)]
+pub struct TestSubmission {
     pub partition: String,
     /// Empty while no node has joined.
-    pub allocation: Vec<Share>,
+    pub allocation: Vec<NodeAllocation>,
     /// There is room for it now.
     pub at_once: bool,
     /// With the queue ahead of it played forward. Null if it would be held or depend on a job, or nothing predicts it.
@@ -194,88 +151,4 @@ pub struct LogQuery {
     pub stderr: Option<bool>,
     /// For a browser's download, in place of the `labq-page` header.
     pub page_key: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct NodeQuery {
-    /// Shown with the node until it is resumed.
-    pub reason: Option<String>,
-    /// Drain or resume only the card with this index.
-    pub gpu: Option<u32>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewToken {
-    /// `personal`, `join`, or `login` for a link to the page.
-    pub kind: TokenKind,
-    /// By default the caller. Only admins may name another.
-    pub user: Option<String>,
-    /// Such as `2h`. By default a personal token never expires, and the others do after an hour.
-    pub valid_for: Option<String>,
-}
-
-impl NewToken {
-    /// The caller's own, for as long as its kind usually lasts.
-    pub fn of_kind(kind: TokenKind) -> NewToken {
-        NewToken { kind, user: None, valid_for: None }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct CreatedToken {
-    #[serde(flatten)]
-    pub record: Token,
-    /// Shown only now. For a login, the link to open.
-    pub token: String,
-    /// With a join token, if the head listens with HTTPS: a shell line that installs labq on a box and joins it.
-    pub install: Option<String>,
-    pub notices: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct ClusterView {
-    pub version: String,
-    pub hostname: String,
-    pub started_at: Time,
-    pub now: Time,
-    /// Where the head listens, besides its socket.
-    pub urls: Vec<String>,
-    pub caller: Actor,
-    pub settings: Settings,
-}
-
-/// Times are RFC 3339.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct NewReservation {
-    /// Such as `n[1-2],big`.
-    pub nodes: String,
-    /// Only these cards of each node.
-    #[serde(default)]
-    pub gpus: Vec<u32>,
-    /// Whose jobs may run there. Empty means maintenance.
-    #[serde(default)]
-    pub users: Vec<String>,
-    /// Now, if absent.
-    pub from: Option<crate::model::Time>,
-    pub until: crate::model::Time,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Reloaded {
-    /// Keys that have changed, and take effect at the head's next start.
-    pub needs_restart: Vec<String>,
-    /// What is valid, and may yet be a slip.
-    #[serde(default)]
-    pub notices: Vec<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-pub struct OutlineQuery {
-    /// Only this user's.
-    pub user: Option<String>,
 }

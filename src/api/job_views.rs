@@ -1,8 +1,8 @@
-//! Jobs and nodes as the API shows them. Sizes are in MiB, and lengths of time in seconds.
+//! Jobs, attempts and steps as the API shows them. Sizes are in MiB, and lengths of time in seconds.
 
 use crate::model::{
-    Gpu, Hold, IndexSet, Inventory, JobId, Outsider, Readings, Reason, Request, Selector, Share, State, Tally, TaskId,
-    Time, Usage, Withdrawal, is_default,
+    Hold, IndexSet, JobId, NodeAllocation, Reason, Request, Selector, State, StateCounts, TaskId,
+    Time, Usage, is_default,
 };
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -52,7 +52,7 @@ pub struct JobView {
     pub stdin: String,
     /// For a job with a snapshot, once all of it has ended. Its files' names above are relative to its copy.
     pub results_kept_until: Option<Time>,
-    pub allocation: Vec<Share>,
+    pub allocation: Vec<NodeAllocation>,
     pub usage: Usage,
     /// For how many seconds it has left a card idle, once that is past the threshold.
     pub gpu_idle_for: Option<u64>,
@@ -69,7 +69,7 @@ pub struct ArrayView {
     /// Those that this row stands for, how many they are, and their states.
     pub indices: IndexSet,
     pub tasks: u64,
-    pub states: Tally,
+    pub states: StateCounts,
     pub throttle: Option<u32>,
 }
 
@@ -119,7 +119,7 @@ pub struct StepView {
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct RunView {
     pub state: State,
-    pub allocation: Vec<Share>,
+    pub allocation: Vec<NodeAllocation>,
     pub started_at: Time,
     pub ended_at: Option<Time>,
     pub elapsed: u64,
@@ -128,123 +128,17 @@ pub struct RunView {
     pub usage: Usage,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum NodeCondition {
-    Idle,
-    /// Some of its CPUs are booked.
-    Mixed,
-    Allocated,
-    /// Taken out of service, with jobs still running.
-    Draining,
-    Drained,
-    Down,
-    Unreachable,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct NodeView {
-    pub name: String,
-    pub state: NodeCondition,
-    /// Why it takes no new work.
-    pub reason: Option<String>,
-    pub withdrawal: Option<Withdrawal>,
-    /// What keeps some of its cards or memory from jobs.
-    pub notes: Vec<String>,
-    /// Null while its worker is connected.
-    pub silent_since: Option<Time>,
-    pub partitions: Vec<String>,
-    #[serde(flatten)]
-    pub inventory: Inventory,
-    pub booked_cpus: u32,
-    pub booked_memory_mib: u64,
-    pub booked_gpus: Vec<u32>,
-    pub jobs: Vec<Tenant>,
-    #[serde(flatten)]
-    pub readings: Readings,
-}
-
-/// A task on a node.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Tenant {
-    pub label: Selector,
-    pub user: String,
-    pub name: String,
-    pub share: Share,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Nodes {
-    pub nodes: Vec<NodeView>,
-}
-
-impl std::fmt::Display for NodeCondition {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
 impl JobView {
     /// For a command that waited for the job: its exit code, and never 0 unless it completed.
     pub fn exit_status(&self) -> u8 {
-        let code = self.exit_code.and_then(|code| u8::try_from(code).ok()).filter(|&code| code > 0);
-        if self.state == State::Completed { 0 } else { code.unwrap_or(1) }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct GpuView {
-    pub node: String,
-    #[serde(flatten)]
-    pub gpu: Gpu,
-    pub state: GpuCondition,
-    /// Why no job can have it whole, other than that jobs hold it.
-    pub reason: Option<String>,
-    pub withdrawal: Option<Withdrawal>,
-    /// In percent. Like the memory in use, it is null where nothing has measured it.
-    pub utilization: Option<u32>,
-    pub used_memory_mib: Option<u64>,
-    pub jobs: Vec<GpuTenant>,
-    pub outsiders: Vec<Outsider>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum GpuCondition {
-    Free,
-    /// One job has all of it.
-    Held,
-    /// Jobs have slices of it.
-    Shared,
-    /// No job has it, and somebody computes on it.
-    Outside,
-    Drained,
-    Faulty,
-    Unsupported,
-    /// Its node takes no work.
-    Offline,
-}
-
-/// A task on a card.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct GpuTenant {
-    pub label: Selector,
-    pub user: String,
-    pub name: String,
-    /// Null if it has the whole card.
-    pub declared_memory_mib: Option<u64>,
-    pub used_memory_mib: Option<u64>,
-    /// For how many seconds it has left this card idle, once that is past the threshold.
-    pub idle_for: Option<u64>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct GpuList {
-    pub gpus: Vec<GpuView>,
-}
-
-impl std::fmt::Display for GpuCondition {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str(&format!("{self:?}").to_lowercase())
+        let code = self
+            .exit_code
+            .and_then(|code| u8::try_from(code).ok())
+            .filter(|&code| code > 0);
+        if self.state == State::Completed {
+            0
+        } else {
+            code.unwrap_or(1)
+        }
     }
 }

@@ -1,6 +1,6 @@
-//! What the API says about areas and snapshots, and the errands that the head sends workers on.
+//! The documents on shared areas, scratch disks and snapshots.
 
-use crate::model::{Area, Footprint, Mount, PurgeNotice, TaskId, Time};
+use crate::model::{Area, DiskUsage, Mount, PurgeNotice, Stale, Time};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::{IntoParams, ToSchema};
@@ -30,7 +30,7 @@ pub struct AreaView {
 pub struct AreaUser {
     pub user: String,
     #[serde(flatten)]
-    pub used: Footprint,
+    pub used: DiskUsage,
     pub quota_mib: Option<u64>,
     pub over_quota: bool,
     pub purge: Option<PurgeNotice>,
@@ -64,21 +64,13 @@ pub struct Purged {
     pub fate: String,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
-pub struct Stale {
-    #[serde(flatten)]
-    pub total: Footprint,
-    /// The first thousand.
-    pub paths: Vec<String>,
-}
-
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct SnapshotView {
     /// Give it as a job's `snapshot`.
     pub id: String,
     /// As unpacked.
     #[serde(flatten)]
-    pub content: Footprint,
+    pub content: DiskUsage,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
@@ -87,29 +79,4 @@ pub struct SnapshotView {
 pub struct ResultsQuery {
     /// Whose copy to read; by default that of the node where the script last ran.
     pub node: Option<String>,
-}
-
-/// Work on files, which a short-lived process does. It answers with a line of JSON: a `Result` whose error is a text.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Errand {
-    /// Gives a [`Mount`].
-    Probe { path: String },
-    /// Gives a [`Census`].
-    Measure { path: String },
-    /// Gives the [`Census`] of one folder of an area, as its owner sees it.
-    MeasureFolder { path: String, name: Vec<u8> },
-    /// Gives what is [`Stale`] in the user's folder of the area.
-    Purge { path: String, user: String, unused_for_ms: u64, remove: bool },
-    /// Gives whether the node has the account, and the folder.
-    Visit { user: String, folder: Option<String> },
-    /// Gives a [`Footprint`], and after the line a tar archive of what the task wrote in its copy of a snapshot.
-    Results { user: String, task: TaskId },
-}
-
-/// Who owns how much.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Census {
-    pub users: BTreeMap<String, Footprint>,
-    pub unreadable_folders: u64,
 }

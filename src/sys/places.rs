@@ -24,16 +24,26 @@ pub fn config_dir() -> PathBuf {
 
 fn in_home(variable: &str, usual: &str) -> PathBuf {
     let from_home = || env::home_dir().unwrap_or_default().join(usual);
-    env::var_os(variable).filter(|dir| !dir.is_empty()).map_or_else(from_home, PathBuf::from).join("labq")
+    env::var_os(variable)
+        .filter(|dir| !dir.is_empty())
+        .map_or_else(from_home, PathBuf::from)
+        .join("labq")
 }
 
 pub fn default_socket() -> PathBuf {
-    if Uid::effective().is_root() { SYSTEM_SOCKET.into() } else { default_state_dir().join(SOCKET_NAME) }
+    if Uid::effective().is_root() {
+        SYSTEM_SOCKET.into()
+    } else {
+        default_state_dir().join(SOCKET_NAME)
+    }
 }
 
 /// An account that has no name, as in many containers, goes by its number.
 pub fn user_name(uid: Uid) -> String {
-    User::from_uid(uid).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+    User::from_uid(uid)
+        .ok()
+        .flatten()
+        .map_or_else(|| uid.to_string(), |user| user.name)
 }
 
 pub fn own_user() -> String {
@@ -41,21 +51,34 @@ pub fn own_user() -> String {
 }
 
 pub fn hostname() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+    nix::unistd::gethostname()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// That of the interface with the default route, or else of any that is up. A host's name often resolves to loopback.
 pub fn own_address() -> Ipv4Addr {
     let routes = std::fs::read_to_string("/proc/net/route").unwrap_or_default();
-    let default = routes.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [interface, "00000000", ..] => Some(interface),
-        _ => None,
-    });
+    let default =
+        routes.lines().find_map(
+            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [interface, "00000000", ..] => Some(interface),
+                _ => None,
+            },
+        );
     let candidate = |interface: InterfaceAddress| {
         let address = interface.address?.as_sockaddr_in()?.ip();
         let is_other = Some(interface.interface_name.as_str()) != default;
-        interface.flags.contains(InterfaceFlags::IFF_RUNNING).then_some(((is_other, address.is_loopback()), address))
+        interface
+            .flags
+            .contains(InterfaceFlags::IFF_RUNNING)
+            .then_some(((is_other, address.is_loopback()), address))
     };
-    let best = getifaddrs().into_iter().flatten().filter_map(candidate).min_by_key(|(rank, _)| *rank);
+    let best = getifaddrs()
+        .into_iter()
+        .flatten()
+        .filter_map(candidate)
+        .min_by_key(|(rank, _)| *rank);
     best.map_or(Ipv4Addr::LOCALHOST, |(_, address)| address)
 }

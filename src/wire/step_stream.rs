@@ -86,7 +86,11 @@ pub enum Event {
     /// The frame's bytes.
     Output { rank: u32, stderr: bool },
     /// With the reason, if it never ran.
-    Exited { rank: u32, exit: Exit, why: Option<String> },
+    Exited {
+        rank: u32,
+        exit: Exit,
+        why: Option<String>,
+    },
     /// All ranks here wait at this barrier.
     Barrier { round: u64, pairs: Pairs },
     /// A rank has given up on MPI, so the others would wait for ever.
@@ -96,12 +100,19 @@ pub enum Event {
 }
 
 pub fn codec() -> LengthDelimitedCodec {
-    LengthDelimitedCodec::builder().max_frame_length(64 << 20).new_codec()
+    LengthDelimitedCodec::builder()
+        .max_frame_length(64 << 20)
+        .new_codec()
 }
 
 /// A whole frame, ready to be written.
 pub fn encode(message: &impl Serialize, bytes: &[u8]) -> Bytes {
-    let content = [&serde_json::to_vec(message).unwrap_or_default()[..], b"\n", bytes].concat();
+    let content = [
+        &serde_json::to_vec(message).unwrap_or_default()[..],
+        b"\n",
+        bytes,
+    ]
+    .concat();
     let mut frame = BytesMut::new();
     _ = codec().encode(Bytes::from(content), &mut frame);
     frame.freeze()
@@ -109,7 +120,10 @@ pub fn encode(message: &impl Serialize, bytes: &[u8]) -> Bytes {
 
 /// Reads what [`codec`] has cut out of a stream.
 pub fn decode<T: DeserializeOwned>(mut content: BytesMut) -> io::Result<(T, Bytes)> {
-    let end = content.iter().position(|&byte| byte == b'\n').ok_or(io::ErrorKind::InvalidData)?;
+    let end = content
+        .iter()
+        .position(|&byte| byte == b'\n')
+        .ok_or(io::ErrorKind::InvalidData)?;
     let message = serde_json::from_slice(&content.split_to(end + 1))?;
     Ok((message, content.freeze()))
 }

@@ -1,7 +1,7 @@
-//! The queue as a page shows it: ordered, searched and cut short, with nothing private in it.
+//! The queue as the page shows it: ordered, searched and cut short, with nothing private in it.
 
-use super::{ArrayView, JobView};
-use crate::model::{Actor, JobId, Reason, Selector, Standing, State, Time};
+use super::{ArrayView, JobView, QueuePosition};
+use crate::model::{JobId, Reason, Selector, State, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -74,7 +74,7 @@ pub struct QueueRow {
 }
 
 impl QueueRow {
-    pub fn of(job: JobView, standing: Option<&Standing>) -> QueueRow {
+    pub fn of(job: JobView, standing: Option<&QueuePosition>) -> QueueRow {
         QueueRow {
             id: job.id,
             label: job.label,
@@ -95,16 +95,4 @@ impl QueueRow {
             expected_start: standing.and_then(|standing| standing.expected_start),
         }
     }
-}
-
-/// What a browser may see.
-#[derive(Debug, Serialize, ToSchema)]
-pub struct SessionView {
-    /// Of the session whose cookie was sent, as the list of tokens has it.
-    pub id: Option<u64>,
-    /// Null without a login.
-    pub caller: Option<Actor>,
-    /// The queue and the nodes may be seen without one.
-    pub public_queue: bool,
-    pub cluster_name: String,
 }

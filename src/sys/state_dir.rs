@@ -16,11 +16,18 @@ pub fn make_passable(dir: &Path) -> io::Result<()> {
         make_passable(parent)?;
     }
     DirBuilder::new().recursive(true).mode(0o711).create(dir)?;
-    fs::set_permissions(dir, Permissions::from_mode(fs::metadata(dir)?.permissions().mode() | 0o111))
+    fs::set_permissions(
+        dir,
+        Permissions::from_mode(fs::metadata(dir)?.permissions().mode() | 0o111),
+    )
 }
 
 pub fn private_file(path: &Path) -> io::Result<File> {
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+    OpenOptions::new()
+        .create(true)
+        .append(true)
+        .mode(0o600)
+        .open(path)
 }
 
 /// Replaces a private file so that a crash leaves either the old content or the new.
@@ -31,26 +38,39 @@ pub fn replace_durably(path: &Path, content: &[u8]) -> io::Result<()> {
     file.write_all(content)?;
     file.sync_all()?;
     fs::rename(draft, path)?;
-    path.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+    path.parent()
+        .map_or(Ok(()), |dir| File::open(dir)?.sync_all())
 }
 
 /// Makes the folder, and keeps a second `role` out of it for as long as the file stays open.
 pub fn claim(dir: &Path, role: &str) -> Result<File> {
     let lock = make_passable(dir).and_then(|()| private_file(&dir.join(format!("{role}.lock"))));
-    let lock =
-        lock.with_context(|| format!("cannot use the folder {}; name another with --state-dir", dir.display()))?;
+    let lock = lock.with_context(|| {
+        format!(
+            "cannot use the folder {}; name another with --state-dir",
+            dir.display()
+        )
+    })?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::WouldBlock) => {
-            bail!("another {role} is using {}; stop it, or name another --state-dir", dir.display())
+            bail!(
+                "another {role} is using {}; stop it, or name another --state-dir",
+                dir.display()
+            )
         }
-        Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", dir.display())),
+        Err(TryLockError::Error(error)) => {
+            Err(error).with_context(|| format!("cannot lock {}", dir.display()))
+        }
     }
 }
 
 pub fn listen(socket: &Path) -> Result<UnixListener> {
     if std::os::unix::net::UnixStream::connect(socket).is_ok() {
-        bail!("another labq answers at {}; stop it, or give this one a --state-dir of its own", socket.display());
+        bail!(
+            "another labq answers at {}; stop it, or give this one a --state-dir of its own",
+            socket.display()
+        );
     }
     let bind = || {
         socket.parent().map(make_passable).transpose()?;
@@ -58,5 +78,10 @@ pub fn listen(socket: &Path) -> Result<UnixListener> {
         let listener = UnixListener::bind(socket)?;
         fs::set_permissions(socket, Permissions::from_mode(0o666)).map(|()| listener)
     };
-    bind().map_err(|error| anyhow!("cannot listen at {}: {error}; name another, short --state-dir", socket.display()))
+    bind().map_err(|error| {
+        anyhow!(
+            "cannot listen at {}: {error}; name another, short --state-dir",
+            socket.display()
+        )
+    })
 }

@@ -1,0 +1,110 @@
+//! Tasks: the unit that waits in the queue, runs and ends.
+
+use super::{Attempt, Dependency, IndexSet, JobId, Request, Selector, State, TaskId, Time};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use utoipa::ToSchema;
+
+/// A job's one element, or indices of an array that have shared a fate so far.
+///
+/// An array begins as a single task holding every index. An index that starts, or a range that is changed alone, is
+/// split off under a new id, so the last to leave keeps the array's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    pub id: TaskId,
+    pub job: JobId,
+    pub indices: Option<IndexSet>,
+    /// An update of its job passes over a task that has ended, or that runs and cannot take it.
+    pub request: Arc<Request>,
+    /// Otherwise it takes its job's request when it is requeued.
+    pub updated_alone: bool,
+    pub state: State,
+    pub hold: Option<Hold>,
+    pub dependency: Option<Dependency>,
+    /// When it last entered the queue.
+    pub queued_at: Time,
+    /// How often it has started.
+    pub attempts: u32,
+    pub node_failures: u32,
+    pub avoided: Vec<AvoidedNode>,
+    pub backoff: Option<Backoff>,
+    /// The attempt that is running, or that ended the task.
+    pub attempt: Option<Box<Attempt>>,
+    pub end: Option<Box<End>>,
+}
+
+impl Task {
+    /// How many tasks this record stands for.
+    pub fn count(&self) -> u64 {
+        self.indices.as_ref().map_or(1, IndexSet::len)
+    }
+
+    pub fn index(&self) -> Option<u32> {
+        self.indices.as_ref().and_then(IndexSet::only)
+    }
+
+    /// Whether it has one of `indices`. Without any, every task is meant.
+    pub fn is_among(&self, indices: Option<&IndexSet>) -> bool {
+        indices.is_none_or(|wanted| {
+            self.indices
+                .as_ref()
+                .is_some_and(|own| !own.intersection(wanted).is_empty())
+        })
+    }
+
+    pub fn avoided_at(&self, now: Time) -> Vec<String> {
+        let current = self
+            .avoided
+            .iter()
+            .filter(|avoided| avoided.until.is_none_or(|until| until > now));
+        current.map(|avoided| avoided.node.clone()).collect()
+    }
+
+    /// The request that one of its attempts ran with.
+    pub fn request_of<'a>(&'a self, attempt: &'a Attempt) -> &'a Arc<Request> {
+        attempt.request.as_ref().unwrap_or(&self.request)
+    }
+
+    pub fn label(&self) -> Selector {
+        Selector {
+            id: self.job,
+            indices: self.indices.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Hold {
+    pub by: String,
+    /// Only an admin may release it.
+    pub by_admin: bool,
+}
+
+/// A node that could not launch a task.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AvoidedNode {
+    pub node: String,
+    /// When the task may try it again. Absent for a task that could not be sent elsewhere if it failed there.
+    pub until: Option<Time>,
+    pub failures: u32,
+    /// The node was at fault. Otherwise it lacks the job's folder or account.
+    pub was_faulty: bool,
+}
+
+/// For a task that keeps being requeued right after it starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Backoff {
+    /// How often in a row that has happened.
+    pub quick_requeues: u32,
+    pub until: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct End {
+    pub at: Time,
+    /// In plain words.
+    pub cause: String,
+    /// Who cancelled it.
+    pub by: Option<String>,
+}

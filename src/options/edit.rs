@@ -1,0 +1,93 @@
+//! The options of an update, as a change that can be made to any of a job's requests.
+
+use super::{Draft, Effect, Setting};
+use crate::model::{Refusal, Request, Time};
+use jiff::tz::TimeZone;
+
+/// Options that only mean something at submission.
+const FIXED_AT_SUBMISSION: [&str; 9] = [
+    "snapshot",
+    "array",
+    "hold",
+    "wrap",
+    "export",
+    "get-user-env",
+    "clusters",
+    "test-only",
+    "umask",
+];
+
+#[derive(Clone)]
+pub struct RequestEdit {
+    settings: Vec<Setting>,
+    /// The most tasks of the array that may run at once, with 0 for no limit.
+    throttle: Option<u32>,
+    /// What the options come to by themselves, with their paths expanded.
+    pub named: Request,
+    /// About options that are accepted and will have no effect.
+    pub notices: Vec<String>,
+    now: Time,
+    zone: fn() -> TimeZone,
+}
+
+impl RequestEdit {
+    /// Refuses options that no update takes, and values that no job could have.
+    pub fn new(
+        settings: Vec<Setting>,
+        throttle: Option<u32>,
+        owner: &str,
+        now: Time,
+        zone: fn() -> TimeZone,
+    ) -> Result<RequestEdit, Refusal> {
+        for setting in &settings {
+            let option = setting.option;
+            if FIXED_AT_SUBMISSION.contains(&option.long)
+                || matches!(option.effect, Effect::Command(_))
+            {
+                return Err(Refusal::invalid(format!(
+                    "{setting}: it is fixed at submission; submit the job again"
+                )));
+            }
+        }
+        let mut draft = Draft::new(now, zone);
+        draft.apply_all(&settings)?;
+        draft.expand_files(owner, |_| None)?;
+        draft.expand_chdir(owner, |_| None)?;
+        Ok(RequestEdit {
+            settings,
+            throttle,
+            named: draft.request,
+            notices: draft.notices,
+            now,
+            zone,
+        })
+    }
+
+    pub fn changes_mail(&self) -> bool {
+        self.settings
+            .iter()
+            .any(|setting| setting.option.long.starts_with("mail-"))
+    }
+
+    pub fn applied_to(&self, request: &Request) -> Result<Request, Refusal> {
+        let mut draft = Draft::new(self.now, self.zone);
+        draft.request = request.clone();
+        if let Some(throttle) = self.throttle {
+            draft.request.throttle = (throttle > 0).then_some(throttle);
+        }
+        draft.apply_all(&self.settings)?;
+        // Paths must be the expanded ones, and mail types replace the earlier ones.
+        for setting in &self.settings {
+            match setting.option.long {
+                "chdir" => draft.request.chdir = self.named.chdir.clone(),
+                "input" => draft.request.input = self.named.input.clone(),
+                "output" => draft.request.output = self.named.output.clone(),
+                "error" => draft.request.error = self.named.error.clone(),
+                "mail-type" => draft.request.mail_types = self.named.mail_types.clone(),
+                _ => {}
+            }
+        }
+        draft.finish()?;
+        Ok(draft.request)
+    }
+}

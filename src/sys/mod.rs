@@ -1,0 +1,11 @@
+//! What labq needs of the operating system, whatever its role: the clock, accounts, folders, sockets and child processes.
+
+pub mod archive;
+pub mod connections;
+pub mod folders;
+pub mod places;
+pub mod state_dir;
+
+pub fn now() -> crate::model::Time {
+    jiff::Timestamp::now().into()
+}
