@@ -1,4 +1,5 @@
-//! `labq config`.
+//! `labq config`: checks a head's configuration as the head would at its start, or prints an example. It changes no
+//! file.
 
 use crate::{head, sys::places, terminal};
 use anyhow::{Context, Result};

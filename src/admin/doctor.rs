@@ -1,4 +1,5 @@
-//! `labq doctor`: what a box enforces, what it cannot, and how to mend that.
+//! `labq doctor`: lists what a box enforces, what it cannot, and how to fix that. It asks the head about the node, and
+//! examines this box itself if the head does not know it.
 
 use crate::{
     api::NodeView,

@@ -1,4 +1,5 @@
-//! Manual pages and shell completions, made from the definitions that `--help` prints.
+//! Writes the manual pages and the shell completions. Both come from the definitions that `--help` prints, so the three
+//! always agree.
 
 use crate::{
     options::{JobOption, Launcher, TABLE, getopt::Takes},

@@ -1,4 +1,5 @@
-//! `labq simulate`.
+//! `labq simulate`: builds a lab and a workload from the head's history or from a log, replays them with `simulate/`,
+//! and prints the figures. The real lab is only read.
 
 use crate::{
     api::ListQuery,

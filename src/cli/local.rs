@@ -2,7 +2,7 @@
 
 use super::{Arguments, conclude, login, report};
 use crate::{
-    admin::{backup, config, install, manual},
+    admin::{backup, config, install, manual, slurm_links},
     slurm, terminal,
 };
 use clap::CommandFactory;
@@ -42,8 +42,8 @@ impl Command {
             Command::SlurmLinks { folder } => make_links(&folder),
             Command::Backup(flags) => conclude(backup::take(flags)),
             Command::Restore(flags) => conclude(backup::restore(flags)),
-            Command::Install(flags) => conclude(install::install(flags)),
-            Command::Uninstall => conclude(install::uninstall()),
+            Command::Install(flags) => conclude(install::install(flags, &slurm::command_names())),
+            Command::Uninstall => conclude(install::uninstall(&slurm::command_names())),
             Command::Config(command) => conclude(config::run(command)),
             Command::Login(flags) => conclude(login::log_in(flags)),
             Command::Logout => conclude(login::log_out()),
@@ -59,7 +59,7 @@ impl Command {
 }
 
 fn make_links(folder: &Path) -> ExitCode {
-    match slurm::make_links(folder) {
+    match slurm_links::make(folder, &slurm::command_names()) {
         Ok(links) => {
             for link in links.iter() {
                 terminal::say(&link.display().to_string());

@@ -21,8 +21,9 @@ mod usage;
 mod why;
 
 use crate::{
-    admin::{daemon, doctor, install, simulate},
+    admin::{doctor, install, simulate},
     client::{Client, Error},
+    daemon,
     model::Code,
     terminal::{self, Format, Outcome, print_notices},
 };

@@ -5,7 +5,6 @@ mod failure;
 mod ids;
 mod job;
 mod layout;
-mod links;
 mod node;
 mod people;
 mod report;
@@ -27,7 +26,6 @@ mod srun;
 mod sshare;
 mod step;
 
-pub use links::{link_to, make as make_links};
 use sacct::sstat;
 
 use crate::{client::block_on, terminal};
@@ -84,6 +82,10 @@ pub static COMMANDS: &[Command] = &[
     command!(sstat),
     command!(seff),
 ];
+
+pub fn command_names() -> Vec<&'static str> {
+    COMMANDS.iter().map(|command| command.name).collect()
+}
 
 /// `None` if Slurm has no command of that name.
 pub fn run(name: &str, words: &[String]) -> Option<ExitCode> {

@@ -1,9 +1,9 @@
-//! What an installation puts on a box besides its units: the executable, the Slurm-named links, and the head's account.
+//! Puts in place and removes what an installation has besides its units: the executable, the links with Slurm's names,
+//! and the head's account and configuration. An existing configuration is never overwritten.
 
-use super::service::run;
+use super::program;
 use crate::{
-    admin::config::EXAMPLE,
-    slurm,
+    admin::{config::EXAMPLE, slurm_links},
     sys::{places, state_dir},
 };
 use anyhow::{Context, Result};
@@ -57,37 +57,38 @@ pub fn place_executable() -> Result<&'static Path> {
     Ok(Path::new(COPY))
 }
 
-fn slurm_commands_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    slurm::COMMANDS
-        .iter()
-        .map(move |command| folder.join(command.name))
-}
-
 fn is_our_link(path: &Path) -> bool {
     fs::read_link(path).is_ok_and(|target| target.ends_with("labq"))
 }
 
-/// Says what became of them. A link would hide a real Slurm's command even if that is in another folder.
-pub fn link_slurm_commands(executable: &Path) -> Result<String> {
+/// Returns a line that says whether the links were made. None is made on a box that has a real Slurm, since a link
+/// would hide its command even if that is in another folder.
+pub fn link_slurm_commands(executable: &Path, commands: &[&str]) -> Result<String> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<PathBuf> = env::split_paths(&path)
-        .chain([LINKS.into(), "/usr/bin".into()])
-        .collect();
-    let mut commands = folders.iter().flat_map(|folder| slurm_commands_in(folder));
-    if let Some(real) = commands.find(|command| command.exists() && !is_our_link(command)) {
-        remove_links()?;
-        return Ok(format!(
-            "not linked, since {} is not labq's; write `labq sbatch` and so on",
-            real.display()
-        ));
+    for folder in env::split_paths(&path).chain([LINKS.into(), "/usr/bin".into()]) {
+        for name in commands {
+            let command = folder.join(name);
+            if command.exists() && !is_our_link(&command) {
+                remove_links(commands)?;
+                return Ok(format!(
+                    "not linked, since {} is not labq's; write `labq sbatch` and so on",
+                    command.display()
+                ));
+            }
+        }
     }
-    slurm::link_to(executable, Path::new(LINKS))?;
+    slurm_links::link_to(executable, Path::new(LINKS), commands)?;
     Ok(format!("sbatch, squeue and the others, in {LINKS}"))
 }
 
-fn remove_links() -> Result<()> {
-    let mut ours = slurm_commands_in(Path::new(LINKS)).filter(|link| is_our_link(link));
-    ours.try_for_each(|link| remove_if_there(&link).map(drop))
+fn remove_links(commands: &[&str]) -> Result<()> {
+    for name in commands {
+        let link = Path::new(LINKS).join(name);
+        if is_our_link(&link) {
+            remove_if_there(&link)?;
+        }
+    }
+    Ok(())
 }
 
 /// Makes the head's user and, unless there is one, its configuration, whose path is returned.
@@ -103,7 +104,7 @@ pub fn prepare_head(dir: &Path) -> Result<PathBuf> {
             "/usr/sbin/nologin",
             HEAD_USER,
         ];
-        run("/usr/sbin/useradd", &account)?;
+        program::run("/usr/sbin/useradd", &account)?;
     }
     let user =
         User::from_name(HEAD_USER)?.with_context(|| format!("useradd made no user {HEAD_USER}"))?;
@@ -127,9 +128,9 @@ pub fn prepare_head(dir: &Path) -> Result<PathBuf> {
     Ok(config)
 }
 
-/// Whether there was a copy of the executable.
-pub fn remove() -> Result<bool> {
-    remove_links()?;
+/// Removes the links and the copied executable, and returns whether there was a copy.
+pub fn remove(slurm_commands: &[&str]) -> Result<bool> {
+    remove_links(slurm_commands)?;
     if Path::new(places::SYSTEM_SOCKET).is_symlink() {
         remove_if_there(Path::new(places::SYSTEM_SOCKET))?;
     }

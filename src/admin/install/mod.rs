@@ -1,16 +1,19 @@
-//! `labq install` and `labq uninstall`: making this box a head, a worker or both, as services of systemd.
+//! `labq install` and `labq uninstall`: make this box a head, a worker or both, as services of systemd.
+//!
+//! Installing again upgrades. The configuration and the join token are checked before anything is put in place, running
+//! jobs are not disturbed, and uninstalling keeps the data.
 
 mod files;
+mod program;
 mod service;
 mod worker_flags;
 
-use super::join_token;
 use crate::{
     api::NewToken,
-    client::{self, Client, Patience},
+    client::{self, Patience},
+    daemon::join_token,
     head::Config,
     model::{TokenKind, VERSION},
-    sys::places,
     terminal, worker,
 };
 use anyhow::{Context, Result, ensure};
@@ -25,7 +28,7 @@ use std::{
 };
 use worker_flags::WorkerFlags;
 
-/// For a worker that has started to be taken in by its head.
+/// How long a worker that has started may take to connect to its head.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
@@ -37,10 +40,11 @@ pub struct Flags {
     #[arg(long)]
     worker: bool,
     #[command(flatten)]
-    of_worker: WorkerFlags,
+    worker_flags: WorkerFlags,
 }
 
-pub fn install(flags: Flags) -> Result<()> {
+/// `slurm_commands` are the names under which the executable is linked as well.
+pub fn install(flags: Flags, slurm_commands: &[&str]) -> Result<()> {
     require_root_and_systemd("install")?;
     let head = flags.head || HEAD.is_installed();
     let worker = flags.worker || WORKER.is_installed();
@@ -49,20 +53,22 @@ pub fn install(flags: Flags) -> Result<()> {
         "there is nothing here to upgrade; on the first box add --head, and --worker if it computes too, \
          and on the others paste the line from `sudo labq node add`"
     );
-    let services: Vec<&Service> = [(head, &HEAD), (worker, &WORKER)]
-        .iter()
-        .filter(|s| s.0)
-        .map(|s| s.1)
-        .collect();
-    services
-        .iter()
-        .try_for_each(|service| service.require_no_rival())?;
+    let mut services = Vec::new();
+    if head {
+        services.push(&HEAD);
+    }
+    if worker {
+        services.push(&WORKER);
+    }
+    for service in &services {
+        service.check_no_manual_daemon()?;
+    }
     if head {
         Config::load(None, HEAD.state_dir())
             .context("nothing was changed, since this release would not start")?;
     }
     // Before anything is put in place, so that a bad token leaves the box as it was.
-    let WorkerFlags { join, name, kept } = flags.of_worker;
+    let WorkerFlags { join, name, kept } = flags.worker_flags;
     // LABQ_JOIN counts only where --join is allowed, so a leftover one does not disturb an upgrade.
     let join = if flags.worker && !flags.head {
         join_token::find(join)?
@@ -86,21 +92,24 @@ pub fn install(flags: Flags) -> Result<()> {
     let executable = files::place_executable()?;
     let mut rows = vec![
         ("Executable", executable.display().to_string()),
-        ("Slurm's commands", files::link_slurm_commands(executable)?),
+        (
+            "Slurm's commands",
+            files::link_slurm_commands(executable, slurm_commands)?,
+        ),
     ];
     if head {
         rows.push((
             "Configuration",
             files::prepare_head(HEAD.state_dir())?.display().to_string(),
         ));
-        HEAD.start_afresh(executable)?;
+        HEAD.install_and_restart(executable)?;
     }
     if joins_own_head {
         node = Some(client::block_on(join_own_head(name))?);
     }
     if let Some(node) = node {
         worker_flags::save(&kept)?;
-        WORKER.start_afresh(executable)?;
+        WORKER.install_and_restart(executable)?;
         rows.push(("Node", client::block_on(await_connection(&node))?));
     }
     let units: Vec<String> = services
@@ -117,29 +126,39 @@ pub fn install(flags: Flags) -> Result<()> {
         rows,
     ));
     if flags.head {
-        let created = client::block_on(async {
-            HEAD.client()?
-                .create_token(&NewToken::of_kind(TokenKind::Join))
-                .await
-        })?;
-        terminal::say(&match created.install {
-            Some(line) => {
-                format!("\nPaste this on the next box, within an hour. `sudo labq node add` prints another.\n\n{line}")
-            }
-            None => "\nNo other box can join until `listen` in the configuration has an https:// address.".to_string(),
-        });
+        print_join_line()?;
     }
     Ok(())
 }
 
-pub fn uninstall() -> Result<()> {
+/// Prints the line that installs a worker on the next box.
+fn print_join_line() -> Result<()> {
+    let created = client::block_on(async {
+        HEAD.client()?
+            .create_token(&NewToken::of_kind(TokenKind::Join))
+            .await
+    })?;
+    match created.install {
+        Some(line) => terminal::say(&format!(
+            "\nPaste this on the next box, within an hour. `sudo labq node add` prints another.\n\n{line}"
+        )),
+        None => terminal::say(
+            "\nNo other box can join until `listen` in the configuration has an https:// address.",
+        ),
+    }
+    Ok(())
+}
+
+pub fn uninstall(slurm_commands: &[&str]) -> Result<()> {
     require_root_and_systemd("uninstall")?;
     let installed: Vec<&Service> = [&WORKER, &HEAD]
         .into_iter()
         .filter(|service| service.is_installed())
         .collect();
-    installed.iter().try_for_each(|service| service.remove())?;
-    let removed_files = files::remove()?;
+    for service in &installed {
+        service.remove()?;
+    }
+    let removed_files = files::remove(slurm_commands)?;
     if installed.is_empty() && !removed_files {
         terminal::say("labq has no services on this box, so nothing was changed.");
         return Ok(());
@@ -173,7 +192,7 @@ fn require_root_and_systemd(command: &str) -> Result<()> {
         sd_notify::booted().unwrap_or(false),
         "systemd does not run this box; have its init run `labq --head` or `labq --worker` instead"
     );
-    // sudo keeps its caller's, which may hide from the users what is made here.
+    // sudo keeps its caller's umask, which may hide from the users what is made here.
     umask(Mode::from_bits_truncate(0o022));
     Ok(())
 }
@@ -190,12 +209,13 @@ async fn join_own_head(name: Option<String>) -> Result<String> {
         .create_token(&NewToken::of_kind(TokenKind::Join))
         .await?;
     let joined = worker::join(WORKER.state_dir(), Some(&created.token), name).await;
-    // A node that was a member already has not used it up.
+    // The token is still unused if the node was a member already.
     _ = head.revoke_token(created.record.id).await;
     joined
 }
 
-/// The node's offer. A head that is away is no reason to fail an upgrade, so that is only told.
+/// Waits for the head to accept the node, and describes its hardware. An unreachable head must not fail an upgrade, so
+/// a timeout only prints a warning.
 async fn await_connection(name: &str) -> Result<String> {
     let client = WORKER.client()?.with_patience(Patience::None);
     let began = Instant::now();
@@ -212,20 +232,7 @@ async fn await_connection(name: &str) -> Result<String> {
     }
     terminal::complain(&format!(
         "labq: the head has not taken {name} in. Its worker says:\n{}",
-        WORKER.last_words()
+        WORKER.log_tail()
     ));
     Ok(format!("{name}: not connected yet"))
-}
-
-impl Service {
-    fn client(&self) -> Result<Client, client::Error> {
-        Ok(Client::new(
-            &[format!(
-                "unix:{}",
-                self.state_dir().join(places::SOCKET_NAME).display()
-            )],
-            None,
-            None,
-        )?)
-    }
 }

@@ -1,13 +1,18 @@
-//! The two units, and what is asked of systemd about them.
+//! The head's and the worker's systemd units, and the calls to systemctl that install, restart and remove them.
 
-use super::files::{self, COPY};
-use crate::sys::places;
-use anyhow::{Context, Result, anyhow, ensure};
+use super::{
+    files::{self, COPY},
+    program::run,
+};
+use crate::{
+    client::{self, Client},
+    sys::places,
+};
+use anyhow::{Context, Result, bail, ensure};
 use std::{
     fs,
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 pub struct Service {
@@ -28,20 +33,6 @@ pub const WORKER: Service = Service {
     state_dir: "/var/lib/labq-worker",
 };
 
-/// Returns what the program printed.
-pub fn run(program: &str, arguments: &[&str]) -> Result<String> {
-    let output = Command::new(program).args(arguments).output();
-    let output = output.with_context(|| format!("cannot run {program}; is it on root's PATH?"))?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "`{program} {}` failed: {}",
-        arguments.join(" "),
-        complaint.trim()
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-}
-
 impl Service {
     pub fn state_dir(&self) -> &Path {
         Path::new(self.state_dir)
@@ -56,25 +47,32 @@ impl Service {
     }
 
     /// A labq that root started by hand has the port and the folder that the service would want.
-    pub fn require_no_rival(&self) -> Result<()> {
-        let is_ours = HEAD.is_installed() || WORKER.is_installed();
-        let sockets = [
-            self.state_dir().join(places::SOCKET_NAME),
-            places::SYSTEM_SOCKET.into(),
-        ];
-        let rival = sockets
-            .iter()
-            .find(|socket| !is_ours && UnixStream::connect(socket).is_ok());
-        rival.map_or(Ok(()), |socket| {
-            Err(anyhow!(
+    pub fn check_no_manual_daemon(&self) -> Result<()> {
+        if HEAD.is_installed() || WORKER.is_installed() {
+            return Ok(());
+        }
+        for socket in [self.socket(), places::SYSTEM_SOCKET.into()] {
+            ensure!(
+                UnixStream::connect(&socket).is_err(),
                 "a labq that was started by hand answers at {}; stop it first",
                 socket.display()
-            ))
-        })
+            );
+        }
+        Ok(())
     }
 
-    /// Returns once the service says that it is ready.
-    pub fn start_afresh(&self, executable: &Path) -> Result<()> {
+    fn socket(&self) -> PathBuf {
+        self.state_dir().join(places::SOCKET_NAME)
+    }
+
+    /// A client that talks to this service's own socket.
+    pub fn client(&self) -> Result<Client, client::Error> {
+        let url = format!("unix:{}", self.socket().display());
+        Ok(Client::new(&[url], None, None)?)
+    }
+
+    /// Writes the unit, enables it and restarts it. Returns once the service says that it is ready.
+    pub fn install_and_restart(&self, executable: &Path) -> Result<()> {
         let unit = self.unit.replace(COPY, &executable.display().to_string());
         let notice = format!(
             "# `labq install` writes over this file. Change it with `systemctl edit {}`.",
@@ -83,18 +81,17 @@ impl Service {
         files::replace(&self.file(), 0o644, format!("{notice}\n{unit}").as_bytes())?;
         // This also has systemd read the file again.
         run("systemctl", &["enable", self.name])?;
-        run("systemctl", &["restart", self.name])
-            .map(drop)
-            .map_err(|_| {
-                anyhow!(
-                    "{} did not start; mend the cause and run this again. Its log ends:\n{}",
-                    self.name,
-                    self.last_words()
-                )
-            })
+        if run("systemctl", &["restart", self.name]).is_err() {
+            bail!(
+                "{} did not start; mend the cause and run this again. Its log ends:\n{}",
+                self.name,
+                self.log_tail()
+            );
+        }
+        Ok(())
     }
 
-    pub fn last_words(&self) -> String {
+    pub fn log_tail(&self) -> String {
         let lines = run(
             "journalctl",
             &["--unit", self.name, "--lines", "8", "--output", "cat"],

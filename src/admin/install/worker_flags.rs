@@ -1,7 +1,7 @@
 //! `labq install` takes every flag of a worker's, checks it as the worker would, and hands it on to the service.
 
 use super::files;
-use crate::admin::daemon;
+use crate::daemon;
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, error::ErrorKind, parser::ValueSource};
 use std::path::Path;

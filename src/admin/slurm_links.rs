@@ -1,6 +1,6 @@
-//! `labq slurm-links`.
+//! The links named sbatch, squeue and so on, through which labq answers to Slurm's commands. A file that is not a link
+//! to labq is never replaced.
 
-use super::COMMANDS;
 use crate::model::Refusal;
 use std::{
     env, fs,
@@ -9,22 +9,23 @@ use std::{
 };
 
 /// Makes a link to this executable for each command, and returns their paths. A real Slurm's files are never replaced.
-pub fn make(folder: &Path) -> Result<Vec<PathBuf>, Refusal> {
+pub fn make(folder: &Path, commands: &[&str]) -> Result<Vec<PathBuf>, Refusal> {
     let unknown = |error| Refusal::invalid(format!("cannot find this executable: {error}"));
-    link_to(&env::current_exe().map_err(unknown)?, folder)
+    link_to(&env::current_exe().map_err(unknown)?, folder, commands)
 }
 
-pub fn link_to(executable: &Path, folder: &Path) -> Result<Vec<PathBuf>, Refusal> {
+pub fn link_to(
+    executable: &Path,
+    folder: &Path,
+    commands: &[&str],
+) -> Result<Vec<PathBuf>, Refusal> {
     let failed = |path: &Path, error| {
         Refusal::invalid(format!(
             "cannot make {}: {error}; name a folder that you may write to",
             path.display()
         ))
     };
-    let links: Vec<PathBuf> = COMMANDS
-        .iter()
-        .map(|command| folder.join(command.name))
-        .collect();
+    let links: Vec<PathBuf> = commands.iter().map(|name| folder.join(name)).collect();
     let is_ours = |link: &Path| {
         fs::read_link(link).is_ok_and(|target| target.file_name() == executable.file_name())
     };

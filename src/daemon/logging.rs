@@ -1,4 +1,5 @@
-//! The form of a daemon's log: for the journal, or for a terminal or file.
+//! Sets up a daemon's log on standard error: with the journal's priorities under systemd, and with timestamps
+//! otherwise.
 
 use crate::terminal;
 use std::{env, fmt, io};

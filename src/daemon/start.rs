@@ -1,12 +1,7 @@
-//! `labq --head` and `labq --worker`: starting the roles.
+//! Starts the head, the worker or both in this process, tells systemd that they are ready, and runs until a signal
+//! stops the process. Stopping disturbs no running job.
 
-mod flags;
-mod greeting;
-mod journal;
-
-pub use flags::Flags;
-
-use super::join_token;
+use super::{Flags, banner, join_token, logging};
 use crate::{
     head::{self, Head},
     runner::hooks::Hooks,
@@ -26,7 +21,7 @@ const HOOK_TIMEOUT_SECONDS: u64 = 300;
 pub fn run(mut flags: Flags) -> Result<()> {
     // Before signals are caught, so that Ctrl-C ends a wait for standard input.
     flags.join = join_token::find(flags.join.take())?;
-    journal::start();
+    logging::start();
     // Whoever could write in a folder that is made from here on could choose what root runs. Jobs have their own masks.
     umask(umask(Mode::empty()) | Mode::S_IWGRP | Mode::S_IWOTH);
     // Each running job and each open call takes a descriptor.
@@ -125,7 +120,7 @@ async fn start(flags: Flags) -> Result<()> {
         worker.as_ref().map(Worker::pulse),
     ));
     let mut greeting = Some(
-        greeting::text(
+        banner::text(
             head.as_deref(),
             worker.as_ref(),
             &socket,

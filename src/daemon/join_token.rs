@@ -1,4 +1,5 @@
-//! Where a worker and `labq install` get the token with which a box joins a lab.
+//! Finds the token with which a box joins a lab, for a worker and for `labq install`. Standard input and `LABQ_JOIN`
+//! keep it out of `ps`.
 
 use crate::terminal;
 use anyhow::{Context, Result};

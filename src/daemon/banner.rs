@@ -1,4 +1,5 @@
-//! What a daemon prints once it is ready: what it offers, and how to use it.
+//! The text that a daemon prints once it is ready: what it offers, and how to use it. The link that logs in to the page
+//! is printed only where other users cannot read it.
 
 use crate::{head::Head, terminal, worker::Worker};
 use std::{
