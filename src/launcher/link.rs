@@ -7,7 +7,7 @@ use crate::{
     runner::spool::{self, Claim},
     wire::{
         link::SILENCE,
-        step_stream::{self, Command, Event, INPUT_WINDOW, Role, ToClient, ToKeeper},
+        step_stream::{self, Command, Event, INPUT_WINDOW, Role, ToClient, ToStepSupervisor},
         tokens,
     },
 };
@@ -84,7 +84,7 @@ impl<'a> Link<'a> {
     pub fn send(&self, command: Command, bytes: &[u8]) {
         if !self.is_finished.get() {
             let number = self.next_command.replace(self.next_command.get() + 1);
-            let frame = step_stream::encode(&ToKeeper::Command(number, command), bytes);
+            let frame = step_stream::encode(&ToStepSupervisor::Command(number, command), bytes);
             self.outbox
                 .borrow_mut()
                 .push_back((number, frame, bytes.len()));
@@ -199,7 +199,7 @@ impl<'a> Link<'a> {
         let mut received = self.next_event.get();
         let role = self.role.get();
         let mut frame = step_stream::encode(
-            &ToKeeper::Open {
+            &ToStepSupervisor::Open {
                 client: self.name.clone(),
                 role,
                 next: received,
@@ -220,15 +220,15 @@ impl<'a> Link<'a> {
                     command = number + 1;
                     break frame;
                 } else if self.is_finished.get() {
-                    let last =
-                        (role != Role::Watch).then(|| step_stream::encode(&ToKeeper::Done, &[]));
+                    let last = (role != Role::Watch)
+                        .then(|| step_stream::encode(&ToStepSupervisor::Done, &[]));
                     return writer
                         .write_all(&last.unwrap_or_default())
                         .await
                         .and(writer.flush().await);
                 } else if received != self.next_event.get() && role != Role::Watch {
                     received = self.next_event.get();
-                    break step_stream::encode(&ToKeeper::Received(received), &[]);
+                    break step_stream::encode(&ToStepSupervisor::Received(received), &[]);
                 }
                 self.to_say.notified().await;
             };

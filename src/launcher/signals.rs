@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Code, Refusal},
-    runner::{self, JOB_WIDE},
+    sys::signals::{JOB_WIDE, is_ignored_by},
 };
 use nix::sys::{
     signal::{SigSet, Signal},
@@ -31,7 +31,7 @@ impl Signals {
             SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGXCPU, SIGWINCH,
         ];
         let unless_nohup =
-            Some(SIGHUP).filter(|_| !runner::ignores(nix::unistd::Pid::this(), libc::SIGHUP));
+            Some(SIGHUP).filter(|_| !is_ignored_by(nix::unistd::Pid::this(), libc::SIGHUP));
         let caught = SigSet::from_iter(always.into_iter().chain(unless_nohup));
         let open = || {
             caught.thread_block()?;

@@ -11,7 +11,7 @@ use crate::{
         Refusal,
         output::{Names, RankNames},
     },
-    runner::open_output,
+    sys::files::open_output,
 };
 use std::{
     collections::BTreeMap,

@@ -21,8 +21,7 @@ pub mod tree;
 pub mod workspace;
 
 pub use login::MARKER as LOGIN_MARKER;
-pub use processes::{Beginning, JOB_WIDE, ignores, signal};
-pub use spawn::open_output;
+pub use processes::Beginning;
 
 use std::process::ExitCode;
 

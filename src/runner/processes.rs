@@ -22,9 +22,6 @@ use std::{
     time::Instant,
 };
 
-/// Comes with a signal that a supervisor sends to ranks too, so that an `srun` among the receivers does not pass it on.
-pub const JOB_WIDE: usize = 0x6c61_6271;
-
 fn parent_of(pid: i32) -> Option<i32> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The command's name comes first, in parentheses, and may hold anything.
@@ -68,18 +65,9 @@ pub fn descendants_of(roots: Vec<Pid>) -> Vec<Pid> {
         .collect()
 }
 
-pub fn ignores(pid: Pid, signal: i32) -> bool {
-    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-    let mask = |line: &str| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok();
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(mask)
-        .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
-}
-
 /// A shell that controls jobs has to ignore TTOU, and little else does.
 pub fn is_idle_shell(pid: Pid) -> bool {
-    ignores(pid, libc::SIGTTOU) && descendants_of(vec![pid]).is_empty()
+    crate::sys::signals::is_ignored_by(pid, libc::SIGTTOU) && descendants_of(vec![pid]).is_empty()
 }
 
 pub fn ancestors(pid: u32) -> Vec<u32> {
@@ -122,22 +110,6 @@ impl Owners {
                 .map_or(format!("uid {uid}"), |user| user.name)
         };
         Some(self.0.entry(uid).or_insert_with(name).clone())
-    }
-}
-
-pub fn signal(pid: Pid, signal: i32) {
-    // SAFETY: the call takes no pointer. nix's wrapper knows no real-time signals.
-    unsafe { libc::kill(pid.as_raw(), signal) };
-}
-
-/// Sends a signal marked [`JOB_WIDE`].
-pub fn signal_with_job(pid: Pid, number: i32) {
-    let mark = libc::sigval {
-        sival_ptr: std::ptr::without_provenance_mut(JOB_WIDE),
-    };
-    // SAFETY: the value is handed on as a number, and never followed.
-    if unsafe { libc::sigqueue(pid.as_raw(), number, mark) } != 0 {
-        signal(pid, number);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Starting a job's process: into the cgroup, down to the user, and only then to the paths that the user named.
 
 use super::{account::Account, login, spool::Spec, workspace};
-use crate::{model::Ending, sys::folders, wire::link::Batch};
+use crate::{model::Ending, wire::link::Batch};
 use nix::{
     fcntl::OFlag,
     poll::{PollFd, PollFlags, PollTimeout, poll},
@@ -17,11 +17,11 @@ use nix::{
 use std::{
     collections::BTreeMap,
     convert::Infallible,
-    fs::{self, File, OpenOptions},
+    fs::{self, File},
     io::{self, Read, Write},
     os::{
         fd::{AsFd, AsRawFd},
-        unix::{fs::OpenOptionsExt, process::CommandExt},
+        unix::process::CommandExt,
     },
     path::{Path, PathBuf},
     process::Command,
@@ -212,7 +212,8 @@ pub fn exec_script(
     let [stdin, stdout, stderr] =
         [&batch.stdin, &batch.stdout, &batch.stderr].map(|name| account.path(&folder, name));
     let create = |path: &Path, append| {
-        open_output(path, append).map_err(|error| bad("write the output to", path, error))
+        crate::sys::files::open_output(path, append)
+            .map_err(|error| bad("write the output to", path, error))
     };
     let output = create(&stdout, batch.append)?;
     let duplicate = |file: &File| {
@@ -252,41 +253,4 @@ pub fn exec_script(
         _ = writeln!(io::stderr(), "labq: {why}");
     }
     Err(failure)
-}
-
-pub fn open_output(path: &Path, append: bool) -> io::Result<File> {
-    path.parent().map(folders::make).transpose()?;
-    // Always in append mode, so that tasks which share a file do not write over each other.
-    let file = match OpenOptions::new()
-        .create(true)
-        .append(true)
-        .custom_flags(libc::O_NOFOLLOW)
-        .open(path)
-    {
-        // A link may lead to a device or a pipe, as /dev/stdout does, and never to a file that someone wants spoilt.
-        Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
-            let is_harmless = |file: &File| {
-                path.starts_with("/dev") || file.metadata().is_ok_and(|found| !found.is_file())
-            };
-            let followed = OpenOptions::new().append(true).open(path)?;
-            Some(followed)
-                .filter(is_harmless)
-                .ok_or_else(|| io::Error::other("it is a link; name the file itself"))?
-        }
-        opened => opened?,
-    };
-    if !append {
-        empty(&file)?;
-    }
-    Ok(file)
-}
-
-/// ext4 writes a file to the disk at once if it has been truncated, even from nothing.
-pub fn empty(file: &File) -> io::Result<()> {
-    let found = file.metadata()?;
-    if found.is_file() && found.len() > 0 {
-        file.set_len(0)
-    } else {
-        Ok(())
-    }
 }

@@ -282,7 +282,7 @@ impl Claim {
     /// A file that was cut short is no valid JSON, and so reads as absent.
     fn put(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
         let mut file = state_dir::private_file(&self.dir.join(name))?;
-        super::spawn::empty(&file)?;
+        crate::sys::files::empty(&file)?;
         file.write_all(&serde_json::to_vec(value)?)
     }
 

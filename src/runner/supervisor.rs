@@ -504,8 +504,10 @@ impl<'a> Supervisor<'a> {
         {
             match target {
                 // A script that has become an srun by `exec` is meant to pass this one on.
-                SignalTarget::Batch => processes::signal(pid, signal),
-                SignalTarget::All | SignalTarget::Steps => processes::signal_with_job(pid, signal),
+                SignalTarget::Batch => crate::sys::signals::send(pid, signal),
+                SignalTarget::All | SignalTarget::Steps => {
+                    crate::sys::signals::send_job_wide(pid, signal)
+                }
             }
         }
     }

@@ -125,7 +125,7 @@ async fn run_here(
         .map(|pid| nix::unistd::Pid::from_raw(pid.cast_signed()));
     let signal = |number| {
         pid.into_iter()
-            .for_each(|pid| crate::runner::signal(pid, number))
+            .for_each(|pid| crate::sys::signals::send(pid, number))
     };
     let revoked = async {
         let ended: Result<_, Error> = context.client.wait(&held.id, 30.0, |_| ()).await;

@@ -2,8 +2,10 @@
 
 pub mod archive;
 pub mod connections;
+pub mod files;
 pub mod folders;
 pub mod places;
+pub mod signals;
 pub mod state_dir;
 
 pub fn now() -> crate::model::Time {

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 /// Raised by a release that adds to the messages. Neighbouring numbers work together, so a release may add only what
 /// the one before can pass over, kinds of message and fields with defaults, and must keep all that that one relies on.
-const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 2;
 /// Each side speaks this often, and gives up on a connection that has been quiet for [`SILENCE`].
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
 pub const SILENCE: Duration = Duration::from_secs(35);
@@ -20,12 +20,8 @@ pub const RAW_STREAM: &str = "labq-stream";
 /// How a worker's answer begins when it cannot pass a local call on to the head.
 pub const RELAY_FAILED: &str = "this box's worker";
 
-/// `LABQ_PROTOCOL` lets a test play another release.
 pub fn protocol_version() -> u32 {
-    std::env::var("LABQ_PROTOCOL")
-        .ok()
-        .and_then(|number| number.parse().ok())
-        .unwrap_or(PROTOCOL)
+    PROTOCOL
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -35,7 +35,7 @@ pub enum Role {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ToKeeper {
+pub enum ToStepSupervisor {
     /// Always first. `next` is the number of the first event that the client lacks.
     Open {
         client: String,

@@ -4,9 +4,7 @@ use super::{Worker, areas, logs, steps};
 use crate::{
     client::{Client, Error, Stream},
     model::Code,
-    wire::link::{
-        HEARTBEAT, READ_BYTES, SILENCE, StreamRequest, ToHead, ToWorker, protocol_version,
-    },
+    wire::link::{HEARTBEAT, PROTOCOL, READ_BYTES, SILENCE, StreamRequest, ToHead, ToWorker},
 };
 use anyhow::{Context, Result, anyhow};
 use futures_util::{SinkExt, StreamExt};
@@ -71,8 +69,7 @@ impl Worker {
         let mut client = shared.borrow().clone();
         client.settle_on_an_address().await?;
         shared.send_replace(client.clone());
-        let mut request =
-            client.request(Method::GET, "link", &[("protocol", protocol_version())])?;
+        let mut request = client.request(Method::GET, "link", &[("protocol", PROTOCOL)])?;
         request
             .headers_mut()
             .insert(header::SEC_WEBSOCKET_VERSION, 13.into());

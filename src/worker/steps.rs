@@ -5,7 +5,7 @@ use crate::{
     runner::spool::Claim,
     wire::{
         link::RAW_STREAM,
-        step_stream::{self, ToClient, ToKeeper},
+        step_stream::{self, ToClient, ToStepSupervisor},
     },
 };
 use anyhow::Result;
@@ -70,7 +70,7 @@ async fn replay(head: Stream, frames: &[u8], claim: &Claim, number: u32) -> Resu
     let listen = async {
         let mut messages = FramedRead::new(reader, step_stream::codec());
         while let Some(Ok(frame)) = messages.next().await {
-            if let Ok((ToKeeper::Done, _)) = step_stream::decode(frame) {
+            if let Ok((ToStepSupervisor::Done, _)) = step_stream::decode(frame) {
                 _ = fs::remove_file(claim.unread(number));
                 // While the attempt lives, another keeper may be about to write there.
                 _ = (!claim.dir().exists()).then(|| fs::remove_dir(claim.unread_dir()));

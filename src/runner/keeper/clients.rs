@@ -2,7 +2,7 @@
 
 use super::journal::Journal;
 use crate::wire::step_stream::{
-    self, BEAT, CHUNK_BYTES, Command, INPUT_WINDOW, Role, ToClient, ToKeeper,
+    self, BEAT, CHUNK_BYTES, Command, INPUT_WINDOW, Role, ToClient, ToStepSupervisor,
 };
 use nix::{
     poll::{PollFd, PollFlags},
@@ -133,18 +133,18 @@ impl Clients {
             let (messages, is_open) = self.connections[at].read();
             for (message, bytes) in messages {
                 match (self.connections[at].standing, message) {
-                    (ClientRole::New, ToKeeper::Open { client, role, next }) => {
+                    (ClientRole::New, ToStepSupervisor::Open { client, role, next }) => {
                         self.open(at, client, role, next, journal)
                     }
-                    (ClientRole::Owner, ToKeeper::Received(next)) => journal.confirm(next),
-                    (ClientRole::Owner, ToKeeper::Done) => self.owner.is_done = true,
+                    (ClientRole::Owner, ToStepSupervisor::Received(next)) => journal.confirm(next),
+                    (ClientRole::Owner, ToStepSupervisor::Done) => self.owner.is_done = true,
                     // A client that ignores the window must not fill the node's memory.
-                    (ClientRole::Owner, ToKeeper::Command(..))
+                    (ClientRole::Owner, ToStepSupervisor::Command(..))
                         if self.waiting + bytes.len() > 4 * INPUT_WINDOW =>
                     {
                         self.connections[at].standing = ClientRole::Closed;
                     }
-                    (ClientRole::Owner, ToKeeper::Command(number, command))
+                    (ClientRole::Owner, ToStepSupervisor::Command(number, command))
                         if number == self.owner.next_command =>
                     {
                         self.owner.next_command = number + 1;
@@ -212,7 +212,7 @@ impl Clients {
 
 impl Connection {
     /// The whole messages that have arrived, and whether more can come.
-    fn read(&mut self) -> (Vec<(ToKeeper, Bytes)>, bool) {
+    fn read(&mut self) -> (Vec<(ToStepSupervisor, Bytes)>, bool) {
         let mut buffer = [0; CHUNK_BYTES];
         let mut messages = Vec::new();
         match self.stream.read(&mut buffer) {

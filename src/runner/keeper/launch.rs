@@ -235,7 +235,7 @@ impl Starting<'_> {
             .flat_map(|files| &files[1..])
             .take(2 * self.seat + stream - 1);
         let append = self.start.request.append || earlier.any(|other| other.as_ref() == Some(name));
-        spawn::open_output(&path, append)
+        crate::sys::files::open_output(&path, append)
             .map(Stdio::from)
             .map_err(|error| bad("write the output to", &path, error))
     }

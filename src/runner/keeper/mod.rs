@@ -304,7 +304,7 @@ impl Keeper<'_> {
                 .into_iter()
                 .filter(|&pid| processes::is_idle_shell(pid));
             for pid in shells {
-                processes::signal(pid, libc::SIGHUP);
+                crate::sys::signals::send(pid, libc::SIGHUP);
             }
             self.hang_up_at = Some(now + KILL_INTERVAL);
         }
@@ -316,7 +316,7 @@ impl Keeper<'_> {
 
     fn signal(&self, signal: i32) {
         for pid in processes::descendants() {
-            processes::signal(pid, signal);
+            crate::sys::signals::send(pid, signal);
         }
     }
 

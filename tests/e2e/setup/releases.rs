@@ -1,26 +1,59 @@
 //! A head and a worker of different releases, and how a box gets the head's.
 
 use crate::lab::{LABQ, Lab, Ran, assert_has, eventually, until};
+use labq::wire::{link::PROTOCOL, tokens::Ticket};
 use serde_json::{Value, json};
 use std::{
     fs,
-    net::{TcpListener, TcpStream},
+    io::{self, BufRead, BufReader, Write},
+    net::{Shutdown, TcpListener, TcpStream},
+    thread,
     time::Duration,
 };
 use tokio_tungstenite::tungstenite::{self, Message, WebSocket, client::IntoClientRequest};
 
+/// Returns the URL of a proxy for the lab's head, through which a worker claims to speak another protocol.
+fn proxy_claiming(lab: &Lab, protocol: u32) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let address = lab.http().replace("http://", "");
+    thread::spawn(move || {
+        for worker in listener.incoming().flatten() {
+            if let Ok(head) = TcpStream::connect(&address) {
+                thread::spawn(move || forward_claiming(&worker, &head, protocol));
+            }
+        }
+    });
+    url
+}
+
+fn forward_claiming(mut worker: &TcpStream, mut head: &TcpStream, protocol: u32) -> io::Result<()> {
+    let mut requests = BufReader::new(worker);
+    let mut line = String::new();
+    requests.read_line(&mut line)?;
+    let claim = |protocol: u32| format!("/link?protocol={protocol} ");
+    head.write_all(line.replace(&claim(PROTOCOL), &claim(protocol)).as_bytes())?;
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            _ = io::copy(&mut requests, &mut head);
+            _ = head.shutdown(Shutdown::Write);
+        });
+        _ = io::copy(&mut head, &mut worker);
+        worker.shutdown(Shutdown::Both)
+    })
+}
+
 #[test]
 fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
-    let lab = Lab::empty();
-    let mut head = lab.daemon_command("head", &format!("--head --listen {}", lab.https()));
-    head.env("LABQ_PROTOCOL", "5");
-    lab.add_daemon("head", head);
-    let worker = |name: &str, protocol: &str| {
-        let mut command = lab.worker_command(name, "--allow-root --cpus 1 --mem 1G");
-        command.env("LABQ_PROTOCOL", protocol);
-        command
+    let lab = Lab::with_head("");
+    let worker = |name: &str, protocol: u32| {
+        let mut ticket = Ticket::decode(&lab.labq("token create --worker").ok()).unwrap();
+        ticket.urls = vec![proxy_claiming(&lab, protocol)];
+        let token = ticket.encode();
+        let flags = format!("--worker --name {name} --join {token} --allow-root --cpus 1 --mem 1G");
+        lab.daemon_command(name, &flags)
     };
-    for (name, protocol) in [("older", "4"), ("newer", "6")] {
+    for (name, protocol) in [("older", PROTOCOL - 1), ("newer", PROTOCOL + 1)] {
         lab.add_daemon(name, worker(name, protocol));
         assert_eq!(
             lab.output_of(&format!("-w {name}"), "echo hello"),
@@ -28,8 +61,8 @@ fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
         );
     }
     for (name, protocol, mend) in [
-        ("oldest", "3", "upgrade this worker"),
-        ("newest", "7", "upgrade the head"),
+        ("oldest", PROTOCOL - 2, "upgrade this worker"),
+        ("newest", PROTOCOL + 2, "upgrade the head"),
     ] {
         let log = fs::File::create(lab.dir(&format!("{name}.log"))).unwrap();
         let mut refused = worker(name, protocol).stderr(log).spawn().unwrap();
