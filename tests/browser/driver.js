@@ -1,4 +1,6 @@
-// One page in headless Chromium, steered by the Rust tests: a request in JSON on each line in, an answer on each line out.
+// Drives one page in headless Chromium for tests/e2e/page/browser.rs. Each line of input is
+// `[action, arguments]` in JSON, and gets one line of JSON in reply. The browser closes when the
+// input ends.
 
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
@@ -8,21 +10,32 @@ import { chromium } from "playwright-core";
 /** @returns {string} */
 function findChromium() {
   const folders = (process.env.PATH ?? "").split(delimiter);
-  const paths = folders.flatMap((folder) => ["chromium", "chromium-browser"].map((name) => join(folder, name)));
+  const paths = folders.flatMap((folder) =>
+    ["chromium", "chromium-browser"].map((name) => join(folder, name)),
+  );
   const found = paths.find((path) => existsSync(path));
   if (!found) throw new Error("there is no chromium on PATH");
   return found;
 }
 
-const browser = await chromium.launch({ executablePath: findChromium(), args: ["--no-proxy-server", "--disable-quic"] });
+const browser = await chromium.launch({
+  executablePath: findChromium(),
+  args: ["--no-proxy-server", "--disable-quic"],
+});
 const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
 
-/** @type {string[]} */
-const complaints = [];
-page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
-page.on("pageerror", (error) => complaints.push(`uncaught: ${error.message}`));
+/**
+ * Console errors, uncaught exceptions and dialogs that no test has asked for yet.
+ *
+ * @type {string[]}
+ */
+const errors = [];
+page.on("console", (message) => {
+  if (message.type() === "error") errors.push(message.text());
+});
+page.on("pageerror", (error) => errors.push(`uncaught: ${error.message}`));
 page.on("dialog", (dialog) => {
-  complaints.push(`dialog: ${dialog.message()}`);
+  errors.push(`dialog: ${dialog.message()}`);
   dialog.dismiss();
 });
 
@@ -34,31 +47,39 @@ const texts = (selector) => page.locator(selector).allInnerTexts();
  * @param {string} selector
  * @returns {Promise<string[]>}
  */
-function textsOnceSettled(selector) {
+function textsAfterNavigation(selector) {
   return texts(selector).catch((error) => {
     if (!String(error).includes("navigation")) throw error;
-    return textsOnceSettled(selector);
+    return textsAfterNavigation(selector);
   });
 }
 
 /** @type {Record<string, (...arguments: string[]) => unknown>} */
 const actions = {
-  open: async (url) => void (await page.goto(url)),
-  texts: textsOnceSettled,
+  open: async (url) => {
+    await page.goto(url);
+  },
+  texts: textsAfterNavigation,
   evaluate: (expression) => page.evaluate(expression),
-  prefer: (colorScheme) => page.emulateMedia({ colorScheme }),
+  setColorScheme: (colorScheme) => page.emulateMedia({ colorScheme }),
   click: (selector) => page.click(selector),
   fill: (selector, text) => page.fill(selector, text),
   choose: (selector, value) => page.selectOption(selector, value),
   press: (key) => page.keyboard.press(key),
-  resize: (width) => page.setViewportSize({ width: Number(width), height: 800 }),
-  screenshot: async (path) => void (await page.screenshot({ path, fullPage: true })),
+  resize: (width) =>
+    page.setViewportSize({ width: Number(width), height: 800 }),
+  screenshot: async (path) => {
+    await page.screenshot({ path, fullPage: true });
+  },
   cookies: () => page.context().cookies(),
   download: async (selector) => {
-    const [download] = await Promise.all([page.waitForEvent("download"), page.click(selector)]);
+    const [download] = await Promise.all([
+      page.waitForEvent("download"),
+      page.click(selector),
+    ]);
     return download.path();
   },
-  complaints: () => complaints.splice(0),
+  errors: () => errors.splice(0),
 };
 
 try {

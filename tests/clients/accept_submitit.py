@@ -28,23 +28,23 @@ def cube(x: int) -> tuple:
     return x**3, submitit.JobEnvironment().job_id
 
 
-def whereabouts() -> tuple:
+def placement() -> tuple:
     env = submitit.JobEnvironment()
     print("I am rank", env.global_rank)
     return env.global_rank, env.local_rank, env.node, env.num_tasks, env.hostnames, os.environ["SLURMD_NODENAME"]
 
 
-def explode() -> None:
+def raise_error() -> None:
     raise ValueError("loss is NaN")
 
 
-def linger(marker: str) -> None:
+def run_until_cancelled(marker: str) -> None:
     Path(marker).touch()
     time.sleep(300)
 
 
 class Trainer(submitit.helpers.Checkpointable):
-    """The first life does half of a sum and waits for the warning; the second finishes it."""
+    """The first attempt does half of a sum and waits for the warning; the second finishes it."""
 
     def __init__(self) -> None:
         self.partial = None
@@ -52,9 +52,9 @@ class Trainer(submitit.helpers.Checkpointable):
     def __call__(self) -> tuple:
         if self.partial is None:
             self.partial = sum(range(500))
-            print("first life")
+            print("first attempt")
             time.sleep(300)
-        print("second life")
+        print("second attempt")
         return self.partial + sum(range(500, 1000)), os.environ.get("SLURM_RESTART_COUNT"), os.environ["SLURM_JOB_ID"]
 
 
@@ -65,19 +65,19 @@ def scenario(work: Path) -> None:
                                   "slurm_signal_delay_s": 10, "name": "accept submitit", **options})
         return made
 
-    def keep(job: submitit.Job) -> submitit.Job:
+    def track(job: submitit.Job) -> submitit.Job:
         submitted.append(job.job_id)
         return job
 
     # The warning is due 35 s into the job; Slurm sends it up to 30 s sooner.
-    trainer = keep(executor(timeout_min=1, slurm_signal_delay_s=25).submit(Trainer()))
-    single = keep(executor(cpus_per_task=2, gpus_per_node=1, mem_gb=1).submit(add, 40, 2))
-    array = [keep(job) for job in executor(slurm_array_parallelism=2).map_array(cube, range(4))]
-    multi = keep(executor(nodes=2, tasks_per_node=2).submit(whereabouts))
-    raising = keep(executor().submit(explode))
-    crashing = keep(executor().submit(os._exit, 3))
-    running = keep(executor().submit(linger, str(work / "started")))
-    waiting = [keep(job) for job in
+    trainer = track(executor(timeout_min=1, slurm_signal_delay_s=25).submit(Trainer()))
+    single = track(executor(cpus_per_task=2, gpus_per_node=1, mem_gb=1).submit(add, 40, 2))
+    array = [track(job) for job in executor(slurm_array_parallelism=2).map_array(cube, range(4))]
+    multi = track(executor(nodes=2, tasks_per_node=2).submit(placement))
+    raising = track(executor().submit(raise_error))
+    crashing = track(executor().submit(os._exit, 3))
+    running = track(executor().submit(run_until_cancelled, str(work / "started")))
+    waiting = [track(job) for job in
                executor(slurm_additional_parameters={"begin": "now+3600"}).map_array(cube, range(3))]
 
     until(lambda: all(state(job) == "PENDING" for job in waiting), "sacct to show the waiting array")
@@ -115,7 +115,7 @@ def scenario(work: Path) -> None:
     until(resumed, "checkpoint, requeue and resume", 90)
     check(trainer.paths.result_pickle.exists(), f"the requeued job looked finished too soon: {state(trainer)}")
     check(trainer.result() == (499500, "1", trainer.job_id), f"resumed job gave {trainer.result()}")
-    check("first life" in trainer.stdout() and "second life" in trainer.stdout(), "requeue lost part of the log")
+    check("first attempt" in trainer.stdout() and "second attempt" in trainer.stdout(), "requeue lost part of the log")
 
 
 def clean_up(_failed: bool) -> None:

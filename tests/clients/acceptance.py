@@ -1,4 +1,4 @@
-"""What the checks of Python clients share."""
+"""Helpers for the accept_*.py checks: assertions, polling, and running a scenario with a time limit."""
 import os
 import signal
 import subprocess
@@ -36,7 +36,8 @@ def run(client: str, scenario: Callable[[Path], None], clean_up: Callable[[bool]
     for number in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT):
         signal.signal(number, interrupted)
     signal.alarm(seconds)
-    began, problem = time.monotonic(), None
+    began = time.monotonic()
+    problem = None
     with tempfile.TemporaryDirectory(prefix=f"accept-{client}-", ignore_cleanup_errors=True) as work:
         os.chdir(work)
         try:

@@ -1,24 +1,26 @@
 # shellcheck shell=bash
-# What the MPI checks share. `. mpi.sh NAME` enters a temporary folder and builds ./ranks there with mpicc.NAME.
+# Helpers for the MPI checks. `. mpi.sh NAME` enters a temporary folder and builds ./ranks there with mpicc.NAME.
 # A check ends with `pass` or `fail WHY`; any other exit is a failure.
 set -u
-label=$1 name=accept-$1-$$ verdict="stopped early"
+label=$1
+name=accept-$1-$$
+failure="stopped early"
 program=$(realpath "$(dirname "${BASH_SOURCE[0]}")/ranks.c")
 work=$(mktemp -d)
 cd "${work:?}" || { echo "FAIL $label: no temporary folder"; exit 1; }
 
 finish() {
   timeout 20 scancel --name "$name" >/dev/null 2>&1
-  [[ -z $verdict ]] || tail -n 15 ./*.log 2>/dev/null
+  [[ -z $failure ]] || tail -n 15 ./*.log 2>/dev/null
   cd / && rm -rf "$work"
-  [[ -z $verdict ]] && { echo "PASS $label (${SECONDS} s)"; exit 0; }
-  echo "FAIL $label: $verdict"
+  [[ -z $failure ]] && { echo "PASS $label (${SECONDS} s)"; exit 0; }
+  echo "FAIL $label: $failure"
   exit 1
 }
 trap finish EXIT
 trap exit INT TERM
-fail() { verdict=$*; exit; }
-pass() { verdict=; exit; }
+fail() { failure=$*; exit; }
+pass() { failure=; exit; }
 
 # expect FILE NODE...: one NODE for each rank, in rank order
 expect() {

@@ -1,6 +1,9 @@
-//! Getting through: outages, restarts, refusals, TLS and sendmail.
+//! Tests of delivery: outages, restarts, refusals, TLS and sendmail.
 
-use super::{await_empty_outbox, configure, servers::*};
+use super::{
+    servers::*,
+    support::{await_empty_outbox, configure},
+};
 use crate::lab::{Lab, assert_has, eventually, until};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
@@ -65,7 +68,7 @@ fn messages_arrive_once_and_in_order_after_an_outage_and_a_restart() {
 #[test]
 fn a_server_that_never_answers_holds_up_neither_jobs_nor_other_channels() {
     let lab = Lab::new();
-    let _mute = TcpListener::bind((host(&lab), SMTP_PORT)).unwrap();
+    let _unresponsive = TcpListener::bind((host(&lab), SMTP_PORT)).unwrap();
     let hooks = web(&lab, None);
     configure(
         &lab,

@@ -1,6 +1,9 @@
-//! What jobs say, and to whom.
+//! Tests of which job events cause a message, what it says, and who gets it.
 
-use super::{await_empty_outbox, configure, servers::*};
+use super::{
+    servers::*,
+    support::{await_empty_outbox, configure},
+};
 use crate::{
     gpus::mock::{cards, lab_with},
     lab::{Lab, assert_has, own_user},
@@ -27,35 +30,35 @@ fn subjects(lab: &Lab, server: &Server<Mail>) -> Vec<String> {
 #[test]
 fn each_mail_type_brings_its_own_events_and_no_others() {
     let (lab, server) = lab_with_mail();
-    let heard = |types: &str, script: &str, state: &str| {
+    let received = |types: &str, script: &str, state: &str| {
         lab.await_state(&lab.submit(&format!("-J a {types}"), script), state);
         subjects(&lab, &server)
     };
     assert_eq!(
-        heard("--mail-type ALL", "true", "COMPLETED"),
+        received("--mail-type ALL", "true", "COMPLETED"),
         [
             "Job 1 (a) began on n1",
             "Job 1 (a) ended COMPLETED: it exited with status 0"
         ]
     );
     assert_eq!(
-        heard("--mail-type END", "exit 3", "FAILED"),
+        received("--mail-type END", "exit 3", "FAILED"),
         ["Job 2 (a) ended FAILED: it exited with status 3"]
     );
     assert_eq!(
-        heard("--mail-type end,fail", "exit 4", "FAILED"),
+        received("--mail-type end,fail", "exit 4", "FAILED"),
         ["Job 3 (a) ended FAILED: it exited with status 4"]
     );
     assert_eq!(
-        heard("--mail-type BEGIN", "false", "FAILED"),
+        received("--mail-type BEGIN", "false", "FAILED"),
         ["Job 4 (a) began on n1"]
     );
     assert_eq!(
-        heard("--mail-type FAIL,TIME_LIMIT", "true", "COMPLETED"),
+        received("--mail-type FAIL,TIME_LIMIT", "true", "COMPLETED"),
         [""; 0]
     );
     assert_eq!(
-        heard(
+        received(
             "--mail-type FAIL",
             "labq cancel $SLURM_JOB_ID; sleep 600",
             "CANCELLED"
@@ -63,11 +66,11 @@ fn each_mail_type_brings_its_own_events_and_no_others() {
         [""; 0]
     );
     assert_eq!(
-        heard("--mail-user ada@lab.test", "false", "FAILED"),
+        received("--mail-user ada@lab.test", "false", "FAILED"),
         [""; 0]
     );
     assert_eq!(
-        heard(
+        received(
             "--mail-type REQUEUE",
             "[ -e once ] || { touch once; labq requeue 8; sleep 600; }",
             "COMPLETED"
@@ -145,7 +148,7 @@ fn mail_that_cannot_come_is_announced_at_submission() {
 }
 
 #[test]
-fn an_array_speaks_once_unless_it_asks_for_each_task() {
+fn an_array_notifies_once_unless_it_asks_for_each_task() {
     let (lab, server) = lab_with_mail();
     let hooks = web(&lab, None);
     configure(
@@ -236,14 +239,14 @@ fn a_dependency_that_can_never_be_met_is_reported_once() {
     lab.await_state(&first, "FAILED");
     lab.labq(&format!("hold {waiting}")).ok();
     lab.labq(&format!("cancel {waiting}")).ok();
-    let mut heard = subjects(&lab, &server);
-    heard.sort();
-    assert_eq!(heard.len(), 2, "{heard:?}");
+    let mut received = subjects(&lab, &server);
+    received.sort();
+    assert_eq!(received.len(), 2, "{received:?}");
     assert_eq!(
-        heard[0],
+        received[0],
         "Job 2 (a) cannot start: its dependency afterok:1 can never be met"
     );
-    assert_has(&heard[1], "(b) cannot start");
+    assert_has(&received[1], "(b) cannot start");
 }
 
 #[test]

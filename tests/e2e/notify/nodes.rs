@@ -1,6 +1,9 @@
-//! Sick nodes and cards.
+//! Tests of the messages about unhealthy nodes and GPUs.
 
-use super::{await_empty_outbox, configure, servers::*};
+use super::{
+    servers::*,
+    support::{await_empty_outbox, configure},
+};
 use crate::{
     gpus::mock::{GPU_IS_LOST, cards, lab_with},
     lab::{Lab, assert_has},

@@ -1,4 +1,5 @@
-//! An SMTP server and a web server that keep what they are sent.
+//! A mock SMTP server and a mock webhook server, which record what they receive. Both listen on
+//! the lab's own loopback address. This file also has the settings that point a head at them.
 
 use crate::lab::{Lab, eventually};
 use labq::wire::tokens::cryptography;
@@ -25,6 +26,7 @@ pub fn host(lab: &Lab) -> String {
     lab.http().split(['/', ':']).nth(3).unwrap().to_string()
 }
 
+/// The `[mail]` table of labq.toml for the SMTP server.
 pub fn mail_table(lab: &Lab) -> String {
     format!(
         "[mail]\nsmtp = '{}'\nport = {SMTP_PORT}\ndomain = 'lab.test'\n",
@@ -32,6 +34,7 @@ pub fn mail_table(lab: &Lab) -> String {
     )
 }
 
+/// A `[webhooks.NAME]` table of labq.toml for the webhook server.
 pub fn webhook_table(lab: &Lab, name: &str) -> String {
     format!(
         "[webhooks.{name}]\nurl = 'http://{}:{WEB_PORT}/{name}/{SECRET}'\n",
@@ -41,18 +44,19 @@ pub fn webhook_table(lab: &Lab, name: &str) -> String {
 
 /// A certificate for the lab's address, as PEM, and the settings to serve it with.
 pub fn certificate(lab: &Lab) -> (String, Tls) {
-    let made = rcgen::generate_simple_self_signed([host(lab)]).unwrap();
-    let key = PrivateKeyDer::try_from(made.signing_key.serialize_der()).unwrap();
+    let generated = rcgen::generate_simple_self_signed([host(lab)]).unwrap();
+    let key = PrivateKeyDer::try_from(generated.signing_key.serialize_der()).unwrap();
     let builder = ServerConfig::builder_with_provider(cryptography())
         .with_safe_default_protocol_versions()
         .unwrap();
     let config = builder
         .with_no_client_auth()
-        .with_single_cert(vec![made.cert.der().clone()], key);
-    (made.cert.pem(), Some(config.unwrap().into()))
+        .with_single_cert(vec![generated.cert.der().clone()], key);
+    (generated.cert.pem(), Some(config.unwrap().into()))
 }
 
-fn encrypted(stream: impl Stream + 'static, tls: &Tls) -> Connection {
+/// Buffers the stream, and encrypts it if there are TLS settings.
+fn wrap_stream(stream: impl Stream + 'static, tls: &Tls) -> Connection {
     BufReader::new(match tls {
         Some(tls) => Box::new(StreamOwned::new(
             ServerConnection::new(tls.clone()).unwrap(),
@@ -70,7 +74,7 @@ fn read_line(connection: &mut Connection) -> io::Result<String> {
     }
 }
 
-fn say(connection: &mut Connection, text: &str) -> io::Result<()> {
+fn write_line(connection: &mut Connection, text: &str) -> io::Result<()> {
     connection
         .get_mut()
         .write_all(format!("{text}\r\n").as_bytes())?;
@@ -87,7 +91,7 @@ impl<T: Clone + Send + 'static> Server<T> {
     fn start(
         lab: &Lab,
         port: u16,
-        talk: impl Fn(&Self, TcpStream) -> io::Result<()> + Send + 'static,
+        handle: impl Fn(&Self, TcpStream) -> io::Result<()> + Send + 'static,
     ) -> Arc<Self> {
         let listener = TcpListener::bind((host(lab), port)).unwrap();
         let server = Arc::new(Server {
@@ -96,19 +100,20 @@ impl<T: Clone + Send + 'static> Server<T> {
         });
         let serving = server.clone();
         std::thread::spawn(move || {
-            listener
-                .incoming()
-                .flatten()
-                .for_each(|stream| _ = talk(&serving, stream))
+            for stream in listener.incoming().flatten() {
+                // A client may hang up at any point.
+                _ = handle(&serving, stream);
+            }
         });
         server
     }
 
-    /// All that has come since the last call.
+    /// Removes and returns all that has arrived.
     pub fn take(&self) -> Vec<T> {
         std::mem::take(&mut self.received.lock().unwrap())
     }
 
+    /// Waits for a message, and removes and returns the oldest.
     #[track_caller]
     pub fn next(&self) -> T {
         eventually("a message arrives", || {
@@ -135,22 +140,22 @@ impl Mail {
     }
 }
 
-/// With `tls`, it offers STARTTLS, and a login only after that.
+/// Starts the SMTP server. With `tls`, it offers STARTTLS, and a login only after that.
 pub fn smtp(lab: &Lab, tls: Tls) -> Arc<Server<Mail>> {
     Server::start(lab, SMTP_PORT, move |server, stream| {
-        let mut connection = encrypted(stream, &None);
+        let mut connection = wrap_stream(stream, &None);
         let mut mail = Mail::default();
-        let mut plain = tls.is_some();
-        say(&mut connection, "220 ready")?;
+        let mut offers_starttls = tls.is_some();
+        write_line(&mut connection, "220 ready")?;
         loop {
             let line = read_line(&mut connection)?;
             let answer = match line.split(' ').next().unwrap() {
-                "EHLO" if plain => "250-hello\r\n250 STARTTLS",
+                "EHLO" if offers_starttls => "250-hello\r\n250 STARTTLS",
                 "EHLO" => "250-hello\r\n250 AUTH PLAIN",
                 "STARTTLS" => {
-                    say(&mut connection, "220 go on")?;
-                    connection = encrypted(connection.into_inner(), &tls);
-                    plain = false;
+                    write_line(&mut connection, "220 go on")?;
+                    connection = wrap_stream(connection.into_inner(), &tls);
+                    offers_starttls = false;
                     continue;
                 }
                 "AUTH" => {
@@ -159,15 +164,13 @@ pub fn smtp(lab: &Lab, tls: Tls) -> Arc<Server<Mail>> {
                 }
                 "RCPT" => {
                     mail.to += line.split(['<', '>']).nth(1).unwrap();
-                    server
-                        .refusal
-                        .lock()
-                        .unwrap()
-                        .filter(|_| mail.to.starts_with("picky"))
-                        .unwrap_or("250 ok")
+                    match *server.refusal.lock().unwrap() {
+                        Some(refusal) if mail.to.starts_with("picky") => refusal,
+                        _ => "250 ok",
+                    }
                 }
                 "DATA" => {
-                    say(&mut connection, "354 go on")?;
+                    write_line(&mut connection, "354 go on")?;
                     let mut text = String::new();
                     while !text.ends_with("\n.\n") {
                         text += &(read_line(&mut connection)? + "\n");
@@ -182,10 +185,10 @@ pub fn smtp(lab: &Lab, tls: Tls) -> Arc<Server<Mail>> {
                         .push(std::mem::take(&mut mail));
                     "250 kept"
                 }
-                "QUIT" => return say(&mut connection, "221 bye"),
+                "QUIT" => return write_line(&mut connection, "221 bye"),
                 _ => "250 ok",
             };
-            say(&mut connection, answer)?;
+            write_line(&mut connection, answer)?;
         }
     })
 }
@@ -196,9 +199,10 @@ pub struct Post {
     pub body: Value,
 }
 
+/// Starts the webhook server. It answers 404 unless a request is a JSON post with the secret.
 pub fn web(lab: &Lab, tls: Tls) -> Arc<Server<Post>> {
     Server::start(lab, WEB_PORT, move |server, stream| {
-        let mut connection = encrypted(stream, &tls);
+        let mut connection = wrap_stream(stream, &tls);
         let mut head = String::new();
         while !head.ends_with("\n\n") {
             head += &(read_line(&mut connection)?.to_lowercase() + "\n");
@@ -209,13 +213,12 @@ pub fn web(lab: &Lab, tls: Tls) -> Arc<Server<Post>> {
             .unwrap();
         let mut body = vec![0; length.parse().unwrap()];
         connection.read_exact(&mut body)?;
-        let is_proper =
+        let is_valid =
             head.starts_with("post ") && head.contains(SECRET) && head.contains("application/json");
-        let refusal = server
-            .refusal
-            .lock()
-            .unwrap()
-            .or((!is_proper).then_some("404 Not Found"));
+        let mut refusal = *server.refusal.lock().unwrap();
+        if refusal.is_none() && !is_valid {
+            refusal = Some("404 Not Found");
+        }
         if refusal.is_none() {
             let hook = head.split('/').nth(1).unwrap().to_string();
             server.received.lock().unwrap().push(Post {
@@ -223,7 +226,7 @@ pub fn web(lab: &Lab, tls: Tls) -> Arc<Server<Post>> {
                 body: serde_json::from_slice(&body)?,
             });
         }
-        say(
+        write_line(
             &mut connection,
             &format!(
                 "HTTP/1.1 {}\r\ncontent-length: 0\r\n",

@@ -1,13 +1,13 @@
-//! Mistakes in the set-up, and who may look at it.
+//! Tests of mistakes in the notification settings, and of who may see the channels.
 
-use super::{configure, servers::*};
+use super::{servers::*, support::configure};
 use crate::lab::{Lab, Ran, assert_has};
 
 #[test]
 fn a_mistake_is_named_without_repeating_a_secret() {
     let lab = Lab::with_head("");
     let mail = "[mail]\nsmtp = 'smtp.lab.test'\ndomain = 'lab.test'\n";
-    for (config, saying) in [
+    for (config, message) in [
         (
             format!("{mail}pasword = 's3cr3t'"),
             "line 4: unknown field `pasword`",
@@ -54,7 +54,7 @@ fn a_mistake_is_named_without_repeating_a_secret() {
         lab.write("../labq.toml", &config);
         let refused = lab.labq("reload");
         assert!(!refused.stderr.contains(SECRET), "{refused:?}");
-        refused.fails(2, saying);
+        refused.fails(2, message);
     }
 }
 
@@ -63,7 +63,7 @@ fn only_admins_see_and_try_the_channels() {
     let lab = Lab::with_head("");
     lab.labq("notify test").fails(3, "no mail and no webhook");
     configure(&lab, &webhook_table(&lab, "ops"));
-    for verb in ["test", "retry", "discard"].iter() {
+    for verb in ["test", "retry", "discard"] {
         lab.labq(&format!("notify {verb} pos"))
             .fails(3, "no channel");
     }

@@ -1,6 +1,9 @@
-//! Logging in and out, tokens, and the view for a wall screen.
+//! Tests of logging in and out, of tokens, and of the public queue.
 
-use super::{MARKUP, browser::Browser, row};
+use super::{
+    browser::Browser,
+    support::{MARKUP, row},
+};
 use crate::lab::{Lab, Ran, assert_has};
 use serde_json::json;
 
@@ -13,7 +16,7 @@ fn a_link_works_once_and_a_revoked_session_leads_back_to_the_login() {
     let link = lab.labq("web").ok();
     browser.open(&link);
     browser.await_text("#nodes", "No node has joined");
-    let cookie = &browser.ask("cookies", &[])[0];
+    let cookie = &browser.send("cookies", &[])[0];
     assert_eq!(
         (&cookie["httpOnly"], &cookie["sameSite"]),
         (&json!(true), &json!("Strict"))
@@ -48,7 +51,7 @@ fn a_person_logs_in_with_a_token_manages_their_own_and_logs_out() {
     browser.await_text("#login [role=alert]", "unknown, expired or revoked");
     browser.assert_no_errors_but(&["status of 401"]);
     browser.fill("#token", lab.labq("token create --user ada").ok().trim());
-    browser.ask("press", &["Enter"]);
+    browser.send("press", &["Enter"]);
     browser.await_text("#job", "and admins");
     assert_eq!(browser.texts("#log, #script, .controls"), [""; 0]);
     browser.click("nav a:text('Queue')");

@@ -1,4 +1,5 @@
-//! A page in headless Chromium, through tests/browser/driver.js.
+//! A page in headless Chromium, for a test to read and click. `tests/browser/driver.js` runs the
+//! browser, and takes one action on each line of its input.
 
 use crate::lab::{eventually, until};
 use serde_json::{Value, json};
@@ -9,10 +10,11 @@ use std::{
 
 pub struct Browser {
     driver: Child,
-    answers: BufReader<ChildStdout>,
+    responses: BufReader<ChildStdout>,
 }
 
 impl Browser {
+    /// Starts a new browser, with no cookies, at this URL.
     pub fn at(url: &str) -> Browser {
         let mut node = Command::new("node");
         node.arg(concat!(
@@ -24,47 +26,47 @@ impl Browser {
             .stdout(Stdio::piped())
             .spawn()
             .expect("node is on PATH");
-        let answers = BufReader::new(driver.stdout.take().unwrap());
-        let mut browser = Browser { driver, answers };
+        let responses = BufReader::new(driver.stdout.take().unwrap());
+        let mut browser = Browser { driver, responses };
         browser.open(url);
         browser
     }
 
-    /// `action` is one of the driver's.
+    /// Runs one of the `actions` in driver.js, and returns its result.
     #[track_caller]
-    pub fn ask(&mut self, action: &str, arguments: &[&str]) -> Value {
-        let mut answer = String::new();
+    pub fn send(&mut self, action: &str, arguments: &[&str]) -> Value {
+        let mut response = String::new();
         _ = writeln!(
             self.driver.stdin.as_mut().unwrap(),
             "{}",
             json!([action, arguments])
         );
-        self.answers.read_line(&mut answer).unwrap();
-        serde_json::from_str(&answer)
+        self.responses.read_line(&mut response).unwrap();
+        serde_json::from_str(&response)
             .expect("the driver answers; it needs `npm ci --prefix tests/browser`")
     }
 
     pub fn open(&mut self, url: &str) {
-        self.ask("open", &[url.trim()]);
+        self.send("open", &[url.trim()]);
     }
 
     /// `light` or `dark`.
-    pub fn prefer(&mut self, color_scheme: &str) {
-        self.ask("prefer", &[color_scheme]);
+    pub fn set_color_scheme(&mut self, color_scheme: &str) {
+        self.send("setColorScheme", &[color_scheme]);
     }
 
     pub fn evaluate(&mut self, expression: &str) -> Value {
-        self.ask("evaluate", &[expression])
+        self.send("evaluate", &[expression])
     }
 
     #[track_caller]
     pub fn click(&mut self, selector: &str) {
-        self.ask("click", &[selector]);
+        self.send("click", &[selector]);
     }
 
     #[track_caller]
     pub fn fill(&mut self, selector: &str, text: &str) {
-        self.ask("fill", &[selector, text]);
+        self.send("fill", &[selector, text]);
     }
 
     /// Waits until the elements that the selector matches have exactly these texts.
@@ -75,20 +77,21 @@ impl Browser {
         });
     }
 
-    /// Chromium logs each request that fails. `expected` are parts of those that the test brought about.
+    /// Asserts that each error since the last call contains one of `expected`. Chromium logs every
+    /// failed request as an error, including those that a test causes on purpose.
     #[track_caller]
     pub fn assert_no_errors_but(&mut self, expected: &[&str]) {
-        let mut complaints = self.complaints();
-        complaints.retain(|complaint| !expected.iter().any(|part| complaint.contains(part)));
-        assert_eq!(complaints, [""; 0]);
+        let mut errors = self.errors();
+        errors.retain(|error| !expected.iter().any(|part| error.contains(part)));
+        assert_eq!(errors, [""; 0]);
     }
 
-    /// What a reader sees in each element that the CSS selector matches.
+    /// The visible text of each element that the CSS selector matches.
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
-        serde_json::from_value(self.ask("texts", &[selector])).unwrap()
+        serde_json::from_value(self.send("texts", &[selector])).unwrap()
     }
 
-    /// Waits until such an element has `part` in its text, and returns the text.
+    /// Waits until a matching element has `part` in its text, and returns the text.
     #[track_caller]
     pub fn await_text(&mut self, selector: &str, part: &str) -> String {
         let what = format!("{selector} shows {part:?}");
@@ -100,8 +103,8 @@ impl Browser {
     }
 
     /// Console errors, uncaught exceptions and dialogs since the last call.
-    fn complaints(&mut self) -> Vec<String> {
-        serde_json::from_value(self.ask("complaints", &[])).unwrap()
+    fn errors(&mut self) -> Vec<String> {
+        serde_json::from_value(self.send("errors", &[])).unwrap()
     }
 }
 

@@ -1,6 +1,6 @@
-//! Submitting a job, and its own view.
+//! Tests of the submit form and of the view of one job.
 
-use super::{MARKUP, logged_in, logged_in_at, row};
+use super::support::{MARKUP, logged_in, logged_in_at, row};
 use crate::{
     gpus::mock::{cards, lab_with, wait_for},
     lab::{Lab, Ran, assert_has, until},
@@ -62,7 +62,7 @@ fn a_job_is_submitted_watched_through_a_restart_of_the_head_and_cancelled() {
     browser.await_text("#job-heading", "cancelled");
     assert_eq!(lab.job("1")["state"], "CANCELLED");
     browser.await_text("#timeline", "Ended");
-    let downloaded = browser.ask("download", &["#download"]);
+    let downloaded = browser.send("download", &["#download"]);
     assert_eq!(
         std::fs::read_to_string(downloaded.as_str().unwrap()).unwrap(),
         lab.read("slurm-1.out")
@@ -75,7 +75,7 @@ fn a_job_is_submitted_watched_through_a_restart_of_the_head_and_cancelled() {
 
 #[test]
 #[ignore = "needs a browser"]
-fn the_form_foretells_errors_and_waits_and_its_curl_line_submits_the_same() {
+fn the_form_predicts_errors_and_waits_and_its_curl_line_submits_the_same() {
     let lab = Lab::new();
     lab.await_state(&lab.submit("-c 4 --time 2h", "sleep 600"), "RUNNING");
     let mut browser = logged_in_at(&lab, "/submit");

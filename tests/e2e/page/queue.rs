@@ -1,6 +1,6 @@
-//! The front view.
+//! Tests of the queue view: its job tables, GPU tiles and filters.
 
-use super::{MARKUP, logged_in, row};
+use super::support::{MARKUP, logged_in, row};
 use crate::{
     gpus::mock::{Driver, cards, wait_for},
     lab::{Lab, assert_has, own_user, until},
@@ -89,7 +89,7 @@ fn each_card_says_its_condition_and_an_admin_drains_and_resumes() {
         );
         lab.await_state(&lab.submit(&format!("-c 1 {options}"), &script), "RUNNING");
     }
-    let _squatter = driver.run_outside("python", 3, 9000, 'C');
+    let _outside_process = driver.run_outside("python", 3, 9000, 'C');
     driver.raise_xid(4, 79);
 
     let mut browser = logged_in(&lab);
@@ -103,7 +103,7 @@ fn each_card_says_its_condition_and_an_admin_drains_and_resumes() {
         );
     }
     let busy = browser.await_text(".tile:first-child", "80% busy");
-    for part in [&format!("{} busy", own_user()), "6G of 24G"].iter() {
+    for part in [&format!("{} busy", own_user()), "6G of 24G"] {
         assert_has(&busy, part);
     }
     assert_has(
@@ -114,12 +114,12 @@ fn each_card_says_its_condition_and_an_admin_drains_and_resumes() {
 
     browser.click(".about button");
     browser.fill("dialog input", "a <b>new</b> fan");
-    browser.ask("press", &["Enter"]);
+    browser.send("press", &["Enter"]);
     assert_has(browser.await_text(".box", "draining"), "a <b>new</b> fan");
     browser.await_text("h1", "0 of 6 GPUs free");
     browser.click(".about button:text('Resume')");
     browser.click(".about button:text('Drain')");
-    browser.ask("choose", &["dialog select", "5"]);
+    browser.send("choose", &["dialog select", "5"]);
     browser.click("dialog .danger");
     browser.await_text(".tile:last-child", "Drained");
     browser.click(".tile button");
@@ -131,16 +131,16 @@ fn each_card_says_its_condition_and_an_admin_drains_and_resumes() {
 #[ignore = "needs a browser"]
 fn search_filter_and_order_live_in_the_url() {
     let lab = Lab::new();
-    for name in ["beta-1", "alpha", "Beta-2"].iter() {
+    for name in ["beta-1", "alpha", "Beta-2"] {
         lab.submit(&format!("--hold -J {name}"), "true");
     }
     let mut browser = logged_in(&lab);
     browser.await_texts("#waiting .name", &["beta-1", "alpha", "Beta-2"]);
-    for key in ["/", "b", "e"].iter() {
-        browser.ask("press", &[key]);
+    for key in ["/", "b", "e"] {
+        browser.send("press", &[key]);
     }
     browser.await_texts("#waiting .name", &["beta-1", "Beta-2"]);
-    browser.ask("choose", &["[aria-label=Order]", "-id"]);
+    browser.send("choose", &["[aria-label=Order]", "-id"]);
     browser.await_texts("#waiting .name", &["Beta-2", "beta-1"]);
 
     let url = browser.evaluate("location.href");
@@ -165,9 +165,9 @@ fn search_filter_and_order_live_in_the_url() {
     browser.await_texts("#history .name", &["alpha"]);
     browser.assert_no_errors_but(&[]);
 
-    for (id, saying) in [("99", "no job 99"), ("%zz", "%zz")] {
+    for (id, message) in [("99", "no job 99"), ("%zz", "%zz")] {
         browser.open(&format!("{}/jobs/{id}", lab.http()));
-        browser.await_text(".empty", saying);
+        browser.await_text(".empty", message);
     }
     browser.assert_no_errors_but(&["status of 404", "status of 400"]);
 }

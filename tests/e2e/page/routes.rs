@@ -1,4 +1,4 @@
-//! What the head does for the page, seen through curl.
+//! Tests of the routes that exist for the page. They use curl, and need no browser.
 
 use crate::lab::{Lab, Reply, assert_has, own_user};
 use labq::model::Time;
@@ -77,7 +77,7 @@ fn the_queue_is_ordered_searched_and_cut_by_the_head() {
 }
 
 #[test]
-fn a_rehearsal_counts_the_jobs_that_would_go_first_and_leaves_no_trace() {
+fn a_dry_run_counts_the_jobs_that_would_go_first_and_leaves_no_trace() {
     let lab = Lab::new();
     let start = |options: &str| {
         lab.call("POST", &format!("jobs?test_only=true&{options}"), "true")
@@ -126,7 +126,7 @@ fn only_a_public_queue_shows_without_a_login_and_it_holds_nothing_private() {
         "echo secret",
     );
     let public = ["queue", "nodes", "gpus"];
-    for path in public.iter() {
+    for path in public {
         over_tcp(&lab, &format!("/api/v1/{path}"), &[]).refused(401, "token");
     }
 

@@ -1,19 +1,20 @@
-//! Every view, empty and busy, light and dark, wide and narrow. The screenshots stay in target/tmp/screenshots.
+//! Tests that every view fits its window and follows the colour scheme, in an empty and a busy lab.
+//! The screenshots stay in target/tmp/screenshots.
 
-use super::{browser::Browser, logged_in};
+use super::{browser::Browser, support::logged_in};
 use crate::{
     gpus::mock::{Driver, cards, head, wait_for},
     lab::{Lab, until},
 };
 
 /// Each view is a name, a path, and an element that shows that it has loaded.
-fn look_at(browser: &mut Browser, lab: &Lab, views: &[(&str, &str, &str)]) {
-    for (name, path, sign) in views {
+fn check_views(browser: &mut Browser, lab: &Lab, views: &[(&str, &str, &str)]) {
+    for (name, path, loaded_selector) in views {
         browser.open(&format!("{}{path}", lab.http()));
-        browser.await_text(sign, "");
+        browser.await_text(loaded_selector, "");
         for (width, scheme) in [("1280", "light"), ("360", "dark")] {
-            browser.ask("resize", &[width]);
-            browser.prefer(scheme);
+            browser.send("resize", &[width]);
+            browser.set_color_scheme(scheme);
             let fits = "document.documentElement.scrollWidth <= innerWidth";
             until(&format!("{name} fits in {width} pixels"), || {
                 browser.evaluate(fits) == true
@@ -21,7 +22,7 @@ fn look_at(browser: &mut Browser, lab: &Lab, views: &[(&str, &str, &str)]) {
             let red =
                 browser.evaluate("+getComputedStyle(document.body).backgroundColor.match(/\\d+/)");
             assert_eq!(red.as_u64().unwrap() > 128, scheme == "light");
-            browser.ask(
+            browser.send(
                 "screenshot",
                 &[&format!(
                     "{}/screenshots/{name}-{width}.png",
@@ -37,7 +38,7 @@ fn look_at(browser: &mut Browser, lab: &Lab, views: &[(&str, &str, &str)]) {
 #[ignore = "needs a browser"]
 fn every_view_fits_a_phone_and_follows_the_colour_scheme() {
     let lab = head();
-    look_at(
+    check_views(
         &mut Browser::at(&lab.http()),
         &lab,
         &[("login", "/", "#login")],
@@ -50,7 +51,7 @@ fn every_view_fits_a_phone_and_follows_the_colour_scheme() {
         ("submit", "/submit", "#forecast"),
         ("account", "/account", "#tokens"),
     ];
-    look_at(&mut browser, &lab, &empty);
+    check_views(&mut browser, &lab, &empty);
 
     let driver = Driver::install(&lab, "n1", &cards(8));
     driver.start_worker(&lab, "n1", "--cpus 16 --mem 64G");
@@ -81,5 +82,5 @@ fn every_view_fits_a_phone_and_follows_the_colour_scheme() {
         ("history", "/history", "table"),
         ("usage", "/usage", "#people"),
     ];
-    look_at(&mut browser, &lab, &busy);
+    check_views(&mut browser, &lab, &busy);
 }
