@@ -1,5 +1,5 @@
-//! Picks the role: one of Slurm's commands, by the name it was called by or its first word; a worker's helper; or one
-//! of labq's commands.
+//! Picks the role: one of Slurm's commands, by the name it was called by or by its first word; a worker's helper
+//! process; or one of labq's commands.
 
 use std::{env, path::Path, process::ExitCode};
 
@@ -13,20 +13,25 @@ fn main() -> ExitCode {
         .skip(1)
         .map(|word| word.into_string())
         .collect();
-    match words {
-        Ok(words) => labq::slurm::run(&name, &words)
-            .or_else(|| {
-                words
-                    .split_first()
-                    .and_then(|(first, rest)| labq::slurm::run(first, rest))
-            })
-            .or_else(|| labq::runner::run(&words))
-            .unwrap_or_else(|| labq::cli::run(&words)),
+    let words = match words {
+        Ok(words) => words,
         Err(word) => {
-            labq::terminal::complain(&format!(
+            labq::terminal::eprintln(&format!(
                 "{name}: the argument {word:?} is not UTF-8; retype it, or rename the file"
             ));
-            ExitCode::from(2)
+            return ExitCode::from(2);
         }
+    };
+    if let Some(status) = labq::slurm::run(&name, &words) {
+        return status;
     }
+    if let Some((first, rest)) = words.split_first()
+        && let Some(status) = labq::slurm::run(first, rest)
+    {
+        return status;
+    }
+    if let Some(status) = labq::runner::run(&words) {
+        return status;
+    }
+    labq::cli::run(&words)
 }

@@ -15,7 +15,7 @@ pub struct Flags {
 
 pub fn take(Flags { file, state_dir }: Flags) -> Result<()> {
     backup::take(&state_dir, &file)?;
-    terminal::say(&format!(
+    terminal::println(&format!(
         "Wrote {}. It has the lab's keys and everyone's scripts, so keep it private.",
         file.display()
     ));
@@ -24,7 +24,7 @@ pub fn take(Flags { file, state_dir }: Flags) -> Result<()> {
 
 pub fn restore(Flags { file, state_dir }: Flags) -> Result<()> {
     let restored = backup::restore(&file, &state_dir)?;
-    terminal::say(&format!(
+    terminal::println(&format!(
         "Restored. Start the head at the old one's address; new jobs are numbered from {}.\n\
          Held, because they may have run since the backup: {}. `labq release` lets one start.",
         restored.next_id,

@@ -50,7 +50,7 @@ pub fn run(command: Command) -> Result<()> {
 fn check(file: &Path) -> Result<()> {
     let config = crate::client::block_on(head::check_config(file))?;
     terminal::print_notices(config.warning.as_slice());
-    terminal::say(&format!(
+    terminal::println(&format!(
         "{} is valid. `labq reload` has a running head take it up.",
         file.display()
     ));

@@ -3,11 +3,10 @@
 
 use crate::{
     api::NodeView,
-    client::{Client, Error, Patience},
+    client::{Client, CommandResult, Error, Format, Patience},
     model::{Accounts, FaultKind, Gpu, Inventory, units},
     sys::places,
-    terminal::{self, Format, Outcome},
-    worker,
+    terminal, worker,
 };
 
 #[derive(clap::Args)]
@@ -24,14 +23,15 @@ struct Finding {
     topic: String,
     text: String,
     /// Null if all is well.
-    mend: Option<String>,
+    #[serde(rename = "mend")]
+    fix: Option<String>,
 }
 
-fn finding(topic: &str, text: impl Into<String>, mend: Option<&str>) -> Finding {
+fn finding(topic: &str, text: impl Into<String>, fix: Option<&str>) -> Finding {
     Finding {
         topic: topic.to_string(),
         text: text.into(),
-        mend: mend.map(String::from),
+        fix: fix.map(String::from),
     }
 }
 
@@ -64,11 +64,11 @@ const LIMITS: [(&str, &str, &str); 5] = [
     ),
 ];
 
-/// Exits with 1 if anything needs mending.
-pub async fn run(client: &Client, flags: Flags) -> Outcome {
+/// Exits with 1 if anything needs fixing.
+pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     let client = client.clone().with_patience(Patience::None);
     let findings = match flags.node {
-        Some(name) => of_node(&client.node(&name).await?),
+        Some(name) => check_node(&client.node(&name).await?),
         None => {
             let here = |nodes: Vec<NodeView>| {
                 nodes
@@ -76,35 +76,31 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
                     .find(|node| node.inventory.hostname == places::hostname())
             };
             match client.nodes().await.map(here) {
-                Ok(Some(node)) => of_node(&node),
-                Ok(None) => of_this_box("the head knows no worker on this box".to_string()).await?,
-                Err(error) => of_this_box(error.to_string()).await?,
+                Ok(Some(node)) => check_node(&node),
+                Ok(None) => {
+                    check_this_box("the head knows no worker on this box".to_string()).await?
+                }
+                Err(error) => check_this_box(error.to_string()).await?,
             }
         }
     };
-    flags.format.print(&findings, |findings| {
-        let rows = |finding: &Finding| {
-            let mark = if finding.mend.is_some() { "FIX" } else { "ok" };
-            let mend = finding
-                .mend
-                .clone()
-                .map(|mend| vec![String::new(), String::new(), mend]);
-            [vec![
-                mark.to_string(),
-                finding.topic.clone(),
-                finding.text.clone(),
-            ]]
-            .into_iter()
-            .chain(mend)
-        };
-        terminal::write(
-            terminal::columns(&findings.iter().flat_map(rows).collect::<Vec<_>>()).as_bytes(),
-        );
-    })?;
-    Ok(findings.iter().any(|finding| finding.mend.is_some()).into())
+    flags.format.print(&findings, |findings| print(findings))?;
+    Ok(findings.iter().any(|finding| finding.fix.is_some()).into())
 }
 
-fn of_node(node: &NodeView) -> Vec<Finding> {
+fn print(findings: &[Finding]) {
+    let mut rows = Vec::new();
+    for Finding { topic, text, fix } in findings {
+        let mark = if fix.is_some() { "FIX" } else { "ok" };
+        rows.push(vec![mark.to_string(), topic.clone(), text.clone()]);
+        if let Some(fix) = fix {
+            rows.push(vec![String::new(), String::new(), fix.clone()]);
+        }
+    }
+    terminal::write(terminal::columns(&rows).as_bytes());
+}
+
+fn check_node(node: &NodeView) -> Vec<Finding> {
     let resume = format!("When the cause is gone: `labq node resume {}`.", node.name);
     let worker = match &node.reason {
         None => finding("worker", format!("{} takes jobs", node.name), None),
@@ -117,25 +113,25 @@ fn of_node(node: &NodeView) -> Vec<Finding> {
     };
     [worker]
         .into_iter()
-        .chain(of_inventory(&node.name, &node.inventory))
+        .chain(check_inventory(&node.name, &node.inventory))
         .collect()
 }
 
-async fn of_this_box(why: String) -> Result<Vec<Finding>, Error> {
+async fn check_this_box(why: String) -> Result<Vec<Finding>, Error> {
     let inventory = worker::examine()
         .await
         .map_err(|error| crate::model::Refusal::invalid(format!("{error:#}")))?;
-    let mend = format!(
+    let fix = format!(
         "Start one with `labq --worker`. Run by {}, it would find what follows.",
         places::own_user()
     );
-    Ok([finding("worker", why, Some(&mend))]
+    Ok([finding("worker", why, Some(&fix))]
         .into_iter()
-        .chain(of_inventory("NODE", &inventory))
+        .chain(check_inventory("NODE", &inventory))
         .collect())
 }
 
-fn of_inventory(node: &str, inventory: &Inventory) -> Vec<Finding> {
+fn check_inventory(node: &str, inventory: &Inventory) -> Vec<Finding> {
     let is_root = !matches!(inventory.accounts, Accounts::Only(_));
     let mut findings = vec![match &inventory.accounts {
         Accounts::Only(user) => finding(
@@ -145,12 +141,12 @@ fn of_inventory(node: &str, inventory: &Inventory) -> Vec<Finding> {
         ),
         _ => finding("users", "each job runs as its owner", None),
     }];
-    let has_cards = inventory.gpus.iter().any(|gpu| gpu.uuid.is_some());
+    let has_real_gpus = inventory.gpus.iter().any(|gpu| gpu.uuid.is_some());
     for (limit, with, without) in LIMITS
         .into_iter()
-        .filter(|(limit, ..)| *limit != "gpus" || has_cards)
+        .filter(|(limit, ..)| *limit != "gpus" || has_real_gpus)
     {
-        let mend = match (limit, inventory.enforcement.cgroup_version) {
+        let fix = match (limit, inventory.enforcement.cgroup_version) {
             _ if !is_root => "Run the worker as root.",
             (_, None) => {
                 "Mount /sys/fs/cgroup writable. A container needs --privileged; the host is the better place."
@@ -165,45 +161,41 @@ fn of_inventory(node: &str, inventory: &Inventory) -> Vec<Finding> {
                 "Boot with systemd.unified_cgroup_hierarchy=1, or mount the v1 controller under /sys/fs/cgroup."
             }
         };
-        findings.push(
-            match inventory
-                .enforcement
-                .limits
-                .iter()
-                .any(|enforced| enforced == limit)
-            {
-                true => finding(limit, with, None),
-                false => finding(limit, without, Some(mend)),
-            },
-        );
+        if inventory
+            .enforcement
+            .limits
+            .iter()
+            .any(|enforced| enforced == limit)
+        {
+            findings.push(finding(limit, with, None));
+        } else {
+            findings.push(finding(limit, without, Some(fix)));
+        }
     }
-    let afterwards = Some("The worker notices by itself when that is mended.");
-    findings.extend(inventory.gpu_problems.iter().map(|problem| {
-        finding(
-            "driver",
-            problem,
-            afterwards.filter(|_| !problem.ends_with("not supported")),
-        )
-    }));
-    findings.extend(inventory.gpus.iter().map(|gpu| of_card(node, gpu)));
-    findings.extend(
-        inventory
-            .gpus
-            .is_empty()
-            .then(|| finding("gpus", "it offers none", None)),
-    );
+    for problem in &inventory.gpu_problems {
+        let fix = if problem.ends_with("not supported") {
+            None
+        } else {
+            Some("The worker notices by itself when that is mended.")
+        };
+        findings.push(finding("driver", problem, fix));
+    }
+    findings.extend(inventory.gpus.iter().map(|gpu| check_gpu(node, gpu)));
+    if inventory.gpus.is_empty() {
+        findings.push(finding("gpus", "it offers none", None));
+    }
     findings
 }
 
-fn of_card(node: &str, gpu: &Gpu) -> Finding {
+fn check_gpu(node: &str, gpu: &Gpu) -> Finding {
     let index = gpu.index;
     let topic = format!("GPU {}", gpu.index);
     let Some(model) = &gpu.model else {
-        let mend = "Start the worker without --gpus, and it finds NVIDIA cards by itself.";
+        let fix = "Start the worker without --gpus, and it finds NVIDIA cards by itself.";
         return finding(
             &topic,
             "it is declared, so it is neither watched nor isolated",
-            Some(mend),
+            Some(fix),
         );
     };
     let Some(fault) = &gpu.fault else {
@@ -218,7 +210,7 @@ fn of_card(node: &str, gpu: &Gpu) -> Finding {
         );
     };
     let resume = format!("`labq node resume {node} --gpu {index}`");
-    let mend = match fault.kind {
+    let fix = match fault.kind {
         FaultKind::Unsupported => {
             format!("Stop the worker, run `nvidia-smi -i {index} -mig 0`, and start it again.")
         }
@@ -230,5 +222,5 @@ fn of_card(node: &str, gpu: &Gpu) -> Finding {
         }
         FaultKind::Sick => format!("Reboot. Or, once you trust it again: {resume}."),
     };
-    finding(&topic, format!("{model} {}", fault.text), Some(&mend))
+    finding(&topic, format!("{model} {}", fault.text), Some(&fix))
 }

@@ -22,7 +22,7 @@ pub fn write_pages(labq: Command, folder: &Path) -> Result<()> {
         .with_context(|| format!("cannot write to {}; name another folder", folder.display()))
 }
 
-/// clap does not parse them, and so does not know them.
+/// Adds the job options, which clap does not know since `options/` parses them.
 fn with_job_options(labq: Command) -> Command {
     let rest = |name| {
         Arg::new(name)
@@ -31,18 +31,18 @@ fn with_job_options(labq: Command) -> Command {
             .value_hint(ValueHint::CommandWithArguments)
     };
     labq.mut_subcommand("submit", |submit| {
-        submit.args(described(TABLE)).arg(rest("SCRIPT"))
+        submit.args(as_clap_args(TABLE)).arg(rest("SCRIPT"))
     })
     .mut_subcommand("run", |run| {
-        run.args(described(Launcher::Srun.options()))
+        run.args(as_clap_args(Launcher::Srun.options()))
             .arg(rest("COMMAND"))
     })
 }
 
-fn described<'a>(options: impl IntoIterator<Item = &'a JobOption>) -> impl Iterator<Item = Arg> {
+fn as_clap_args<'a>(options: impl IntoIterator<Item = &'a JobOption>) -> impl Iterator<Item = Arg> {
     options
         .into_iter()
-        .filter(|option| option.is_listed())
+        .filter(|option| option.has_effect())
         .map(|option| {
             let flag = Arg::new(option.long)
                 .long(option.long)

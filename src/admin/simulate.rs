@@ -3,12 +3,11 @@
 
 use crate::{
     api::ListQuery,
-    client::{Client, Error},
+    client::{Client, CommandResult, Error, Format},
     head::Config,
     model::{Accounts, Inventory, Policy, Refusal, Settings, units},
     simulate::{self, Arrival, Figures, Lab, history, swf},
-    sys,
-    terminal::{self, Format, Outcome},
+    sys, terminal,
 };
 use std::path::{Path, PathBuf};
 
@@ -47,7 +46,7 @@ struct Report {
     baseline: Option<Figures>,
 }
 
-pub async fn run(client: &Client, flags: Flags) -> Outcome {
+pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     let (present, workload, incomplete) = match &flags.swf {
         Some(path) => from_log(path, flags.cpus)?,
         None => from_history(client, flags.last).await?,
@@ -63,16 +62,14 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         "easy" => Policy::Easy,
         _ => Policy::Default,
     };
-    flags
-        .add_node
-        .iter()
-        .try_for_each(|node| lab.add_node(node))
-        .map_err(|why| Refusal::invalid(format!("--add-node: {why}")))?;
-    flags
-        .without
-        .iter()
-        .try_for_each(|name| lab.remove_node(name))
-        .map_err(|why| Refusal::invalid(format!("--without: {why}")))?;
+    for node in &flags.add_node {
+        lab.add_node(node)
+            .map_err(|why| Refusal::invalid(format!("--add-node: {why}")))?;
+    }
+    for name in &flags.without {
+        lab.remove_node(name)
+            .map_err(|why| Refusal::invalid(format!("--without: {why}")))?;
+    }
     let is_changed =
         flags.swf.is_none() && (lab.settings != present.settings || lab.nodes != present.nodes);
     let mut report = Report {
@@ -83,6 +80,7 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     flags.format.print(&report, print)
 }
 
+/// Returns the lab, its workload, and how many jobs were left out as incomplete.
 fn from_log(path: &Path, cpus: Option<u32>) -> Result<(Lab, Vec<Arrival>, u64), Refusal> {
     let log = swf::read(path)
         .map_err(|error| Refusal::invalid(format!("{}: {error:#}", path.display())))?;
@@ -105,6 +103,7 @@ fn from_log(path: &Path, cpus: Option<u32>) -> Result<(Lab, Vec<Arrival>, u64), 
     ))
 }
 
+/// Returns the lab, its workload, and how many jobs were left out as incomplete.
 async fn from_history(client: &Client, seconds: u64) -> Result<(Lab, Vec<Arrival>, u64), Error> {
     let since = Some(
         sys::now()

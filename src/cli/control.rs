@@ -1,11 +1,12 @@
-//! `labq cancel`, `hold`, `release`, `requeue`, `signal` and `update`.
+//! The commands that act on jobs: `labq cancel`, `hold`, `release`, `requeue`, `signal`, `update` and `boost`. A
+//! refusal for one job does not keep them from the others.
 
-use super::{Format, Outcome, print_notices, report};
+use super::errors::report_error;
 use crate::{
     api::{ActionQuery, JobView, ListQuery},
-    client::Client,
-    model::{Code, Refusal, Selector, SignalTarget, State, units},
-    terminal,
+    client::{Client, CommandResult, Format, JobAction},
+    model::{BOOST, Code, Refusal, Selector, SignalTarget, State, units},
+    terminal::{self, print_notices},
 };
 use serde_json::{Map, Value, json};
 use std::cmp::Reverse;
@@ -30,10 +31,9 @@ impl Targets {
     pub(super) async fn act(
         self,
         client: &Client,
-        action: &str,
-        done: &str,
+        action: JobAction,
         query: ActionQuery,
-    ) -> Outcome {
+    ) -> CommandResult {
         let query = ActionQuery {
             state: query.state.or(self.state),
             ..query
@@ -41,7 +41,7 @@ impl Targets {
         let mut status = None;
         let mut results = Vec::new();
         let mut ids = Selector::parse_list(&self.ids.join(",")).map_err(Refusal::invalid)?;
-        if action == "requeue" {
+        if action == JobAction::Requeue {
             Selector::sort_for_requeue(&mut ids);
         }
         for id in ids {
@@ -50,7 +50,10 @@ impl Targets {
                 Err(error)
                     if self.were_listed
                         && matches!(error.code(), Code::AlreadyEnded | Code::Conflict) => {}
-                Err(error) => status = status.or(Some(report(&error))),
+                Err(error) => {
+                    let failed = report_error(&error);
+                    status.get_or_insert(failed);
+                }
             }
         }
         let as_json: Vec<Value> = results
@@ -58,18 +61,18 @@ impl Targets {
             .map(|(id, tasks)| json!({ "id": id, "tasks": tasks }))
             .collect();
         self.format.print(&as_json, |_| {
-            results
-                .iter()
-                .for_each(|(id, tasks)| say_done(done, id, *tasks))
+            for (id, tasks) in &results {
+                print_done(past_tense(action), id, *tasks);
+            }
         })?;
         Ok(status.unwrap_or(0))
     }
 
-    pub(super) async fn hold(self, client: &Client) -> Outcome {
+    pub(super) async fn hold(self, client: &Client) -> CommandResult {
         let id = Some(self.ids.join(","));
         let state = self.state.clone().or(Some("running".to_string()));
         let status = self
-            .act(client, "hold", "Held", ActionQuery::default())
+            .act(client, JobAction::Hold, ActionQuery::default())
             .await?;
         if status == 0 {
             // The hold stands, whether or not this lookup succeeds.
@@ -99,13 +102,23 @@ impl Targets {
     }
 }
 
-fn say_done(done: &str, id: &Selector, tasks: u64) {
+fn past_tense(action: JobAction) -> &'static str {
+    match action {
+        JobAction::Cancel => "Cancelled",
+        JobAction::Hold => "Held",
+        JobAction::Release => "Released",
+        JobAction::Requeue => "Requeued",
+        JobAction::Signal => "Signalled",
+    }
+}
+
+fn print_done(done: &str, id: &Selector, tasks: u64) {
     let count = if tasks > 1 {
         format!(" ({})", units::counted(tasks, "task"))
     } else {
         String::new()
     };
-    terminal::say(&format!("{done} job {id}{count}"));
+    terminal::println(&format!("{done} job {id}{count}"));
 }
 
 #[derive(clap::Args)]
@@ -132,7 +145,7 @@ fn has_a_name(list: &str) -> Result<String, &'static str> {
 }
 
 impl CancelFlags {
-    pub(super) async fn run(self, client: &Client) -> Outcome {
+    pub(super) async fn run(self, client: &Client) -> CommandResult {
         let CancelFlags {
             mut targets,
             mine,
@@ -151,8 +164,9 @@ impl CancelFlags {
                 .await?;
             jobs.retain(|job| !job.state.is_final());
             if jobs.is_empty() {
-                let none =
-                    |_: &[Value; 0]| terminal::say("No waiting or running job of yours matches.");
+                let none = |_: &[Value; 0]| {
+                    terminal::println("No waiting or running job of yours matches.")
+                };
                 return targets.format.print(&[], none);
             }
             // Otherwise each end would let the next job start.
@@ -161,7 +175,7 @@ impl CancelFlags {
             targets.were_listed = true;
         }
         targets
-            .act(client, "cancel", "Cancelled", ActionQuery::default())
+            .act(client, JobAction::Cancel, ActionQuery::default())
             .await
     }
 }
@@ -179,13 +193,12 @@ pub struct RequeueFlags {
 }
 
 impl RequeueFlags {
-    pub(super) async fn run(self, client: &Client) -> Outcome {
+    pub(super) async fn run(self, client: &Client) -> CommandResult {
         let state = self.failed.then(|| "unsuccessful".to_string());
         self.targets
             .act(
                 client,
-                "requeue",
-                "Requeued",
+                JobAction::Requeue,
                 ActionQuery {
                     state,
                     hold: Some(self.hold),
@@ -208,13 +221,13 @@ pub struct SignalFlags {
 }
 
 impl SignalFlags {
-    pub(super) async fn run(self, client: &Client) -> Outcome {
+    pub(super) async fn run(self, client: &Client) -> CommandResult {
         let query = ActionQuery {
             signal: Some(self.signal),
             target: self.batch.then_some(SignalTarget::Batch),
             ..ActionQuery::default()
         };
-        self.targets.act(client, "signal", "Signalled", query).await
+        self.targets.act(client, JobAction::Signal, query).await
     }
 }
 
@@ -230,13 +243,16 @@ pub struct UpdateFlags {
 }
 
 impl UpdateFlags {
-    pub(super) async fn run(self, client: &Client) -> Outcome {
+    pub(super) async fn run(self, client: &Client) -> CommandResult {
         let field = |change: &String| {
             let (name, value) = change.split_once('=').ok_or_else(|| {
                 Refusal::invalid(format!("{change:?} has no value; write it like time=8h"))
             })?;
-            let number = value.parse::<u64>().ok().filter(|_| name == "throttle");
-            Ok((name.to_string(), number.map_or(value.into(), Value::from)))
+            let value = match value.parse::<u64>() {
+                Ok(number) if name == "throttle" => Value::from(number),
+                _ => Value::from(value),
+            };
+            Ok((name.to_string(), value))
         };
         let fields = self
             .changes
@@ -246,7 +262,23 @@ impl UpdateFlags {
         let affected = client.update(&self.id, &fields).await?;
         print_notices(&affected.notices);
         self.format.print(&affected, |affected| {
-            say_done("Updated", &self.id, affected.tasks)
+            print_done("Updated", &self.id, affected.tasks)
         })
     }
+}
+
+#[derive(clap::Args)]
+pub struct BoostFlags {
+    /// A job, or tasks of an array
+    #[arg(value_name = "JOB")]
+    id: Selector,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) async fn boost(client: &Client, BoostFlags { id, format }: BoostFlags) -> CommandResult {
+    let fields = [("nice".to_string(), BOOST.into())].into_iter().collect();
+    format.print(&client.update(&id, &fields).await?, |_| {
+        terminal::println(&format!("Job {id} goes before all others"))
+    })
 }

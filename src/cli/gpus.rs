@@ -1,19 +1,18 @@
-//! `labq gpus`.
+//! `labq gpus`: lists each GPU with its state, its readings, and the jobs on it.
 
-use super::{Format, Outcome};
 use crate::{
     api::{GpuJob, GpuView},
-    client::Client,
+    client::{Client, CommandResult, Format},
     model::units,
     terminal,
 };
 
-pub(super) async fn list(client: &Client, format: Format) -> Outcome {
+pub(super) async fn list(client: &Client, format: Format) -> CommandResult {
     format.print(&client.gpus().await?, |gpus| match &gpus[..] {
-        [] => terminal::say(
+        [] => terminal::println(
             "No node has a GPU. `labq doctor` on a box says why its cards are not found.",
         ),
-        _ => terminal::table(
+        _ => terminal::print_table(
             [
                 "NODE",
                 "GPU",
@@ -60,6 +59,6 @@ fn job(job: &GpuJob) -> String {
         "{} (job {}, {}{slice})",
         job.user,
         job.label,
-        terminal::shortened(&job.name, 24)
+        terminal::truncate(&job.name, 24)
     )
 }

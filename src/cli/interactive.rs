@@ -1,8 +1,8 @@
-//! `labq run`, `labq shell` and `labq attach`.
+//! `labq run`, `labq shell` and `labq attach`. This file reads their flags, and `launcher/` does the work.
 
-use super::Outcome;
 use crate::{
-    launcher::{self, Context, Line, Manner},
+    client::CommandResult,
+    launcher::{self, CommandLine, Context, RelayOptions},
     model::{Refusal, Selector, VERSION},
     options::{self, Launcher},
     terminal,
@@ -36,14 +36,14 @@ pub struct AttachFlags {
     label: bool,
 }
 
-pub async fn run(words: &[String]) -> Outcome {
-    let mut line = Line::read(Launcher::Srun, words, false)?;
+pub async fn run(words: &[String]) -> CommandResult {
+    let mut line = CommandLine::read(Launcher::Srun, words, false)?;
     let command = line.draft.command.clone();
     if command.help {
         terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
         return Ok(0);
     } else if command.version {
-        terminal::say(&format!("labq {}", VERSION));
+        terminal::println(&format!("labq {}", VERSION));
         return Ok(0);
     } else if line.draft.test_only || command.launch.list_mpi {
         return Err(Refusal::invalid(
@@ -77,18 +77,18 @@ pub async fn run(words: &[String]) -> Outcome {
         None => {
             let job = line.new_job(&name, false)?;
             if command.verbose {
-                terminal::complain(&format!("labq: options: {}", job.options.join(" ")));
+                terminal::eprintln(&format!("labq: options: {}", job.options.join(" ")));
             }
             launcher::in_new_job(&context, &job, &launch).await?
         }
     };
     if command.json {
-        terminal::say_json(&context.client.job(&id).await?);
+        terminal::print_json(&context.client.job(&id).await?);
     }
     Ok(status)
 }
 
-pub async fn shell(flags: ShellFlags) -> Outcome {
+pub async fn shell(flags: ShellFlags) -> CommandResult {
     launcher::shell_in_job(
         &Context::new("labq", false)?,
         &flags.job,
@@ -98,16 +98,16 @@ pub async fn shell(flags: ShellFlags) -> Outcome {
     .await
 }
 
-pub async fn attach(flags: AttachFlags) -> Outcome {
+pub async fn attach(flags: AttachFlags) -> CommandResult {
     let context = Context::new("labq", false)?;
     let (job, step) = launcher::find_step(&context.client, &flags.step).await?;
     launcher::attach(
         &context,
         &job,
         &step,
-        Manner {
+        RelayOptions {
             label: flags.label,
-            ..Manner::default()
+            ..RelayOptions::default()
         },
     )
     .await

@@ -1,11 +1,13 @@
-//! The commands that work on this box's files, and so run without a lab to talk to.
+//! The commands that work on this box's files, and so run without a head to talk to. Most of their code is in `admin/`.
 
-use super::{Arguments, conclude, login, report};
+use super::{
+    errors::{exit_code_of, report_error},
+    login,
+};
 use crate::{
     admin::{backup, config, install, manual, slurm_links},
     slurm, terminal,
 };
-use clap::CommandFactory;
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
@@ -37,22 +39,25 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self) -> ExitCode {
+    /// `definition` builds labq's whole command line, for the completions and the manual.
+    pub fn run(self, definition: fn() -> clap::Command) -> ExitCode {
         match self {
             Command::SlurmLinks { folder } => make_links(&folder),
-            Command::Backup(flags) => conclude(backup::take(flags)),
-            Command::Restore(flags) => conclude(backup::restore(flags)),
-            Command::Install(flags) => conclude(install::install(flags, &slurm::command_names())),
-            Command::Uninstall => conclude(install::uninstall(&slurm::command_names())),
-            Command::Config(command) => conclude(config::run(command)),
-            Command::Login(flags) => conclude(login::log_in(flags)),
-            Command::Logout => conclude(login::log_out()),
+            Command::Backup(flags) => exit_code_of(backup::take(flags)),
+            Command::Restore(flags) => exit_code_of(backup::restore(flags)),
+            Command::Install(flags) => {
+                exit_code_of(install::install(flags, &slurm::command_names()))
+            }
+            Command::Uninstall => exit_code_of(install::uninstall(&slurm::command_names())),
+            Command::Config(command) => exit_code_of(config::run(command)),
+            Command::Login(flags) => exit_code_of(login::log_in(flags)),
+            Command::Logout => exit_code_of(login::log_out()),
             Command::Completions { shell } => {
-                manual::print_completions(Arguments::command(), shell);
+                manual::print_completions(definition(), shell);
                 ExitCode::SUCCESS
             }
             Command::ManPages { folder } => {
-                conclude(manual::write_pages(Arguments::command(), &folder))
+                exit_code_of(manual::write_pages(definition(), &folder))
             }
         }
     }
@@ -62,10 +67,10 @@ fn make_links(folder: &Path) -> ExitCode {
     match slurm_links::make(folder, &slurm::command_names()) {
         Ok(links) => {
             for link in links.iter() {
-                terminal::say(&link.display().to_string());
+                terminal::println(&link.display().to_string());
             }
             ExitCode::SUCCESS
         }
-        Err(refusal) => report(&refusal.into()).into(),
+        Err(refusal) => report_error(&refusal.into()).into(),
     }
 }

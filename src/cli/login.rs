@@ -1,7 +1,8 @@
-//! `labq login` and `labq logout`, for a computer that is not one of the lab's boxes.
+//! `labq login` and `labq logout`, for a computer that is not one of the lab's boxes. A token is saved only once the
+//! head has accepted it.
 
 use crate::{
-    client::{self, Login},
+    client::{self, Client, Login},
     terminal,
     wire::tokens,
 };
@@ -20,20 +21,22 @@ pub fn log_in(Flags { url }: Flags) -> Result<()> {
         token: token()?,
     };
     tokens::check_personal(&login.token).map_err(anyhow::Error::msg)?;
-    let cluster = client::block_on(async { login.client()?.cluster().await })
+    let cluster = client::block_on(async { Client::from_login(&login)?.cluster().await })
         .context("cannot log in; check the address and the token")?;
     let file = Login::file();
     login
         .save()
         .with_context(|| format!("cannot write {}", file.display()))?;
-    terminal::say(&format!(
+    terminal::println(&format!(
         "Logged in to {} as {}. The token is kept in {}.",
-        terminal::harmless(&login.url),
-        terminal::harmless(&cluster.caller.user),
+        terminal::sanitize(&login.url),
+        terminal::sanitize(&cluster.caller.user),
         file.display()
     ));
     if env::var_os("LABQ_URL").is_some() {
-        super::print_notices(&["commands go by LABQ_URL for as long as that is set".to_string()]);
+        terminal::print_notices(
+            &["commands go by LABQ_URL for as long as that is set".to_string()],
+        );
     }
     Ok(())
 }
@@ -45,7 +48,7 @@ fn token() -> Result<String> {
     {
         return Ok(token.trim().to_string());
     }
-    terminal::ask("Run `labq token create` on a lab box, and paste the token here:")
+    terminal::prompt("Run `labq token create` on a lab box, and paste the token here:")
         .context(
             "cannot read the token from standard input; pipe it in as text, or set LABQ_TOKEN",
         )?
@@ -54,11 +57,11 @@ fn token() -> Result<String> {
 
 pub fn log_out() -> Result<()> {
     match std::fs::remove_file(Login::file()) {
-        Ok(()) => {
-            terminal::say("Logged out. The token itself works until `labq token revoke` ends it.")
-        }
+        Ok(()) => terminal::println(
+            "Logged out. The token itself works until `labq token revoke` ends it.",
+        ),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            terminal::say("You were not logged in.")
+            terminal::println("You were not logged in.")
         }
         Err(error) => {
             return Err(error)

@@ -1,16 +1,16 @@
-//! `labq logs`.
+//! `labq logs`: prints or follows a job's output. It reads by offset, so following outlasts a restart of the head or
+//! the worker.
 
-use super::{Format, Outcome};
 use crate::{
     api::LogQuery,
-    client::{Client, Error, LogChunk, Patience},
+    client::{Client, CommandResult, Error, Format, LogChunk, Patience},
     model::{Code, Selector, State},
     terminal,
 };
 use std::{ops::ControlFlow, time::Duration};
 
 /// How far back `--tail` looks, for each line that it wants.
-const BYTES_A_LINE: u64 = 4096;
+const TAIL_BYTES_PER_LINE: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -30,13 +30,15 @@ pub struct Flags {
     format: Format,
 }
 
-pub async fn run(client: &Client, flags: Flags) -> Outcome {
+pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     let mut query = LogQuery {
         stderr: Some(flags.stderr),
         ..LogQuery::default()
     };
     let job = client.job(&flags.id).await?;
-    if let Some(lines) = flags.tail.filter(|_| job.starts > 0) {
+    if let Some(lines) = flags.tail
+        && job.starts > 0
+    {
         query.offset = Some(start_of_tail(client, &flags.id, &query, lines).await?);
     }
     if flags.format.json {
@@ -47,8 +49,10 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         );
     }
     if flags.follow {
-        if let Some(reason) = job.reason.filter(|_| job.state == State::Pending) {
-            terminal::complain(&format!(
+        if let Some(reason) = job.reason
+            && job.state == State::Pending
+        {
+            terminal::eprintln(&format!(
                 "labq: job {} has not started: {}",
                 job.label, reason.text
             ));
@@ -61,7 +65,8 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         .await?;
     }
     // After following, this fetches what a stream that broke off at the very end left out.
-    print(client, &flags.id, &mut query).await.map(|()| 0)
+    print(client, &flags.id, &mut query).await?;
+    Ok(0)
 }
 
 /// Moves the query's offset past what it printed.
@@ -69,7 +74,7 @@ async fn print(client: &Client, id: &Selector, query: &mut LogQuery) -> Result<(
     let asked = query.clone();
     let take = |LogChunk { bytes, next_offset }| {
         if next_offset - bytes.len() as u64 > query.offset.unwrap_or(0).unsigned_abs() {
-            terminal::complain(
+            terminal::eprintln(
                 "labq: the job's node is unreachable, so this is only the end of its output",
             );
         }
@@ -107,7 +112,8 @@ async fn fetch(client: &Client, id: &Selector, query: &LogQuery) -> Result<(Vec<
         end = next_offset;
         ControlFlow::Continue(())
     };
-    client.log(id, query, take).await.map(|()| (all, end))
+    client.log(id, query, take).await?;
+    Ok((all, end))
 }
 
 async fn start_of_tail(
@@ -116,7 +122,7 @@ async fn start_of_tail(
     query: &LogQuery,
     lines: u32,
 ) -> Result<i64, Error> {
-    let window = (u64::from(lines) + 16) * BYTES_A_LINE;
+    let window = (u64::from(lines) + 16) * TAIL_BYTES_PER_LINE;
     let (bytes, end) = fetch(
         client,
         id,

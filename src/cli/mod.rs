@@ -1,6 +1,11 @@
-//! labq's command line, and those of its commands that only format what the public API gives them.
+//! labq's command line, and its commands for users. They only format what the public API gives them, so whatever they
+//! can do, `curl` can too.
+//!
+//! `commands.rs` lists them all. Each command, or group of commands, has a file here or in `admin/`.
 
+mod commands;
 mod control;
+mod errors;
 mod gpus;
 mod interactive;
 mod local;
@@ -10,9 +15,10 @@ mod nodes;
 mod notify;
 mod pull;
 mod queue;
+mod reload;
 mod report;
 mod reservations;
-mod rules;
+mod share;
 mod show;
 mod storage;
 mod submit;
@@ -20,204 +26,4 @@ mod tokens;
 mod usage;
 mod why;
 
-use crate::{
-    admin::{doctor, install, simulate},
-    client::{Client, Error},
-    daemon,
-    model::Code,
-    terminal::{self, Format, Outcome, print_notices},
-};
-use clap::{Parser, Subcommand};
-use std::process::ExitCode;
-
-/// A batch scheduler for a research group with a few GPU boxes.
-///
-/// Start a one-box lab with `labq --head --worker`. Commands find it by themselves, or go by LABQ_URL and LABQ_TOKEN.
-#[derive(Parser)]
-#[command(
-    name = "labq",
-    version,
-    args_conflicts_with_subcommands = true,
-    arg_required_else_help = true
-)]
-struct Arguments {
-    #[command(flatten)]
-    daemon: daemon::Flags,
-    #[command(subcommand)]
-    command: Option<AnyCommand>,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Submit a script, or a command after `--`
-    #[command(disable_help_flag = true)]
-    Submit,
-    /// Run a command in a new job and stay with it, as in `labq run --gpus 1 bash`
-    #[command(disable_help_flag = true)]
-    Run,
-    /// Open a shell inside a running job of yours
-    Shell(interactive::ShellFlags),
-    /// Join a step's output, or take up a terminal whose connection dropped
-    Attach(interactive::AttachFlags),
-    /// List waiting and running jobs
-    Queue(queue::Flags),
-    /// Show a job, what it used and what has happened to it
-    Show(show::Flags),
-    /// Print a job's output
-    Logs(logs::Flags),
-    /// Fetch what a job with --snapshot wrote
-    Pull(pull::Flags),
-    /// Cancel jobs or tasks
-    Cancel(control::CancelFlags),
-    /// Keep jobs from starting
-    Hold(control::Targets),
-    /// Let held jobs start
-    Release(control::Targets),
-    /// Run jobs or tasks again
-    Requeue(control::RequeueFlags),
-    /// Send a signal to running jobs
-    Signal(control::SignalFlags),
-    /// Change the options of a job that has not ended
-    Update(control::UpdateFlags),
-    /// Say why a job waits, and what would start now
-    Why(why::Flags),
-    /// List each user's recent use, limits and budget
-    Share(Format),
-    /// Add up what was held and used in a period
-    Report(report::Flags),
-    /// Put a job before all others
-    Boost(rules::Boost),
-    /// Set nodes or cards aside for a user, or for maintenance
-    #[command(subcommand)]
-    Reservation(reservations::Command),
-    /// Have the head read its configuration again
-    Reload(Format),
-    /// Replay the lab's history or a log, with other hardware or settings
-    Simulate(simulate::Flags),
-    /// Show who uses how much of the shared areas, and the scratch disks
-    Storage(storage::Flags),
-    /// List the nodes
-    Nodes(Format),
-    /// List the GPUs, and who is on each
-    Gpus(Format),
-    /// Say what this box enforces, what it cannot, and how to mend that
-    Doctor(doctor::Flags),
-    /// Add a node, take it or a card out of service, or put it back
-    #[command(subcommand)]
-    Node(nodes::Command),
-    /// Try out mail and webhooks, and see what is stuck
-    #[command(subcommand)]
-    Notify(notify::Command),
-    /// Make, list and revoke tokens
-    #[command(subcommand)]
-    Token(tokens::Command),
-    /// Print a link that logs you in to the queue page
-    #[command(alias = "page")]
-    Web(Format),
-}
-
-#[derive(Subcommand)]
-enum AnyCommand {
-    #[command(flatten)]
-    OfHead(Command),
-    #[command(flatten)]
-    Local(local::Command),
-}
-
-/// `words` lacks the program's name.
-pub fn run(words: &[String]) -> ExitCode {
-    // Job options have getopt's grammar and a table of their own.
-    let for_clap = if words
-        .first()
-        .is_some_and(|word| word == "submit" || word == "run")
-    {
-        &words[..1]
-    } else {
-        words
-    };
-    let arguments = Arguments::parse_from(
-        ["labq"]
-            .into_iter()
-            .chain(for_clap.iter().map(String::as_str)),
-    );
-    let command = match arguments.command {
-        None => return conclude(daemon::run(arguments.daemon)),
-        Some(AnyCommand::Local(local)) => return local.run(),
-        Some(AnyCommand::OfHead(command)) => command,
-    };
-    let outcome = crate::client::block_on(async {
-        dispatch(&Client::from_environment()?, command, &words[1..]).await
-    });
-    outcome.unwrap_or_else(|error| report(&error)).into()
-}
-
-async fn dispatch(client: &Client, command: Command, words: &[String]) -> Outcome {
-    match command {
-        Command::Submit => submit::run(client, words).await,
-        Command::Run => interactive::run(words).await,
-        Command::Shell(flags) => interactive::shell(flags).await,
-        Command::Attach(flags) => interactive::attach(flags).await,
-        Command::Queue(flags) => queue::run(client, flags).await,
-        Command::Show(flags) => show::run(client, flags).await,
-        Command::Logs(flags) => logs::run(client, flags).await,
-        Command::Pull(flags) => pull::run(client, flags).await,
-        Command::Storage(flags) => storage::run(client, flags).await,
-        Command::Cancel(flags) => flags.run(client).await,
-        Command::Hold(targets) => targets.hold(client).await,
-        Command::Release(targets) => {
-            targets
-                .act(client, "release", "Released", Default::default())
-                .await
-        }
-        Command::Requeue(flags) => flags.run(client).await,
-        Command::Signal(flags) => flags.run(client).await,
-        Command::Update(flags) => flags.run(client).await,
-        Command::Why(flags) => why::run(client, flags).await,
-        Command::Share(format) => rules::share(client, format).await,
-        Command::Report(flags) => report::run(client, flags).await,
-        Command::Boost(flags) => rules::boost(client, flags).await,
-        Command::Reservation(command) => reservations::run(client, command).await,
-        Command::Reload(format) => rules::reload(client, format).await,
-        Command::Simulate(flags) => simulate::run(client, flags).await,
-        Command::Nodes(format) => nodes::list(client, format).await,
-        Command::Gpus(format) => gpus::list(client, format).await,
-        Command::Doctor(flags) => doctor::run(client, flags).await,
-        Command::Node(command) => nodes::change(client, command).await,
-        Command::Notify(command) => notify::run(client, command).await,
-        Command::Token(command) => tokens::run(client, command).await,
-        Command::Web(format) => tokens::web(client, format).await,
-    }
-}
-
-fn conclude(result: anyhow::Result<()>) -> ExitCode {
-    result.map_or_else(
-        |error| {
-            terminal::complain(&format!("labq: {error:#}"));
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
-}
-
-/// Prints the error, and returns the exit status for its kind.
-fn report(error: &Error) -> u8 {
-    terminal::complain(&format!("labq: {error}"));
-    if let Error::Unreachable(why) = error {
-        let elsewhere = match why.starts_with(crate::wire::link::RELAY_FAILED) {
-            true => {
-                "See that the head runs on its box, and that this one can reach it. Running jobs go on meanwhile."
-            }
-            false => {
-                "Start it (`labq --head --worker` for one box), or name a lab with `labq login` or LABQ_URL."
-            }
-        };
-        terminal::complain(install::advice_when_unreachable().unwrap_or(elsewhere));
-    }
-    match error.code() {
-        Code::Invalid | Code::TooLarge => 2,
-        Code::NotFound => 3,
-        Code::Unauthenticated | Code::Forbidden => 4,
-        Code::Unavailable | Code::HeadUnreachable => 5,
-        _ => 1,
-    }
-}
+pub use commands::run;

@@ -1,9 +1,8 @@
-//! `labq nodes` and `labq node`.
+//! `labq nodes` lists the nodes. `labq node` adds one, takes it or one of its GPUs out of service, or puts it back.
 
-use super::{Format, Outcome};
 use crate::{
     api::{NewToken, NodeQuery, NodeView},
-    client::Client,
+    client::{Client, CommandResult, Format, NodeAction},
     model::{Code, Inventory, TokenKind, units},
     terminal::{self, inventory::unenforced},
 };
@@ -15,13 +14,13 @@ pub enum Command {
     /// Give a node or one of its cards no new work, and let its jobs finish
     Drain {
         #[command(flatten)]
-        withdrawal: Withdrawal,
+        withdrawal: WithdrawalFlags,
         /// Only this card, as `labq gpus` numbers it
         #[arg(long, value_name = "N")]
         gpu: Option<u32>,
     },
     /// Give up on a node: its jobs end as NODE_FAIL and are requeued
-    Down(Withdrawal),
+    Down(WithdrawalFlags),
     /// Put a node or one of its cards back into service
     Resume {
         #[command(flatten)]
@@ -43,7 +42,7 @@ pub struct Target {
 }
 
 #[derive(clap::Args)]
-pub struct Withdrawal {
+pub struct WithdrawalFlags {
     #[command(flatten)]
     target: Target,
     /// Shown with the node until it is resumed
@@ -51,37 +50,46 @@ pub struct Withdrawal {
     reason: Option<String>,
 }
 
-pub(super) async fn change(client: &Client, command: Command) -> Outcome {
+pub(super) async fn change(client: &Client, command: Command) -> CommandResult {
     let (action, Target { name, format }, reason, gpu) = match command {
         Command::Add(format) => return add(client, format).await,
         Command::Drain {
-            withdrawal: Withdrawal { target, reason },
+            withdrawal: WithdrawalFlags { target, reason },
             gpu,
-        } => ("drain", target, reason, gpu),
-        Command::Down(Withdrawal { target, reason }) => ("down", target, reason, None),
-        Command::Resume { target, gpu } => ("resume", target, None, gpu),
+        } => (NodeAction::Drain, target, reason, gpu),
+        Command::Down(WithdrawalFlags { target, reason }) => {
+            (NodeAction::Down, target, reason, None)
+        }
+        Command::Resume { target, gpu } => (NodeAction::Resume, target, None, gpu),
         Command::Remove(Target { name, format }) => {
             return format.print(&client.remove_node(&name).await?, |node| {
-                terminal::say(&format!("Removed {}", node.name))
+                terminal::println(&format!("Removed {}", node.name))
             });
         }
     };
-    format.print(&client.act_on_node(&name, action, &NodeQuery { reason, gpu }).await?, |node| {
-        if let Some(index) = gpu {
-            return terminal::say(&match action {
-                "drain" => format!(
-                    "GPU {index} of {name} gets no new jobs; `labq node resume {name} --gpu {index}` puts it back"
-                ),
-                _ => format!("GPU {index} of {name} is resumed; `labq gpus` shows how it is"),
-            });
-        }
-        let undo =
-            if node.withdrawal.is_some() { format!("; `labq node resume {name}` puts it back") } else { String::new() };
-        terminal::say(&format!("{} is {}{undo}", node.name, node.state));
+    let query = NodeQuery { reason, gpu };
+    let node = client.act_on_node(&name, action, &query).await?;
+    format.print(&node, |node| {
+        terminal::println(&describe_change(node, action, gpu))
     })
 }
 
-async fn add(client: &Client, format: Format) -> Outcome {
+fn describe_change(node: &NodeView, action: NodeAction, gpu: Option<u32>) -> String {
+    let name = &node.name;
+    let state = &node.state;
+    match gpu {
+        Some(index) if action == NodeAction::Drain => format!(
+            "GPU {index} of {name} gets no new jobs; `labq node resume {name} --gpu {index}` puts it back"
+        ),
+        Some(index) => format!("GPU {index} of {name} is resumed; `labq gpus` shows how it is"),
+        None if node.withdrawal.is_some() => {
+            format!("{name} is {state}; `labq node resume {name}` puts it back")
+        }
+        None => format!("{name} is {state}"),
+    }
+}
+
+async fn add(client: &Client, format: Format) -> CommandResult {
     let created = client
         .create_token(&NewToken::of_kind(TokenKind::Join))
         .await?;
@@ -90,21 +98,21 @@ async fn add(client: &Client, format: Format) -> Outcome {
         .install
         .as_ref()
         .ok_or_else(|| Code::Conflict.because(closed))?;
-    super::print_notices(&created.notices);
+    terminal::print_notices(&created.notices);
     format.print(&created, |_| {
-        terminal::complain(
+        terminal::eprintln(
             "Paste this on the box, within an hour. Flags such as --name or --cpus 0 go at its end.\n\n",
         );
-        terminal::say(line);
+        terminal::println(line);
     })
 }
 
-pub(super) async fn list(client: &Client, format: Format) -> Outcome {
+pub(super) async fn list(client: &Client, format: Format) -> CommandResult {
     format.print(&client.nodes().await?, |nodes| match &nodes[..] {
-        [] => {
-            terminal::say("No node has joined. `sudo labq node add` prints the line that adds one.")
-        }
-        _ => terminal::table(
+        [] => terminal::println(
+            "No node has joined. `sudo labq node add` prints the line that adds one.",
+        ),
+        _ => terminal::print_table(
             [
                 "NODE", "STATE", "CPUS", "MEMORY", "GPUS", "JOBS", "LOAD", "NOTE",
             ],
@@ -114,37 +122,36 @@ pub(super) async fn list(client: &Client, format: Format) -> Outcome {
 }
 
 fn row(node: &NodeView) -> [String; 8] {
-    let all = &node.inventory;
-    let features =
-        (!all.features.is_empty()).then(|| format!("features {}", all.features.join(",")));
-    let notes = node
-        .reason
-        .iter()
-        .chain(&node.notes)
-        .cloned()
-        .chain(features)
-        .chain(unenforced(all).filter(|_| all.cpus > 0));
-    let cards = all.supported_gpus().count();
+    let inventory = &node.inventory;
+    let mut notes: Vec<String> = node.reason.iter().chain(&node.notes).cloned().collect();
+    if !inventory.features.is_empty() {
+        notes.push(format!("features {}", inventory.features.join(",")));
+    }
+    if inventory.cpus > 0 {
+        notes.extend(unenforced(inventory));
+    }
+    let load = match node.readings.load {
+        Some(load) if node.silent_since.is_none() => format!("{load:.1}"),
+        _ => "-".to_string(),
+    };
+    let gpus = inventory.supported_gpus().count();
     [
         node.name.clone(),
         node.state.to_string(),
-        format!("{}/{}", node.booked_cpus, all.cpus),
+        format!("{}/{}", node.booked_cpus, inventory.cpus),
         format!(
             "{}/{}",
             units::size(node.booked_memory_mib),
-            units::size(all.memory_mib)
+            units::size(inventory.memory_mib)
         ),
-        if cards == 0 {
+        if gpus == 0 {
             "-".to_string()
         } else {
-            format!("{}/{cards} {}", node.booked_gpus.len(), gpu_types(all))
+            format!("{}/{gpus} {}", node.booked_gpus.len(), gpu_types(inventory))
         },
         node.jobs.len().to_string(),
-        node.readings
-            .load
-            .filter(|_| node.silent_since.is_none())
-            .map_or("-".to_string(), |load| format!("{load:.1}")),
-        notes.collect::<Vec<_>>().join("; "),
+        load,
+        notes.join("; "),
     ]
 }
 

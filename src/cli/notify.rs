@@ -1,11 +1,10 @@
-//! `labq notify`.
+//! `labq notify`: shows the state of mail and webhooks, tests them, and retries or discards undelivered messages.
 
-use super::{Format, Outcome, print_notices};
 use crate::{
     api::{ChannelView, Channels, MessageCount, Trial, TrialQuery, Undelivered},
-    client::Client,
+    client::{Client, CommandResult, Format},
     model::units,
-    terminal,
+    terminal::{self, print_notices},
 };
 
 #[derive(clap::Subcommand)]
@@ -38,9 +37,9 @@ pub enum Command {
     },
 }
 
-pub(super) async fn run(client: &Client, command: Command) -> Outcome {
-    let say = |verb: &str, count: &MessageCount| {
-        terminal::say(&format!(
+pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
+    let print_count = |verb: &str, count: &MessageCount| {
+        terminal::println(&format!(
             "{verb} {}",
             units::counted(count.messages as u64, "message")
         ));
@@ -52,19 +51,19 @@ pub(super) async fn run(client: &Client, command: Command) -> Outcome {
             to,
             format,
         } => {
-            let trials = client.try_channels(&TrialQuery { channel, to }).await?;
+            let trials = client.test_channels(&TrialQuery { channel, to }).await?;
             format.print(&trials, |trials| {
-                terminal::table(["CHANNEL", "TO", "RESULT"], trials.iter().map(trial_row))
+                terminal::print_table(["CHANNEL", "TO", "RESULT"], trials.iter().map(trial_row))
             })?;
             Ok(trials.iter().any(|trial| trial.error.is_some()).into())
         }
         Command::Retry { channel, format } => format
             .print(&client.retry_messages(channel).await?, |count| {
-                say("Retrying", count)
+                print_count("Retrying", count)
             }),
         Command::Discard { channel, format } => format
             .print(&client.discard_messages(channel).await?, |count| {
-                say("Discarded", count)
+                print_count("Discarded", count)
             }),
     }
 }
@@ -72,11 +71,11 @@ pub(super) async fn run(client: &Client, command: Command) -> Outcome {
 fn print_status(Channels { channels, notices }: &Channels) {
     print_notices(notices);
     if channels.is_empty() {
-        return terminal::say(
+        return terminal::println(
             "Nothing is set up. Add [mail] or [webhooks.NAME] to the head's configuration.",
         );
     }
-    terminal::table(
+    terminal::print_table(
         ["CHANNEL", "DELIVERED", "WAITING", "REFUSED", "VIA"],
         channels.iter().map(channel_row),
     );
@@ -85,8 +84,8 @@ fn print_status(Channels { channels, notices }: &Channels) {
         .flat_map(|channel| channel.oldest.iter().map(|one| message_row(channel, one)));
     let stuck: Vec<_> = stuck.collect();
     if !stuck.is_empty() {
-        terminal::say("");
-        terminal::table(["QUEUED", "TO", "MESSAGE", "TRIES", "ERROR"], stuck);
+        terminal::println("");
+        terminal::print_table(["QUEUED", "TO", "MESSAGE", "TRIES", "ERROR"], stuck);
     }
 }
 
@@ -95,9 +94,13 @@ fn channel_row(channel: &ChannelView) -> [String; 5] {
         .via
         .clone()
         .unwrap_or_else(|| "no longer configured".to_string());
-    let [delivered, waiting, refused] =
-        [channel.delivered, channel.waiting, channel.refused].map(|n| n.to_string());
-    [channel.name.clone(), delivered, waiting, refused, via]
+    [
+        channel.name.clone(),
+        channel.delivered.to_string(),
+        channel.waiting.to_string(),
+        channel.refused.to_string(),
+        via,
+    ]
 }
 
 fn message_row(channel: &ChannelView, message: &Undelivered) -> [String; 5] {
@@ -108,7 +111,7 @@ fn message_row(channel: &ChannelView, message: &Undelivered) -> [String; 5] {
             .recipient
             .clone()
             .unwrap_or_else(|| channel.name.clone()),
-        terminal::shortened(&message.summary, 40),
+        terminal::truncate(&message.summary, 40),
         message.tries.to_string(),
         if message.refused {
             format!("refused: {error}")

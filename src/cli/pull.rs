@@ -1,9 +1,9 @@
-//! `labq pull`.
+//! `labq pull`: fetches the files that a job with `--snapshot` wrote. A transfer that breaks off replaces no file, and
+//! nothing is written through a link.
 
-use super::{Format, Outcome};
 use crate::{
     api::{JobView, ListQuery, RESULTS_BYTES, ResultsQuery},
-    client::{Client, Error, snapshot::byte_bar},
+    client::{Client, CommandResult, Error, Format, snapshot::progress_bar},
     model::{Code, DiskUsage, Refusal, Selector},
     terminal,
 };
@@ -44,7 +44,7 @@ struct Pulled {
     problems: Vec<String>,
 }
 
-pub async fn run(client: &Client, flags: Flags) -> Outcome {
+pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     let job = client.job(&flags.id).await?;
     let folder = flags
         .into
@@ -84,10 +84,8 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
         .await
         {
             Ok((fetched, problems)) => {
-                _ = (
-                    pulled.fetched.add(fetched),
-                    pulled.problems.extend(problems),
-                )
+                pulled.fetched.add(fetched);
+                pulled.problems.extend(problems);
             }
             Err(error)
                 if copies.len() == 1
@@ -105,14 +103,14 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     }
     flags.format.print(&pulled, |pulled| {
         for problem in pulled.problems.iter() {
-            terminal::complain(&format!("labq: {problem}"));
+            terminal::eprintln(&format!("labq: {problem}"));
         }
         let so_far = if job.state.is_final() {
             ""
         } else {
             "; the job has not ended"
         };
-        terminal::say(&format!(
+        terminal::println(&format!(
             "Fetched {} into {}{so_far}",
             pulled.fetched,
             pulled.folder.display()
@@ -131,22 +129,14 @@ fn copies_of(
         || folder.to_path_buf(),
         |array| folder.join(array.indices.to_string()),
     );
-    let others = task
-        .allocation
-        .iter()
-        .skip(1)
-        .filter(|_| flags.node.is_none());
-    let others = others.map(|share| {
-        (
-            task.label.clone(),
-            Some(share.node.clone()),
-            own.join(format!("node-{}", share.node)),
-        )
-    });
-    [(task.label.clone(), flags.node.clone(), own.clone())]
-        .into_iter()
-        .chain(others)
-        .collect()
+    let mut copies = vec![(task.label.clone(), flags.node.clone(), own.clone())];
+    if flags.node.is_none() {
+        for share in task.allocation.iter().skip(1) {
+            let place = own.join(format!("node-{}", share.node));
+            copies.push((task.label.clone(), Some(share.node.clone()), place));
+        }
+    }
+    copies
 }
 
 async fn fetch(
@@ -173,7 +163,7 @@ async fn fetch(
             .into_data_stream()
             .map_err(io::Error::other),
     ));
-    let source = byte_bar("Fetching", bytes.unwrap_or(0), false).wrap_read(source);
+    let source = progress_bar("Fetching", bytes.unwrap_or(0), false).wrap_read(source);
     let to = place.to_path_buf();
     let unpacked = tokio::task::spawn_blocking(move || unpack(source, &to, replace))
         .await
@@ -190,7 +180,7 @@ async fn fetch(
 fn unpack(source: impl Read, place: &Path, replace: bool) -> io::Result<(DiskUsage, Vec<String>)> {
     crate::sys::folders::make(place)?;
     // A file takes its name only once it is whole, so a transfer that breaks off spoils no earlier one.
-    let landing = tempfile::Builder::new()
+    let staging = tempfile::Builder::new()
         .prefix(".labq-pull")
         .tempdir_in(place)?;
     let mut archive = tar::Archive::new(source);
@@ -205,7 +195,7 @@ fn unpack(source: impl Read, place: &Path, replace: bool) -> io::Result<(DiskUsa
                 "{} is there already, and stays; --force replaces it",
                 place.join(name).display()
             ));
-        } else if name.is_relative() && entry.unpack_in(landing.path())? {
+        } else if name.is_relative() && entry.unpack_in(staging.path())? {
             total.add(DiskUsage {
                 files: 1,
                 bytes: entry.size(),
@@ -225,15 +215,17 @@ fn unpack(source: impl Read, place: &Path, replace: bool) -> io::Result<(DiskUsa
             .filter(|above| !above.as_os_str().is_empty());
         let target = place.join(&name);
         if let Some(link) = above
-            .find(|above| place.join(above).is_symlink() || landing.path().join(above).is_symlink())
+            .find(|above| place.join(above).is_symlink() || staging.path().join(above).is_symlink())
         {
             return Err(io::Error::other(format!(
                 "{} is a link, and nothing is written through one",
                 link.display()
             )));
         }
-        target.parent().map(fs::create_dir_all).transpose()?;
-        fs::rename(landing.path().join(name), target)?;
+        if let Some(parent) = target.parent() {
+            fs::create_dir_all(parent)?;
+        }
+        fs::rename(staging.path().join(name), target)?;
     }
     Ok((total, kept))
 }

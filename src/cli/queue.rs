@@ -1,9 +1,8 @@
-//! `labq queue`.
+//! `labq queue`: lists jobs, one line each. By default it shows the unfinished ones, with those that run first.
 
-use super::{Format, Outcome};
 use crate::{
     api::{JobView, ListQuery},
-    client::Client,
+    client::{Client, CommandResult, Format},
     model::{State, StateCounts, units},
     terminal,
 };
@@ -43,7 +42,7 @@ pub struct Flags {
     format: Format,
 }
 
-pub async fn run(client: &Client, flags: Flags) -> Outcome {
+pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     let unfinished = !flags.all && flags.state.is_none() && flags.ids.is_empty();
     let limit = flags
         .limit
@@ -80,13 +79,13 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     }
     flags.format.print(&jobs, |jobs| match &jobs[..] {
         [] if unfinished && is_narrowed => {
-            terminal::say("No waiting or running job matches. --all adds finished ones.")
+            terminal::println("No waiting or running job matches. --all adds finished ones.")
         }
-        [] if unfinished => {
-            terminal::say("No job is waiting or running. `labq queue --all` lists finished ones.")
-        }
-        [] => terminal::say("No job matches."),
-        _ => terminal::table(
+        [] if unfinished => terminal::println(
+            "No job is waiting or running. `labq queue --all` lists finished ones.",
+        ),
+        [] => terminal::println("No job matches."),
+        _ => terminal::print_table(
             [
                 "JOB", "NAME", "USER", "STATE", "TIME", "CPUS", "MEMORY", "GPUS", "DETAIL",
             ],
@@ -97,16 +96,16 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
 
 fn row(job: &JobView) -> [String; 9] {
     let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_string());
-    let limit = job
-        .time_limit
-        .filter(|_| !job.state.is_final())
-        .map(|limit| format!("/{}", units::duration(limit)));
+    let limit = match job.time_limit {
+        Some(limit) if !job.state.is_final() => format!("/{}", units::duration(limit)),
+        _ => String::new(),
+    };
     [
-        terminal::shortened(&job.label.to_string(), 30),
-        terminal::shortened(&job.name, 30),
+        terminal::truncate(&job.label.to_string(), 30),
+        terminal::truncate(&job.name, 30),
         job.user.clone(),
         job.state.to_string(),
-        or_dash(job.elapsed.map(units::duration)) + &limit.unwrap_or_default(),
+        or_dash(job.elapsed.map(units::duration)) + &limit,
         job.cpus.to_string(),
         or_dash(job.memory_mib.map(|mib| {
             if mib == 0 {
@@ -130,24 +129,20 @@ pub fn counts(states: &StateCounts) -> String {
 /// How far an array is, where a job runs, and why it waits or ended.
 pub fn detail(job: &JobView) -> String {
     let array = job.array.as_ref().filter(|array| array.tasks > 1);
-    let place =
-        (!job.nodes.is_empty() && !job.state.is_final()).then(|| format!("on {}", job.nodes));
-    let reason = job
-        .reason
-        .as_ref()
-        .filter(|_| array.is_none() || job.state != State::Completed)
-        .map(|reason| reason.text.clone());
-    let idle = job
-        .gpu_idle_for
-        .map(|seconds| format!("GPU idle for {}", units::duration(seconds)));
-    [
-        array.map(|array| counts(&array.states)),
-        place,
-        reason,
-        idle,
-    ]
-    .into_iter()
-    .flatten()
-    .collect::<Vec<_>>()
-    .join("; ")
+    let mut parts = Vec::new();
+    if let Some(array) = array {
+        parts.push(counts(&array.states));
+    }
+    if !job.nodes.is_empty() && !job.state.is_final() {
+        parts.push(format!("on {}", job.nodes));
+    }
+    if let Some(reason) = &job.reason
+        && (array.is_none() || job.state != State::Completed)
+    {
+        parts.push(reason.text.clone());
+    }
+    if let Some(seconds) = job.gpu_idle_for {
+        parts.push(format!("GPU idle for {}", units::duration(seconds)));
+    }
+    parts.join("; ")
 }

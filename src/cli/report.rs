@@ -1,9 +1,8 @@
-//! `labq report`.
+//! `labq report`: prints what was held and used in a period, as a table, CSV or JSON.
 
-use super::{Format, Outcome};
 use crate::{
     api::{Report, ReportQuery, ReportRow},
-    client::Client,
+    client::{Client, CommandResult, Format},
     model::{Grouping, Time},
     options::when::{self, Looking},
     sys, terminal,
@@ -15,10 +14,10 @@ pub struct Flags {
     #[arg(long, value_enum, default_value = "user")]
     by: Grouping,
     /// Such as 2027-01-01, or now-7days [default: 30 days before the end]
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Time>,
     /// The end, which is not included [default: now]
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Time>,
     /// Only this user's
     #[arg(long, value_name = "NAME")]
@@ -30,7 +29,7 @@ pub struct Flags {
     format: Format,
 }
 
-fn moment(text: &str) -> Result<Time, String> {
+fn parse_time(text: &str) -> Result<Time, String> {
     when::parse(
         text,
         &sys::now().in_zone(&jiff::tz::TimeZone::system()),
@@ -48,8 +47,9 @@ pub async fn run(
         csv,
         format,
     }: Flags,
-) -> Outcome {
-    let [since, until] = [since, until].map(|time| time.map(|time| time.to_string()));
+) -> CommandResult {
+    let since = since.map(|time| time.to_string());
+    let until = until.map(|time| time.to_string());
     let report = client
         .report(&ReportQuery {
             by: Some(by),
@@ -100,7 +100,7 @@ fn cells(key: String, row: &ReportRow) -> [String; 11] {
 }
 
 fn print(report: &Report) {
-    terminal::say(&format!(
+    terminal::println(&format!(
         "From {} to {}",
         terminal::local_time(report.since),
         terminal::local_time(report.until)
@@ -134,5 +134,5 @@ fn print(report: &Report) {
             row,
         )
     });
-    terminal::table(header, rows.chain([cells("(all)".into(), &report.total)]));
+    terminal::print_table(header, rows.chain([cells("(all)".into(), &report.total)]));
 }

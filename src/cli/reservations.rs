@@ -1,9 +1,8 @@
-//! `labq reservation`.
+//! `labq reservation`: adds, lists and removes reservations. Times are read in this box's time zone.
 
-use super::{Format, Outcome};
 use crate::{
     api::NewReservation,
-    client::Client,
+    client::{Client, CommandResult, Format},
     model::{Refusal, Reservation, Time, units},
     options::when::{self, Looking},
     sys, terminal,
@@ -47,10 +46,10 @@ pub struct Add {
     #[arg(long, group = "purpose")]
     maintenance: bool,
     /// Such as 2027-01-15T09:00, or tomorrow [default: now]
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<Time>,
     /// When it ends
-    #[arg(long, value_name = "TIME", value_parser = moment, group = "end")]
+    #[arg(long, value_name = "TIME", value_parser = parse_time, group = "end")]
     until: Option<Time>,
     /// How long it lasts, such as 4h or 3d
     #[arg(long = "for", value_name = "DURATION", value_parser = units::parse_duration, group = "end")]
@@ -59,7 +58,7 @@ pub struct Add {
     format: Format,
 }
 
-fn moment(text: &str) -> Result<Time, String> {
+fn parse_time(text: &str) -> Result<Time, String> {
     when::parse(
         text,
         &sys::now().in_zone(&jiff::tz::TimeZone::system()),
@@ -67,11 +66,11 @@ fn moment(text: &str) -> Result<Time, String> {
     )
 }
 
-pub(super) async fn run(client: &Client, command: Command) -> Outcome {
+pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
     match command {
         Command::Add(add) => reserve(client, add).await,
         Command::Remove { name, format } => format.print(&client.unreserve(&name).await?, |_| {
-            terminal::say(&format!("Removed {name}"))
+            terminal::println(&format!("Removed {name}"))
         }),
         Command::List(format) => format.print(&client.reservations().await?, |all| {
             let row = |one: &Reservation| {
@@ -83,7 +82,7 @@ pub(super) async fn run(client: &Client, command: Command) -> Outcome {
                     terminal::local_time(one.until),
                 ]
             };
-            terminal::table(
+            terminal::print_table(
                 ["NAME", "HARDWARE", "FOR", "FROM", "UNTIL"],
                 all.iter().map(row),
             );
@@ -91,7 +90,7 @@ pub(super) async fn run(client: &Client, command: Command) -> Outcome {
     }
 }
 
-async fn reserve(client: &Client, add: Add) -> Outcome {
+async fn reserve(client: &Client, add: Add) -> CommandResult {
     let until = add.until.or(add
         .length
         .map(|seconds| add.from.unwrap_or_else(sys::now).plus_seconds(seconds)));
@@ -106,26 +105,27 @@ async fn reserve(client: &Client, add: Add) -> Outcome {
     let made = client.reserve(&add.name, &new).await?;
     let nodes = client.nodes().await?;
     add.format.print(&made, |made| {
-        let [from, until] = [made.from, made.until].map(terminal::local_time);
-        terminal::say(&format!(
+        let from = terminal::local_time(made.from);
+        let until = terminal::local_time(made.until);
+        terminal::println(&format!(
             "{} is reserved for {} from {from} until {until}",
             made.hardware(),
             made.purpose()
         ));
-        let tenants = nodes
+        let running = nodes
             .iter()
             .filter(|node| made.nodes.contains(&node.name))
             .flat_map(|node| &node.jobs);
-        let in_the_way = tenants.filter(|job| {
+        let in_the_way = running.filter(|job| {
             !made.users.contains(&job.user)
                 && (made.gpus.is_empty()
                     || job.share.gpus.iter().any(|gpu| made.gpus.contains(gpu)))
         });
         let labels: Vec<String> = in_the_way.map(|job| job.label.to_string()).collect();
         if !labels.is_empty() {
-            terminal::say(&format!(
+            terminal::println(&format!(
                 "Jobs that run there now are not ended for it: {}",
-                terminal::shortened(&labels.join(" "), 200)
+                terminal::truncate(&labels.join(" "), 200)
             ));
         }
     })

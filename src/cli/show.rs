@@ -1,9 +1,9 @@
-//! `labq show`.
+//! `labq show`: prints one job's request, state, use and events.
 
-use super::{Format, Outcome, queue};
+use super::queue;
 use crate::{
     api::{JobView, UsageView},
-    client::Client,
+    client::{Client, CommandResult, Format},
     model::{JobEvent, NodeAllocation, Selector, units},
     terminal,
 };
@@ -31,7 +31,7 @@ struct Shown {
     events: Vec<JobEvent>,
 }
 
-pub async fn run(client: &Client, flags: Flags) -> Outcome {
+pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     if flags.script {
         terminal::write(&client.script(&flags.id).await?);
         return Ok(0);
@@ -43,7 +43,7 @@ pub async fn run(client: &Client, flags: Flags) -> Outcome {
     };
     flags.format.print(&shown, |Shown { job, used, events }| {
         let title =
-            terminal::harmless(&format!("Job {} ({}) of {}", job.label, job.name, job.user))
+            terminal::sanitize(&format!("Job {} ({}) of {}", job.label, job.name, job.user))
                 .into_owned();
         let left_out = events.len().saturating_sub(EVENT_ROWS);
         let rows: Vec<_> = events[left_out..]
@@ -85,31 +85,34 @@ fn facts(job: &JobView) -> Vec<Vec<String>> {
                 .unwrap_or_default();
             format!(
                 "{}{throttle}: {}",
-                terminal::shortened(&array.indices.to_string(), 60),
+                terminal::truncate(&array.indices.to_string(), 60),
                 queue::counts(&array.states)
             )
         });
     let mut resources = vec![units::counted(job.cpus, "CPU")];
-    resources.extend(
-        job.memory_mib
-            .filter(|&mib| mib > 0)
-            .map(|mib| format!("{} of memory", units::size(mib))),
-    );
-    let slice = request
-        .resources
-        .gpu_slice()
-        .map(|mib| format!("{} of a shared GPU", units::size(mib)));
-    resources.extend(slice.or((job.gpus > 0).then(|| units::counted(job.gpus, "GPU"))));
+    if let Some(mib @ 1..) = job.memory_mib {
+        resources.push(format!("{} of memory", units::size(mib)));
+    }
+    if let Some(mib) = request.resources.gpu_slice() {
+        resources.push(format!("{} of a shared GPU", units::size(mib)));
+    } else if job.gpus > 0 {
+        resources.push(units::counted(job.gpus, "GPU"));
+    }
     let tmp_mib = request.resources.tmp_mib;
-    resources.extend((tmp_mib > 0).then(|| format!("{} of scratch", units::size(tmp_mib))));
-    resources.extend(
-        job.time_limit
-            .map(|limit| format!("for up to {}", units::duration(limit))),
-    );
-    let in_home = |path: &str| match path.starts_with(['/', '~']) {
-        true => path.to_string(),
-        false if request.snapshot.is_some() => format!("{path}, in the copy"),
-        false => format!("~/{path}"),
+    if tmp_mib > 0 {
+        resources.push(format!("{} of scratch", units::size(tmp_mib)));
+    }
+    if let Some(limit) = job.time_limit {
+        resources.push(format!("for up to {}", units::duration(limit)));
+    }
+    let in_home = |path: &str| {
+        if path.starts_with(['/', '~']) {
+            path.to_string()
+        } else if request.snapshot.is_some() {
+            format!("{path}, in the copy")
+        } else {
+            format!("~/{path}")
+        }
     };
     let copy = request.snapshot.as_ref().map(|snapshot| {
         let origin = request
@@ -253,7 +256,7 @@ fn event_row(job: &JobView, event: &JobEvent) -> Vec<String> {
     let label = job
         .array
         .as_ref()
-        .map(|_| terminal::shortened(&event.label, 30));
+        .map(|_| terminal::truncate(&event.label, 30));
     let mut row = vec![format!("  {}", terminal::local_time(event.at))];
     row.extend(
         label

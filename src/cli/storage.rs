@@ -1,15 +1,11 @@
-//! `labq storage`.
+//! `labq storage`: shows the use of the shared areas and the scratch disks, and purges stale files.
 
-use super::{Format, Outcome, print_notices};
 use crate::{
-    api::{AreaUser, AreaView, PurgeQuery, Purged, ScratchView, StorageView},
-    client::{Client, Error},
+    api::{AreaUser, AreaView, Purged, ScratchView, StorageView},
+    client::{Client, CommandResult, Format},
     model::{Mount, units},
-    terminal,
+    terminal::{self, print_notices},
 };
-use http_body_util::Full;
-use hyper::Method;
-use serde::{Serialize, de::DeserializeOwned};
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -35,40 +31,24 @@ enum Command {
     },
 }
 
-async fn post<T: DeserializeOwned>(
-    client: &Client,
-    path: &str,
-    query: &impl Serialize,
-) -> Result<T, Error> {
-    client
-        .call_at_length(client.request(Method::POST, path, query)?.map(Full::new))
-        .await
-}
-
-pub async fn run(client: &Client, flags: Flags) -> Outcome {
+pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     if let Some(Command::Purge { dry_run, format }) = flags.command {
-        let folders: Vec<Purged> = post(
-            client,
-            "storage/purge",
-            &PurgeQuery {
-                dry_run: Some(dry_run),
-            },
-        )
-        .await?;
+        let folders = client.purge_storage(dry_run).await?;
         return format.print(&folders, |folders| print_purge(folders, dry_run));
     }
-    let view: StorageView = match flags.refresh {
-        true => post(client, "storage/refresh", &()).await?,
-        false => client.call(Method::GET, "storage", &()).await?,
+    let view = if flags.refresh {
+        client.refresh_storage().await?
+    } else {
+        client.storage().await?
     };
     flags.format.print(&view, print)
 }
 
 fn print(view: &StorageView) {
     if view.areas.is_empty() {
-        terminal::say("The configuration names no shared area.");
+        terminal::println("The configuration names no shared area.");
     } else {
-        terminal::table(
+        terminal::print_table(
             ["AREA", "PATH", "SIZE", "FREE", "MEASURED", "NOTE"],
             view.areas.iter().map(area_row),
         );
@@ -79,12 +59,12 @@ fn print(view: &StorageView) {
         .flat_map(|area| area.users.iter().map(|user| user_row(area, user)))
         .collect();
     if !users.is_empty() {
-        terminal::say("");
-        terminal::table(["AREA", "USER", "USED", "QUOTA", "FILES", "NOTE"], users);
+        terminal::println("");
+        terminal::print_table(["AREA", "USER", "USED", "QUOTA", "FILES", "NOTE"], users);
     }
     if !view.local_scratch.is_empty() {
-        terminal::say("");
-        terminal::table(
+        terminal::println("");
+        terminal::print_table(
             ["NODE", "LOCAL SCRATCH", "BOOKED", "AVAILABLE"],
             view.local_scratch.iter().map(scratch_row),
         );
@@ -169,7 +149,7 @@ fn scratch_row(disk: &ScratchView) -> [String; 4] {
 
 fn print_purge(folders: &[Purged], with_paths: bool) {
     if folders.is_empty() {
-        terminal::say("No file is stale.");
+        terminal::println("No file is stale.");
     }
     for Purged {
         folder,
@@ -178,13 +158,10 @@ fn print_purge(folders: &[Purged], with_paths: bool) {
         ..
     } in folders
     {
-        terminal::say(&format!("{folder}: {} {fate}", stale.total));
+        terminal::println(&format!("{folder}: {} {fate}", stale.total));
         if with_paths {
-            let more = stale
-                .total
-                .files
-                .checked_sub(stale.paths.len() as u64 + 1)
-                .map(|more| format!("and {} more", more + 1));
+            let unlisted = stale.total.files.saturating_sub(stale.paths.len() as u64);
+            let more = (unlisted > 0).then(|| format!("and {unlisted} more"));
             let rows: Vec<_> = stale
                 .paths
                 .iter()

@@ -1,14 +1,16 @@
-//! `labq submit`.
+//! `labq submit`: sends what `client/submission.rs` makes of the command line, and with `--wait` stays until the job
+//! has ended.
 
-use super::{Outcome, print_notices, queue};
+use super::queue;
 use crate::{
     api::JobView,
     client::{
-        Client,
-        submission::{self, Dialect, Prepared, Ready},
+        Client, CommandResult,
+        submission::{self, Dialect, Prepared, Submission},
     },
     model::{State, VERSION, node_list, units},
-    options, terminal,
+    options,
+    terminal::{self, print_notices},
 };
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -19,46 +21,33 @@ Usage: labq submit [OPTIONS] SCRIPT [ARGUMENTS]...
 
 The same options may stand on #SBATCH and #LABQ lines at the top of the script.";
 
-pub async fn run(client: &Client, words: &[String]) -> Outcome {
-    let Ready { mut job, draft } = match submission::prepare(words, Dialect::Labq)? {
+pub async fn run(client: &Client, words: &[String]) -> CommandResult {
+    let Submission { mut job, draft } = match submission::prepare(words, Dialect::Labq)? {
         Prepared::Job(ready) => *ready,
         Prepared::Help => {
             terminal::print_help(USAGE, options::help_rows(options::TABLE));
             return Ok(0);
         }
         Prepared::Version => {
-            terminal::say(&format!("labq {}", VERSION));
+            terminal::println(&format!("labq {}", VERSION));
             return Ok(0);
         }
     };
     let command = &draft.command;
-    let format = super::Format {
+    let format = crate::client::Format {
         json: draft.command.json,
     };
     if command.verbose {
-        terminal::complain(&format!("labq: options: {}", job.options.join(" ")));
+        terminal::eprintln(&format!("labq: options: {}", job.options.join(" ")));
     }
-    let notify = |from_head: &[String]| {
-        let further = from_head
-            .iter()
-            .filter(|notice| !draft.notices.contains(notice));
-        print_notices(
-            &draft
-                .notices
-                .iter()
-                .chain(further)
-                .filter(|_| !command.quiet)
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
-    };
+    let notify = |from_head: &[String]| print_notices(&submission::notices(&draft, from_head));
     crate::client::snapshot::attach(client, &mut job, &draft).await?;
     if draft.test_only {
-        let rehearsal = client.rehearse(&job).await?;
-        notify(&rehearsal.notices);
-        return format.print(&rehearsal, |rehearsal| {
-            let nodes = node_list(&rehearsal.allocation);
-            let when = if rehearsal.at_once {
+        let test = client.test_submission(&job).await?;
+        notify(&test.notices);
+        return format.print(&test, |test| {
+            let nodes = node_list(&test.allocation);
+            let when = if test.at_once {
                 "now"
             } else {
                 "once there is room"
@@ -68,7 +57,7 @@ pub async fn run(client: &Client, words: &[String]) -> Outcome {
             } else {
                 format!("on {nodes} {when}")
             };
-            terminal::say(&format!(
+            terminal::println(&format!(
                 "The job is valid, and could start {place}. Nothing was submitted."
             ));
         });
@@ -77,34 +66,35 @@ pub async fn run(client: &Client, words: &[String]) -> Outcome {
     notify(&submitted.notices);
     let job = &submitted.job;
     if command.parsable {
-        terminal::say(&job.id.to_string());
+        terminal::println(&job.id.to_string());
     } else if !command.quiet && !command.json {
         let tasks = job
             .array
             .as_ref()
             .map(|array| format!(" ({})", units::counted(array.tasks, "task")))
             .unwrap_or_default();
-        terminal::say(&format!("Submitted job {}{tasks}", job.id));
+        terminal::println(&format!("Submitted job {}{tasks}", job.id));
     }
     if !command.wait {
         return format.print(&submitted, |_| ());
     }
     if !command.quiet && !command.json {
-        terminal::complain(&format!(
+        terminal::eprintln(&format!(
             "Waiting for its end. After Ctrl-C it goes on; `labq cancel {}` stops it.",
             job.id
         ));
     }
     let ended = wait(client, job, command.quiet).await?;
     if !command.quiet && !command.json {
-        terminal::complain(&format!(
+        terminal::eprintln(&format!(
             "Job {} is {}: {}",
             ended.id,
             ended.state,
             queue::detail(&ended)
         ));
     }
-    format.print(&ended, |_| ()).map(|_| ended.exit_status())
+    format.print(&ended, |_| ())?;
+    Ok(ended.exit_status())
 }
 
 /// The bar draws itself only on a terminal.
@@ -113,15 +103,14 @@ async fn wait(
     job: &JobView,
     quiet: bool,
 ) -> Result<JobView, crate::client::Error> {
-    let bar = job
-        .array
-        .as_ref()
-        .filter(|_| !quiet)
-        .map_or_else(ProgressBar::hidden, |array| ProgressBar::new(array.tasks));
+    let bar = match &job.array {
+        Some(array) if !quiet => ProgressBar::new(array.tasks),
+        _ => ProgressBar::hidden(),
+    };
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
     bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     let draw = |job: &JobView| {
-        bar.set_message(terminal::harmless(&queue::detail(job)).into_owned());
+        bar.set_message(terminal::sanitize(&queue::detail(job)).into_owned());
         bar.set_position(
             job.array
                 .as_ref()

@@ -1,11 +1,11 @@
-//! `labq token` and `labq web`.
+//! `labq token` makes, lists and revokes tokens, and `labq web` prints a login link. A new token is all that goes to
+//! standard output, so a script can capture it.
 
-use super::{Format, Outcome, print_notices};
 use crate::{
     api::NewToken,
-    client::Client,
+    client::{Client, CommandResult, Format},
     model::{Token, TokenKind},
-    terminal,
+    terminal::{self, print_notices},
 };
 
 #[derive(clap::Subcommand)]
@@ -35,7 +35,7 @@ pub enum Command {
     },
 }
 
-pub(super) async fn run(client: &Client, command: Command) -> Outcome {
+pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
     match command {
         Command::Create {
             worker,
@@ -59,25 +59,25 @@ pub(super) async fn run(client: &Client, command: Command) -> Outcome {
             .await
         }
         Command::List(format) => format.print(&client.tokens().await?, |tokens| {
-            terminal::table(
+            terminal::print_table(
                 ["ID", "KIND", "USER", "CREATED", "EXPIRES"],
                 tokens.iter().map(row),
             );
         }),
         Command::Revoke { id, format } => format.print(&client.revoke_token(id).await?, |_| {
-            terminal::say(&format!("Revoked token {id}"))
+            terminal::println(&format!("Revoked token {id}"))
         }),
     }
 }
 
-pub(super) async fn web(client: &Client, format: Format) -> Outcome {
+pub(super) async fn web(client: &Client, format: Format) -> CommandResult {
     create(client, NewToken::of_kind(TokenKind::Login), format).await
 }
 
-async fn create(client: &Client, wanted: NewToken, format: Format) -> Outcome {
+async fn create(client: &Client, wanted: NewToken, format: Format) -> CommandResult {
     let created = client.create_token(&wanted).await?;
     print_notices(&created.notices);
-    format.print(&created, |created| terminal::say(&created.token))
+    format.print(&created, |created| terminal::println(&created.token))
 }
 
 fn row(token: &Token) -> [String; 5] {

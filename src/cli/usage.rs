@@ -1,4 +1,4 @@
-//! A job's use and its failures, as `labq show` prints them.
+//! Formats what a job used, the advice on it and its failures, as sections of `labq show`.
 
 use crate::{
     api::{FailureGroup, JobView, TaskSpread, UsageView},
@@ -20,30 +20,34 @@ fn bytes(count: u64) -> String {
     }
 }
 
-fn of_one(job: &JobView, given: &Efficiency) -> Vec<(String, Option<String>)> {
+fn task_rows(job: &JobView, efficiency: &Efficiency) -> Vec<(String, Option<String>)> {
     let Usage {
         read_bytes,
         written_bytes,
         gpus,
         ..
     } = &job.usage;
-    let cpu = job.usage.cpu_ms().zip(given.cpu).map(|(millis, part)| {
-        let time = if millis < 10_000 {
-            format!("{:.2}s", millis as f64 / 1000.0)
-        } else {
-            units::duration(millis / 1000)
-        };
-        format!(
-            "{time} of CPU time, {} of {}",
-            percent(part),
-            units::counted(given.cpus, "CPU")
-        )
-    });
-    let memory = given.peak_memory_mib.map(|mib| {
+    let cpu = job
+        .usage
+        .cpu_ms()
+        .zip(efficiency.cpu)
+        .map(|(millis, part)| {
+            let time = if millis < 10_000 {
+                format!("{:.2}s", millis as f64 / 1000.0)
+            } else {
+                units::duration(millis / 1000)
+            };
+            format!(
+                "{time} of CPU time, {} of {}",
+                percent(part),
+                units::counted(efficiency.cpus, "CPU")
+            )
+        });
+    let memory = efficiency.peak_memory_mib.map(|mib| {
         format!(
             "{} of {} at the peak",
             units::size(mib),
-            units::size(given.memory_mib)
+            units::size(efficiency.memory_mib)
         )
     });
     let disk = read_bytes
@@ -85,7 +89,7 @@ fn of_one(job: &JobView, given: &Efficiency) -> Vec<(String, Option<String>)> {
     rows
 }
 
-fn of_several(spread: &TaskSpread, given: &Efficiency) -> Vec<(String, Option<String>)> {
+fn array_rows(spread: &TaskSpread, efficiency: &Efficiency) -> Vec<(String, Option<String>)> {
     let row = |name: &str, spread: Option<Spread>, text: fn(f64) -> String| {
         let range =
             |Spread {
@@ -104,13 +108,15 @@ fn of_several(spread: &TaskSpread, given: &Efficiency) -> Vec<(String, Option<St
             units::size(mib as u64)
         }),
     ];
-    rows.extend((given.gpus > 0).then(|| row("GPU", spread.gpu, percent)));
+    if efficiency.gpus > 0 {
+        rows.push(row("GPU", spread.gpu, percent));
+    }
     rows
 }
 
 fn failure(group: &FailureGroup) -> Vec<String> {
     let tasks = group.indices.as_ref().map(|indices| {
-        let indices = terminal::shortened(&indices.to_string(), 60);
+        let indices = terminal::truncate(&indices.to_string(), 60);
         format!(
             "{} {} ({indices}), such as {}: {}",
             units::counted(group.tasks, "task"),
@@ -122,7 +128,7 @@ fn failure(group: &FailureGroup) -> Vec<String> {
     let lines = group.last_lines.iter().map(|line| {
         format!(
             "  | {}",
-            terminal::shortened(&line.replace('\t', "    "), 300)
+            terminal::truncate(&line.replace('\t', "    "), 300)
         )
     });
     tasks
@@ -135,21 +141,21 @@ fn failure(group: &FailureGroup) -> Vec<String> {
 /// Each with its heading, and a blank line before that.
 pub fn sections(job: &JobView, view: &UsageView) -> String {
     let (heading, rows) = match (&view.efficiency, &view.spread) {
-        (Some(given), Some(spread)) => (
+        (Some(efficiency), Some(spread)) => (
             format!(
                 "Used, over {}",
                 units::counted(spread.tasks as u64, "ended task")
             ),
-            of_several(spread, given),
+            array_rows(spread, efficiency),
         ),
-        (Some(given), None) => (
+        (Some(efficiency), None) => (
             if job.state.is_final() {
                 "Used"
             } else {
                 "Used so far"
             }
             .to_string(),
-            of_one(job, given),
+            task_rows(job, efficiency),
         ),
         (None, _) => Default::default(),
     };
@@ -160,7 +166,7 @@ pub fn sections(job: &JobView, view: &UsageView) -> String {
     let indented = |lines: &[String]| {
         lines
             .iter()
-            .map(|line| format!("  {}\n", terminal::harmless(line)))
+            .map(|line| format!("  {}\n", terminal::sanitize(line)))
             .collect::<String>()
     };
     let failures: Vec<String> = view.failures.iter().flat_map(failure).collect();

@@ -1,9 +1,8 @@
-//! `labq why`.
+//! `labq why`: prints the head's explanation of why a job waits, when it may start, and what would start now.
 
-use super::{Format, Outcome};
 use crate::{
     api::Why,
-    client::Client,
+    client::{Client, CommandResult, Format},
     model::{Selector, State, units},
     sys, terminal,
 };
@@ -17,9 +16,11 @@ pub struct Flags {
     format: Format,
 }
 
-pub async fn run(client: &Client, flags: Flags) -> Outcome {
+pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     flags.format.print(&client.why(&flags.id).await?, |why| {
-        lines(why).iter().for_each(|line| terminal::say(line))
+        for line in lines(why) {
+            terminal::println(&line);
+        }
     })
 }
 

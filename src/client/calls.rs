@@ -1,4 +1,5 @@
-//! The public API, one function a route.
+//! The API's routes for jobs, nodes, scheduling and tokens, one method each. Listings follow their pages, so callers
+//! get whole lists.
 
 use super::{Client, Error, Patience, own_job};
 use crate::{
@@ -20,6 +21,23 @@ pub struct LogChunk {
     pub next_offset: u64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum JobAction {
+    Cancel,
+    Hold,
+    Release,
+    Requeue,
+    Signal,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum NodeAction {
+    Drain,
+    Down,
+    Resume,
+}
+
+/// Encodes a name for use in a URL's path.
 pub(super) fn segment(name: &impl ToString) -> String {
     form_urlencoded::byte_serialize(name.to_string().as_bytes()).collect()
 }
@@ -34,7 +52,7 @@ impl Client {
     }
 
     /// The job must have the option `--test-only`.
-    pub async fn rehearse(&self, job: &NewJob) -> Result<TestSubmission, Error> {
+    pub async fn test_submission(&self, job: &NewJob) -> Result<TestSubmission, Error> {
         self.send_json(Method::POST, "jobs", job, true).await
     }
 
@@ -112,37 +130,31 @@ impl Client {
         .await
     }
 
-    /// `action` is cancel, hold, release, requeue or signal.
     pub async fn act(
         &self,
         id: &Selector,
-        action: &str,
+        action: JobAction,
         query: &ActionQuery,
     ) -> Result<Affected, Error> {
         let signal = match action {
-            "cancel" | "requeue" => Some(libc::SIGTERM),
+            JobAction::Cancel | JobAction::Requeue => Some(libc::SIGTERM),
             _ => query
                 .signal
                 .as_deref()
                 .and_then(|name| signals::parse(name).ok()),
         };
         if let Some(signal) = signal {
-            own_job::outlive(signal, id);
+            own_job::survive_signal(signal, id);
         }
-        match action {
-            "cancel" => {
-                self.call(Method::DELETE, &format!("jobs/{}", segment(id)), query)
-                    .await
-            }
-            _ => {
-                self.call(
-                    Method::POST,
-                    &format!("jobs/{}/{action}", segment(id)),
-                    query,
-                )
-                .await
-            }
-        }
+        let (method, suffix) = match action {
+            JobAction::Cancel => (Method::DELETE, ""),
+            JobAction::Hold => (Method::POST, "/hold"),
+            JobAction::Release => (Method::POST, "/release"),
+            JobAction::Requeue => (Method::POST, "/requeue"),
+            JobAction::Signal => (Method::POST, "/signal"),
+        };
+        self.call(method, &format!("jobs/{}{suffix}", segment(id)), query)
+            .await
     }
 
     /// `fields` are job options by their long names, and `throttle`.
@@ -207,12 +219,13 @@ impl Client {
         self.call(Method::GET, "report", query).await
     }
 
+    /// The ids and names of unfinished jobs, in groups that a usual listing shows alike in all else.
     pub async fn outline(&self, user: Option<String>) -> Result<Vec<Vec<(u64, String)>>, Error> {
         self.call(Method::GET, "outline", &crate::api::OutlineQuery { user })
             .await
     }
 
-    pub async fn standings(&self) -> Result<Vec<QueuePosition>, Error> {
+    pub async fn queue_positions(&self) -> Result<Vec<QueuePosition>, Error> {
         self.call(Method::GET, "standings", &()).await
     }
 
@@ -259,16 +272,20 @@ impl Client {
             .map(|list: Nodes| list.nodes)
     }
 
-    /// `action` is drain, down or resume.
     pub async fn act_on_node(
         &self,
         name: &str,
-        action: &str,
+        action: NodeAction,
         query: &NodeQuery,
     ) -> Result<NodeView, Error> {
+        let verb = match action {
+            NodeAction::Drain => "drain",
+            NodeAction::Down => "down",
+            NodeAction::Resume => "resume",
+        };
         self.call(
             Method::POST,
-            &format!("nodes/{}/{action}", segment(&name)),
+            &format!("nodes/{}/{verb}", segment(&name)),
             query,
         )
         .await

@@ -1,6 +1,7 @@
-//! HTTP requests to a head, repeated while it is away if that is safe.
+//! Sends HTTP requests to a head, and retries while the head is unreachable. A request that the head may have acted on
+//! is sent again only if it is a GET or has an idempotency key.
 
-use super::{Endpoint, Login, Stream};
+use super::{Endpoint, Error, Login, Stream};
 use crate::{
     api::{FROM_ATTEMPT, IDEMPOTENCY_KEY, Problem},
     model::{Code, Refusal},
@@ -21,31 +22,16 @@ use std::{
 };
 
 /// Long enough for a head to restart.
-const BRIEFLY: Duration = Duration::from_secs(5);
+const BRIEF_RETRY_PERIOD: Duration = Duration::from_secs(5);
 /// For a reply's first byte. Calls that wait on purpose stay below it.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Refused(#[from] Refusal),
-    #[error("{0}")]
-    Unreachable(String),
-}
-
-impl Error {
-    pub fn code(&self) -> Code {
-        match self {
-            Error::Refused(refusal) => refusal.code,
-            Error::Unreachable(_) => Code::HeadUnreachable,
-        }
-    }
-}
 
 /// How long to keep trying while the head is away.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Patience {
+    /// One try.
     None,
+    /// Long enough for the head to restart.
     Brief,
     Endless,
 }
@@ -89,6 +75,11 @@ impl Client {
         })
     }
 
+    pub fn from_login(login: &Login) -> Result<Client, Refusal> {
+        let pin = tokens::split(&login.token).1;
+        Client::new(std::slice::from_ref(&login.url), Some(&login.token), pin)
+    }
+
     /// Goes by `LABQ_URL` and `LABQ_TOKEN`, and otherwise by what `labq login` saved, or the default sockets.
     pub fn from_environment() -> Result<Client, Refusal> {
         let variable = |name| {
@@ -101,11 +92,10 @@ impl Client {
         if variable("LABQ_URL").is_none()
             && let Some(saved) = Login::saved()?
         {
-            return Login {
+            return Client::from_login(&Login {
                 token: token.unwrap_or(saved.token),
                 ..saved
-            }
-            .client();
+            });
         }
         // One's own head comes first. Through a worker's socket, root would administer only that node.
         let urls = [
@@ -178,18 +168,18 @@ impl Client {
         decode(&self.fetch(&self.request(method, path, query)?).await?)
     }
 
-    /// With `once`, the call carries a key that lets it be repeated safely.
+    /// With `idempotent`, the call carries a key that lets it be repeated safely.
     pub async fn send_json<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
         body: &impl Serialize,
-        once: bool,
+        idempotent: bool,
     ) -> Result<T, Error> {
         self.send_with_key(
             self.request(method, path, &())?,
             body,
-            once.then(tokens::new_secret).as_deref(),
+            idempotent.then(tokens::new_secret).as_deref(),
         )
         .await
     }
@@ -224,7 +214,7 @@ impl Client {
         self.retrying(request, async |response| Ok(response)).await
     }
 
-    /// Turns a connection over to another protocol.
+    /// Makes an HTTP upgrade, and returns the raw connection.
     pub async fn upgrade(
         &self,
         mut request: Request<Bytes>,
@@ -238,7 +228,7 @@ impl Client {
             .insert(UPGRADE, HeaderValue::from_static(protocol));
         let upgraded = hyper::upgrade::on(self.open(&request).await?).await;
         Ok(Box::new(TokioIo::new(
-            upgraded.map_err(|error| lost(&error).error)?,
+            upgraded.map_err(|error| connection_lost(&error).error)?,
         )))
     }
 
@@ -258,13 +248,13 @@ impl Client {
             {
                 Ok(response) => match finish(response).await {
                     Ok(value) => return Ok(value),
-                    Err(error) => lost(&error),
+                    Err(error) => connection_lost(&error),
                 },
                 Err(failure) => failure,
             };
-            let patient = self.patience == Patience::Endless
-                || (self.patience == Patience::Brief && began.elapsed() < BRIEFLY);
-            if error.code() != Code::HeadUnreachable || !patient || (maybe_done && !repeatable) {
+            let may_retry = self.patience == Patience::Endless
+                || (self.patience == Patience::Brief && began.elapsed() < BRIEF_RETRY_PERIOD);
+            if error.code() != Code::HeadUnreachable || !may_retry || (maybe_done && !repeatable) {
                 return Err(error);
             }
             tokio::time::sleep(pause).await;
@@ -272,8 +262,8 @@ impl Client {
         }
     }
 
-    /// One try, which may take as long as an upload or a walk through a disk does.
-    pub async fn call_at_length<T: DeserializeOwned>(
+    /// One try with no timeout, for an upload or a call that makes the head measure a disk.
+    pub async fn call_without_timeout<T: DeserializeOwned>(
         &self,
         request: Request<impl Payload>,
     ) -> Result<T, Error> {
@@ -286,7 +276,7 @@ impl Client {
                 .into_body()
                 .collect()
                 .await
-                .map_err(|error| lost(&error).error)?
+                .map_err(|error| connection_lost(&error).error)?
                 .to_bytes(),
         )
     }
@@ -294,43 +284,38 @@ impl Client {
     async fn try_once(
         &self,
         mut request: Request<impl Payload>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Response<Incoming>, Failure> {
         let (at, stream) = self.dial().await.map_err(|error| Failure {
             error,
             maybe_done: false,
         })?;
         let headers = request.headers_mut();
-        headers.extend(
-            HeaderValue::try_from(self.endpoints[at].authority())
-                .ok()
-                .map(|host| (HOST, host)),
-        );
-        headers.extend(
-            self.authorization
-                .clone()
-                .map(|value| (AUTHORIZATION, value)),
-        );
+        if let Ok(host) = HeaderValue::try_from(self.endpoints[at].authority()) {
+            headers.insert(HOST, host);
+        }
+        if let Some(authorization) = &self.authorization {
+            headers.insert(AUTHORIZATION, authorization.clone());
+        }
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream))
             .await
-            .map_err(|e| lost(&e))?;
+            .map_err(|e| connection_lost(&e))?;
         tokio::spawn(connection.with_upgrades());
-        let response = tokio::time::timeout(patience, sender.send_request(request)).await;
-        let response =
-            response
-                .map_err(|error| lost(&error))?
-                .map_err(|error| match &self.endpoints[at] {
-                    plain @ Endpoint::Tcp { tls: None, .. } if error.is_parse() => {
-                        let error = Error::Unreachable(format!(
-                            "{plain} does not answer in plain HTTP; try https://"
-                        ));
-                        Failure {
-                            error,
-                            maybe_done: true,
-                        }
+        let response = tokio::time::timeout(timeout, sender.send_request(request)).await;
+        let response = response
+            .map_err(|error| connection_lost(&error))?
+            .map_err(|error| match &self.endpoints[at] {
+                plain @ Endpoint::Tcp { tls: None, .. } if error.is_parse() => {
+                    let error = Error::Unreachable(format!(
+                        "{plain} does not answer in plain HTTP; try https://"
+                    ));
+                    Failure {
+                        error,
+                        maybe_done: true,
                     }
-                    _ => lost(&error),
-                })?;
+                }
+                _ => connection_lost(&error),
+            })?;
         let status = response.status();
         if status.is_success() || status.is_informational() {
             return Ok(response);
@@ -339,7 +324,7 @@ impl Client {
             .into_body()
             .collect()
             .await
-            .map_err(|error| lost(&error))?
+            .map_err(|error| connection_lost(&error))?
             .to_bytes();
         let error = match serde_json::from_slice::<Problem>(&body) {
             Ok(Problem {
@@ -362,7 +347,7 @@ impl Client {
     }
 }
 
-fn lost(error: &dyn std::error::Error) -> Failure {
+fn connection_lost(error: &dyn std::error::Error) -> Failure {
     Failure {
         error: Error::Unreachable(format!(
             "the connection to the head broke before it answered ({error})"

@@ -1,29 +1,27 @@
-//! Talking to a head: dialling it, calling its API, and preparing a submission.
+//! The client of the head's API, for commands and workers alike, and the making of a submission from a command line.
+//!
+//! `endpoint` connects, `http` sends and retries, and `calls`, `steps`, `storage` and `notifications` have one method
+//! for each route.
 
 mod calls;
-mod dial;
+mod command;
+mod endpoint;
+mod error;
 mod http;
+mod lints;
+pub mod local;
 mod login;
 mod notifications;
 mod own_job;
-mod slips;
+mod script_source;
 pub mod snapshot;
 mod steps;
+mod storage;
 pub mod submission;
 
-pub use calls::LogChunk;
-pub use dial::{Endpoint, Stream};
-pub use http::{Client, Error, Patience};
+pub use calls::{JobAction, LogChunk, NodeAction};
+pub use command::{CommandResult, Format, block_on};
+pub use endpoint::{Endpoint, Stream};
+pub use error::Error;
+pub use http::{Client, Patience};
 pub use login::Login;
-
-/// Runs a command's calls on this thread alone, which starts faster than a pool.
-pub fn block_on<T, E: From<crate::model::Refusal>>(
-    calls: impl Future<Output = Result<T, E>>,
-) -> Result<T, E> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    runtime
-        .map_err(|error| crate::model::Code::Unavailable.because(format!("cannot start: {error}")))?
-        .block_on(calls)
-}

@@ -1,4 +1,4 @@
-//! The routes for mail and webhooks.
+//! The API's routes for mail and webhooks, one method each.
 
 use super::{Client, Error};
 use crate::api::{ChannelQuery, Channels, MessageCount, Trial, TrialQuery};
@@ -9,7 +9,7 @@ impl Client {
         self.call(Method::GET, "notifications", &()).await
     }
 
-    pub async fn try_channels(&self, query: &TrialQuery) -> Result<Vec<Trial>, Error> {
+    pub async fn test_channels(&self, query: &TrialQuery) -> Result<Vec<Trial>, Error> {
         self.call(Method::POST, "notifications/test", query).await
     }
 

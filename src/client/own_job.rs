@@ -1,4 +1,5 @@
-//! A command that runs inside the job that it acts on.
+//! For a command that runs inside a job: which attempt it belongs to, and how it survives a signal that it sends to
+//! that job.
 
 use crate::model::{AttemptId, Selector};
 use std::env;
@@ -6,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// Lets this process survive a signal that it is about to bring on its own job. The signal can overtake the head's
 /// reply, and a caller such as submitit takes a `scontrol requeue` that died of it for a failure of the job.
-pub fn outlive(number: i32, target: &Selector) {
+pub fn survive_signal(number: i32, target: &Selector) {
     let names_target = |variable| env::var(variable).is_ok_and(|id| id.parse() == Ok(target.id));
     if ["LABQ_JOB_ID", "LABQ_ARRAY_JOB_ID"]
         .into_iter()

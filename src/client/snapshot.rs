@@ -1,8 +1,10 @@
-//! Freezing the working folder for a job, and sending it to the head unless it is there already.
+//! Packs the working folder for `--snapshot`, and uploads it unless the head has it already. The same content always
+//! gives the same archive, whose digest is its id.
 
-use super::{Client, Error, submission};
+use super::{Client, Error};
 use crate::{
     api::{NewJob, SnapshotView},
+    client::local,
     model::{Code, Refusal, limits},
     options::Draft,
     sys::archive,
@@ -25,7 +27,7 @@ use std::{
 use tokio_util::io::ReaderStream;
 
 /// Draws itself only on a terminal.
-pub fn byte_bar(what: &'static str, bytes: u64, quiet: bool) -> ProgressBar {
+pub fn progress_bar(what: &'static str, bytes: u64, quiet: bool) -> ProgressBar {
     let bar = if quiet {
         ProgressBar::hidden()
     } else {
@@ -87,7 +89,7 @@ fn select(folder: &Path) -> io::Result<BTreeMap<PathBuf, Metadata>> {
             .map_err(io::Error::other)
     });
     // A file that is tracked is not ignored, whatever the patterns say.
-    let forced = git(
+    let tracked = git(
         folder,
         &[
             "ls-files",
@@ -98,12 +100,12 @@ fn select(folder: &Path) -> io::Result<BTreeMap<PathBuf, Metadata>> {
         ],
     )
     .unwrap_or_default();
-    let forced = forced
+    let tracked = tracked
         .split(|&byte| byte == 0)
         .filter(|name| !name.is_empty());
     let mut selected = BTreeMap::new();
     for path in walked
-        .chain(forced.map(|name| Ok(folder.join(OsStr::from_bytes(name)))))
+        .chain(tracked.map(|name| Ok(folder.join(OsStr::from_bytes(name)))))
         .take(2 * limits::SNAPSHOT_FILES + 1)
     {
         let path = path?;
@@ -115,7 +117,7 @@ fn select(folder: &Path) -> io::Result<BTreeMap<PathBuf, Metadata>> {
                 );
             }
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return Err(about(&path, &error));
+                return Err(error_at(&path, &error));
             }
             _ => {}
         }
@@ -123,7 +125,7 @@ fn select(folder: &Path) -> io::Result<BTreeMap<PathBuf, Metadata>> {
     Ok(selected)
 }
 
-fn about(path: &Path, error: &io::Error) -> io::Error {
+fn error_at(path: &Path, error: &io::Error) -> io::Error {
     io::Error::other(format!("{}: {error}", path.display()))
 }
 
@@ -155,7 +157,7 @@ fn pack(
                 Err(io::Error::other("it shrank while it was read"))
             }
         };
-        add().map_err(|error| about(name, &error))?;
+        add().map_err(|error| error_at(name, &error))?;
     }
     Ok(builder.into_inner()?.finish()?.into_inner()?)
 }
@@ -173,12 +175,12 @@ impl Write for Hashing {
     }
 }
 
-/// The digest and the length. Leaves the file at its start.
-fn identify(file: &mut File) -> io::Result<(String, u64)> {
+/// Leaves the file at its start.
+fn digest_and_length(file: &mut File) -> io::Result<(String, u64)> {
     let mut hash = Hashing(Sha256::new());
     let length = file.rewind().and_then(|()| io::copy(file, &mut hash))?;
-    file.rewind()
-        .map(|()| (archive::hexadecimal(hash.0), length))
+    file.rewind()?;
+    Ok((archive::hexadecimal(hash.0), length))
 }
 
 /// Does what a bare `--snapshot` asks for, and adds the outcome to the job's options.
@@ -191,7 +193,7 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &Draft) -> Result<
     {
         return Ok(());
     }
-    let folder = PathBuf::from(submission::working_folder(draft)?);
+    let folder = PathBuf::from(local::working_folder(draft)?);
     let quiet = draft.command.quiet;
     let failed = |error: io::Error| {
         let folder = folder.display();
@@ -199,13 +201,13 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &Draft) -> Result<
             "cannot take a snapshot of {folder}: {error}; mend that, or list it in .labqignore"
         ))
     };
-    let most_mib = client.cluster().await?.settings.snapshot_limit_mib;
+    let max_mib = client.cluster().await?.settings.snapshot_limit_mib;
     let selected = select(&folder).map_err(failed)?;
     let files = selected
         .iter()
         .filter(|(_, found)| !found.is_dir())
         .map(|(name, found)| (found.len(), name.clone()));
-    let content = archive::check_size(files.collect(), most_mib)?;
+    let content = archive::check_size(files.collect(), max_mib)?;
     if content.files == 0 {
         let folder = folder.display();
         return Err(Refusal::invalid(format!(
@@ -220,16 +222,16 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &Draft) -> Result<
     let mut file = pack(
         &folder,
         &selected,
-        &byte_bar("Packing", content.bytes, quiet),
+        &progress_bar("Packing", content.bytes, quiet),
     )
     .map_err(failed)?;
-    let (id, length) = identify(&mut file).map_err(failed)?;
+    let (id, length) = digest_and_length(&mut file).map_err(failed)?;
     match client
         .call::<SnapshotView>(Method::GET, &format!("snapshots/{id}"), &())
         .await
     {
         Err(error) if error.code() == Code::NotFound => {
-            let bar = byte_bar("Sending", length, quiet);
+            let bar = progress_bar("Sending", length, quiet);
             let chunks = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 64 << 10);
             let body = StreamBody::new(
                 chunks
@@ -237,7 +239,7 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &Draft) -> Result<
                     .map_ok(Frame::data),
             );
             client
-                .call_at_length::<SnapshotView>(
+                .call_without_timeout::<SnapshotView>(
                     client
                         .request(Method::POST, "snapshots", &())?
                         .map(|_| body),
@@ -247,10 +249,10 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &Draft) -> Result<
         known => known?,
     };
     job.options.push(format!("--snapshot={id}"));
-    job.options.extend(
-        commit(&folder)
-            .filter(|_| draft.request.commit.is_none())
-            .map(|at| format!("--commit={at}")),
-    );
+    if draft.request.commit.is_none()
+        && let Some(commit) = commit(&folder)
+    {
+        job.options.push(format!("--commit={commit}"));
+    }
     Ok(())
 }

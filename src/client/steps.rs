@@ -1,4 +1,4 @@
-//! The public API's routes for steps and interactive jobs.
+//! The API's routes for steps and interactive jobs, one method each.
 
 use super::{Client, Error, Stream, calls::segment, own_job};
 use crate::{
@@ -23,15 +23,15 @@ impl Client {
         .await
     }
 
-    /// Holds the job or step until the connection breaks.
+    /// Tells the head that the job or step has a client, until the connection breaks.
     pub async fn attend(&self, task: TaskId, step: Option<u32>) -> Result<(), Error> {
         let request = self.request(
             Method::GET,
             &format!("jobs/{task}/attend"),
             &AttendQuery { step },
         )?;
-        let mut beats = self.open(&request).await?.into_body();
-        while let Ok(Some(Ok(_))) = tokio::time::timeout(SILENCE, beats.frame()).await {}
+        let mut heartbeats = self.open(&request).await?.into_body();
+        while let Ok(Some(Ok(_))) = tokio::time::timeout(SILENCE, heartbeats.frame()).await {}
         Ok(())
     }
 
@@ -85,7 +85,7 @@ impl Client {
         number: u32,
         signal: Option<i32>,
     ) -> Result<Affected, Error> {
-        own_job::outlive(signal.unwrap_or(libc::SIGTERM), id);
+        own_job::survive_signal(signal.unwrap_or(libc::SIGTERM), id);
         let path = format!("jobs/{}/steps/{number}", segment(id));
         match signal.map(|signal| SignalQuery {
             signal: signal.to_string(),

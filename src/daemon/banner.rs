@@ -9,7 +9,7 @@ use std::{
     path::Path,
 };
 
-/// A terminal, a pipe, or a file that is closed to others; not the journal, which is a socket.
+/// Whether standard output is a terminal, a pipe, or a file that is closed to others. The journal is a socket.
 fn output_is_private() -> io::Result<bool> {
     const OUTPUT: &str = "/proc/self/fd/1";
     let output = fs::metadata(OUTPUT)?;

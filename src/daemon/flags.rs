@@ -77,7 +77,8 @@ fn name(what: &str, text: &str) -> Result<String, String> {
 fn hook(text: &str) -> Result<PathBuf, String> {
     let path = PathBuf::from(text);
     if path.is_absolute() {
-        hooks::vet(&path).map(|_| path)
+        hooks::vet(&path)?;
+        Ok(path)
     } else {
         Err("give its whole path, from /".to_string())
     }

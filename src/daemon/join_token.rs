@@ -15,7 +15,7 @@ pub fn find(flag: Option<String>) -> Result<Option<String>> {
 }
 
 fn from_input() -> Result<String> {
-    terminal::ask("Run `labq token create --worker` on the head, and paste the token here:")
+    terminal::prompt("Run `labq token create --worker` on the head, and paste the token here:")
         .context("cannot read the token from standard input; pipe it in as text, or set LABQ_JOIN")?
         .context("no token was given on standard input; make one with `labq token create --worker` on the head")
 }

@@ -42,8 +42,9 @@ where
         };
         let mut message = String::new();
         context.format_fields(Writer::new(&mut message), event)?;
-        message
-            .lines()
-            .try_for_each(|line| writeln!(writer, "<{priority}>{}", terminal::harmless(line)))
+        for line in message.lines() {
+            writeln!(writer, "<{priority}>{}", terminal::sanitize(line))?;
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,10 @@
-//! Joining a step that runs.
+//! Finds a running step and joins it, for `sattach` and `labq attach`. A client that only watches takes nothing from
+//! the step's own client.
 
-use super::{Context, Manner, allocation::Attending, input::Source, run, session, streams::Files};
+use super::{
+    Context, RelayOptions, interactive_job::Keepalive, relay_options::InputSource, run, session,
+    streams::FileNames,
+};
 use crate::{
     api::{JobView, StepDetail},
     client::{Client, Error},
@@ -50,27 +54,27 @@ pub async fn attach(
     context: &Context,
     job: &JobView,
     step: &StepDetail,
-    manner: Manner,
+    relay: RelayOptions,
 ) -> Result<u8, Error> {
     let takes_over = !step.state.is_final() && (step.has_terminal || !step.is_attended);
-    let held = Some(step.number).filter(|_| !step.ends_job);
-    let _attending = takes_over.then(|| Attending::new(&context.client, step.task, held));
+    let step_number = (!step.ends_job).then_some(step.number);
+    let _keepalive = takes_over.then(|| Keepalive::new(&context.client, step.task, step_number));
     let (role, source) = if takes_over {
-        (Role::TakeOver, Source::Stdin)
+        (Role::TakeOver, InputSource::Stdin)
     } else {
-        (Role::Watch, Source::Nothing)
+        (Role::Watch, InputSource::Nothing)
     };
-    let manner = Manner {
+    let relay = RelayOptions {
         source,
-        label: manner.label && !step.has_terminal,
-        ..manner
+        label: relay.label && !step.has_terminal,
+        ..relay
     };
-    let end = session::attend(
+    let end = session::relay_step(
         context,
         step,
         role,
-        &manner,
-        &Files {
+        &relay,
+        &FileNames {
             job,
             folder: ".",
             append: true,
@@ -80,7 +84,7 @@ pub async fn attach(
     if step.state.is_final()
         && matches!(
             end,
-            session::End::Ended {
+            session::SessionEnd::Ended {
                 was_heard: false,
                 ..
             }
@@ -92,5 +96,5 @@ pub async fn attach(
         );
         return Err(Code::AlreadyEnded.because(detail).into());
     }
-    Ok(run::conclude(context, step, end).await)
+    Ok(run::report_end(context, step, end).await)
 }

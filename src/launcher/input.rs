@@ -1,4 +1,5 @@
-//! Reading the input that goes to a step's ranks.
+//! Reads the input that goes to a step's ranks, one chunk ahead at most, so that ranks that do not read hold back the
+//! source.
 
 use crate::wire::step_stream::CHUNK_BYTES;
 use nix::{
@@ -14,15 +15,6 @@ use std::{
     time::Duration,
 };
 use tokio::sync::mpsc;
-
-#[derive(Clone, Default)]
-pub enum Source {
-    #[default]
-    Nothing,
-    Stdin,
-    /// With `%` patterns.
-    File(String),
-}
 
 /// The channel closes at the input's end. A thread does the reading, since no file can be read without blocking.
 pub fn read(mut file: File) -> mpsc::Receiver<Vec<u8>> {

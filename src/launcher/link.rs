@@ -1,4 +1,7 @@
-//! The connection to a step's keeper on one node, made again for as long as it takes.
+//! The connection to a step's supervisor on one node.
+//!
+//! It reconnects for as long as it takes. Commands and events are numbered and kept until they are confirmed, so a
+//! broken connection loses and repeats none.
 
 use crate::{
     api::StepDetail,
@@ -26,21 +29,23 @@ use tokio::{
 };
 use tokio_util::{bytes::Bytes, codec::FramedRead};
 
-/// How long a keeper on this very node is given to appear, before the way through the head is tried.
-const LOCAL_START: Duration = Duration::from_secs(1);
-/// An outage shorter than this is not worth a word.
-const NOTICEABLE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// How long a step supervisor on this very node is given to appear, before the way through the head is tried.
+const LOCAL_START_TIMEOUT: Duration = Duration::from_secs(1);
+/// An outage shorter than this is not reported.
+const OUTAGE_NOTICE_DELAY: Duration = Duration::from_secs(2);
+const MAX_RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 #[expect(
     clippy::large_enum_variant,
     reason = "nearly all are events, and a box would cost each an allocation"
 )]
-pub enum News {
+pub enum LinkEvent {
     Event(Event, Bytes),
     /// A watcher was too slow for some events.
     Skipped,
+    /// The node has been unreachable for a while.
     Outage,
+    /// Another client has taken over the step.
     Replaced,
     /// There will be no last event, for this reason if there is one.
     Gone(Option<String>),
@@ -51,16 +56,16 @@ pub struct Link<'a> {
     position: usize,
     role: Cell<Role>,
     name: String,
-    /// The commands that the keeper has not confirmed: number, frame, and bytes of input.
+    /// The commands that the step supervisor has not confirmed: number, frame, and bytes of input.
     outbox: RefCell<VecDeque<(u64, Bytes, usize)>>,
     next_command: Cell<u64>,
     next_event: Cell<u64>,
     /// The input that waits on the node.
     waiting: Cell<usize>,
     is_finished: Cell<bool>,
-    is_out: Cell<bool>,
-    to_say: Notify,
-    room: Notify,
+    is_unreachable: Cell<bool>,
+    has_frames_to_send: Notify,
+    has_input_room: Notify,
 }
 
 impl<'a> Link<'a> {
@@ -75,9 +80,9 @@ impl<'a> Link<'a> {
             next_event: Cell::default(),
             waiting: Cell::default(),
             is_finished: Cell::default(),
-            is_out: Cell::default(),
-            to_say: Notify::new(),
-            room: Notify::new(),
+            is_unreachable: Cell::default(),
+            has_frames_to_send: Notify::new(),
+            has_input_room: Notify::new(),
         }
     }
 
@@ -88,56 +93,56 @@ impl<'a> Link<'a> {
             self.outbox
                 .borrow_mut()
                 .push_back((number, frame, bytes.len()));
-            self.to_say.notify_one();
+            self.has_frames_to_send.notify_one();
         }
     }
 
     /// Returns once the node can take more input.
     pub async fn await_room(&self) {
-        let under_way = || {
+        let in_flight = || {
             self.outbox
                 .borrow()
                 .iter()
                 .map(|(.., input)| input)
                 .sum::<usize>()
         };
-        while !self.is_finished.get() && self.waiting.get() + under_way() >= INPUT_WINDOW {
-            self.room.notified().await;
+        while !self.is_finished.get() && self.waiting.get() + in_flight() >= INPUT_WINDOW {
+            self.has_input_room.notified().await;
         }
     }
 
-    /// Whether the keeper has been out of reach for a while.
-    pub fn is_out(&self) -> bool {
-        self.is_out.get()
+    /// Whether the step supervisor has been out of reach for a while.
+    pub fn is_unreachable(&self) -> bool {
+        self.is_unreachable.get()
     }
 
     fn finish(&self) {
         self.is_finished.set(true);
         self.outbox.borrow_mut().clear();
-        self.to_say.notify_one();
-        self.room.notify_one();
+        self.has_frames_to_send.notify_one();
+        self.has_input_room.notify_one();
     }
 
     /// Returns when nothing more will come from the node.
-    pub async fn run(&self, client: &Client, news: mpsc::Sender<(usize, News)>) {
+    pub async fn run(&self, client: &Client, events: mpsc::Sender<(usize, LinkEvent)>) {
         let step = self.step;
         let node = &self.step.layout[self.position].node;
         let mut since = Instant::now();
         let local = self.local_claim();
         let mut may_be_starting = local.is_some();
         while !self.is_finished.get() {
-            may_be_starting &= since.elapsed() < LOCAL_START;
+            may_be_starting &= since.elapsed() < LOCAL_START_TIMEOUT;
             let stream = match local
                 .as_ref()
                 .and_then(|claim| claim.connect_to_step(step.number).ok())
             {
-                Some(keeper) => Some(Ok(Box::new(keeper) as Stream)),
+                Some(socket) => Some(Ok(Box::new(socket) as Stream)),
                 None if may_be_starting => None,
                 None => Some(client.step_stream(step, node).await),
             };
             match stream {
                 Some(Ok(stream)) => {
-                    let was_heard = self.converse(stream, &news).await;
+                    let was_heard = self.use_connection(stream, &events).await;
                     if was_heard {
                         since = Instant::now();
                         may_be_starting = false;
@@ -149,18 +154,21 @@ impl<'a> Link<'a> {
                         Code::HeadUnreachable | Code::Unavailable | Code::TooMany | Code::Other
                     ) =>
                 {
-                    _ = news
-                        .send((self.position, News::Gone(Some(error.to_string()))))
+                    _ = events
+                        .send((self.position, LinkEvent::Gone(Some(error.to_string()))))
                         .await;
                     self.finish();
                 }
-                Some(Err(_)) if since.elapsed() > NOTICEABLE && !self.is_out.replace(true) => {
-                    _ = news.send((self.position, News::Outage)).await;
+                Some(Err(_))
+                    if since.elapsed() > OUTAGE_NOTICE_DELAY
+                        && !self.is_unreachable.replace(true) =>
+                {
+                    _ = events.send((self.position, LinkEvent::Outage)).await;
                 }
                 _ => {}
             }
             if !self.is_finished.get() {
-                sleep((since.elapsed() / 4).clamp(Duration::from_millis(1), LONGEST_PAUSE)).await;
+                sleep((since.elapsed() / 4).clamp(Duration::from_millis(1), MAX_RETRY_PAUSE)).await;
             }
         }
     }
@@ -176,25 +184,29 @@ impl<'a> Link<'a> {
         (is_here && dir.ends_with(attempt.to_string())).then(|| Claim::at(dir))
     }
 
-    /// Whether anything was heard.
-    async fn converse(&self, stream: Stream, news: &mpsc::Sender<(usize, News)>) -> bool {
+    /// Uses one connection until it breaks or the step ends. Returns whether any frame arrived.
+    async fn use_connection(
+        &self,
+        stream: Stream,
+        events: &mpsc::Sender<(usize, LinkEvent)>,
+    ) -> bool {
         let (reader, writer) = tokio::io::split(stream);
-        let mut speak = Box::pin(self.speak(writer).fuse());
-        let mut listen = Box::pin(self.listen(reader, news));
-        // A keeper that no longer listens may still have frames under way.
+        let mut write_frames = Box::pin(self.write_frames(writer).fuse());
+        let mut read_frames = Box::pin(self.read_frames(reader, events));
+        // A step supervisor that no longer listens may still have frames under way.
         let heard = loop {
             tokio::select! {
-                heard = &mut listen => break heard,
-                _ = &mut speak, if !speak.is_terminated() => {}
+                heard = &mut read_frames => break heard,
+                _ = &mut write_frames, if !write_frames.is_terminated() => {}
             }
         };
-        if self.is_finished.get() && !speak.is_terminated() {
-            _ = timeout(LONGEST_PAUSE, speak).await;
+        if self.is_finished.get() && !write_frames.is_terminated() {
+            _ = timeout(MAX_RETRY_PAUSE, write_frames).await;
         }
         heard
     }
 
-    async fn speak(&self, mut writer: WriteHalf<Stream>) -> io::Result<()> {
+    async fn write_frames(&self, mut writer: WriteHalf<Stream>) -> io::Result<()> {
         let mut command = 0;
         let mut received = self.next_event.get();
         let role = self.role.get();
@@ -230,24 +242,28 @@ impl<'a> Link<'a> {
                     received = self.next_event.get();
                     break step_stream::encode(&ToStepSupervisor::Received(received), &[]);
                 }
-                self.to_say.notified().await;
+                self.has_frames_to_send.notified().await;
             };
         }
     }
 
-    async fn listen(&self, reader: ReadHalf<Stream>, news: &mpsc::Sender<(usize, News)>) -> bool {
+    async fn read_frames(
+        &self,
+        reader: ReadHalf<Stream>,
+        events: &mpsc::Sender<(usize, LinkEvent)>,
+    ) -> bool {
         let mut frames = FramedRead::new(reader, step_stream::codec());
         let mut heard = false;
-        let tell = async |what| _ = news.send((self.position, what)).await;
+        let emit = async |what| _ = events.send((self.position, what)).await;
         while !self.is_finished.get()
             && let Ok(Some(Ok(frame))) = timeout(SILENCE, frames.next()).await
         {
-            // A later release's keeper may say what this command does not know.
+            // A later release's step supervisor may say what this command does not know.
             let Ok((message, bytes)) = step_stream::decode(frame) else {
                 continue;
             };
             heard = true;
-            self.is_out.set(false);
+            self.is_unreachable.set(false);
             self.role.update(|role| {
                 if role == Role::TakeOver {
                     Role::Own
@@ -261,27 +277,27 @@ impl<'a> Link<'a> {
                         .borrow_mut()
                         .retain(|(number, ..)| *number >= next);
                     self.waiting.set(waiting);
-                    self.room.notify_one();
+                    self.has_input_room.notify_one();
                 }
                 ToClient::Event(number, _) if number < self.next_event.get() => {}
                 ToClient::Event(number, event) => {
                     if number > self.next_event.get() && self.next_event.get() > 0 {
-                        tell(News::Skipped).await;
+                        emit(LinkEvent::Skipped).await;
                     }
                     let is_last = matches!(event, Event::Ended(_));
-                    tell(News::Event(event, bytes)).await;
+                    emit(LinkEvent::Event(event, bytes)).await;
                     self.next_event.set(number + 1);
-                    self.to_say.notify_one();
+                    self.has_frames_to_send.notify_one();
                     if is_last {
                         self.finish();
                     }
                 }
                 ToClient::Replaced => {
-                    tell(News::Replaced).await;
+                    emit(LinkEvent::Replaced).await;
                     self.finish();
                 }
                 ToClient::Gone => {
-                    tell(News::Gone(None)).await;
+                    emit(LinkEvent::Gone(None)).await;
                     self.finish();
                 }
             }

@@ -1,53 +1,25 @@
-//! The client's side of steps and interactive jobs, for `srun`, `salloc`, `sattach` and labq's `run`, `shell`, `attach`.
+//! The client's side of steps and interactive jobs, for `srun`, `salloc`, `sattach` and labq's `run`, `shell` and
+//! `attach`.
+//!
+//! `command_line` makes the request, `interactive_job` gets a job for it if need be, `run` starts the step, and
+//! `session` relays its input, output and signals over one `link` to each node.
 
-mod allocation;
 mod attach;
+mod command_line;
+mod context;
 mod input;
-mod line;
+mod interactive_job;
 mod link;
 mod printer;
+mod relay_options;
 mod run;
 mod session;
 mod signals;
 mod streams;
 
-pub use allocation::{Held, ending};
 pub use attach::{attach, find_step};
-pub use line::Line;
-pub use printer::Destination;
-pub use run::{Launch, in_job, in_new_job, shell_in_job, shell_in_new_job};
-pub use session::Manner;
-pub use signals::Signals;
-
-use crate::{client::Client, terminal};
-
-/// A command that is running, and what all its parts need.
-pub struct Context {
-    /// What its messages begin with.
-    pub name: &'static str,
-    pub client: Client,
-    pub signals: Signals,
-    pub quiet: bool,
-}
-
-impl Context {
-    /// It must be made before the command has a second thread.
-    pub fn new(name: &'static str, quiet: bool) -> Result<Context, crate::model::Refusal> {
-        Ok(Context {
-            name,
-            client: Client::from_environment()?,
-            signals: Signals::catch()?,
-            quiet,
-        })
-    }
-
-    pub fn inform(&self, text: &str) {
-        if !self.quiet {
-            terminal::complain(&format!("{}: {text}", self.name));
-        }
-    }
-
-    pub fn complain(&self, text: &str) {
-        terminal::complain(&format!("{}: error: {text}", self.name));
-    }
-}
+pub use command_line::CommandLine;
+pub use context::Context;
+pub use interactive_job::{InteractiveJob, describe_end};
+pub use relay_options::{OutputDestination, RelayOptions};
+pub use run::{StepLaunch, in_job, in_new_job, shell_in_job, shell_in_new_job};

@@ -1,4 +1,4 @@
-//! Writing out what ranks print, in whole lines where several share a file.
+//! Writes out what ranks print. Where several share a file, their lines are never mixed.
 
 use crate::{terminal, wire::step_stream::CHUNK_BYTES};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -13,21 +13,7 @@ use std::{
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::bytes::Bytes;
 
-#[derive(Clone)]
-pub enum Destination {
-    /// The command's own stream; with a rank, for that one alone.
-    Own(Option<u32>),
-    /// With `%` patterns.
-    File(String),
-}
-
-impl Default for Destination {
-    fn default() -> Destination {
-        Destination::Own(None)
-    }
-}
-
-pub enum Print {
+pub enum PrintRequest {
     Output {
         rank: u32,
         stderr: bool,
@@ -37,91 +23,96 @@ pub enum Print {
     Note(String),
 }
 
-/// One stream of one rank.
-pub struct Outlet {
+/// Writes one stream of one rank.
+pub struct OutputWriter {
     file: Arc<File>,
     label: Option<String>,
     whole_lines: bool,
-    /// A line that has begun.
-    held: Vec<u8>,
+    /// The start of a line whose end has not arrived.
+    partial_line: Vec<u8>,
     is_mid_line: bool,
 }
 
-/// By rank, and by whether it is standard error. What has no outlet is dropped.
-pub type Outlets = BTreeMap<(u32, bool), Outlet>;
+/// By rank, and by whether it is standard error. Output that has no writer is dropped.
+pub type OutputWriters = BTreeMap<(u32, bool), OutputWriter>;
 
 /// The receiver gets the first error, or nothing once the sender is dropped and all is written.
 ///
 /// A thread does the writing, so that a slow reader holds back the ranks and not the signals that would end them.
 pub fn start(
-    mut outlets: Outlets,
+    mut writers: OutputWriters,
     is_raw: bool,
-) -> (mpsc::Sender<Print>, oneshot::Receiver<io::Result<()>>) {
+) -> (
+    mpsc::Sender<PrintRequest>,
+    oneshot::Receiver<io::Result<()>>,
+) {
     let (sender, mut prints) = mpsc::channel(4);
     let (report, result) = oneshot::channel();
     thread::spawn(move || {
         let mut write = || {
             while let Some(print) = prints.blocking_recv() {
                 match print {
-                    Print::Output {
+                    PrintRequest::Output {
                         rank,
                         stderr,
                         bytes,
                     } => {
-                        outlets
-                            .get_mut(&(rank, stderr))
-                            .map(|outlet| outlet.take(&bytes))
-                            .transpose()?;
+                        if let Some(writer) = writers.get_mut(&(rank, stderr)) {
+                            writer.push(&bytes)?;
+                        }
                     }
-                    Print::Note(text) if is_raw => {
-                        _ = write!(io::stderr(), "\r\n{}\r\n", terminal::harmless(&text))
+                    PrintRequest::Note(text) if is_raw => {
+                        _ = write!(io::stderr(), "\r\n{}\r\n", terminal::sanitize(&text))
                     }
-                    Print::Note(text) => terminal::complain(&text),
+                    PrintRequest::Note(text) => terminal::eprintln(&text),
                 }
             }
-            outlets.values_mut().try_for_each(Outlet::close)
+            for writer in writers.values_mut() {
+                writer.close()?;
+            }
+            Ok(())
         };
         _ = report.send(write());
     });
     (sender, result)
 }
 
-impl Outlet {
-    pub fn new(file: Arc<File>, label: Option<String>, whole_lines: bool) -> Outlet {
-        Outlet {
+impl OutputWriter {
+    pub fn new(file: Arc<File>, label: Option<String>, whole_lines: bool) -> OutputWriter {
+        OutputWriter {
             file,
             label,
             whole_lines,
-            held: Vec::new(),
+            partial_line: Vec::new(),
             is_mid_line: false,
         }
     }
 
-    fn take(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn push(&mut self, bytes: &[u8]) -> io::Result<()> {
         if !self.whole_lines {
             return self.write(bytes);
         }
         // A progress bar ends its lines with a carriage return alone.
         let ends_line = |&byte: &u8| byte == b'\n' || byte == b'\r' && self.label.is_none();
-        let endless = (self.held.len() + bytes.len() > CHUNK_BYTES).then_some(bytes.len());
+        let overlong = (self.partial_line.len() + bytes.len() > CHUNK_BYTES).then_some(bytes.len());
         let Some(end) = bytes
             .iter()
             .rposition(ends_line)
             .map(|last| last + 1)
-            .or(endless)
+            .or(overlong)
         else {
-            self.held.extend(bytes);
+            self.partial_line.extend(bytes);
             return Ok(());
         };
-        let begun = std::mem::replace(&mut self.held, bytes[end..].to_vec());
+        let begun = std::mem::replace(&mut self.partial_line, bytes[end..].to_vec());
         self.write(&[&begun, &bytes[..end]].concat())
     }
 
     fn close(&mut self) -> io::Result<()> {
-        let mut rest = std::mem::take(&mut self.held);
-        rest.extend(
-            (self.label.is_some() && (self.is_mid_line || !rest.is_empty())).then_some(b'\n'),
-        );
+        let mut rest = std::mem::take(&mut self.partial_line);
+        if self.label.is_some() && (self.is_mid_line || !rest.is_empty()) {
+            rest.push(b'\n');
+        }
         self.write(&rest)
     }
 
@@ -131,11 +122,9 @@ impl Outlet {
         };
         let mut labelled = Vec::new();
         for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-            labelled.extend_from_slice(if self.is_mid_line {
-                &[]
-            } else {
-                label.as_bytes()
-            });
+            if !self.is_mid_line {
+                labelled.extend_from_slice(label.as_bytes());
+            }
             labelled.extend_from_slice(line);
             self.is_mid_line = !line.ends_with(b"\n");
         }

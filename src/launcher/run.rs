@@ -1,16 +1,16 @@
-//! Starting a step, in a job that exists or in one made for it, and staying with it to its end.
+//! Starts a step, in a job that exists or in one made for it, and stays with it to its end. However often the head
+//! restarts meanwhile, the step starts once.
 
 use super::{
-    Context, Held, Manner,
-    allocation::{self, Attending},
-    input::Source,
-    printer::Destination,
-    session::{self, End},
-    streams::Files,
+    Context, InteractiveJob, OutputDestination, RelayOptions,
+    interactive_job::{self, Keepalive},
+    relay_options::InputSource,
+    session::{self, SessionEnd},
+    streams::FileNames,
 };
 use crate::{
     api::{JobView, NewJob, StepDetail},
-    client::{Error, Patience, submission},
+    client::{Error, Patience, local},
     model::{Code, Exit, NodeCount, Refusal, ResourceRequest, Selector, StepEnding, StepRequest},
     terminal,
     wire::{step_stream::Role, tokens},
@@ -25,11 +25,12 @@ use tokio::time::{Instant, timeout};
 /// For the head to record an ending, so that the next command finds it there. The exit status does not depend on it.
 const RECORD_TIMEOUT: Duration = Duration::from_secs(5);
 /// The longest that one call waits for other steps to make room.
-const ROOM_SECONDS: f64 = 30.0;
+const MAX_STEP_WAIT_SECONDS: f64 = 30.0;
 
-pub struct Launch {
+/// A step to start, and how to relay it.
+pub struct StepLaunch {
     pub request: StepRequest,
-    pub manner: Manner,
+    pub relay: RelayOptions,
     /// Unset, the job decides.
     pub append: Option<bool>,
     /// Seconds after which to give up waiting.
@@ -37,9 +38,9 @@ pub struct Launch {
 }
 
 /// Returns the exit status.
-pub async fn in_job(context: &Context, id: &Selector, launch: &Launch) -> Result<u8, Error> {
-    let find = patiently(context, async |client| client.allocation(id, None).await);
-    let job = match context.signals.unless_ended(find).await {
+pub async fn in_job(context: &Context, id: &Selector, launch: &StepLaunch) -> Result<u8, Error> {
+    let find = call_waiting_for_head(context, async |client| client.allocation(id, None).await);
+    let job = match context.signals.unless_interrupted(find).await {
         Ok(found) => found?.job,
         Err(status) => return Ok(status),
     };
@@ -47,20 +48,20 @@ pub async fn in_job(context: &Context, id: &Selector, launch: &Launch) -> Result
         Ok(ran) => ran,
         Err(status) => return Ok(status),
     };
-    Ok(conclude(context, &step, end).await)
+    Ok(report_end(context, &step, end).await)
 }
 
 /// Returns the exit status, and the job's id.
 pub async fn in_new_job(
     context: &Context,
     job: &NewJob,
-    launch: &Launch,
+    launch: &StepLaunch,
 ) -> Result<(u8, Selector), Error> {
-    let held = Held::submit(context, job, launch.immediate).await?;
+    let interactive = InteractiveJob::submit(context, job, launch.immediate).await?;
     loop {
-        let job = match held.await_start(context).await? {
+        let job = match interactive.await_start(context).await? {
             Ok(allocation) => allocation.job,
-            Err(status) => return Ok((status, held.id)),
+            Err(status) => return Ok((status, interactive.id)),
         };
         if launch.request.plain {
             context.inform(&format!("Granted job allocation {}", job.id));
@@ -69,7 +70,7 @@ pub async fn in_new_job(
         let never_ran = match &ran {
             Ok(Ok((_, end))) => matches!(
                 end,
-                End::Ended {
+                SessionEnd::Ended {
                     was_heard: false,
                     ..
                 }
@@ -77,31 +78,33 @@ pub async fn in_new_job(
             Ok(Err(_)) => false,
             Err(error) => matches!(error.code(), Code::AlreadyEnded | Code::Conflict),
         };
-        if never_ran && held.is_tried_again(context, job.starts).await? {
+        if never_ran && interactive.is_requeued(context, job.starts).await? {
             continue;
         }
         let status = match ran {
-            Ok(Ok((step, end))) => conclude(context, &step, end).await,
+            Ok(Ok((step, end))) => report_end(context, &step, end).await,
             Ok(Err(status)) => {
-                held.cancel(context).await;
+                interactive.cancel(context).await;
                 status
             }
             Err(_) if never_ran => {
                 return Err(Code::AlreadyEnded
-                    .because(allocation::ending(&context.client.job(&held.id).await?))
+                    .because(interactive_job::describe_end(
+                        &context.client.job(&interactive.id).await?,
+                    ))
                     .into());
             }
             Err(error) => {
-                held.cancel(context).await;
+                interactive.cancel(context).await;
                 return Err(error);
             }
         };
-        return Ok((status, held.id));
+        return Ok((status, interactive.id));
     }
 }
 
 /// A shell, or a command, that sees all that the job has on one node.
-fn shell(command: Vec<String>, node: Option<String>) -> Launch {
+fn shell(command: Vec<String>, node: Option<String>) -> StepLaunch {
     let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
     let one = ResourceRequest {
         nodes: Some(NodeCount { min: 1, max: 1 }),
@@ -132,15 +135,15 @@ fn shell(command: Vec<String>, node: Option<String>) -> Launch {
         terminal: is_terminal.then(terminal::window),
         ..StepRequest::default()
     };
-    let destinations = [Destination::Own(None), Destination::Own(None)];
-    let manner = Manner {
-        source: Source::Stdin,
+    let destinations = [OutputDestination::Own(None), OutputDestination::Own(None)];
+    let relay = RelayOptions {
+        source: InputSource::Stdin,
         destinations,
-        ..Manner::default()
+        ..RelayOptions::default()
     };
-    Launch {
+    StepLaunch {
         request,
-        manner,
+        relay,
         append: None,
         immediate: None,
     }
@@ -155,10 +158,9 @@ pub async fn shell_in_job(
 ) -> Result<u8, Error> {
     let mut launch = shell(command, node);
     launch.request.env = context.client.environment(id).await?;
-    launch
-        .request
-        .env
-        .extend(env::var("TERM").ok().map(|kind| ("TERM".to_string(), kind)));
+    if let Ok(kind) = env::var("TERM") {
+        launch.request.env.insert("TERM".to_string(), kind);
+    }
     in_job(context, id, &launch).await
 }
 
@@ -167,12 +169,12 @@ pub async fn shell_in_new_job(
     job: &NewJob,
     immediate: Option<u32>,
 ) -> Result<(u8, Selector), Error> {
-    let mut launch = Launch {
+    let mut launch = StepLaunch {
         immediate,
         ..shell(Vec::new(), None)
     };
     let mut notices = Vec::new();
-    launch.request.env = submission::own_environment(&mut notices);
+    launch.request.env = local::own_environment(&mut notices);
     launch.request.ends_job = true;
     for notice in notices.iter() {
         context.inform(&format!("note: {notice}"));
@@ -181,7 +183,7 @@ pub async fn shell_in_new_job(
 }
 
 /// Makes a call, and if the head is away says so and waits for it.
-async fn patiently<T>(
+async fn call_waiting_for_head<T>(
     context: &Context,
     call: impl AsyncFn(&crate::client::Client) -> Result<T, Error>,
 ) -> Result<T, Error> {
@@ -198,8 +200,8 @@ async fn patiently<T>(
 async fn run(
     context: &Context,
     job: &JobView,
-    launch: &Launch,
-) -> Result<Result<(StepDetail, End), u8>, Error> {
+    launch: &StepLaunch,
+) -> Result<Result<(StepDetail, SessionEnd), u8>, Error> {
     let append = launch
         .append
         .or(job.request.append)
@@ -210,20 +212,20 @@ async fn run(
     };
     let step = match context
         .signals
-        .unless_ended(start(context, job, &request, launch.immediate))
+        .unless_interrupted(start(context, job, &request, launch.immediate))
         .await
     {
         Ok(started) => started?,
         Err(status) => return Ok(Err(status)),
     };
-    let _attending =
-        (!step.ends_job).then(|| Attending::new(&context.client, step.task, Some(step.number)));
-    let files = Files {
+    let _keepalive =
+        (!step.ends_job).then(|| Keepalive::new(&context.client, step.task, Some(step.number)));
+    let files = FileNames {
         job,
         folder: request.chdir.as_deref().unwrap_or("."),
         append,
     };
-    match session::attend(context, &step, Role::Own, &launch.manner, &files).await {
+    match session::relay_step(context, &step, Role::Own, &launch.relay, &files).await {
         Ok(end) => Ok(Ok((step, end))),
         Err(refusal) => {
             _ = context
@@ -248,8 +250,15 @@ async fn start(
         let left = immediate.map_or(f64::MAX, |seconds| {
             f64::from(seconds) - began.elapsed().as_secs_f64()
         });
-        let seconds = left.clamp(0.0, if has_waited { ROOM_SECONDS } else { 1.0 });
-        match patiently(context, async |client| {
+        let seconds = left.clamp(
+            0.0,
+            if has_waited {
+                MAX_STEP_WAIT_SECONDS
+            } else {
+                1.0
+            },
+        );
+        match call_waiting_for_head(context, async |client| {
             client.start_step(job.id, request, &key, seconds).await
         })
         .await
@@ -258,7 +267,8 @@ async fn start(
                 code: Code::Unavailable,
                 detail,
             })) if left > seconds => {
-                if !std::mem::replace(&mut has_waited, true) {
+                if !has_waited {
+                    has_waited = true;
                     context.inform(&format!("{detail}; waiting for them (--overlap would not)"));
                 }
                 tokio::time::sleep(Duration::from_millis(20)).await;
@@ -268,19 +278,19 @@ async fn start(
     }
 }
 
-/// Says what the exit status does not, and returns that.
-pub async fn conclude(context: &Context, step: &StepDetail, end: End) -> u8 {
+/// Prints why the step ended, if something other than its ranks ended it, and returns the exit status.
+pub async fn report_end(context: &Context, step: &StepDetail, end: SessionEnd) -> u8 {
     let id = Selector::from(step.task);
     let client = context.client.with_patience(Patience::None);
     let name = format!("{}.{}", step.task, step.number);
     let (exit, ending) = match end {
-        End::Ended { exit, ending, .. } => (exit, ending),
-        End::Replaced => {
-            context.complain(&format!("step {name} has been attached elsewhere"));
+        SessionEnd::Ended { exit, ending, .. } => (exit, ending),
+        SessionEnd::Replaced => {
+            context.print_error(&format!("step {name} has been attached elsewhere"));
             return 1;
         }
-        End::Left(status) => return status,
-        End::Detached(status) => {
+        SessionEnd::Left(status) => return status,
+        SessionEnd::Detached(status) => {
             context.inform(&format!(
                 "step {name} runs on for a while; `labq attach {name}` takes it up again"
             ));
@@ -297,14 +307,11 @@ pub async fn conclude(context: &Context, step: &StepDetail, end: End) -> u8 {
         .await
         .ok()
         .and_then(Result::ok);
-    let job = match step.ends_job {
-        true => timeout(
-            RECORD_TIMEOUT,
-            client.wait(&id, RECORD_TIMEOUT.as_secs_f64(), |_| ()),
-        )
-        .await
-        .ok(),
-        false => None,
+    let job = if step.ends_job {
+        let ended = client.wait(&id, RECORD_TIMEOUT.as_secs_f64(), |_| ());
+        timeout(RECORD_TIMEOUT, ended).await.ok()
+    } else {
+        None
     };
     let cause = record
         .as_ref()
@@ -312,8 +319,8 @@ pub async fn conclude(context: &Context, step: &StepDetail, end: End) -> u8 {
         .or(ending.as_ref().map(StepEnding::to_string));
     match (job, cause) {
         (_, None) => {}
-        (Some(Ok(job)), Some(_)) => context.complain(&allocation::ending(&job)),
-        (_, Some(cause)) => context.complain(&format!("step {name} was ended: {cause}")),
+        (Some(Ok(job)), Some(_)) => context.print_error(&interactive_job::describe_end(&job)),
+        (_, Some(cause)) => context.print_error(&format!("step {name} was ended: {cause}")),
     }
     let exit = exit
         .or(record.and_then(|record| record.exit))

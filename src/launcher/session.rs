@@ -1,11 +1,11 @@
-//! Standing in for a step's ranks: their input, output and signals pass through this command.
+//! Relays a running step: input and signals go from this command to the ranks, and output and exits come back. It also
+//! joins the MPI barriers of the step's nodes.
 
 use super::{
-    Context,
-    input::{self, Source},
-    link::{Link, News},
-    printer::{self, Destination, Outlets, Print},
-    streams::{self, Files},
+    Context, RelayOptions, input,
+    link::{Link, LinkEvent},
+    printer::{self, OutputWriters, PrintRequest},
+    streams::{self, FileNames},
 };
 use crate::{
     api::StepDetail,
@@ -27,63 +27,53 @@ use tokio::{
 };
 
 /// A second Ctrl-C within this time kills the ranks.
-const INSISTENCE: Duration = Duration::from_secs(1);
+const DOUBLE_INTERRUPT_WINDOW: Duration = Duration::from_secs(1);
 const CONTROL_C: u8 = 3;
-const HUNG_UP: u8 = 128 + libc::SIGHUP as u8;
+const HANG_UP_STATUS: u8 = 128 + libc::SIGHUP as u8;
 
-#[derive(Clone, Default)]
-pub struct Manner {
-    pub label: bool,
-    pub unbuffered: bool,
-    pub kill_on_bad_exit: bool,
-    /// Seconds that the other ranks get once the first has ended.
-    pub wait: Option<u32>,
-    pub source: Source,
-    /// For standard output, then standard error.
-    pub destinations: [Destination; 2],
-}
-
-pub enum End {
+pub enum SessionEnd {
     Ended {
         exit: Option<Exit>,
         ending: Option<StepEnding>,
         /// False if no node said anything of it.
         was_heard: bool,
     },
-    /// The step still needs a client. With the command's exit status.
+    /// The command leaves with this exit status, and the step waits for another client.
     Detached(u8),
-    /// It does not.
+    /// The command leaves with this exit status, and the step needs no other client.
     Left(u8),
+    /// Another client has taken over the step.
     Replaced,
 }
 
 struct Session<'a> {
     context: &'a Context,
     step: &'a StepDetail,
-    manner: &'a Manner,
+    relay: &'a RelayOptions,
     links: Vec<Link<'a>>,
+    /// False for a watcher, which only reads.
     is_owner: bool,
     is_raw: bool,
     first_exit: Notify,
 }
 
 /// Returns when the step has ended and all its output is written, or the command is to go.
-pub async fn attend(
+pub async fn relay_step(
     context: &Context,
     step: &StepDetail,
     role: Role,
-    manner: &Manner,
-    files: &Files<'_>,
-) -> Result<End, Refusal> {
-    let input = streams::input(step, manner, files)?;
-    let outlets = streams::outlets(step, manner, files)?;
+    relay: &RelayOptions,
+    files: &FileNames<'_>,
+) -> Result<SessionEnd, Refusal> {
+    let input = streams::input(step, relay, files)?;
+    let writers = streams::writers(step, relay, files)?;
     let raw_mode = (step.has_terminal && role != Role::Watch)
         .then(RawMode::enter)
         .flatten();
     let session = Session {
         context,
         step,
-        manner,
+        relay,
         links: (0..step.layout.len())
             .map(|position| Link::new(step, position, role))
             .collect(),
@@ -92,19 +82,19 @@ pub async fn attend(
         first_exit: Notify::new(),
     };
     if session.is_raw {
-        session.tell_all(&Command::Resize(terminal::window()), &[]);
+        session.broadcast(&Command::Resize(terminal::window()), &[]);
     }
     Ok(tokio::select! {
-        end = session.relay(outlets) => end,
-        end = session.pass_signals() => end,
-        end = session.pass_input(input) => end,
-        end = session.limit_stragglers() => end,
+        end = session.relay_output(writers) => end,
+        end = session.relay_signals() => end,
+        end = session.relay_input(input) => end,
+        end = session.enforce_wait_limit() => end,
     })
 }
 
 /// What the nodes have said so far.
 #[derive(Default)]
-struct RankCounts {
+struct StepProgress {
     exits: Vec<Exit>,
     ending: Option<StepEnding>,
     abort_status: Option<i32>,
@@ -115,15 +105,18 @@ struct RankCounts {
 }
 
 impl Session<'_> {
-    fn tell_all(&self, command: &Command, bytes: &[u8]) {
-        for link in self.links.iter().filter(|_| self.is_owner) {
+    fn broadcast(&self, command: &Command, bytes: &[u8]) {
+        if !self.is_owner {
+            return;
+        }
+        for link in &self.links {
             link.send(command.clone(), bytes);
         }
     }
 
-    async fn relay(&self, outlets: Outlets) -> End {
+    async fn relay_output(&self, writers: OutputWriters) -> SessionEnd {
         let (sender, mut inbox) = mpsc::channel(4);
-        let (printer, mut printed) = printer::start(outlets, self.is_raw);
+        let (printer, mut printed) = printer::start(writers, self.is_raw);
         let client = self.context.client.with_patience(Patience::None);
         let links = futures_util::future::join_all(
             self.links
@@ -132,38 +125,37 @@ impl Session<'_> {
         );
         drop(sender);
         let consume = async {
-            let mut counts = RankCounts::default();
+            let mut progress = StepProgress::default();
             let mut failure = None;
-            while let Some((position, news)) = inbox.recv().await {
-                if matches!(news, News::Replaced) {
-                    return End::Replaced;
+            while let Some((position, link_event)) = inbox.recv().await {
+                if matches!(link_event, LinkEvent::Replaced) {
+                    return SessionEnd::Replaced;
                 }
-                if let Some(print) = self
-                    .digest(&mut counts, position, news)
-                    .filter(|_| failure.is_none())
+                if let Some(print) = self.handle_link_event(&mut progress, position, link_event)
+                    && failure.is_none()
                     && printer.send(print).await.is_err()
                 {
-                    match self.give_up_on_output((&mut printed).await.unwrap_or(Ok(()))) {
-                        End::Left(status) if self.is_owner => failure = Some(status),
+                    match self.on_output_failure((&mut printed).await.unwrap_or(Ok(()))) {
+                        SessionEnd::Left(status) if self.is_owner => failure = Some(status),
                         end => return end,
                     }
-                    self.terminate(&mut counts);
+                    self.terminate(&mut progress);
                 }
             }
             drop(printer);
-            let exit = counts
+            let exit = progress
                 .abort_status
                 .map(Exit::Code)
-                .or(Exit::worst(counts.exits));
+                .or(Exit::worst(progress.exits));
             match failure {
-                Some(status) => End::Left(status),
+                Some(status) => SessionEnd::Left(status),
                 None => match printed.await.unwrap_or(Ok(())) {
-                    Ok(()) => End::Ended {
+                    Ok(()) => SessionEnd::Ended {
                         exit,
-                        ending: counts.ending,
-                        was_heard: counts.was_heard,
+                        ending: progress.ending,
+                        was_heard: progress.was_heard,
                     },
-                    failed => self.give_up_on_output(failed),
+                    failed => self.on_output_failure(failed),
                 },
             }
         };
@@ -174,65 +166,74 @@ impl Session<'_> {
         }
     }
 
-    fn give_up_on_output(&self, written: io::Result<()>) -> End {
+    fn on_output_failure(&self, written: io::Result<()>) -> SessionEnd {
         match written {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                End::Left(128 + libc::SIGPIPE as u8)
+                SessionEnd::Left(128 + libc::SIGPIPE as u8)
             }
             // What a terminal answers once it has hung up.
-            Err(error) if error.raw_os_error() == Some(libc::EIO) => End::Detached(HUNG_UP),
+            Err(error) if error.raw_os_error() == Some(libc::EIO) => {
+                SessionEnd::Detached(HANG_UP_STATUS)
+            }
             Err(error) => {
                 self.context
-                    .complain(&format!("cannot write the output: {error}"));
-                End::Left(1)
+                    .print_error(&format!("cannot write the output: {error}"));
+                SessionEnd::Left(1)
             }
-            Ok(()) => End::Left(1),
+            Ok(()) => SessionEnd::Left(1),
         }
     }
 
-    fn terminate(&self, counts: &mut RankCounts) {
-        if !std::mem::replace(&mut counts.is_terminating, true) {
-            self.tell_all(&Command::Terminate, &[]);
+    fn terminate(&self, progress: &mut StepProgress) {
+        if !progress.is_terminating {
+            progress.is_terminating = true;
+            self.broadcast(&Command::Terminate, &[]);
         }
     }
 
     /// Acts on what a node has said, and returns what is to be printed of it.
-    fn digest(&self, counts: &mut RankCounts, position: usize, news: News) -> Option<Print> {
+    fn handle_link_event(
+        &self,
+        progress: &mut StepProgress,
+        position: usize,
+        link_event: LinkEvent,
+    ) -> Option<PrintRequest> {
         let name = self.context.name;
         let node = &self.step.layout[position].node;
-        let error = |text: String| Some(Print::Note(format!("{name}: error: {node}: {text}")));
-        let (event, bytes) = match news {
-            News::Event(event, bytes) => (event, bytes),
-            News::Skipped => {
+        let error =
+            |text: String| Some(PrintRequest::Note(format!("{name}: error: {node}: {text}")));
+        let (event, bytes) = match link_event {
+            LinkEvent::Event(event, bytes) => (event, bytes),
+            LinkEvent::Skipped => {
                 return error("some output is missing here, as it came too fast".into());
             }
-            News::Outage if io::stderr().is_terminal() => {
-                let mend =
+            LinkEvent::Outage if io::stderr().is_terminal() => {
+                let advice =
                     "the step runs on, and is joined again when that is possible. Ctrl-C leaves it";
-                return Some(Print::Note(format!(
-                    "{name}: {node} is out of reach; {mend}"
+                return Some(PrintRequest::Note(format!(
+                    "{name}: {node} is out of reach; {advice}"
                 )));
             }
-            News::Outage | News::Replaced => return None,
-            News::Gone(why) => {
+            LinkEvent::Outage | LinkEvent::Replaced => return None,
+            LinkEvent::Gone(why) => {
                 let why =
                     why.unwrap_or_else(|| format!("{node} has no word of how its tasks ended"));
-                counts.ending.get_or_insert(StepEnding::Lost(why));
-                self.terminate(counts);
+                progress.ending.get_or_insert(StepEnding::Lost(why));
+                self.terminate(progress);
                 return None;
             }
         };
-        counts.was_heard = true;
+        progress.was_heard = true;
         match event {
-            Event::Output { rank, stderr } => Some(Print::Output {
+            Event::Output { rank, stderr } => Some(PrintRequest::Output {
                 rank,
                 stderr,
                 bytes,
             }),
             Event::Exited { rank, exit, why } => {
                 self.first_exit.notify_one();
-                if exit != Exit::Code(0) && self.manner.kill_on_bad_exit {
-                    self.terminate(counts);
+                if exit != Exit::Code(0) && self.relay.kill_on_bad_exit {
+                    self.terminate(progress);
                 }
                 match (exit, why) {
                     (_, Some(why)) => error(format!("task {rank}: {why}")),
@@ -247,97 +248,100 @@ impl Session<'_> {
                 }
             }
             Event::Barrier { round, pairs } => {
-                let (arrived, all) = counts.barriers.entry(round).or_default();
+                let (arrived, all) = progress.barriers.entry(round).or_default();
                 all.extend(pairs);
                 *arrived += 1;
                 if *arrived == self.links.len() {
-                    self.tell_all(
+                    self.broadcast(
                         &Command::Release {
                             round,
-                            pairs: counts.barriers.remove(&round)?.1,
+                            pairs: progress.barriers.remove(&round)?.1,
                         },
                         &[],
                     );
                 }
                 None
             }
-            Event::Aborted { .. } if counts.is_terminating => None,
+            Event::Aborted { .. } if progress.is_terminating => None,
             Event::Aborted { rank, status } => {
-                counts.abort_status = Some(status & 0xff).filter(|&status| status != 0);
-                self.terminate(counts);
+                progress.abort_status = Some(status & 0xff).filter(|&status| status != 0);
+                self.terminate(progress);
                 error(format!(
                     "task {rank} has left MPI with status {status}; ending the others"
                 ))
             }
             Event::Ended(outcome) => {
                 if matches!(outcome.ending, Some(StepEnding::Lost(_))) {
-                    self.terminate(counts);
+                    self.terminate(progress);
                 }
-                counts.exits.extend(outcome.exit);
-                counts.ending = counts.ending.take().or(outcome.ending);
+                progress.exits.extend(outcome.exit);
+                progress.ending = progress.ending.take().or(outcome.ending);
                 None
             }
         }
     }
 
-    async fn pass_signals(&self) -> End {
+    async fn relay_signals(&self) -> SessionEnd {
         let mut last_interrupt: Option<Instant> = None;
         loop {
             let caught = self.context.signals.next().await;
             let status = 128 + caught.number as u8;
             match caught.number {
                 libc::SIGWINCH if self.is_raw => {
-                    self.tell_all(&Command::Resize(terminal::window()), &[])
+                    self.broadcast(&Command::Resize(terminal::window()), &[])
                 }
                 libc::SIGWINCH => {}
                 _ if caught.is_job_wide => {}
-                _ if !self.is_owner => return End::Left(status),
-                libc::SIGHUP => return End::Detached(status),
-                libc::SIGINT if self.links.iter().all(Link::is_out) => {
-                    return End::Detached(status);
+                _ if !self.is_owner => return SessionEnd::Left(status),
+                libc::SIGHUP => return SessionEnd::Detached(status),
+                libc::SIGINT if self.links.iter().all(Link::is_unreachable) => {
+                    return SessionEnd::Detached(status);
                 }
                 libc::SIGINT
                     if last_interrupt
                         .replace(Instant::now())
-                        .is_some_and(|at| at.elapsed() < INSISTENCE) =>
+                        .is_some_and(|at| at.elapsed() < DOUBLE_INTERRUPT_WINDOW) =>
                 {
-                    self.tell_all(&Command::Signal(signals::KILL), &[]);
+                    self.broadcast(&Command::Signal(signals::KILL), &[]);
                 }
-                libc::SIGTERM => self.tell_all(&Command::Terminate, &[]),
-                signal => self.tell_all(&Command::Signal(signal), &[]),
+                libc::SIGTERM => self.broadcast(&Command::Terminate, &[]),
+                signal => self.broadcast(&Command::Signal(signal), &[]),
             }
         }
     }
 
-    async fn pass_input(&self, input: Option<File>) -> End {
+    async fn relay_input(&self, input: Option<File>) -> SessionEnd {
         let Some(mut chunks) = input.map(input::read) else {
             return pending().await;
         };
         while let Some(chunk) = chunks.recv().await {
-            if self.is_raw && chunk.contains(&CONTROL_C) && self.links.iter().all(Link::is_out) {
-                return End::Detached(128 + libc::SIGINT as u8);
+            if self.is_raw
+                && chunk.contains(&CONTROL_C)
+                && self.links.iter().all(Link::is_unreachable)
+            {
+                return SessionEnd::Detached(128 + libc::SIGINT as u8);
             }
-            self.tell_all(&Command::Input, &chunk);
+            self.broadcast(&Command::Input, &chunk);
             for link in &self.links {
                 link.await_room().await;
             }
         }
         // In raw mode Ctrl-D is a key like any other, so this is a hang-up.
         if self.is_raw {
-            return End::Detached(HUNG_UP);
+            return SessionEnd::Detached(HANG_UP_STATUS);
         }
-        self.tell_all(&Command::Input, &[]);
+        self.broadcast(&Command::Input, &[]);
         pending().await
     }
 
-    async fn limit_stragglers(&self) -> End {
-        if let Some(seconds) = self.manner.wait {
+    async fn enforce_wait_limit(&self) -> SessionEnd {
+        if let Some(seconds) = self.relay.wait {
             self.first_exit.notified().await;
             tokio::time::sleep(Duration::from_secs(seconds.into())).await;
-            self.context.complain(&format!(
+            self.context.print_error(&format!(
                 "the first task ended {seconds} s ago; ending the others, as --wait asks"
             ));
-            self.tell_all(&Command::Terminate, &[]);
+            self.broadcast(&Command::Terminate, &[]);
         }
         pending().await
     }

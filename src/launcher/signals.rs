@@ -1,4 +1,5 @@
-//! The signals that reach a command while it stands in for ranks elsewhere.
+//! Catches the signals that reach a command while its ranks run elsewhere, and says who sent each, so that no rank gets
+//! one twice.
 
 use crate::{
     model::{Code, Refusal},
@@ -14,7 +15,7 @@ use tokio::io::unix::AsyncFd;
 pub struct Signals(AsyncFd<SignalFd>);
 
 #[derive(Clone, Copy)]
-pub struct Caught {
+pub struct CaughtSignal {
     pub number: i32,
     /// The job's supervisor has sent it to the ranks too.
     pub is_job_wide: bool,
@@ -30,9 +31,11 @@ impl Signals {
         let always = [
             SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGXCPU, SIGWINCH,
         ];
-        let unless_nohup =
-            Some(SIGHUP).filter(|_| !is_ignored_by(nix::unistd::Pid::this(), libc::SIGHUP));
-        let caught = SigSet::from_iter(always.into_iter().chain(unless_nohup));
+        let mut caught = SigSet::from_iter(always);
+        // Under nohup, SIGHUP must stay ignored.
+        if !is_ignored_by(nix::unistd::Pid::this(), libc::SIGHUP) {
+            caught.add(SIGHUP);
+        }
         let open = || {
             caught.thread_block()?;
             let source =
@@ -45,7 +48,7 @@ impl Signals {
             .map_err(|error| Code::Unavailable.because(format!("cannot catch signals: {error}")))
     }
 
-    pub async fn next(&self) -> Caught {
+    pub async fn next(&self) -> CaughtSignal {
         let read = |source: &SignalFd| {
             source
                 .read_signal()?
@@ -54,7 +57,7 @@ impl Signals {
         let Ok(info) = self.0.async_io(tokio::io::Interest::READABLE, read).await else {
             return std::future::pending().await;
         };
-        Caught {
+        CaughtSignal {
             number: info.ssi_signo.cast_signed(),
             is_job_wide: info.ssi_code == libc::SI_QUEUE && info.ssi_ptr == JOB_WIDE as u64,
             is_from_terminal: info.ssi_code == libc::SI_KERNEL,
@@ -62,7 +65,7 @@ impl Signals {
     }
 
     /// The result of `work`, or the exit status for a signal that asks the command to end first.
-    pub async fn unless_ended<T>(&self, work: impl Future<Output = T>) -> Result<T, u8> {
+    pub async fn unless_interrupted<T>(&self, work: impl Future<Output = T>) -> Result<T, u8> {
         let ending = async {
             loop {
                 let number = self.next().await.number;

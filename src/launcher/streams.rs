@@ -1,9 +1,10 @@
-//! Opening what a step's input comes from and its output goes to: this command's own streams, or files.
+//! Opens what a step's input comes from and its output goes to: this command's own streams, or files. Ranks that name
+//! the same file share one descriptor.
 
 use super::{
-    Manner,
-    input::Source,
-    printer::{Destination, Outlet, Outlets},
+    OutputDestination, RelayOptions,
+    printer::{OutputWriter, OutputWriters},
+    relay_options::InputSource,
 };
 use crate::{
     api::{JobView, StepDetail},
@@ -23,13 +24,13 @@ use std::{
 };
 
 /// What the names of files depend on.
-pub struct Files<'a> {
+pub struct FileNames<'a> {
     pub job: &'a JobView,
     pub folder: &'a str,
     pub append: bool,
 }
 
-impl Files<'_> {
+impl FileNames<'_> {
     fn names(&self) -> Names<'_> {
         Names {
             request: &self.job.request,
@@ -69,11 +70,15 @@ fn own(stream: BorrowedFd) -> Result<File, Refusal> {
         .map_err(|error| Refusal::invalid(format!("a standard stream is unusable: {error}")))
 }
 
-pub fn input(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Option<File>, Refusal> {
-    Ok(match &manner.source {
-        Source::Nothing => None,
-        Source::Stdin => Some(own(io::stdin().as_fd())?),
-        Source::File(pattern) => {
+pub fn input(
+    step: &StepDetail,
+    relay: &RelayOptions,
+    files: &FileNames,
+) -> Result<Option<File>, Refusal> {
+    Ok(match &relay.source {
+        InputSource::Nothing => None,
+        InputSource::Stdin => Some(own(io::stdin().as_fd())?),
+        InputSource::File(pattern) => {
             let path = files.path(pattern, step, 0, 0);
             let failed = |error| {
                 Refusal::invalid(format!(
@@ -86,7 +91,11 @@ pub fn input(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Option
     })
 }
 
-pub fn outlets(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Outlets, Refusal> {
+pub fn writers(
+    step: &StepDetail,
+    relay: &RelayOptions,
+    files: &FileNames,
+) -> Result<OutputWriters, Refusal> {
     let ranks = step
         .ranks
         .iter()
@@ -94,18 +103,18 @@ pub fn outlets(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Outl
         .flat_map(|(position, ranks)| ranks.iter().map(move |&rank| (position, rank)));
     let count = ranks.clone().count();
     let width = count.saturating_sub(1).to_string().len();
-    let whole_lines = count > 1 && !manner.unbuffered && !step.has_terminal;
+    let whole_lines = count > 1 && !relay.unbuffered && !step.has_terminal;
     let standard = [
         Arc::new(own(io::stdout().as_fd())?),
         Arc::new(own(io::stderr().as_fd())?),
     ];
     let mut opened = BTreeMap::<PathBuf, Arc<File>>::new();
-    let mut outlets = Outlets::new();
+    let mut writers = OutputWriters::new();
     for ((position, rank), stream) in ranks.flat_map(|rank| [(rank, 0), (rank, 1)]) {
-        let file = match &manner.destinations[stream] {
-            Destination::Own(only) if only.is_some_and(|only| only != rank) => continue,
-            Destination::Own(_) => standard[stream].clone(),
-            Destination::File(pattern) => {
+        let file = match &relay.destinations[stream] {
+            OutputDestination::Own(only) if only.is_some_and(|only| only != rank) => continue,
+            OutputDestination::Own(_) => standard[stream].clone(),
+            OutputDestination::File(pattern) => {
                 let path = files.path(pattern, step, position, rank);
                 let failed = |error| {
                     Refusal::invalid(format!(
@@ -123,8 +132,11 @@ pub fn outlets(step: &StepDetail, manner: &Manner, files: &Files) -> Result<Outl
                 opened.entry(path).or_insert(file).clone()
             }
         };
-        let label = manner.label.then(|| format!("{rank:width$}: "));
-        outlets.insert((rank, stream == 1), Outlet::new(file, label, whole_lines));
+        let label = relay.label.then(|| format!("{rank:width$}: "));
+        writers.insert(
+            (rank, stream == 1),
+            OutputWriter::new(file, label, whole_lines),
+        );
     }
-    Ok(outlets)
+    Ok(writers)
 }

@@ -1,48 +1,50 @@
-use super::{Effect, JobOption, environment::Export, values, when};
-use crate::model::{Code, Memory, Refusal, Request, Time, limits, paths, units};
+//! A request while its options are being applied. Later settings override earlier ones, every error names the setting
+//! at fault, and [`Draft::finish`] checks the options against each other.
+
+use super::{
+    command_options::CommandOptions,
+    environment::Export,
+    given::{GivenOption, Origin},
+    spec::{self, Effect, OptionSpec},
+    values, when,
+};
+use crate::model::{Code, Gpus, Memory, Refusal, Request, Time, limits, paths, units};
 use jiff::tz::TimeZone;
-use std::fmt;
 
-/// One option with its value, and where it was written.
-#[derive(Clone)]
-pub struct Setting {
-    pub option: &'static JobOption,
-    pub value: String,
-    pub origin: Origin,
+/// Reads an option's value into the draft, or says what is wrong with the value.
+pub type Setter = fn(&mut Draft, &str) -> Result<(), String>;
+
+pub type JobOption = OptionSpec<Setter>;
+
+/// A job option with its value, and where it was written.
+pub type Setting = GivenOption<Setter>;
+
+/// Declares a job option. With an empty placeholder it takes no value.
+pub(super) const fn option(
+    long: &'static str,
+    placeholder: &'static str,
+    help: &'static str,
+    effect: Effect<Setter>,
+) -> JobOption {
+    spec::declare(long, placeholder, help, effect)
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
-    Line(usize),
-    Variable(String),
-    Argument,
-    Field(String),
-}
-
-impl fmt::Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.origin {
-            Origin::Line(number) => write!(f, "line {number}: --{}", self.option.long),
-            Origin::Variable(name) => write!(f, "{name} (--{})", self.option.long),
-            Origin::Argument => write!(f, "--{}", self.option.long),
-            Origin::Field(name) => f.write_str(name),
+/// A [`Setter`] that stores what `$read` makes of the value in one field of the draft.
+macro_rules! set {
+    ($($field:ident).+ = $read:expr) => {
+        |draft, text| {
+            let read: fn(&str) -> Result<_, String> = $read;
+            draft.$($field).+ = read(text)?;
+            Ok(())
         }
-    }
+    };
 }
+pub(super) use set;
 
-/// Options that steer the submitting command, and not the job.
-#[derive(Clone, Debug, Default)]
-pub struct CommandOptions {
-    pub help: bool,
-    pub version: bool,
-    pub json: bool,
-    pub parsable: bool,
-    pub quiet: bool,
-    pub verbose: bool,
-    pub wait: bool,
-    pub node_file: Option<String>,
-    pub export_file: Option<String>,
-    pub launch: super::LaunchOptions,
+impl JobOption {
+    pub fn sets_memory(&self) -> bool {
+        matches!(self.long, "mem" | "mem-per-cpu" | "mem-per-gpu")
+    }
 }
 
 /// A request in the making. Later settings override earlier ones.
@@ -87,9 +89,10 @@ impl Draft {
     ) -> Result<(), Refusal> {
         let settings: Vec<_> = settings.into_iter().collect();
         check_count(settings.len())?;
-        settings
-            .into_iter()
-            .try_for_each(|setting| self.apply(setting))
+        for setting in settings {
+            self.apply(setting)?;
+        }
+        Ok(())
     }
 
     fn apply(&mut self, setting: &Setting) -> Result<(), Refusal> {
@@ -109,15 +112,16 @@ impl Draft {
             }
             Effect::Refused(why) => Err(why.to_string()),
         };
-        let in_script = matches!(setting.origin, Origin::Line(_));
-        applied.and_then(|()| self.check_one_memory_option(setting)).map_err(|why| {
-            let hint =
-                "variables are not expanded in #SBATCH lines; write the value, or pass the option to the command";
-            Refusal::invalid(match value.contains('$') && in_script {
-                true => format!("{setting}: {value:?}: {hint}"),
-                false => format!("{setting}: {why}"),
-            })
-        })
+        let Err(why) = applied.and_then(|()| self.check_one_memory_option(setting)) else {
+            return Ok(());
+        };
+        if value.contains('$') && matches!(setting.origin, Origin::Line(_)) {
+            return Err(Refusal::invalid(format!(
+                "{setting}: {value:?}: variables are not expanded in #SBATCH lines; write the value, or pass the \
+                 option to the command"
+            )));
+        }
+        Err(Refusal::invalid(format!("{setting}: {why}")))
     }
 
     /// The command line may override the script's way of counting memory, but one place must choose one way.
@@ -139,13 +143,9 @@ impl Draft {
         }
     }
 
-    pub(super) fn moment(&self, text: &str) -> Result<Option<Time>, String> {
-        when::parse(
-            text,
-            &self.now.in_zone(&(self.zone)()),
-            when::Looking::Ahead,
-        )
-        .map(Some)
+    pub(super) fn parse_time(&self, text: &str) -> Result<Time, String> {
+        let now = self.now.in_zone(&(self.zone)());
+        when::parse(text, &now, when::Looking::Ahead)
     }
 
     /// Fills in the submitter's variables in the folders of the job's files. A file's own name stays, as with Slurm.
@@ -164,7 +164,7 @@ impl Draft {
             let Some((folder, name)) = path.as_ref().and_then(|path| path.rsplit_once('/')) else {
                 continue;
             };
-            // A value is no pattern.
+            // A % in a variable's value must not be read as a pattern.
             let folder = paths::expand(folder, user, |name| {
                 value_of(name).map(|value| value.replace('%', "%%"))
             });
@@ -189,10 +189,15 @@ impl Draft {
         Ok(())
     }
 
-    /// Checks what only the options together can get wrong, and settles what Slurm settles with a warning.
+    /// Checks what only the options together can get wrong, and adjusts what Slurm adjusts with a warning.
     pub fn finish(&mut self) -> Result<(), Refusal> {
+        self.resolve_gpus().map_err(Refusal::invalid)?;
+        self.resolve_nodes().map_err(Refusal::invalid)
+    }
+
+    fn resolve_gpus(&mut self) -> Result<(), String> {
         let resources = &mut self.request.resources;
-        let refuse = |detail: String| Err(Refusal::invalid(detail));
+
         let per_gpu = [
             ("cpus-per-gpu", resources.cpus_per_gpu.is_some()),
             (
@@ -208,20 +213,19 @@ impl Draft {
             .iter()
             .find(|(_, given)| *given && !resources.wants_gpus() && !self.is_step)
         {
-            return refuse(format!("--{name} needs GPUs; add --gpus, or remove it"));
+            return Err(format!("--{name} needs GPUs; add --gpus, or remove it"));
         }
-        if let (Some(ranks), Some(each), false) = (
-            resources.ranks,
-            resources.ranks_per_gpu,
-            resources.wants_gpus(),
-        ) {
-            resources.gpus = Some(crate::model::Gpus {
+        if let Some(ranks) = resources.ranks
+            && let Some(each) = resources.ranks_per_gpu
+            && !resources.wants_gpus()
+        {
+            resources.gpus = Some(Gpus {
                 count: ranks.div_ceil(each),
                 kind: None,
             });
         }
         if resources.cpus_per_gpu.is_some() && resources.cpus_per_rank.is_some() {
-            return refuse(
+            return Err(
                 "--cpus-per-gpu and --cpus-per-task are mutually exclusive; keep one".into(),
             );
         }
@@ -236,16 +240,21 @@ impl Draft {
             .flatten()
             .any(|&kind| Some(kind) != resources.gpu_kind())
         {
-            return refuse(
+            return Err(
                 "the GPU options name different types; a job takes GPUs of one type".into(),
             );
         }
+        Ok(())
+    }
+
+    fn resolve_nodes(&mut self) -> Result<(), String> {
+        let resources = &mut self.request.resources;
         if let Some(node) = resources
             .nodelist
             .iter()
             .find(|node| resources.exclude.contains(node))
         {
-            return refuse(format!(
+            return Err(format!(
                 "{node} is in both --nodelist and --exclude; remove it from one"
             ));
         }
@@ -263,13 +272,13 @@ impl Draft {
         let least = resources.min_nodes();
         if let Some(nodes) = resources.nodes.filter(|nodes| nodes.max < least) {
             let most = nodes.max;
-            return refuse(format!(
+            return Err(format!(
                 "the other options need {least} nodes, but --nodes allows {most}; raise it or drop it"
             ));
         }
         if let Some(gpus) = resources.gpus.as_ref().filter(|gpus| gpus.count < least) {
             let count = gpus.count;
-            return refuse(format!(
+            return Err(format!(
                 "--gpus {count} is the total, and {least} nodes need one each; use --gpus-per-node"
             ));
         }
@@ -278,11 +287,11 @@ impl Draft {
 }
 
 pub(super) fn check_count(options: usize) -> Result<(), Refusal> {
-    let most = limits::OPTIONS;
-    let too_many = || {
-        Code::TooLarge.because(format!(
-            "there are over {most} options; give each only once"
-        ))
-    };
-    (options <= most).then_some(()).ok_or_else(too_many)
+    if options > limits::OPTIONS {
+        return Err(Code::TooLarge.because(format!(
+            "there are over {} options; give each only once",
+            limits::OPTIONS
+        )));
+    }
+    Ok(())
 }

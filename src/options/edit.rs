@@ -1,4 +1,5 @@
-//! The options of an update, as a change that can be made to any of a job's requests.
+//! The options of an update, as a change that can be applied to any of a job's requests. The result passes the same
+//! checks as a submission.
 
 use super::{Draft, Effect, Setting};
 use crate::model::{Refusal, Request, Time};

@@ -1,4 +1,4 @@
-//! Which of the submitter's variables a job gets.
+//! Chooses, by `--export`, which of the submitter's variables a job gets. labq's own tokens are never among them.
 
 use crate::model::{Code, Refusal, limits};
 use std::collections::BTreeMap;
@@ -60,12 +60,9 @@ impl Export {
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
         for (name, value) in &self.variables {
-            chosen.extend(
-                value
-                    .as_ref()
-                    .or(submitted.get(name))
-                    .map(|value| (name.clone(), value.clone())),
-            );
+            if let Some(value) = value.as_ref().or(submitted.get(name)) {
+                chosen.insert(name.clone(), value.clone());
+            }
         }
         if self.restricted {
             chosen.insert("SLURM_EXPORT_ENV".to_string(), self.text.clone());
@@ -73,7 +70,8 @@ impl Export {
         // Admins and every node that runs the job can read what is stored.
         chosen.remove("LABQ_TOKEN");
         chosen.remove("LABQ_JOIN");
-        check(&chosen).map(|()| chosen)
+        check(&chosen)?;
+        Ok(chosen)
     }
 }
 

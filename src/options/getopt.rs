@@ -1,44 +1,14 @@
-//! The grammar of getopt_long: unique prefixes, `-N2`, `-N 2`, `--opt=value`, `--opt value`, joined short options.
+//! The parser for every command line that follows Slurm's. It has the grammar of getopt_long: unique prefixes, `-N2`,
+//! `-N 2`, `--opt=value`, `--opt value`, and joined short options.
 
+pub use super::spec::Takes;
+
+use super::{
+    given::{GivenOption, Origin},
+    spec::OptionSpec,
+};
 use lexopt::Arg;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Takes {
-    Nothing,
-    Value,
-    /// Only when attached: `--nice=5`, `-K1`.
-    OptionalValue,
-}
-
-pub trait Flag {
-    fn long(&self) -> &'static str;
-    fn short(&self) -> Option<char>;
-    fn takes(&self) -> Takes;
-    /// The value's name in help.
-    fn placeholder(&self) -> &'static str;
-    /// Other long names.
-    fn aliases(&self) -> &'static [&'static str] {
-        &[]
-    }
-    /// False for a name that Slurm lacks, so that it cannot make one of Slurm's prefixes ambiguous.
-    fn may_shorten(&self, _name: &str) -> bool {
-        true
-    }
-    /// `-c, --cpus-per-task N`.
-    fn synopsis(&self) -> String {
-        let short = self
-            .short()
-            .map(|letter| format!("-{letter}, "))
-            .unwrap_or_default();
-        let long = self.long();
-        let value = self.placeholder();
-        match self.takes() {
-            Takes::Value => format!("{short}--{long} {value}"),
-            Takes::OptionalValue if !value.is_empty() => format!("{short}--{long}[={value}]"),
-            _ => format!("{short}--{long}"),
-        }
-    }
-}
+use std::ffi::OsString;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operands {
@@ -47,57 +17,46 @@ pub enum Operands {
     Anywhere,
 }
 
-pub struct Parsed<'t, F> {
-    pub options: Vec<(&'t F, Option<String>)>,
-    pub operands: Vec<String>,
-}
-
-pub fn parse<'t, F: Flag>(
-    table: impl IntoIterator<Item = &'t F>,
+/// Returns the options in the order in which they were given, and the operands.
+pub fn parse<Action>(
+    table: impl IntoIterator<Item = &'static OptionSpec<Action>>,
     words: &[String],
     mode: Operands,
-) -> Result<Parsed<'t, F>, String> {
+    origin: &Origin,
+) -> Result<(Vec<GivenOption<Action>>, Vec<String>), String> {
     let table = Vec::from_iter(table);
     let mut parser = lexopt::Parser::from_args(words);
     parser.set_short_equals(false);
-    let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
-    let mut parsed = Parsed {
-        options: Vec::new(),
-        operands: Vec::new(),
-    };
+    let text = |word: OsString| word.to_string_lossy().into_owned();
+    let mut given = Vec::new();
+    let mut operands = Vec::new();
     while let Some(arg) = parser.next().map_err(|error| error.to_string())? {
-        let flag = match arg {
+        let option = match arg {
             Arg::Long(name) => find_long(&table, name)?,
-            Arg::Short(letter) => (table
-                .iter()
-                .copied()
-                .find(|flag| flag.short() == Some(letter)))
-            .ok_or_else(|| format!("invalid option -- '{letter}'; --help lists the options"))?,
+            Arg::Short(letter) => find_short(&table, letter)?,
             Arg::Value(word) => {
-                parsed.operands.push(refuse_pasted_dash(text(word))?);
+                operands.push(refuse_pasted_dash(text(word))?);
                 if mode == Operands::EndOptions {
-                    parsed.operands.extend(
-                        parser
-                            .raw_args()
-                            .map_err(|error| error.to_string())?
-                            .map(text),
-                    );
+                    let rest = parser.raw_args().map_err(|error| error.to_string())?;
+                    operands.extend(rest.map(text));
                 }
                 continue;
             }
         };
-        let value = match flag.takes() {
-            Takes::Nothing => None,
-            Takes::Value => Some(
-                parser
-                    .value()
-                    .map_err(|_| format!("option '--{}' needs a value", flag.long()))?,
-            ),
-            Takes::OptionalValue => parser.optional_value(),
+        let value = match option.takes {
+            Takes::Nothing => OsString::new(),
+            Takes::Value => parser
+                .value()
+                .map_err(|_| format!("option '--{}' needs a value", option.long))?,
+            Takes::OptionalValue => parser.optional_value().unwrap_or_default(),
         };
-        parsed.options.push((flag, value.map(text)));
+        given.push(GivenOption {
+            option,
+            value: text(value),
+            origin: origin.clone(),
+        });
     }
-    Ok(parsed)
+    Ok((given, operands))
 }
 
 fn is_unicode_dash(c: char) -> bool {
@@ -119,40 +78,51 @@ fn refuse_pasted_dash(word: String) -> Result<String, String> {
     }
 }
 
-fn names<F: Flag>(flag: &F) -> impl Iterator<Item = &'static str> {
-    std::iter::once(flag.long()).chain(flag.aliases().iter().copied())
-}
-
-pub fn find_exact<'t, F: Flag>(
-    table: impl IntoIterator<Item = &'t F>,
+pub fn find_exact<'t, Action>(
+    table: impl IntoIterator<Item = &'t OptionSpec<Action>>,
     name: &str,
-) -> Option<&'t F> {
+) -> Option<&'t OptionSpec<Action>> {
     table
         .into_iter()
-        .find(|flag| names(*flag).any(|known| known == name))
+        .find(|option| option.names().any(|known| known == name))
 }
 
-fn find_long<'t, F: Flag>(table: &[&'t F], name: &str) -> Result<&'t F, String> {
+fn find_short<'t, Action>(
+    table: &[&'t OptionSpec<Action>],
+    letter: char,
+) -> Result<&'t OptionSpec<Action>, String> {
+    let found = table.iter().find(|option| option.short == Some(letter));
+    found
+        .copied()
+        .ok_or_else(|| format!("invalid option -- '{letter}'; --help lists the options"))
+}
+
+fn find_long<'t, Action>(
+    table: &[&'t OptionSpec<Action>],
+    name: &str,
+) -> Result<&'t OptionSpec<Action>, String> {
     if name.contains(is_unicode_dash) {
         return Err(format!(
             "\"--{name}\" has a Unicode dash; retype it with plain hyphens"
         ));
     }
     let all = || table.iter().copied();
-    let begins =
-        |flag: &&F| names(*flag).any(|known| known.starts_with(name) && flag.may_shorten(known));
-    let candidates: Vec<&F> =
-        find_exact(all(), name).map_or_else(|| all().filter(begins).collect(), |f| vec![f]);
+    if let Some(option) = find_exact(all(), name) {
+        return Ok(option);
+    }
+    let candidates: Vec<_> = all()
+        .filter(|option| option.is_abbreviated_by(name))
+        .collect();
     match candidates[..] {
-        [flag] => Ok(flag),
-        [] => Err(match nearest(all().flat_map(names), name) {
+        [option] => Ok(option),
+        [] => Err(match nearest(all().flat_map(OptionSpec::names), name) {
             Some(known) => format!("unrecognized option '--{name}'; did you mean --{known}?"),
             None => format!("unrecognized option '--{name}'; --help lists the options"),
         }),
         _ => {
             let full: Vec<String> = candidates
                 .iter()
-                .map(|flag| format!("--{}", flag.long()))
+                .map(|option| format!("--{}", option.long))
                 .collect();
             Err(format!(
                 "option '--{name}' is ambiguous; write one of {}",

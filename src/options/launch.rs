@@ -1,44 +1,22 @@
-//! The options of the commands that stay with their job: `srun`, `labq run` and `salloc`. They add to the job options.
+//! The options of the commands that stay with their job: `srun`, `labq run` and `salloc`. Each takes most of the job
+//! options, and has a table of its own that adds to them or replaces them.
 
 use super::{
-    Draft, Effect,
-    Effect::Command,
+    Draft,
+    Effect::{self, Command},
     JobOption, Origin, Setting, TABLE,
-    job_option::{notice, option, refused, set},
+    draft::{option, set},
+    getopt::{self, Operands},
     sources,
+    spec::{no_effect, refused},
     values::{self, flag},
 };
-use crate::model::{Selector, signals};
+use crate::model::signals;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Launcher {
     Srun,
     Salloc,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct LaunchOptions {
-    pub job: Option<Selector>,
-    pub label: bool,
-    pub unbuffered: bool,
-    pub pty: bool,
-    pub kill_on_bad_exit: bool,
-    /// Seconds that the other ranks get once the first has ended.
-    pub wait: Option<u32>,
-    /// Seconds after which to give up waiting for resources.
-    pub immediate: Option<u32>,
-    pub overlap: bool,
-    pub exact: bool,
-    pub whole: bool,
-    pub overcommit: bool,
-    pub relative: Option<u32>,
-    pub cyclic: bool,
-    pub preserve_counts: bool,
-    pub external_launcher: bool,
-    pub no_pmi: bool,
-    pub list_mpi: bool,
-    pub no_shell: bool,
-    pub kill_signal: Option<i32>,
 }
 
 fn mpi(draft: &mut Draft, text: &str) -> Result<(), String> {
@@ -69,9 +47,11 @@ fn distribution(draft: &mut Draft, text: &str) -> Result<(), String> {
         ));
     }
     draft.command.launch.cyclic = over_nodes == "cyclic";
-    draft.notices.extend(
-        (!rest.is_empty()).then(|| format!("--distribution: {rest:?} has no effect: {UNBOUND}")),
-    );
+    if !rest.is_empty() {
+        draft
+            .notices
+            .push(format!("--distribution: {rest:?} has no effect: {UNBOUND}"));
+    }
     Ok(())
 }
 
@@ -149,13 +129,13 @@ static SRUN: &[JobOption] = &[
         Command(set!(command.launch.external_launcher = flag))),
     option("cpu-bind", "none", "Do not bind tasks to single CPUs, which labq never does", Command(cpu_bind)).alias(&["cpu_bind"]),
 
-    notice("accel-bind", "TYPE", UNBOUND),
-    notice("disable-status", "", INTERRUPT).short('X'),
-    notice("msg-timeout", "SECONDS", "srun waits for the head for as long as it takes"),
-    notice("quit-on-interrupt", "", INTERRUPT),
-    notice("resv-ports", "N", "every job has one port, in MASTER_PORT").optional(),
-    notice("slurmd-debug", "LEVEL", "errors on the nodes are always reported"),
-    notice("threads", "N", "labq starts all nodes' tasks at once").short('T'),
+    no_effect("accel-bind", "TYPE", UNBOUND),
+    no_effect("disable-status", "", INTERRUPT).short('X'),
+    no_effect("msg-timeout", "SECONDS", "srun waits for the head for as long as it takes"),
+    no_effect("quit-on-interrupt", "", INTERRUPT),
+    no_effect("resv-ports", "N", "every job has one port, in MASTER_PORT").optional(),
+    no_effect("slurmd-debug", "LEVEL", "errors on the nodes are always reported"),
+    no_effect("threads", "N", "labq starts all nodes' tasks at once").short('T'),
 
     refused("bcast", "PATH", COPYING).optional(),
     refused("bcast-exclude", "PATHS", COPYING),
@@ -179,13 +159,14 @@ static SALLOC: &[JobOption] = &[
     option("kill-command", "SIGNAL", "What the command gets if the job ends first; TERM by default",
         Command(set!(command.launch.kill_signal = |text| Some(text).filter(|text| !text.is_empty()).map(signals::parse).transpose())))
         .short('K').optional(),
-    notice("bell", "", "labq rings no bell"),
-    notice("no-bell", "", "labq rings no bell"),
+    no_effect("bell", "", "labq rings no bell"),
+    no_effect("no-bell", "", "labq rings no bell"),
     X11,
     LOGIN,
 ];
 
-const FOR_SCRIPTS: [&str; 9] = [
+/// The job options that need a script, so that no launcher takes them.
+const SCRIPT_ONLY: [&str; 9] = [
     "snapshot",
     "array",
     "wrap",
@@ -196,10 +177,11 @@ const FOR_SCRIPTS: [&str; 9] = [
     "batch",
     "ignore-pbs",
 ];
-const FOR_COMMANDS: [&str; 6] = ["output", "error", "input", "open-mode", "export", "json"];
+/// The job options that need ranks, so that salloc does not take them.
+const NOT_FOR_SALLOC: [&str; 6] = ["output", "error", "input", "open-mode", "export", "json"];
 
 /// The job options that also describe a step.
-const OF_STEPS: [&str; 24] = [
+const STEP_OPTIONS: [&str; 24] = [
     "job-name",
     "cpus-per-task",
     "mem",
@@ -227,15 +209,15 @@ const OF_STEPS: [&str; 24] = [
 ];
 
 impl Setting {
-    /// Whether it can only be said of a whole job.
+    /// Whether it applies only to a whole job, and not to a step.
     pub fn is_for_jobs(&self) -> bool {
         matches!(self.option.effect, Effect::Works(_) | Effect::Label(_))
-            && !OF_STEPS.contains(&self.option.long)
+            && !STEP_OPTIONS.contains(&self.option.long)
     }
 }
 
 impl Launcher {
-    /// Those that sbatch lacks, or takes otherwise.
+    /// The options that sbatch lacks, or gives another meaning.
     pub fn own_options(self) -> &'static [JobOption] {
         if self == Launcher::Srun { SRUN } else { SALLOC }
     }
@@ -243,8 +225,8 @@ impl Launcher {
     pub fn options(self) -> Vec<&'static JobOption> {
         let applies = |option: &&JobOption| {
             let is_replaced = self.own_options().iter().any(|own| own.long == option.long);
-            let needs_a_command = self == Launcher::Salloc && FOR_COMMANDS.contains(&option.long);
-            !is_replaced && !needs_a_command && !FOR_SCRIPTS.contains(&option.long)
+            let needs_a_command = self == Launcher::Salloc && NOT_FOR_SALLOC.contains(&option.long);
+            !is_replaced && !needs_a_command && !SCRIPT_ONLY.contains(&option.long)
         };
         self.own_options()
             .iter()
@@ -254,7 +236,12 @@ impl Launcher {
 
     /// The settings, and the command.
     pub fn read_arguments(self, words: &[String]) -> Result<(Vec<Setting>, Vec<String>), String> {
-        sources::from_arguments_among(self.options(), words, &Origin::Argument)
+        getopt::parse(
+            self.options(),
+            words,
+            Operands::EndOptions,
+            &Origin::Argument,
+        )
     }
 
     /// A job's own `SLURM_*` variables describe that job, so srun reads few of them.

@@ -1,22 +1,46 @@
-//! One table of job options, and the places they come from: `#SBATCH` and `#LABQ` lines, `SBATCH_*` variables, the
-//! command line, query parameters and JSON fields. Nothing here reads a clock, file, socket or database.
+//! How options are declared and parsed, and the one table of job options.
+//!
+//! A job option can come from a `#SBATCH` or `#LABQ` line, an `SBATCH_*` variable, the command line, a query parameter
+//! or a JSON field. Each source yields [`Setting`]s, and a [`Draft`] applies them in order to make a `Request`. So an
+//! option is declared once and means the same everywhere. Nothing here reads a clock, file, socket or database.
+//!
+//! # Adding a job option
+//!
+//! 1. Add a field to `Request` in `model/request.rs`, or to `ResourceRequest` in `model/resources.rs` if it decides
+//!    where the job fits. Its default must mean "not given", so that stored jobs still load. No migration is needed.
+//! 2. Add a row to `TABLE` in `options/table.rs`, with `.labq_only()` if Slurm lacks the option. A new kind of value
+//!    gets a parser in `options/values.rs`. The row alone gives the option to `labq submit`, `labq run`, `labq update`,
+//!    sbatch, srun, salloc and the API, and puts it into `--help`, the manual pages and the completions.
+//! 3. Narrow that if need be. `FIXED_AT_SUBMISSION` in `options/edit.rs` keeps it from updates. In `options/launch.rs`,
+//!    `SCRIPT_ONLY` keeps it from srun and salloc, and `STEP_OPTIONS` lets it describe a step inside a job.
+//!    A job that runs cannot have it updated unless `fixed_at_start` in `cluster/update.rs` lists it.
+//! 4. Read the field where it takes effect: in `scheduler/` or `cluster/` for when and where the job runs, or in
+//!    `head/launch.rs` for what the node is told.
+//! 5. Describe it in `docs/jobs.md`, and list it under sbatch in `docs/slurm.md`, which a test compares with the table.
+//!
+//! An option that only changes what the command does has its field in `options/command_options.rs`, and the effect
+//! `Command`. The options of squeue, sacct and the like are declared with the same [`OptionSpec`], each in its
+//! command's file under `slurm/`.
 
+mod command_options;
 mod draft;
 mod edit;
 pub mod environment;
 pub mod getopt;
-mod job_option;
+pub mod given;
 mod launch;
 pub mod script;
 mod sources;
+pub mod spec;
 mod table;
 mod values;
 pub mod when;
 
-pub use draft::{Draft, Origin, Setting};
+pub use draft::{Draft, JobOption, Setting};
 pub use edit::RequestEdit;
-pub use job_option::{Effect, JobOption, help_rows};
-pub use launch::{LaunchOptions, Launcher};
+pub use given::Origin;
+pub use launch::Launcher;
 pub use sources::{from_arguments, from_field, from_variables};
+pub use spec::{Effect, OptionSpec, help_rows};
 pub use table::TABLE;
 pub use values::gpus as parse_gpus;

@@ -1,4 +1,5 @@
-//! A job script: its text as it will run, its interpreter, and its `#SBATCH` and `#LABQ` lines.
+//! Reads a job script: its text as it will run, its interpreter, and its `#SBATCH` and `#LABQ` lines. A directive that
+//! is ignored, such as one below the first command, draws a notice.
 
 use super::{Origin, Setting, from_arguments};
 use crate::model::{Code, Refusal, limits};
@@ -83,7 +84,7 @@ pub struct Directives {
 pub fn directives(script: &[u8]) -> Result<Directives, Refusal> {
     let mut found = Directives::default();
     let mut first_command = None;
-    let mut warned = false;
+
     for (number, line) in (1..).zip(String::from_utf8_lossy(script).lines()) {
         let directive = |line: &str| {
             let rest = MARKERS
@@ -112,11 +113,14 @@ pub fn directives(script: &[u8]) -> Result<Directives, Refusal> {
                 format!("spell it {marker}")
             }
             (None, _) => {
-                first_command = first_command.or(is_command(line).then_some(number));
+                if first_command.is_none() && is_command(line) {
+                    first_command = Some(number);
+                }
                 continue;
             }
         };
-        if !std::mem::replace(&mut warned, true) {
+        // One notice is enough, however many lines are ignored.
+        if found.notices.is_empty() {
             found.notices.push(format!(
                 "line {number}: this directive is ignored: {ignored}"
             ));
@@ -125,7 +129,7 @@ pub fn directives(script: &[u8]) -> Result<Directives, Refusal> {
     Ok(found)
 }
 
-/// People switch a directive off by adding to its marker, as in `##SBATCH`, `# SBATCH` or `#xSBATCH`. That is no slip.
+/// People switch a directive off by adding to its marker, as in `##SBATCH`, `# SBATCH` or `#xSBATCH`. That is no typo.
 fn misspelt_marker(line: &str) -> Option<&'static str> {
     let (word, rest) = line.split_once([' ', '\t'])?;
     let is_near = |marker: &&str| {
@@ -137,10 +141,10 @@ fn misspelt_marker(line: &str) -> Option<&'static str> {
         .trim_start()
         .strip_prefix('-')
         .is_some_and(|name| !name.starts_with(' '));
-    MARKERS
-        .into_iter()
-        .find(is_near)
-        .filter(|_| word.starts_with('#') && has_option)
+    if !word.starts_with('#') || !has_option {
+        return None;
+    }
+    MARKERS.into_iter().find(is_near)
 }
 
 fn read_line(text: &str, number: usize) -> Result<Vec<Setting>, String> {
@@ -169,7 +173,11 @@ fn split_words(text: &str) -> Result<Vec<String>, String> {
                 return Err("a value is not UTF-8; save the file as UTF-8".into());
             }
             (_, Some(open)) if c == open => quote = None,
-            ('"' | '\'', None) => (quote, _) = (Some(c), word.get_or_insert_default()),
+            ('"' | '\'', None) => {
+                quote = Some(c);
+                // Even empty quotes make a word.
+                word.get_or_insert_default();
+            }
             ('“' | '”' | '‘', None) => {
                 return Err(format!("{c} is a typographic quote; retype it as \" or '"));
             }

@@ -1,9 +1,10 @@
-//! Settings from a command line, from `SBATCH_*` variables, and from the fields of a call.
+//! Reads job options from a command line, from `SBATCH_*` variables, and from the fields of an API call. `script.rs`
+//! reads those in a script.
 
 use super::{
     JobOption, Origin, Setting, TABLE,
     getopt::{self, Operands, Takes},
-    values,
+    given, values,
 };
 use crate::model::Refusal;
 
@@ -12,51 +13,23 @@ pub fn from_arguments(
     words: &[String],
     origin: &Origin,
 ) -> Result<(Vec<Setting>, Vec<String>), String> {
-    from_arguments_among(TABLE, words, origin)
-}
-
-pub(super) fn from_arguments_among(
-    options: impl IntoIterator<Item = &'static JobOption>,
-    words: &[String],
-    origin: &Origin,
-) -> Result<(Vec<Setting>, Vec<String>), String> {
-    let parsed = getopt::parse(options, words, Operands::EndOptions)?;
-    let setting = |(option, value): (_, Option<String>)| Setting {
-        option,
-        value: value.unwrap_or_default(),
-        origin: origin.clone(),
-    };
-    Ok((
-        parsed.options.into_iter().map(setting).collect(),
-        parsed.operands,
-    ))
+    getopt::parse(TABLE, words, Operands::EndOptions, origin)
 }
 
 pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Vec<Setting> {
-    let named = TABLE.iter().flat_map(|option| {
-        option
-            .variables
-            .iter()
-            .map(move |name| (option, name.to_string()))
-    });
-    from_named_variables(named, lookup)
+    from_named_variables(given::declared_variables(TABLE), lookup)
 }
 
 pub(super) fn from_named_variables(
-    named: impl Iterator<Item = (&'static JobOption, String)>,
+    variables: impl IntoIterator<Item = (&'static JobOption, String)>,
     lookup: impl Fn(&str) -> Option<String>,
 ) -> Vec<Setting> {
-    let set = named.filter_map(|(option, name)| {
-        Some(Setting {
-            option,
-            value: lookup(&name)?,
-            origin: Origin::Variable(name),
-        })
-    });
-    set.filter(|setting| {
-        setting.option.takes != Takes::Nothing || values::flag(&setting.value) != Ok(false)
-    })
-    .collect()
+    let is_switched_off = |setting: &Setting| {
+        setting.option.takes == Takes::Nothing && values::flag(&setting.value) == Ok(false)
+    };
+    let mut settings = given::from_environment(variables, lookup);
+    settings.retain(|setting| !is_switched_off(setting));
+    settings
 }
 
 /// A query parameter or JSON field: an option's long name, with dashes or underscores.

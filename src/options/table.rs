@@ -1,11 +1,12 @@
-//! Every job option, declared once.
+//! Every job option, declared once. The opening comment of `options/mod.rs` says how to add one.
 
 use super::{
-    Draft,
+    Draft, JobOption,
+    draft::{option, set},
     environment::Export,
-    job_option::{
+    spec::{
         Effect::{Command, Label, Works},
-        JobOption, notice, option, refused, set,
+        no_effect, refused,
     },
     values::{self, count, flag, label, path},
 };
@@ -31,11 +32,13 @@ fn gres(draft: &mut Draft, text: &str) -> Result<(), String> {
 }
 
 fn begin(draft: &mut Draft, text: &str) -> Result<(), String> {
-    draft.moment(text).map(|time| draft.request.begin = time)
+    draft.request.begin = Some(draft.parse_time(text)?);
+    Ok(())
 }
 
 fn deadline(draft: &mut Draft, text: &str) -> Result<(), String> {
-    draft.moment(text).map(|time| draft.request.deadline = time)
+    draft.request.deadline = Some(draft.parse_time(text)?);
+    Ok(())
 }
 
 fn dependency(text: &str) -> Result<Option<String>, String> {
@@ -50,14 +53,12 @@ fn constraint(text: &str) -> Result<Option<Constraint>, String> {
     label(text)?.map(|text| text.parse()).transpose()
 }
 
+/// A size of 0 means all of a node's memory, whichever way it is counted.
 fn memory_each(text: &str, per: fn(u64) -> Memory) -> Result<Option<Memory>, String> {
-    units::parse_size(text).map(|mib| {
-        Some(if mib == 0 {
-            Memory::PerNode(0)
-        } else {
-            per(mib)
-        })
-    })
+    Ok(Some(match units::parse_size(text)? {
+        0 => Memory::PerNode(0),
+        mib => per(mib),
+    }))
 }
 
 fn snapshot(text: &str) -> Result<Option<CodeSnapshot>, String> {
@@ -76,13 +77,8 @@ fn exclusive(text: &str) -> Result<bool, String> {
         "user" | "mcs" => Err(format!(
             "nodes cannot be shared by {text}; write --exclusive for whole nodes"
         )),
-        _ => flag(text).or_else(|why| {
-            if text == "exclusive" {
-                Ok(true)
-            } else {
-                Err(why)
-            }
-        }),
+        "exclusive" => Ok(true),
+        _ => flag(text),
     }
 }
 
@@ -101,7 +97,7 @@ const IDENTITY: &str = "a job runs as the person who submits it; submit as that 
 #[rustfmt::skip]
 pub static TABLE: &[JobOption] = &[
     option("job-name", "NAME", "The name in listings; by default the script's",
-        Works(set!(request.name = |text| Ok(label(text)?.unwrap_or_default())))).short('J').alias(&["name"]).env(&["SBATCH_JOB_NAME"]),
+        Works(set!(request.name = |text| Ok(label(text)?.unwrap_or_default())))).short('J').labq_alias("name").env(&["SBATCH_JOB_NAME"]),
     option("cpus-per-task", "N", "CPUs for each task; 1 by default", Works(set!(request.resources.cpus_per_rank = count))).short('c'),
     option("mem", "SIZE", "Memory on each node, such as 8G; 0 means all of it",
         Works(set!(request.resources.memory = |text| memory_each(text, Memory::PerNode)))).env(&["SBATCH_MEM_PER_NODE"]),
@@ -116,7 +112,7 @@ pub static TABLE: &[JobOption] = &[
     option("gpus-per-task", "[TYPE:]N", "GPUs for each task",
         Works(set!(request.resources.gpus_per_rank = values::gpus))).env(&["SBATCH_GPUS_PER_TASK"]),
     option("gpu-mem", "SIZE", "A slice of a shared GPU; with a number of GPUs, whole ones of at least this size",
-        Works(set!(request.resources.gpu_memory_mib = |text| Ok(Some(units::parse_size(text)?).filter(|&mib| mib > 0))))).own(),
+        Works(set!(request.resources.gpu_memory_mib = |text| Ok(Some(units::parse_size(text)?).filter(|&mib| mib > 0))))).labq_only(),
     option("cpus-per-gpu", "N", "CPUs for each GPU", Works(set!(request.resources.cpus_per_gpu = count))).env(&["SBATCH_CPUS_PER_GPU"]),
     option("tmp", "SIZE", "Space for $TMPDIR on each node's scratch disk", Works(set!(request.resources.tmp_mib = units::parse_size))),
     option("mincpus", "N", "The fewest CPUs on each node", Works(set!(request.resources.min_cpus_per_node = count))),
@@ -128,7 +124,7 @@ pub static TABLE: &[JobOption] = &[
         Works(set!(request.resources.ranks_per_node = count))).alias(&["tasks-per-node"]),
     option("ntasks-per-gpu", "N", "Tasks for each GPU", Works(set!(request.resources.ranks_per_gpu = count))),
     option("span-nodes", "", "Let --gpus spread over nodes if no node has that many; sbatch implies it",
-        Works(set!(request.resources.span_nodes = flag))).own(),
+        Works(set!(request.resources.span_nodes = flag))).labq_only(),
     option("partition", "NAME,...", "Run in whichever of these partitions has room first",
         Works(set!(request.resources.partitions = values::list))).short('p').env(&["SBATCH_PARTITION"]),
     option("constraint", "FEATURES", "Features that each node must have, such as big&fast",
@@ -160,7 +156,7 @@ pub static TABLE: &[JobOption] = &[
     option("wrap", "COMMAND", "Run this shell command in place of a script", Works(set!(wrap = |text| Ok(Some(text.to_string()))))),
     option("chdir", "DIR", "The folder to run in", Works(set!(request.chdir = path))).short('D').alias(&["workdir"]),
     option("snapshot", "ID", "Run in a copy of the folder as it is now, on any node; `labq pull` fetches what the job wrote",
-        Works(set!(request.snapshot = snapshot))).optional().own(),
+        Works(set!(request.snapshot = snapshot))).optional().labq_only(),
     option("output", "FILE", "Where output goes; slurm-%j.out by default", Works(set!(request.output = values::output_file))).short('o').env(&["SBATCH_OUTPUT"]),
     option("error", "FILE", "Where errors go; with the output by default", Works(set!(request.error = values::output_file))).short('e').env(&["SBATCH_ERROR"]),
     option("input", "FILE", "The script's standard input", Works(set!(request.input = path))).short('i').env(&["SBATCH_INPUT"]),
@@ -172,62 +168,62 @@ pub static TABLE: &[JobOption] = &[
         Command(set!(command.export_file = path))),
     option("get-user-env", "MODE", "Start from the user's login environment",
         Works(set!(request.login_environment = |text| Ok(flag(text) != Ok(false))))).optional().env(&["SBATCH_GET_USER_ENV"]),
-    option("umask", "OCTAL", "The mask for new files; by default the submitter's", Works(set!(request.umask = values::umask))).own(),
+    option("umask", "OCTAL", "The mask for new files; by default the submitter's", Works(set!(request.umask = values::umask))).labq_only(),
     option("clusters", "NAME", "This cluster's name, or all", Works(set!(clusters = values::list)))
         .short('M').alias(&["cluster"]).env(&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"]),
     option("test-only", "", "Check the job and say where it would run, without submitting it", Works(set!(test_only = flag))),
 
     option("wait", "", "Return when the job has ended, with its exit status", Command(set!(command.wait = flag))).short('W').env(&["SBATCH_WAIT"]),
     option("parsable", "", "Print only the job's id", Command(set!(command.parsable = flag))),
-    option("json", "", "Print the job as JSON", Command(set!(command.json = flag))).own(),
+    option("json", "", "Print the job as JSON", Command(set!(command.json = flag))).labq_only(),
     option("quiet", "", "Print nothing but errors", Command(set!(command.quiet = flag))).short('Q'),
     option("verbose", "", "Print the options as they were understood", Command(set!(command.verbose = flag))).short('v').env(&["SBATCH_DEBUG"]),
     option("help", "", "Print the options", Command(set!(command.help = flag))).short('h').alias(&["usage"]),
     option("version", "", "Print the version", Command(set!(command.version = flag))).short('V'),
 
     option("comment", "TEXT", "A note shown with the job", Label(set!(request.comment = label))),
-    option("commit", "TEXT", "The code's version, shown with the job; --snapshot takes it from git", Label(set!(request.commit = label))).own(),
+    option("commit", "TEXT", "The code's version, shown with the job; --snapshot takes it from git", Label(set!(request.commit = label))).labq_only(),
     option("account", "NAME", "A project name shown with the job", Label(set!(request.account = label))).short('A').env(&["SBATCH_ACCOUNT"]),
     option("qos", "NAME", "Another site's service class", Label(set!(request.qos = label))).short('q').env(&["SBATCH_QOS"]),
     option("wckey", "KEY", "Another site's workload key", Label(set!(request.wckey = label))).env(&["SBATCH_WCKEY"]),
     option("mail-user", "ADDRESS", "Whom to write to, if not you", Works(set!(request.mail_user = label))),
     option("mail-type", "EVENTS", "When to write: BEGIN, END, FAIL, ALL...", Works(mail_type)),
 
-    notice("acctg-freq", "RATE", "labq chooses how often it measures").env(&["SBATCH_ACCTG_FREQ"]),
-    notice("contiguous", "", NETWORK),
-    notice("core-spec", "N", TOPOLOGY).short('S').env(&["SBATCH_CORE_SPEC"]),
-    notice("cores-per-socket", "N", TOPOLOGY),
-    notice("cpu-freq", "RATE", CLOCKS),
-    notice("delay-boot", "TIME", "labq never reboots a node").env(&["SBATCH_DELAY_BOOT"]),
-    notice("distribution", "LAYOUT", "tasks are laid out in blocks, node by node").short('m').env(&["SBATCH_DISTRIBUTION"]),
-    notice("extra-node-info", "S:C:T", TOPOLOGY).short('B'),
-    notice("gpu-bind", "TYPE", BINDING).env(&["SBATCH_GPU_BIND"]),
-    notice("gpu-freq", "RATE", CLOCKS).env(&["SBATCH_GPU_FREQ"]),
-    notice("gres-flags", "FLAGS", BINDING).env(&["SBATCH_GRES_FLAGS"]),
-    notice("hint", "HINT", TOPOLOGY).env(&["SLURM_HINT", "SBATCH_HINT"]),
-    notice("ignore-pbs", "", "#PBS lines are never read").env(&["SBATCH_IGNORE_PBS"]),
-    notice("mcs-label", "LABEL", "labq has no security labels"),
-    notice("mem-bind", "TYPE", BINDING).env(&["SBATCH_MEM_BIND"]),
-    notice("network", "TYPE", NETWORK).env(&["SBATCH_NETWORK"]),
-    notice("no-kill", "off", "a job ends when any of its nodes fails").short('k').optional().env(&["SBATCH_NO_KILL"]),
-    notice("ntasks-per-core", "N", TOPOLOGY),
-    notice("ntasks-per-socket", "N", TOPOLOGY),
-    notice("overcommit", "", SHARING).short('O').env(&["SBATCH_OVERCOMMIT"]),
-    notice("oversubscribe", "", SHARING).short('s'),
-    notice("power", "FLAGS", CLOCKS).env(&["SBATCH_POWER"]),
-    notice("prefer", "FEATURES", "labq has no preferences among nodes; --constraint insists"),
-    notice("priority", "N", "the order of the queue is changed with --nice"),
-    notice("profile", "TYPES", "labq measures every job alike").env(&["SBATCH_PROFILE"]),
-    notice("propagate", "LIMITS", "jobs get the node's resource limits").optional(),
-    notice("sockets-per-node", "N", TOPOLOGY),
-    notice("spread-job", "", "a job takes as few nodes as it may; --nodes asks for more").env(&["SBATCH_SPREAD_JOB"]),
-    notice("switches", "N", NETWORK).env(&["SBATCH_REQ_SWITCH", "SBATCH_WAIT4SWITCH"]),
-    notice("thread-spec", "N", TOPOLOGY).env(&["SBATCH_THREAD_SPEC"]),
-    notice("threads-per-core", "N", TOPOLOGY).env(&["SBATCH_THREADS_PER_CORE"]),
-    notice("time-min", "TIME", "a job always gets its whole --time"),
-    notice("use-min-nodes", "", "a range of nodes gets as many as are free; give --nodes one number").env(&["SBATCH_USE_MIN_NODES"]),
-    notice("wait-all-nodes", "0|1", "nodes are never powered down, so all are ready").env(&["SBATCH_WAIT_ALL_NODES"]),
-    notice("reservation", "NAME", "jobs use their owner's reservations without naming them").env(&["SBATCH_RESERVATION"]),
+    no_effect("acctg-freq", "RATE", "labq chooses how often it measures").env(&["SBATCH_ACCTG_FREQ"]),
+    no_effect("contiguous", "", NETWORK),
+    no_effect("core-spec", "N", TOPOLOGY).short('S').env(&["SBATCH_CORE_SPEC"]),
+    no_effect("cores-per-socket", "N", TOPOLOGY),
+    no_effect("cpu-freq", "RATE", CLOCKS),
+    no_effect("delay-boot", "TIME", "labq never reboots a node").env(&["SBATCH_DELAY_BOOT"]),
+    no_effect("distribution", "LAYOUT", "tasks are laid out in blocks, node by node").short('m').env(&["SBATCH_DISTRIBUTION"]),
+    no_effect("extra-node-info", "S:C:T", TOPOLOGY).short('B'),
+    no_effect("gpu-bind", "TYPE", BINDING).env(&["SBATCH_GPU_BIND"]),
+    no_effect("gpu-freq", "RATE", CLOCKS).env(&["SBATCH_GPU_FREQ"]),
+    no_effect("gres-flags", "FLAGS", BINDING).env(&["SBATCH_GRES_FLAGS"]),
+    no_effect("hint", "HINT", TOPOLOGY).env(&["SLURM_HINT", "SBATCH_HINT"]),
+    no_effect("ignore-pbs", "", "#PBS lines are never read").env(&["SBATCH_IGNORE_PBS"]),
+    no_effect("mcs-label", "LABEL", "labq has no security labels"),
+    no_effect("mem-bind", "TYPE", BINDING).env(&["SBATCH_MEM_BIND"]),
+    no_effect("network", "TYPE", NETWORK).env(&["SBATCH_NETWORK"]),
+    no_effect("no-kill", "off", "a job ends when any of its nodes fails").short('k').optional().env(&["SBATCH_NO_KILL"]),
+    no_effect("ntasks-per-core", "N", TOPOLOGY),
+    no_effect("ntasks-per-socket", "N", TOPOLOGY),
+    no_effect("overcommit", "", SHARING).short('O').env(&["SBATCH_OVERCOMMIT"]),
+    no_effect("oversubscribe", "", SHARING).short('s'),
+    no_effect("power", "FLAGS", CLOCKS).env(&["SBATCH_POWER"]),
+    no_effect("prefer", "FEATURES", "labq has no preferences among nodes; --constraint insists"),
+    no_effect("priority", "N", "the order of the queue is changed with --nice"),
+    no_effect("profile", "TYPES", "labq measures every job alike").env(&["SBATCH_PROFILE"]),
+    no_effect("propagate", "LIMITS", "jobs get the node's resource limits").optional(),
+    no_effect("sockets-per-node", "N", TOPOLOGY),
+    no_effect("spread-job", "", "a job takes as few nodes as it may; --nodes asks for more").env(&["SBATCH_SPREAD_JOB"]),
+    no_effect("switches", "N", NETWORK).env(&["SBATCH_REQ_SWITCH", "SBATCH_WAIT4SWITCH"]),
+    no_effect("thread-spec", "N", TOPOLOGY).env(&["SBATCH_THREAD_SPEC"]),
+    no_effect("threads-per-core", "N", TOPOLOGY).env(&["SBATCH_THREADS_PER_CORE"]),
+    no_effect("time-min", "TIME", "a job always gets its whole --time"),
+    no_effect("use-min-nodes", "", "a range of nodes gets as many as are free; give --nodes one number").env(&["SBATCH_USE_MIN_NODES"]),
+    no_effect("wait-all-nodes", "0|1", "nodes are never powered down, so all are ready").env(&["SBATCH_WAIT_ALL_NODES"]),
+    no_effect("reservation", "NAME", "jobs use their owner's reservations without naming them").env(&["SBATCH_RESERVATION"]),
 
     refused("batch", "FEATURES", "the script always runs on the job's first node; use --constraint").env(&["SBATCH_BATCH"]),
     refused("bb", "SPEC", BURST_BUFFER),

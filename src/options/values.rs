@@ -1,4 +1,4 @@
-//! Readers for the values of single options.
+//! Parsers for the values of single options. Each error says what is wrong with the value and how to write it.
 
 use crate::model::{Gpus, NodeCount, SignalTarget, Warning, hostlist, limits, signals, units};
 
@@ -12,7 +12,7 @@ pub fn flag(text: &str) -> Result<bool, String> {
     }
 }
 
-fn whole(text: &str, least: u32) -> Result<u32, String> {
+fn whole_number(text: &str, least: u32) -> Result<u32, String> {
     let number = text
         .trim()
         .parse()
@@ -27,12 +27,12 @@ fn whole(text: &str, least: u32) -> Result<u32, String> {
 }
 
 pub fn count(text: &str) -> Result<Option<u32>, String> {
-    whole(text, 1).map(Some)
+    whole_number(text, 1).map(Some)
 }
 
 /// 0 means none.
 pub fn count_or_zero(text: &str) -> Result<Option<u32>, String> {
-    whole(text, 0).map(|count| Some(count).filter(|&count| count > 0))
+    whole_number(text, 0).map(|count| Some(count).filter(|&count| count > 0))
 }
 
 /// Short text on one line. An empty one unsets the option.
@@ -101,8 +101,12 @@ pub fn nodes(text: &str) -> Result<Vec<String>, String> {
 pub fn node_count(text: &str) -> Result<Option<NodeCount>, String> {
     let (min, max) = text.split_once('-').unwrap_or((text, text));
     // `-4` means at most four.
-    let min = if min.is_empty() { 1 } else { whole(min, 1)? };
-    let max = whole(max, 1)?;
+    let min = if min.is_empty() {
+        1
+    } else {
+        whole_number(min, 1)?
+    };
+    let max = whole_number(max, 1)?;
     if max < min {
         return Err(format!(
             "the range {text} runs backwards; write {max}-{min}"
@@ -121,8 +125,9 @@ pub fn gpus(text: &str) -> Result<Option<Gpus>, String> {
         None if text.starts_with(|c: char| c.is_ascii_alphabetic()) => (Some(text), "1"),
         None => (None, text),
     };
-    kind.map(|kind| crate::model::check_name("GPU type", kind))
-        .transpose()?;
+    if let Some(kind) = kind {
+        crate::model::check_name("GPU type", kind)?;
+    }
     Ok(count_or_zero(count)?.map(|count| Gpus {
         count,
         kind: kind.map(str::to_ascii_lowercase),
@@ -156,7 +161,7 @@ pub fn warning(text: &str) -> Result<Option<Warning>, String> {
         ));
     }
     let (signal, seconds) = rest.split_once('@').unwrap_or((rest, "60"));
-    let seconds_before = whole(seconds, 0)
+    let seconds_before = whole_number(seconds, 0)
         .map(u64::from)
         .or_else(|_| units::parse_duration(seconds))?;
     let target = if prefix.contains(['B', 'b']) {

@@ -1,4 +1,5 @@
-//! Moments as people write them: `now+2h`, `16:00`, `tomorrow`, `2030-01-31T14:00`.
+//! Parses times as people write them: `now+2h`, `16:00`, `tomorrow`, `2030-01-31T14:00`. The caller gives the present
+//! time and its zone.
 
 use crate::model::{Time, units};
 use jiff::{ZonedDateTime, civil};
@@ -102,23 +103,20 @@ fn time_of_day(text: &str) -> Option<civil::Time> {
     if let Some((_, hour)) = named.iter().find(|(name, _)| *name == text) {
         return civil::Time::new(*hour, 0, 0, 0).ok();
     }
-    let half = [("am", 0), ("pm", 12)]
+    let am_pm = [("am", 0), ("pm", 12)]
         .iter()
         .find_map(|(suffix, hours)| Some((text.strip_suffix(suffix)?, *hours)));
-    let parts: Vec<i8> = half
+    let parts: Vec<i8> = am_pm
         .map_or(text, |(clock, _)| clock)
         .trim()
         .split(':')
         .map(|n| n.parse().ok())
         .collect::<Option<_>>()?;
-    let hour = half.map_or(parts[0], |(_, hours)| parts[0] % 12 + hours);
-    let complete = (parts.len() > 1 || half.is_some()) && parts.len() <= 3;
-    civil::Time::new(
-        hour,
-        *parts.get(1).unwrap_or(&0),
-        *parts.get(2).unwrap_or(&0),
-        0,
-    )
-    .ok()
-    .filter(|_| complete)
+    let hour = am_pm.map_or(parts[0], |(_, hours)| parts[0] % 12 + hours);
+    if parts.len() > 3 || (parts.len() == 1 && am_pm.is_none()) {
+        return None;
+    }
+    let minute = *parts.get(1).unwrap_or(&0);
+    let second = *parts.get(2).unwrap_or(&0);
+    civil::Time::new(hour, minute, second, 0).ok()
 }

@@ -1,191 +1,81 @@
-//! The command lines of Slurm's commands other than sbatch.
+//! The parsed command line of a command other than sbatch, srun and salloc, and the options that such commands share. A
+//! refused option is an error before the command runs.
 
 use super::failure::Failure;
-use crate::options::getopt::{self, Flag, Operands, Takes};
+use crate::options::{
+    Effect, OptionSpec, Origin,
+    getopt::{self, Operands, Takes},
+    given::{self, GivenOption},
+    spec::{no_effect, plain},
+};
 use std::env;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Works,
-    /// What it asks for is always so here.
-    Moot,
-    Refused,
-}
-
-pub struct Switch {
-    pub long: &'static str,
-    short: Option<char>,
-    aliases: &'static [&'static str],
-    placeholder: &'static str,
-    takes: Takes,
-    /// Sets it, unless the command line does.
-    variable: Option<&'static str>,
-    help: &'static str,
-    kind: Kind,
-}
-
-/// An empty placeholder makes a flag.
-pub const fn switch(long: &'static str, placeholder: &'static str, help: &'static str) -> Switch {
-    let takes = if placeholder.is_empty() {
-        Takes::Nothing
-    } else {
-        Takes::Value
-    };
-    Switch {
-        long,
-        short: None,
-        aliases: &[],
-        placeholder,
-        takes,
-        variable: None,
-        help,
-        kind: Kind::Works,
-    }
-}
-
-pub const fn moot(long: &'static str, why: &'static str) -> Switch {
-    Switch {
-        kind: Kind::Moot,
-        ..switch(long, "", why)
-    }
-}
-
-pub const fn refused(long: &'static str, placeholder: &'static str, why: &'static str) -> Switch {
-    Switch {
-        kind: Kind::Refused,
-        ..switch(long, placeholder, why)
-    }
-}
 
 pub const ONE_CLUSTER: &str = "labq is one cluster";
 pub const NOTHING_HIDDEN: &str = "no partition is hidden";
 pub const OWN_JSON: &str = "labq's JSON is not Slurm's; use labq's own commands with --json";
 
-pub const CLUSTERS: Switch = switch("clusters", "NAME", "This cluster's name, or all")
+pub const CLUSTERS: OptionSpec = plain("clusters", "NAME", "This cluster's name, or all")
     .short('M')
     .alias(&["cluster"]);
-pub const HELP: Switch = switch("help", "", "Print the options").alias(&["usage"]);
-pub const VERSION: Switch = switch("version", "", "Print the version").short('V');
-pub const VERBOSE: Switch = moot("verbose", "errors are always given in full").short('v');
-
-impl Switch {
-    pub const fn short(self, letter: char) -> Switch {
-        Switch {
-            short: Some(letter),
-            ..self
-        }
-    }
-
-    pub const fn alias(self, aliases: &'static [&'static str]) -> Switch {
-        Switch { aliases, ..self }
-    }
-
-    pub const fn env(self, variable: &'static str) -> Switch {
-        Switch {
-            variable: Some(variable),
-            ..self
-        }
-    }
-
-    pub const fn optional(self) -> Switch {
-        Switch {
-            takes: Takes::OptionalValue,
-            ..self
-        }
-    }
-
-    pub fn help_row(&self) -> (String, String) {
-        let help = match self.kind {
-            Kind::Works => self.help.to_string(),
-            Kind::Moot => format!("Changes nothing: {}", self.help),
-            Kind::Refused => format!("Refused: {}", self.help),
-        };
-        (self.synopsis(), help)
-    }
-}
-
-impl Flag for Switch {
-    fn long(&self) -> &'static str {
-        self.long
-    }
-
-    fn short(&self) -> Option<char> {
-        self.short
-    }
-
-    fn takes(&self) -> Takes {
-        self.takes
-    }
-
-    fn placeholder(&self) -> &'static str {
-        self.placeholder
-    }
-
-    fn aliases(&self) -> &'static [&'static str] {
-        self.aliases
-    }
-}
+pub const HELP: OptionSpec = plain("help", "", "Print the options").alias(&["usage"]);
+pub const VERSION: OptionSpec = plain("version", "", "Print the version").short('V');
+pub const VERBOSE: OptionSpec =
+    no_effect("verbose", "", "errors are always given in full").short('v');
 
 pub struct Arguments {
-    given: Vec<(&'static str, String)>,
-    from_variables: Vec<(&'static str, String)>,
+    on_command_line: Vec<GivenOption>,
+    from_variables: Vec<GivenOption>,
     pub operands: Vec<String>,
 }
 
 impl Arguments {
-    pub fn parse(table: &'static [Switch], words: &[String]) -> Result<Arguments, Failure> {
-        let parsed = getopt::parse(table, words, Operands::Anywhere)?;
-        if let Some((switch, _)) = parsed
-            .options
-            .iter()
-            .find(|(switch, _)| switch.kind == Kind::Refused)
-        {
-            return Err(format!("--{}: {}", switch.long, switch.help).into());
+    pub fn parse(table: &'static [OptionSpec], words: &[String]) -> Result<Arguments, Failure> {
+        let (on_command_line, operands) =
+            getopt::parse(table, words, Operands::Anywhere, &Origin::Argument)?;
+        for given in &on_command_line {
+            if let Effect::Refused(why) = given.option.effect {
+                return Err(format!("{given}: {why}").into());
+            }
         }
-        let is_off = |switch: &Switch, value: &str| {
-            value.is_empty()
-                || switch.takes == Takes::Nothing && matches!(value, "0" | "f" | "F" | "false")
-        };
-        let from_variable = |switch: &Switch| {
-            Some((
-                switch.long,
-                env::var(switch.variable?)
-                    .ok()
-                    .filter(|value| !is_off(switch, value))?,
-            ))
-        };
+        let mut from_variables =
+            given::from_environment(given::declared_variables(table), |name| env::var(name).ok());
+        from_variables.retain(|given| !is_switched_off(given));
         Ok(Arguments {
-            given: parsed
-                .options
-                .into_iter()
-                .map(|(switch, value)| (switch.long, value.unwrap_or_default()))
-                .collect(),
-            from_variables: table.iter().filter_map(from_variable).collect(),
-            operands: parsed.operands,
+            on_command_line,
+            from_variables,
+            operands,
         })
+    }
+
+    /// The long name of each option that was given.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.on_command_line
+            .iter()
+            .chain(&self.from_variables)
+            .map(|given| given.option.long)
     }
 
     pub fn has(&self, long: &str) -> bool {
         self.value(long).is_some()
     }
 
-    /// The last one given.
+    /// The last value on the command line, or else the variable's.
     pub fn value(&self, long: &str) -> Option<&str> {
         self.on_command_line(long)
             .or_else(|| last(&self.from_variables, long))
     }
 
     pub fn on_command_line(&self, long: &str) -> Option<&str> {
-        last(&self.given, long)
+        last(&self.on_command_line, long)
     }
 
     /// Every value, joined by commas, for the commands in which a repeated option adds up.
     pub fn joined(&self, long: &str) -> Option<String> {
         let values: Vec<&str> = self
-            .given
+            .on_command_line
             .iter()
-            .filter(|(name, _)| *name == long)
-            .map(|(_, v)| v.as_str())
+            .filter(|given| given.option.long == long)
+            .map(|given| given.value.as_str())
             .collect();
         (!values.is_empty()).then(|| values.join(","))
     }
@@ -206,16 +96,28 @@ impl Arguments {
     }
 }
 
-fn last<'a>(values: &'a [(&'static str, String)], long: &str) -> Option<&'a str> {
-    values
-        .iter()
-        .rev()
-        .find(|(name, _)| *name == long)
-        .map(|(_, value)| value.as_str())
+/// These commands ignore an empty variable, where sbatch takes one for "yes".
+fn is_switched_off(variable: &GivenOption) -> bool {
+    let is_no = matches!(variable.value.as_str(), "0" | "f" | "F" | "false");
+    variable.value.is_empty() || (variable.option.takes == Takes::Nothing && is_no)
 }
 
+fn last<'a>(options: &'a [GivenOption], long: &str) -> Option<&'a str> {
+    let found = options.iter().rfind(|given| given.option.long == long)?;
+    Some(&found.value)
+}
+
+/// The items of a comma-separated list.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',')
         .map(str::trim)
         .filter(|item| !item.is_empty())
+}
+
+/// Whether `typed` is at least the first `least` letters of `word`, in any case.
+pub fn abbreviates(typed: &str, word: &str, least: usize) -> bool {
+    typed.len() >= least
+        && word
+            .get(..typed.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(typed))
 }

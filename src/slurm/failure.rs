@@ -1,4 +1,5 @@
-//! Errors as Slurm's commands report them.
+//! A failed command's error. It is printed in labq's words, followed by Slurm's exact phrase where programs look for
+//! one.
 
 use crate::{
     client::Error,
@@ -38,7 +39,7 @@ pub struct Failure {
 
 impl Failure {
     /// For an answer that is clear as Slurm words it.
-    pub fn in_slurms_words(phrase: impl Into<String>) -> Failure {
+    pub fn from_phrase(phrase: impl Into<String>) -> Failure {
         Failure {
             explanation: None,
             phrase: Some(phrase.into()),
@@ -48,7 +49,7 @@ impl Failure {
     }
 
     pub fn no_such_job() -> Failure {
-        Failure::in_slurms_words(format!("slurm_load_jobs error: {NO_SUCH_JOB}"))
+        Failure::from_phrase(format!("slurm_load_jobs error: {NO_SUCH_JOB}"))
     }
 
     /// Reports an outage under the name of the call of Slurm's library that would have met it.
@@ -73,11 +74,11 @@ impl Failure {
 
     /// Returns the exit status.
     pub fn report(&self, command: &str) -> u8 {
-        for text in self.explanation.iter() {
-            terminal::complain(&format!("{command}: error: {text}"));
+        if let Some(text) = &self.explanation {
+            terminal::eprintln(&format!("{command}: error: {text}"));
         }
-        for phrase in self.phrase.iter() {
-            terminal::complain(phrase);
+        if let Some(phrase) = &self.phrase {
+            terminal::eprintln(phrase);
         }
         self.status
     }
@@ -111,3 +112,6 @@ impl From<Error> for Failure {
         }
     }
 }
+
+/// An exit status, or an error that is yet to be reported.
+pub type CommandResult = Result<u8, Failure>;

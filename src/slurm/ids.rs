@@ -1,4 +1,4 @@
-//! Lists of jobs and steps on a command line: `12,13_4,14.batch`.
+//! Parses lists of jobs and steps such as `12,13_4,14.batch`, and says which rows they name.
 
 use crate::{
     api::{JobView, StepView},

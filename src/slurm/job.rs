@@ -1,9 +1,13 @@
-//! What Slurm would say of a job, for the commands that show one.
+//! A job in Slurm's terms, for the commands that show one. It wraps the API's view, and derives the values that Slurm
+//! has and labq lacks.
 
-use super::spell::{self, Units};
+use super::{
+    format::{self, Units},
+    tres::Tres,
+};
 use crate::{
     api::{JobView, QueuePosition},
-    model::{Gpus, IndexSet, Memory, NodeAllocation, Settings, State, Time},
+    model::{Gpus, IndexSet, Memory, Settings, State, Time},
 };
 use std::{ops::Deref, rc::Rc};
 
@@ -12,7 +16,7 @@ const BASE_PRIORITY: i64 = 10_000;
 
 #[derive(Clone)]
 pub struct Job {
-    /// These two hide the view's, so that like jobs can share one.
+    /// `id` and `name` shadow those of the view, so that similar jobs can share one view.
     pub id: u64,
     pub name: String,
     view: Rc<JobView>,
@@ -23,7 +27,7 @@ pub struct Job {
     pub units: Units,
     /// The most CPUs that a node has, where that decides how many nodes the job needs.
     pub largest_node: Option<u32>,
-    pub standing: Option<Rc<QueuePosition>>,
+    pub queue_position: Option<Rc<QueuePosition>>,
 }
 
 impl Deref for Job {
@@ -45,7 +49,7 @@ impl Job {
             now,
             units: Units::default(),
             largest_node: None,
-            standing: None,
+            queue_position: None,
         }
     }
 
@@ -58,20 +62,21 @@ impl Job {
         }
     }
 
-    /// Another job that is no array, and of which only the columns of a usual listing are read.
-    pub fn twin(&self, id: u64, name: String) -> Job {
+    /// A row for a similar job, which shares this one's view. It is right only in the columns of squeue's default format,
+    /// and only for a job that is no array.
+    pub fn similar_job(&self, id: u64, name: String) -> Job {
         Job {
             id,
             name,
             view: self.view.clone(),
             settings: self.settings.clone(),
-            standing: None,
+            queue_position: None,
             ..*self
         }
     }
 
     /// A row for each index.
-    pub fn one_by_one(self) -> Vec<Job> {
+    pub fn split_by_index(self) -> Vec<Job> {
         match &self.array {
             Some(array) => array
                 .indices
@@ -86,8 +91,12 @@ impl Job {
     }
 
     pub fn array_job_id(&self) -> u64 {
-        let is_twin = self.id != self.view.id;
-        if is_twin { self.id } else { self.label.id }
+        let shares_a_view = self.id != self.view.id;
+        if shares_a_view {
+            self.id
+        } else {
+            self.label.id
+        }
     }
 
     pub fn first_index(&self) -> Option<u32> {
@@ -96,8 +105,12 @@ impl Job {
 
     /// Slurm brackets the indices that have not left the array's own record, even if only one is left.
     fn range(&self) -> Option<&IndexSet> {
-        let array = self.array.as_ref().filter(|_| self.index.is_none())?;
-        (array.tasks > 1 || self.starts == 0 && self.id == array.job_id).then_some(&array.indices)
+        if self.index.is_some() {
+            return None;
+        }
+        let array = self.array.as_ref()?;
+        let is_in_array_record = self.starts == 0 && self.id == array.job_id;
+        (array.tasks > 1 || is_in_array_record).then_some(&array.indices)
     }
 
     pub fn throttle(&self) -> Option<u32> {
@@ -111,7 +124,7 @@ impl Job {
             .map(|most| format!("%{most}"))
             .unwrap_or_default();
         self.range()
-            .map(|range| spell::indices(range) + &throttle)
+            .map(|range| format::indices(range) + &throttle)
             .or(self.first_index().map(|i| i.to_string()))
     }
 
@@ -140,9 +153,11 @@ impl Job {
 
     pub fn priority(&self) -> i64 {
         let before = self
-            .standing
+            .queue_position
             .as_ref()
-            .map_or(BASE_PRIORITY, |standing| standing.position as i64 - 1);
+            .map_or(BASE_PRIORITY, |queue_position| {
+                queue_position.position as i64 - 1
+            });
         if self.hold.is_some() {
             0
         } else {
@@ -252,7 +267,7 @@ impl Job {
     pub fn expected_start(&self) -> Option<Time> {
         self.start()
             .or(self.request.begin.filter(|&begin| begin > self.now))
-            .or_else(|| self.standing.as_ref()?.expected_start)
+            .or_else(|| self.queue_position.as_ref()?.expected_start)
     }
 
     pub fn expected_end(&self) -> Option<Time> {
@@ -266,18 +281,19 @@ impl Job {
                 .term
                 .split_at(awaited.term.find('+').unwrap_or(awaited.term.len()));
             let tasks = if awaited.array { "_*" } else { "" };
-            let status = ["unfulfilled", "failed"];
-            format!(
-                "{term}{tasks}{delay}({})",
-                status[usize::from(awaited.failed)]
-            )
+            let status = if awaited.failed {
+                "failed"
+            } else {
+                "unfulfilled"
+            };
+            format!("{term}{tasks}{delay}({status})")
         });
         let any = self
             .request
             .dependency
             .as_ref()
             .is_some_and(|text| text.contains('?'));
-        spell::or_null(Some(terms.collect::<Vec<_>>().join(if any {
+        format::or_null(Some(terms.collect::<Vec<_>>().join(if any {
             "?"
         } else {
             ","
@@ -325,7 +341,7 @@ impl Job {
         } else {
             Tres::of(&self.allocation)
         }
-        .by_number(self.units)
+        .in_controller_order(self.units)
     }
 
     /// `gres:gpu:a100:2` and the like, each under the name that `scontrol show job` gives it.
@@ -359,43 +375,5 @@ pub fn exit(state: State, exit_code: Option<i32>, signal: Option<i32>) -> (i32, 
         // A job that could not be launched must not look like a success.
         (State::Failed, None) => (exit_code.unwrap_or(1), 0),
         _ => (exit_code.unwrap_or(0), 0),
-    }
-}
-
-/// What Slurm calls trackable resources.
-pub struct Tres {
-    pub cpus: u32,
-    pub memory_mib: u64,
-    pub nodes: u32,
-    pub gpus: u32,
-}
-
-impl Tres {
-    pub fn of(shares: &[NodeAllocation]) -> Tres {
-        Tres {
-            cpus: shares.iter().map(|share| share.cpus).sum(),
-            memory_mib: shares.iter().map(|share| share.memory_mib).sum(),
-            nodes: shares.len() as u32,
-            gpus: shares.iter().map(|share| share.gpus.len() as u32).sum(),
-        }
-    }
-
-    /// Those of `names` that it has any of, in that order.
-    pub fn spelt(&self, names: &[&str], units: Units) -> String {
-        let pair = |&name: &&str| {
-            let amount = match name {
-                "mem" => units.mib(self.memory_mib),
-                "node" => self.nodes.to_string(),
-                "gres/gpu" => self.gpus.to_string(),
-                _ => self.cpus.to_string(),
-            };
-            (amount != "0").then(|| format!("{name}={amount}"))
-        };
-        names.iter().filter_map(pair).collect::<Vec<_>>().join(",")
-    }
-
-    /// In the order of Slurm's controller. Its accounting goes by the alphabet.
-    pub fn by_number(&self, units: Units) -> String {
-        self.spelt(&["cpu", "mem", "node", "billing", "gres/gpu"], units)
     }
 }

@@ -1,6 +1,7 @@
-//! What Slurm would say of a node, for sinfo and scontrol.
+//! A node in Slurm's terms, for sinfo and scontrol: its state and flags, its features, and its GPUs as generic
+//! resources (GRES).
 
-use super::{job::Tres, spell};
+use super::{format, tres::Tres};
 use crate::{
     api::NodeView,
     model::{Gpu, Withdrawal},
@@ -67,37 +68,37 @@ impl Status {
         }
     }
 
-    fn starred(self, name: &str) -> String {
+    fn with_silence_mark(self, name: &str) -> String {
         format!("{name}{}", if self.silent { "*" } else { "" })
     }
 
     pub fn short(self) -> String {
-        self.starred(self.names().0)
+        self.with_silence_mark(self.names().0)
     }
 
     pub fn long(self) -> String {
-        self.starred(self.names().1)
+        self.with_silence_mark(self.names().1)
     }
 
     /// `idle+drain`.
     pub fn complete(self) -> String {
-        let flags = [(self.drain, "+drain"), (self.silent, "+not_responding")];
-        let base = Status {
+        let without_drain = Status {
             drain: false,
             ..self
+        };
+        let mut text = without_drain.names().1.to_string();
+        if self.drain {
+            text += "+drain";
         }
-        .names()
-        .1
-        .to_string();
-        flags
-            .iter()
-            .filter(|(set, _)| *set)
-            .fold(base, |text, (_, flag)| text + flag)
+        if self.silent {
+            text += "+not_responding";
+        }
+        text
     }
 }
 
 /// Why it takes no work, as a withdrawal even if it is only silent.
-pub fn absence(node: &NodeView) -> Option<Withdrawal> {
+pub fn unavailability(node: &NodeView) -> Option<Withdrawal> {
     let silence = |at| Withdrawal {
         down: false,
         reason: "Not responding".to_string(),
@@ -108,7 +109,7 @@ pub fn absence(node: &NodeView) -> Option<Withdrawal> {
 }
 
 pub fn features(node: &NodeView) -> String {
-    spell::or_null(Some(node.inventory.features.join(",")))
+    format::or_null(Some(node.inventory.features.join(",")))
 }
 
 fn gpus(node: &NodeView) -> impl Iterator<Item = &Gpu> {
@@ -132,7 +133,7 @@ pub fn gres(node: &NodeView) -> String {
     let each = gpus_by_type(node)
         .into_iter()
         .map(|(kind, indices)| format!("gpu:{kind}:{}", indices.len()));
-    spell::or_null(Some(each.collect::<Vec<_>>().join(",")))
+    format::or_null(Some(each.collect::<Vec<_>>().join(",")))
 }
 
 /// `gpu:a100:2(IDX:0-1)`.

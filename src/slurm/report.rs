@@ -1,15 +1,20 @@
-//! The tables of sacct, sacctmgr and sshare: `--format` with `%WIDTH`, a ruled header, and the parsable forms.
+//! Prints the tables of sacct, sstat, sacctmgr and sshare: `--format` with `%WIDTH`, a ruled header, and the parsable
+//! forms.
 
 use super::{
-    arguments::{Arguments, Switch, items, switch},
-    layout::{self, Value},
+    arguments::{Arguments, abbreviates, items},
+    field::Value,
+    layout,
 };
-use crate::terminal;
+use crate::{
+    options::{OptionSpec, spec::plain},
+    terminal,
+};
 
-pub const NO_HEADER: Switch = switch("noheader", "", "No header").short('n');
-pub const PARSABLE: Switch = switch("parsable", "", "End each field with |").short('p');
-pub const PARSABLE2: Switch = switch("parsable2", "", "Put | between the fields").short('P');
-pub const HELP_FORMAT: Switch = switch("helpformat", "", "List the fields").short('e');
+pub const NO_HEADER: OptionSpec = plain("noheader", "", "No header").short('n');
+pub const PARSABLE: OptionSpec = plain("parsable", "", "End each field with |").short('p');
+pub const PARSABLE2: OptionSpec = plain("parsable2", "", "Put | between the fields").short('P');
+pub const HELP_FORMAT: OptionSpec = plain("helpformat", "", "List the fields").short('e');
 
 pub struct Column<R> {
     name: &'static str,
@@ -55,7 +60,7 @@ pub fn print_names<R>(columns: &[Column<R>]) {
             .collect::<String>()
     };
     for four in columns.chunks(4) {
-        terminal::say(line(four).trim_end());
+        terminal::println(line(four).trim_end());
     }
 }
 
@@ -76,7 +81,7 @@ impl<R> Report<R> {
         let mut columns = Vec::new();
         for item in items(format) {
             let (name, width) = item.split_once('%').unwrap_or((item, ""));
-            let begins = |column: &&Column<R>| super::abbreviates(name, column.name, 1);
+            let begins = |column: &&Column<R>| abbreviates(name, column.name, 1);
             let exact = known
                 .iter()
                 .find(|column| column.name.eq_ignore_ascii_case(name));
@@ -86,7 +91,7 @@ impl<R> Report<R> {
                 None => {
                     return Err(format!(
                         "Invalid field requested: {name:?}; {}",
-                        mend(known, name)
+                        suggestion(known, name)
                     ));
                 }
             };
@@ -121,7 +126,7 @@ impl<R> Report<R> {
     }
 
     fn line(&self, cells: impl Iterator<Item = String>) -> String {
-        let cells = cells.map(|cell| terminal::harmless(&cell).into_owned());
+        let cells = cells.map(|cell| terminal::sanitize(&cell).into_owned());
         match &self.parsable {
             Some((delimiter, ends)) => {
                 cells.collect::<Vec<_>>().join(delimiter) + if *ends { delimiter } else { "" }
@@ -146,11 +151,9 @@ impl<R> Report<R> {
                 None => format!("{title:.width$}"),
             };
             lines.push(self.line(widths().map(cut)));
-            lines.extend(
-                self.parsable
-                    .is_none()
-                    .then(|| self.line(widths().map(|(_, width)| "-".repeat(width)))),
-            );
+            if self.parsable.is_none() {
+                lines.push(self.line(widths().map(|(_, width)| "-".repeat(width))));
+            }
         }
         lines.extend(rows.map(|cells| self.line(cells.into_iter())));
         terminal::write(
@@ -172,7 +175,7 @@ impl<R> Report<R> {
     }
 }
 
-fn mend<R>(known: &[Column<R>], typed: &str) -> String {
+fn suggestion<R>(known: &[Column<R>], typed: &str) -> String {
     match crate::options::getopt::nearest(known.iter().map(|column| column.name), typed) {
         Some(name) => format!("did you mean {name}?"),
         None => "the format ALL shows every field".to_string(),
@@ -182,8 +185,9 @@ fn mend<R>(known: &[Column<R>], typed: &str) -> String {
 /// A text that does not fit ends in a plus.
 fn padded(text: &str, signed_width: i32) -> String {
     let width = signed_width.unsigned_abs() as usize;
-    match text.chars().count() > width {
-        true => format!("{text:.0$}+ ", width.saturating_sub(1)),
-        false => layout::fit(text, width, signed_width > 0) + " ",
+    if text.chars().count() > width {
+        format!("{text:.0$}+ ", width.saturating_sub(1))
+    } else {
+        layout::fit(text, width, signed_width > 0) + " "
     }
 }

@@ -1,6 +1,6 @@
-//! Reservations, as `sinfo -T` and `scontrol show reservation` list them.
+//! Formats reservations as `sinfo -T` and `scontrol show reservation` list them.
 
-use super::spell::{clock, moment, or_null};
+use super::format::{duration, or_null, timestamp};
 use crate::model::{Reservation, Time, hostlist};
 
 pub const NONE: &str = "No reservations in the system";
@@ -15,9 +15,9 @@ fn state(reservation: &Reservation, now: Time) -> &'static str {
 
 fn times(reservation: &Reservation) -> [String; 3] {
     [
-        moment(reservation.from),
-        moment(reservation.until),
-        clock(reservation.until.seconds_since(reservation.from)),
+        timestamp(reservation.from),
+        timestamp(reservation.until),
+        duration(reservation.until.seconds_since(reservation.from)),
     ]
 }
 

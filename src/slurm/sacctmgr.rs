@@ -1,18 +1,23 @@
-//! The queries of `sacctmgr`. Everyone may submit under any account, so there are no accounts or limits to list.
+//! `sacctmgr`: answers the queries that tools make of Slurm's accounting. Everyone may submit under any account, so
+//! there are no accounts or limits to list, and nothing can be changed.
 
 use super::{
-    Outcome,
-    arguments::{self, Arguments, Switch, items, moot},
+    arguments::{self, Arguments, abbreviates, items},
+    failure::CommandResult,
     report::{self, Column, Report, blank, column, fixed},
     session::Session,
+};
+use crate::options::{
+    OptionSpec,
+    spec::{no_effect, plain},
 };
 
 pub const USAGE: &str = "List labq's users as Slurm's accounting would
 
 Usage: sacctmgr [OPTIONS] show|list user|association|account|qos|cluster [NAME] [users=NAMES] [format=FIELDS]";
 
-pub static SWITCHES: &[Switch] = &[
-    arguments::switch(
+pub static OPTIONS: &[OptionSpec] = &[
+    plain(
         "associations",
         "",
         "Show users with the columns of associations",
@@ -24,10 +29,10 @@ pub static SWITCHES: &[Switch] = &[
     arguments::HELP.short('h'),
     arguments::VERSION,
     arguments::VERBOSE,
-    moot("immediate", "nothing can be changed").short('i'),
-    moot("readonly", "nothing can be changed").short('r'),
-    moot("oneliner", "each record is one line").short('o'),
-    moot("quiet", "only tables and errors are printed").short('Q'),
+    no_effect("immediate", "", "nothing can be changed").short('i'),
+    no_effect("readonly", "", "nothing can be changed").short('r'),
+    no_effect("oneliner", "", "each record is one line").short('o'),
+    no_effect("quiet", "", "only tables and errors are printed").short('Q'),
 ];
 
 const USERS: &str = "User,DefaultAccount,AdminLevel";
@@ -111,19 +116,19 @@ static COLUMNS: &[Column<Record>] = &[
     blank("UsageThreshold", 10).titled("UsageThres"),
 ];
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     let [verb, entity, conditions @ ..] = &arguments.operands[..] else {
         return Err("say what to list, such as: sacctmgr show user"
             .to_string()
             .into());
     };
-    if !super::abbreviates(verb, "show", 1) && !super::abbreviates(verb, "list", 1) {
+    if !abbreviates(verb, "show", 1) && !abbreviates(verb, "list", 1) {
         return Err(format!(
             "{verb:?}: labq has no accounts or limits to manage; use show or list"
         )
         .into());
     }
-    let is = |word: &str, name| super::abbreviates(word, name, 1);
+    let is = |word: &str, name| abbreviates(word, name, 1);
     let mut format = None;
     let mut names = None;
     let mut with_associations = arguments.has("associations");
@@ -145,7 +150,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
                     format!("Unknown condition: {condition}; use users= or format=").into(),
                 );
             }
-            None if super::abbreviates(condition, "withassoc", 5) => with_associations = true,
+            None if abbreviates(condition, "withassoc", 5) => with_associations = true,
             None if ["where", "tree"]
                 .iter()
                 .any(|word| word.eq_ignore_ascii_case(condition)) => {}
@@ -172,7 +177,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
                 .map(|names| names.iter().map(|name| user(name)).collect()),
         }
     };
-    let (usual, mut records): (_, Vec<Record>) = match entity {
+    let (default_format, mut records): (_, Vec<Record>) = match entity {
         _ if is(entity, "users") => (
             if with_associations {
                 USERS_WITH_ASSOCIATIONS
@@ -198,7 +203,9 @@ pub async fn run(arguments: &Arguments) -> Outcome {
             .into());
         }
     };
-    records.retain(|_| !matches_nothing);
-    Report::new(COLUMNS, format.unwrap_or(usual), arguments)?.print_unless_blank(&records);
+    if matches_nothing {
+        records.clear();
+    }
+    Report::new(COLUMNS, format.unwrap_or(default_format), arguments)?.print_unless_blank(&records);
     Ok(0)
 }

@@ -1,10 +1,15 @@
-//! `salloc`.
+//! `salloc`: gets an allocation, holds it while a shell or a command runs, and releases it with that command's exit
+//! status.
 
-use super::{Outcome, failure::Failure, sbatch};
+use super::{
+    failure::{CommandResult, Failure},
+    submission,
+    version::print_version,
+};
 use crate::{
     api::Allocation,
-    client::{Error, Patience, submission},
-    launcher::{self, Context, Held, Line},
+    client::{Error, Patience, local},
+    launcher::{self, CommandLine, Context, InteractiveJob},
     model::{Code, Exit},
     options::{self, Launcher},
     terminal,
@@ -21,16 +26,16 @@ Without a command, it opens a shell on the job's first node. A command runs here
 /// For the job's nodes to let go, so that the next command finds them free.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn run(words: &[String]) -> Outcome {
-    let line = Line::read(Launcher::Salloc, words, false)
-        .map_err(|why| Failure::from(why).with_status(sbatch::BAD_OPTIONS))?;
+pub async fn run(words: &[String]) -> CommandResult {
+    let line = CommandLine::read(Launcher::Salloc, words, false)
+        .map_err(|why| Failure::from(why).with_status(submission::BAD_OPTIONS))?;
     let command = &line.draft.command;
     let own = &line.draft.command.launch;
     if command.help {
         terminal::print_help(USAGE, options::help_rows(Launcher::Salloc.options()));
         return Ok(0);
     } else if command.version {
-        return super::print_version();
+        return print_version();
     } else if own.no_shell && !line.command.is_empty() {
         return Err("--no-shell runs no command; remove one of the two"
             .to_string()
@@ -42,36 +47,36 @@ pub async fn run(words: &[String]) -> Outcome {
         context.inform(&format!("note: {notice}"));
     }
     if command.verbose {
-        terminal::complain(&format!("salloc: options: {}", job.options.join(" ")));
+        terminal::eprintln(&format!("salloc: options: {}", job.options.join(" ")));
     }
     if line.draft.test_only {
-        return sbatch::rehearse("salloc", &context.client, &job).await;
+        return submission::test_submission("salloc", &context.client, &job).await;
     }
-    let refused = |error| sbatch::refused(error, "salloc: error: Job submit/allocate failed");
+    let refused = |error| submission::refused(error, "salloc: error: Job submit/allocate failed");
     if line.command.is_empty() && !own.no_shell {
         let (status, _) = launcher::shell_in_new_job(&context, &job, own.immediate)
             .await
             .map_err(refused)?;
         return Ok(status);
     }
-    let held = Held::submit(&context, &job, own.immediate)
+    let interactive = InteractiveJob::submit(&context, &job, own.immediate)
         .await
         .map_err(refused)?;
-    let allocation = match held.await_start(&context).await.map_err(refused)? {
+    let allocation = match interactive.await_start(&context).await.map_err(refused)? {
         Ok(allocation) => allocation,
         Err(status) => return Ok(status),
     };
-    context.inform(&format!("Granted job allocation {}", held.id));
+    context.inform(&format!("Granted job allocation {}", interactive.id));
     if own.no_shell {
         return Ok(0);
     }
-    let ran = run_here(&context, &line, &held, &allocation).await;
-    context.inform(&format!("Relinquishing job allocation {}", held.id));
+    let ran = run_here(&context, &line, &interactive, &allocation).await;
+    context.inform(&format!("Relinquishing job allocation {}", interactive.id));
     _ = context
         .signals
-        .unless_ended(release(
+        .unless_interrupted(release(
             &context,
-            &held,
+            &interactive,
             *ran.as_ref().unwrap_or(&Exit::Code(1)),
         ))
         .await;
@@ -81,25 +86,28 @@ pub async fn run(words: &[String]) -> Outcome {
     })
 }
 
-async fn release(context: &Context, held: &Held, exit: Exit) {
+async fn release(context: &Context, interactive: &InteractiveJob, exit: Exit) {
     let client = context.client.with_patience(Patience::Endless);
-    match client.finish(&held.id, exit).await {
-        Err(error) if error.code() != Code::AlreadyEnded => context.complain(&error.to_string()),
-        _ => _ = tokio::time::timeout(RELEASE_TIMEOUT, client.wait(&held.id, 30.0, |_| ())).await,
+    match client.finish(&interactive.id, exit).await {
+        Err(error) if error.code() != Code::AlreadyEnded => context.print_error(&error.to_string()),
+        _ => {
+            _ = tokio::time::timeout(RELEASE_TIMEOUT, client.wait(&interactive.id, 30.0, |_| ()))
+                .await
+        }
     }
 }
 
 async fn run_here(
     context: &Context,
-    line: &Line,
-    held: &Held,
+    line: &CommandLine,
+    interactive: &InteractiveJob,
     allocation: &Allocation,
 ) -> Result<Exit, Failure> {
     let program = &line.command[0];
     let mut command = tokio::process::Command::new(program);
     command
         .args(&line.command[1..])
-        .current_dir(submission::working_folder(&line.draft)?);
+        .current_dir(local::working_folder(&line.draft)?);
     let is_set_by_hand = |name: &str| {
         name.starts_with("MASTER_")
             && env::var_os(name).is_some()
@@ -124,16 +132,17 @@ async fn run_here(
         .id()
         .map(|pid| nix::unistd::Pid::from_raw(pid.cast_signed()));
     let signal = |number| {
-        pid.into_iter()
-            .for_each(|pid| crate::sys::signals::send(pid, number))
+        if let Some(pid) = pid {
+            crate::sys::signals::send(pid, number);
+        }
     };
     let revoked = async {
-        let ended: Result<_, Error> = context.client.wait(&held.id, 30.0, |_| ()).await;
+        let ended: Result<_, Error> = context.client.wait(&interactive.id, 30.0, |_| ()).await;
         if let Ok(job) = ended {
-            context.complain(&format!(
+            context.print_error(&format!(
                 "Job allocation {} has been revoked: {}",
-                held.id,
-                launcher::ending(&job)
+                interactive.id,
+                launcher::describe_end(&job)
             ));
             signal(
                 line.draft

@@ -1,31 +1,39 @@
-//! `sattach`.
+//! `sattach`: joins a running step through `launcher/`, or prints its layout.
 
 use super::{
-    Outcome,
-    arguments::{self, Arguments, Switch, moot, refused, switch},
+    arguments::{self, Arguments},
+    failure::CommandResult,
 };
 use crate::{
     api::StepDetail,
-    launcher::{self, Context, Destination, Manner},
+    launcher::{self, Context, OutputDestination, RelayOptions},
+    options::{
+        OptionSpec,
+        spec::{no_effect, plain, refused},
+    },
     terminal,
 };
 
 pub const USAGE: &str = "Join a step that runs\n\nUsage: sattach [OPTIONS] JOB.STEP";
 
-pub static SWITCHES: &[Switch] = &[
-    switch("label", "", "Put the task's number before each line").short('l'),
-    switch("output-filter", "TASK", "Only this task's standard output"),
-    switch("error-filter", "TASK", "Only this task's standard error"),
-    switch(
+pub static OPTIONS: &[OptionSpec] = &[
+    plain("label", "", "Put the task's number before each line").short('l'),
+    plain("output-filter", "TASK", "Only this task's standard output"),
+    plain("error-filter", "TASK", "Only this task's standard error"),
+    plain(
         "layout",
         "",
         "Print which tasks are on which node, and do not join",
     ),
-    switch("quiet", "", "Print nothing of its own but errors").short('Q'),
+    plain("quiet", "", "Print nothing of its own but errors").short('Q'),
     arguments::HELP.short('h'),
     arguments::VERSION,
     arguments::VERBOSE,
-    moot("pty", "a step that has a terminal is always joined as one"),
+    no_effect(
+        "pty",
+        "",
+        "a step that has a terminal is always joined as one",
+    ),
     refused(
         "input-filter",
         "TASK",
@@ -33,7 +41,7 @@ pub static SWITCHES: &[Switch] = &[
     ),
 ];
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     let [name] = &arguments.operands[..] else {
         return Err("name one step, such as 12.0; `squeue --steps` lists them"
             .to_string()
@@ -46,7 +54,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         let rank = rank
             .transpose()
             .map_err(|text| format!("--{option}: {text:?} is not a task; count from 0"));
-        rank.map(Destination::Own)
+        rank.map(OutputDestination::Own)
     };
     let destinations = [filter("output-filter")?, filter("error-filter")?];
     let context = Context::new("sattach", arguments.has("quiet"))?;
@@ -55,24 +63,24 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         print_layout(&step);
         return Ok(0);
     }
-    let manner = Manner {
+    let relay = RelayOptions {
         label: arguments.has("label"),
         destinations,
-        ..Manner::default()
+        ..RelayOptions::default()
     };
-    Ok(launcher::attach(&context, &job, &step, manner).await?)
+    Ok(launcher::attach(&context, &job, &step, relay).await?)
 }
 
 fn print_layout(step: &StepDetail) {
     let tasks = step.ranks.iter().map(Vec::len).sum::<usize>();
     let nodes = crate::model::node_list(&step.layout);
-    terminal::say(&format!(
+    terminal::println(&format!(
         "Job step layout:\n\t{tasks} tasks, {} nodes ({nodes})\n",
         step.layout.len()
     ));
     for (position, (share, ranks)) in step.layout.iter().zip(&step.ranks).enumerate() {
         let list: String = ranks.iter().map(|rank| format!(" {rank}")).collect();
-        terminal::say(&format!(
+        terminal::println(&format!(
             "\tNode {position} ({}), {} task(s):{list}",
             share.node,
             ranks.len()

@@ -1,19 +1,23 @@
-//! `scancel`.
+//! `scancel`: cancels or signals the jobs and steps that ids or filters choose. As in Slurm, cancelling a job that has
+//! ended is no error.
 
 use super::{
-    Outcome,
-    arguments::{self, Arguments, ONE_CLUSTER, Switch, moot, refused, switch},
-    failure::{self, Failure},
+    arguments::{self, Arguments, ONE_CLUSTER},
+    failure::{self, CommandResult, Failure},
+    format,
     ids::{self, Id},
     job::Job,
-    people,
     session::Session,
-    spell,
+    users,
 };
 use crate::{
     api::{ActionQuery, ListQuery},
-    client::Error,
+    client::{Error, JobAction},
     model::{Code, Selector, SignalTarget, State, hostlist, signals},
+    options::{
+        OptionSpec,
+        spec::{no_effect, plain, refused},
+    },
     terminal,
 };
 use futures_util::{StreamExt, stream};
@@ -21,59 +25,59 @@ use std::io;
 
 pub const USAGE: &str = "Cancel or signal jobs\n\nUsage: scancel [OPTIONS] [JOB[.STEP]]...";
 
-pub static SWITCHES: &[Switch] = &[
-    switch("user", "NAME", "Only this user's jobs")
+pub static OPTIONS: &[OptionSpec] = &[
+    plain("user", "NAME", "Only this user's jobs")
         .short('u')
-        .env("SCANCEL_USER"),
-    switch("me", "", "Only your own jobs"),
-    switch("name", "NAME", "Only jobs with this name")
+        .env(&["SCANCEL_USER"]),
+    plain("me", "", "Only your own jobs"),
+    plain("name", "NAME", "Only jobs with this name")
         .short('n')
         .alias(&["jobname"])
-        .env("SCANCEL_NAME"),
-    switch("state", "STATE", "Only jobs in this state")
+        .env(&["SCANCEL_NAME"]),
+    plain("state", "STATE", "Only jobs in this state")
         .short('t')
-        .env("SCANCEL_STATE"),
-    switch("partition", "NAME", "Only this partition")
+        .env(&["SCANCEL_STATE"]),
+    plain("partition", "NAME", "Only this partition")
         .short('p')
-        .env("SCANCEL_PARTITION"),
-    switch("nodelist", "NODES", "Only jobs on these nodes").short('w'),
-    switch("account", "NAME", "Only this account")
+        .env(&["SCANCEL_PARTITION"]),
+    plain("nodelist", "NODES", "Only jobs on these nodes").short('w'),
+    plain("account", "NAME", "Only this account")
         .short('A')
-        .env("SCANCEL_ACCOUNT"),
-    switch("qos", "NAME", "Only this service class")
+        .env(&["SCANCEL_ACCOUNT"]),
+    plain("qos", "NAME", "Only this service class")
         .short('q')
-        .env("SCANCEL_QOS"),
-    switch("wckey", "KEY", "Only this workload key").env("SCANCEL_WCKEY"),
-    switch(
+        .env(&["SCANCEL_QOS"]),
+    plain("wckey", "KEY", "Only this workload key").env(&["SCANCEL_WCKEY"]),
+    plain(
         "reservation",
         "NAME",
         "Only jobs in this reservation, so none",
     )
     .short('R'),
-    switch(
+    plain(
         "signal",
         "SIGNAL",
         "Send this signal to the job's steps, and do not cancel it",
     )
     .short('s'),
-    switch("batch", "", "Signal only the script's shell")
+    plain("batch", "", "Signal only the script's shell")
         .short('b')
-        .env("SCANCEL_BATCH"),
-    switch("full", "", "Signal every process of the job")
+        .env(&["SCANCEL_BATCH"]),
+    plain("full", "", "Signal every process of the job")
         .short('f')
-        .env("SCANCEL_FULL"),
-    switch("interactive", "", "Ask before each job")
+        .env(&["SCANCEL_FULL"]),
+    plain("interactive", "", "Ask before each job")
         .short('i')
-        .env("SCANCEL_INTERACTIVE"),
-    switch("quiet", "", "Say nothing of jobs that have ended").short('Q'),
-    switch("verbose", "", "Name each job")
+        .env(&["SCANCEL_INTERACTIVE"]),
+    plain("quiet", "", "Say nothing of jobs that have ended").short('Q'),
+    plain("verbose", "", "Name each job")
         .short('v')
-        .env("SCANCEL_VERBOSE"),
+        .env(&["SCANCEL_VERBOSE"]),
     arguments::CLUSTERS,
     arguments::HELP,
     arguments::VERSION,
-    moot("ctld", "every request goes through the head"),
-    moot("hurry", "labq has no burst buffers to wait for").short('H'),
+    no_effect("ctld", "", "every request goes through the head"),
+    no_effect("hurry", "", "labq has no burst buffers to wait for").short('H'),
     refused("sibling", "NAME", ONE_CLUSTER),
 ];
 
@@ -90,9 +94,9 @@ const FILTERS: [&str; 10] = [
     "reservation",
 ];
 /// The head commits together what arrives together.
-const CALLS_AT_ONCE: usize = 64;
+const MAX_CONCURRENT_CALLS: usize = 64;
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     let ids = Id::parse_list(&arguments.operands.join(","))?;
     let filtered = FILTERS.iter().any(|name| arguments.has(name));
     if ids.is_empty() && !filtered {
@@ -108,7 +112,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     let signal = signal(arguments, &ids)?;
     let mut states = arguments
         .value("state")
-        .map_or(Ok(State::UNFINISHED.to_vec()), spell::parse_states)?;
+        .map_or(Ok(State::UNFINISHED.to_vec()), format::parse_states)?;
     states.retain(|state| !state.is_final() && (signal.is_none() || state.holds_allocation()));
     let session = Session::open(arguments).await?;
     let mut status = 0;
@@ -118,26 +122,37 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     if ids.is_empty() && !steps.is_empty() {
         return Ok(status);
     }
-    let targets = match filtered || arguments.has("interactive") {
-        true => select(&session, arguments, &ids, &states).await?,
-        false => ids::selectors(&ids),
+    let targets = if filtered || arguments.has("interactive") {
+        select(&session, arguments, &ids, &states).await?
+    } else {
+        ids::selectors(&ids)
     };
     let query = ActionQuery {
         // A job may start between the listing and the call.
-        state: spell::state_list(&states).filter(|_| arguments.has("state")),
+        state: if arguments.has("state") {
+            format::state_list(&states)
+        } else {
+            None
+        },
         signal: signal.map(|(number, _)| number.to_string()),
         target: signal.map(|(_, target)| target),
         ..ActionQuery::default()
     };
-    let action = if signal.is_some() { "signal" } else { "cancel" };
+    let action = if signal.is_some() {
+        JobAction::Signal
+    } else {
+        JobAction::Cancel
+    };
     let act = async |id| (id, session.client.act(id, action, &query).await);
-    let mut answers = stream::iter(&targets).map(act).buffered(CALLS_AT_ONCE);
+    let mut answers = stream::iter(&targets)
+        .map(act)
+        .buffered(MAX_CONCURRENT_CALLS);
     while let Some((id, answer)) = answers.next().await {
         if arguments.has("verbose") {
             let verb = signal.map_or("Terminating".to_string(), |(number, _)| {
                 format!("Signal {number} to")
             });
-            terminal::complain(&format!("scancel: {verb} job {id}"));
+            terminal::eprintln(&format!("scancel: {verb} job {id}"));
         }
         let Err(error) = answer else { continue };
         let is_gone = match error.code() {
@@ -160,7 +175,7 @@ async fn end_step(
     arguments: &Arguments,
     Id { job, step }: &Id,
     filtered: bool,
-) -> Outcome {
+) -> CommandResult {
     let name = format!("{job}.{}", step.as_deref().unwrap_or_default());
     let number = step.as_deref().and_then(|step| step.parse().ok());
     let number = number.ok_or_else(|| {
@@ -178,7 +193,7 @@ async fn end_step(
         Err(error)
             if signal.is_some() || !matches!(error.code(), Code::NotFound | Code::AlreadyEnded) =>
         {
-            terminal::complain(&format!(
+            terminal::eprintln(&format!(
                 "scancel: error: Kill job error on job step id {name}: {error}"
             ));
             Ok(1)
@@ -191,13 +206,12 @@ async fn end_step(
 fn signal(arguments: &Arguments, ids: &[Id]) -> Result<Option<(i32, SignalTarget)>, Failure> {
     let number = arguments.value("signal").map(signals::parse).transpose()?;
     let of_script = |id: &Id| id.step.as_deref() == Some("batch");
-    let target = match (
-        arguments.has("full"),
-        arguments.has("batch") || ids.iter().any(of_script),
-    ) {
-        (true, _) => SignalTarget::All,
-        (false, true) => SignalTarget::Batch,
-        (false, false) => SignalTarget::Steps,
+    let target = if arguments.has("full") {
+        SignalTarget::All
+    } else if arguments.has("batch") || ids.iter().any(of_script) {
+        SignalTarget::Batch
+    } else {
+        SignalTarget::Steps
     };
     Ok(number
         .filter(|&number| number != signals::KILL)
@@ -211,7 +225,7 @@ async fn select(
     states: &[State],
 ) -> Result<Vec<Selector>, Failure> {
     let caller = &session.cluster.caller;
-    let user = match arguments.value("user").map(people::names) {
+    let user = match arguments.value("user").map(users::names) {
         // An unset variable must not turn "my jobs" into everyone's.
         Some(names) if names.is_empty() => {
             return Err("--user: the name is empty; give one".to_string().into());
@@ -221,7 +235,7 @@ async fn select(
     };
     let query = ListQuery {
         user,
-        state: spell::state_list(&State::UNFINISHED),
+        state: format::state_list(&State::UNFINISHED),
         ..ListQuery::default()
     };
     let jobs = session.jobs(&ids::selectors(ids), query).await?;
@@ -269,7 +283,7 @@ async fn select(
 
 fn confirms(job: &Job, signal: bool) -> bool {
     let verb = if signal { "Signal" } else { "Cancel" };
-    let name = terminal::harmless(&job.name);
+    let name = terminal::sanitize(&job.name);
     let question = format!(
         "{verb} job_id={} name={name} partition={} [y/n]? ",
         job.full_id(),
@@ -287,7 +301,7 @@ fn report(id: &Selector, error: &Error, signal: bool) {
         Code::Forbidden => format!("{}: {error}", failure::DENIED),
         _ => error.to_string(),
     };
-    terminal::complain(&format!(
+    terminal::eprintln(&format!(
         "scancel: error: Kill job error on job id {id}: {why}"
     ));
 }

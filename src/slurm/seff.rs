@@ -1,24 +1,25 @@
-//! `seff`: Slurm's lines, and after them those on GPUs and labq's advice.
+//! `seff`: compares what a job used with what it was given. Slurm's lines come first, and then those on GPUs and labq's
+//! advice.
 
 use super::{
-    Outcome,
-    arguments::{self, Arguments, Switch},
-    failure::Failure,
+    arguments::{self, Arguments},
+    failure::{CommandResult, Failure},
+    format::duration,
     ids::{self, Id},
     job::Job,
-    people,
     session::Session,
-    spell::clock,
+    users,
 };
 use crate::{
     api::{ListQuery, UsageView},
     model::{State, units},
+    options::OptionSpec,
     terminal,
 };
 
 pub const USAGE: &str = "Compare what a job used with what it was given\n\nUsage: seff JOB";
 
-pub static SWITCHES: &[Switch] = &[arguments::HELP.short('h'), arguments::VERSION];
+pub static OPTIONS: &[OptionSpec] = &[arguments::HELP.short('h'), arguments::VERSION];
 
 fn size(mib: f64) -> String {
     if mib < 1024.0 {
@@ -28,24 +29,22 @@ fn size(mib: f64) -> String {
     }
 }
 
-fn known(text: Option<String>) -> String {
+fn or_unknown(text: Option<String>) -> String {
     text.unwrap_or("unknown".to_string())
 }
 
 fn lines(job: &Job, view: &UsageView) -> Vec<String> {
     let mut lines = vec![format!("Job ID: {}", job.id)];
-    lines.extend(
-        job.array
-            .as_ref()
-            .map(|_| format!("Array Job ID: {}", job.full_id())),
-    );
+    if job.array.is_some() {
+        lines.push(format!("Array Job ID: {}", job.full_id()));
+    }
     let exit = job
         .exit_code
         .map(|code| format!(" (exit code {code})"))
         .unwrap_or_default();
     lines.extend([
         format!("Cluster: {}", job.settings.cluster_name),
-        format!("User/Group: {}/{}", job.user, people::find(&job.user).group),
+        format!("User/Group: {}/{}", job.user, users::find(&job.user).group),
         format!("State: {}{exit}", job.state),
     ]);
     match job.node_count() {
@@ -59,48 +58,47 @@ fn lines(job: &Job, view: &UsageView) -> Vec<String> {
             format!("Cores per node: {}", job.cpus / nodes.max(1)),
         ]),
     }
-    let Some(given) = view
-        .efficiency
-        .as_ref()
-        .filter(|_| job.state != State::Pending)
-    else {
-        lines.push(format!(
-            "Efficiency not available for jobs in the {} state.",
-            job.state
-        ));
-        return lines;
+    let efficiency = match &view.efficiency {
+        Some(efficiency) if job.state != State::Pending => efficiency,
+        _ => {
+            lines.push(format!(
+                "Efficiency not available for jobs in the {} state.",
+                job.state
+            ));
+            return lines;
+        }
     };
     let usage = &job.usage;
-    let core_time = clock(given.seconds * given.cpus);
+    let core_time = duration(efficiency.seconds * efficiency.cpus);
     let peak = usage.peak_memory_kib.map(|kib| kib as f64 / 1024.0);
-    let memory = given.memory_mib as f64;
+    let memory = efficiency.memory_mib as f64;
     lines.extend([
         format!(
             "CPU Utilized: {}",
-            known(usage.cpu_ms().map(|millis| clock((millis + 500) / 1000)))
+            or_unknown(usage.cpu_ms().map(|millis| duration((millis + 500) / 1000)))
         ),
         format!(
             "CPU Efficiency: {} of {core_time} core-walltime",
-            known(given.cpu.map(|part| format!("{:.2}%", part * 100.0)))
+            or_unknown(efficiency.cpu.map(|part| format!("{:.2}%", part * 100.0)))
         ),
-        format!("Job Wall-clock time: {}", clock(given.seconds)),
-        format!("Memory Utilized: {}", known(peak.map(size))),
+        format!("Job Wall-clock time: {}", duration(efficiency.seconds)),
+        format!("Memory Utilized: {}", or_unknown(peak.map(size))),
         format!(
             "Memory Efficiency: {} of {}",
-            known(peak.map(|mib| format!("{:.2}%", mib / memory.max(1.0) * 100.0))),
+            or_unknown(peak.map(|mib| format!("{:.2}%", mib / memory.max(1.0) * 100.0))),
             size(memory)
         ),
     ]);
-    if given.gpus > 0 {
-        let busy = known(given.gpu.map(|part| format!("{:.2}%", part * 100.0)));
+    if efficiency.gpus > 0 {
+        let busy = or_unknown(efficiency.gpu.map(|part| format!("{:.2}%", part * 100.0)));
         lines.extend([
             format!(
                 "GPU Efficiency: {busy} of {}",
-                units::counted(given.gpus, "GPU")
+                units::counted(efficiency.gpus, "GPU")
             ),
             format!(
                 "GPU Memory Utilized: {}",
-                known(given.peak_gpu_memory_mib.map(|mib| size(mib as f64)))
+                or_unknown(efficiency.peak_gpu_memory_mib.map(|mib| size(mib as f64)))
             ),
         ]);
     }
@@ -113,7 +111,7 @@ fn lines(job: &Job, view: &UsageView) -> Vec<String> {
     lines
 }
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     let [word] = &arguments.operands[..] else {
         return Err("name one job, as in: seff 12".to_string().into());
     };
@@ -130,7 +128,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     let job = own.or(jobs.first()).ok_or_else(Failure::no_such_job)?;
     let view = session.client.usage(&job.label).await?;
     for line in lines(job, &view).iter() {
-        terminal::say(&terminal::harmless(line));
+        terminal::println(&terminal::sanitize(line));
     }
     Ok(0)
 }

@@ -1,11 +1,11 @@
-//! One command's talk with the head.
+//! One command's connection to the head, with the cluster's settings and the queries that several commands make.
+//! Opening it checks `--clusters`.
 
 use super::{
-    Outcome,
     arguments::{Arguments, items},
-    failure::Failure,
+    failure::{CommandResult, Failure},
+    format,
     job::Job,
-    spell,
 };
 use crate::{
     api::{ClusterView, ListQuery, NodeView},
@@ -22,7 +22,7 @@ use std::{
 /// How long squeue and scontrol go on showing a job that has ended, in seconds.
 pub const MIN_JOB_AGE: u64 = 300;
 /// Clients poll thousands of ids at once, and a URL holds 64 KiB.
-const IDS_IN_A_CALL: usize = 1000;
+const MAX_IDS_PER_CALL: usize = 1000;
 
 pub struct Session {
     pub client: Client,
@@ -64,7 +64,7 @@ impl Session {
         let lists = if ids.is_empty() {
             vec![None]
         } else {
-            ids.chunks(IDS_IN_A_CALL).map(list).collect()
+            ids.chunks(MAX_IDS_PER_CALL).map(list).collect()
         };
         let mut jobs = Vec::new();
         let mut seen = HashSet::new();
@@ -100,17 +100,17 @@ impl Session {
     }
 
     /// Gives the jobs that wait for their turn a priority and an expected start.
-    pub async fn add_standings(&self, jobs: &mut [Job]) -> Result<(), Error> {
+    pub async fn add_queue_positions(&self, jobs: &mut [Job]) -> Result<(), Error> {
         if jobs.iter().any(|job| job.state == State::Pending) {
-            let mut standings: HashMap<_, _> = self
+            let mut queue_positions: HashMap<_, _> = self
                 .client
-                .standings()
+                .queue_positions()
                 .await?
                 .into_iter()
                 .map(|one| (one.id, one))
                 .collect();
             for job in jobs.iter_mut() {
-                job.standing = standings.remove(&job.id).map(Rc::new);
+                job.queue_position = queue_positions.remove(&job.id).map(Rc::new);
             }
         }
         Ok(())
@@ -165,7 +165,7 @@ pub async fn repeat(
     arguments: &Arguments,
     call: &str,
     list: impl AsyncFn(&Session) -> Result<(), Failure>,
-) -> Outcome {
+) -> CommandResult {
     let seconds = |text: &str| {
         let number = text.parse().ok().filter(|&seconds: &u32| seconds > 0);
         number.ok_or_else(|| {
@@ -185,16 +185,16 @@ pub async fn repeat(
         let Some(seconds) = interval else {
             return Ok(0);
         };
-        terminal::say("");
+        terminal::println("");
         tokio::time::sleep(Duration::from_secs(seconds.into())).await;
     }
 }
 
 fn print_preamble(arguments: &Arguments, settings: &Settings, now: Time) {
     if arguments.has("long") || arguments.has("iterate") {
-        terminal::say(&spell::date_line(now));
+        terminal::println(&format::date_line(now));
     }
     if arguments.has("clusters") {
-        terminal::say(&format!("CLUSTER: {}", settings.cluster_name));
+        terminal::println(&format!("CLUSTER: {}", settings.cluster_name));
     }
 }

@@ -1,54 +1,58 @@
 //! `sprio`. The priority follows from a job's place in the queue; the other columns are what decided that place.
 
 use super::{
-    Outcome,
-    arguments::{self, Arguments, Switch, moot, switch},
+    arguments::{self, Arguments},
+    failure::CommandResult,
+    field::{self, Field, field, unused},
+    format::or_null,
     ids::{self, Id},
     job::Job,
-    layout::{self, Field, Layout, field, unused},
-    people,
+    layout::Layout,
     session::Session,
-    spell::or_null,
-    sshare,
+    sshare, users,
 };
 use crate::{
     api::ListQuery,
     model::{State, Tier},
+    options::{
+        OptionSpec,
+        spec::{no_effect, plain},
+    },
     terminal,
 };
 
 pub const USAGE: &str =
     "Show what orders the jobs that wait for their turn\n\nUsage: sprio [OPTIONS]";
 
-pub static SWITCHES: &[Switch] = &[
-    switch("jobs", "IDS", "Only these jobs").short('j'),
-    switch("user", "NAMES", "Only these users' jobs")
+pub static OPTIONS: &[OptionSpec] = &[
+    plain("jobs", "IDS", "Only these jobs").short('j'),
+    plain("user", "NAMES", "Only these users' jobs")
         .short('u')
         .alias(&["users"]),
-    switch("partition", "NAMES", "Only jobs in these partitions").short('p'),
-    switch("format", "FORMAT", "Fields by letter, such as '%.8i %Y'")
+    plain("partition", "NAMES", "Only jobs in these partitions").short('p'),
+    plain("format", "FORMAT", "Fields by letter, such as '%.8i %Y'")
         .short('o')
-        .env("SPRIO_FORMAT"),
-    switch("long", "", "More columns").short('l'),
-    switch("norm", "", "Factors from 0 to 1").short('n'),
-    switch("weights", "", "What each factor is at its highest").short('w'),
-    switch(
+        .env(&["SPRIO_FORMAT"]),
+    plain("long", "", "More columns").short('l'),
+    plain("norm", "", "Factors from 0 to 1").short('n'),
+    plain("weights", "", "What each factor is at its highest").short('w'),
+    plain(
         "sort",
         "FIELDS",
         "Such as -y, for the highest priority first",
     )
     .short('S'),
-    switch("noheader", "", "No header").short('h'),
+    plain("noheader", "", "No header").short('h'),
     arguments::CLUSTERS,
     arguments::HELP,
     arguments::VERSION,
     arguments::VERBOSE,
-    moot("local", "there is one cluster"),
-    moot("sibling", "there is one cluster"),
-    moot("federation", "there is one cluster"),
+    no_effect("local", "", "there is one cluster"),
+    no_effect("sibling", "", "there is one cluster"),
+    no_effect("federation", "", "there is one cluster"),
 ];
 
-const USUAL: &str = "%.15i %9r %.10Y %.10S %.10A %.10F %.10P";
+const DEFAULT_FORMAT: &str = "%.15i %9r %.10Y %.10S %.10A %.10F %.10P";
 const LONG: &str = "%.15i %9r %.8u %.10Y %.10S %.10A %.10B %.10F %.10J %.10P %.10Q %.11N %.20T";
 const NORMALISED: &str = "%.15i %9r %10y %10a %10f %10p";
 const SCALE: f64 = 1000.0;
@@ -114,7 +118,7 @@ static FIELDS: &[Field<Row>] = &[
     unused('t', "", "TRES", ""),
 ];
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     arguments.refuse_operands()?;
     if arguments.has("weights") {
         let line = |first: &str, second: &str, rest: [&str; 5]| {
@@ -124,25 +128,25 @@ pub async fn run(arguments: &Arguments) -> Outcome {
             )
         };
         if !arguments.has("noheader") {
-            terminal::say(&line(
+            terminal::println(&line(
                 "JOBID",
                 "PARTITION",
                 ["PRIORITY", "SITE", "AGE", "FAIRSHARE", "PARTITION"],
             ));
         }
         let most = scaled(1.0);
-        terminal::say(&line("Weights", "", ["", "1", &most, &most, &most]));
+        terminal::println(&line("Weights", "", ["", "1", &most, &most, &most]));
         return Ok(0);
     }
     let implied = arguments
         .has("long")
         .then_some(LONG)
         .or(arguments.has("norm").then_some(NORMALISED));
-    let layout = Layout::choose("sprio", FIELDS, arguments, implied, USUAL)?;
+    let layout = Layout::choose("sprio", FIELDS, arguments, implied, DEFAULT_FORMAT)?;
     let ids = Id::parse_list(arguments.value("jobs").unwrap_or(""))?;
     let session = Session::open(arguments).await?;
     let query = ListQuery {
-        user: arguments.value("user").map(people::names),
+        user: arguments.value("user").map(users::names),
         state: Some(State::Pending.to_string()),
         partition: arguments
             .value("partition")
@@ -150,7 +154,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         ..ListQuery::default()
     };
     let mut jobs = session.jobs(&ids::selectors(&ids), query).await?;
-    session.add_standings(&mut jobs).await?;
+    session.add_queue_positions(&mut jobs).await?;
     let users = session.client.shares().await?.users;
     let priorities = || {
         session
@@ -162,24 +166,24 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     let lowest = priorities().fold(0.0, f64::min);
     let highest = priorities().fold(0.0, f64::max);
     let row = |job: Job| {
-        let standing = job.standing.clone()?;
+        let queue_position = job.queue_position.clone()?;
         Some(Row {
-            is_boosted: standing.tier == Tier::Boosted,
-            age: (job.now.seconds_since(standing.waiting_since) as f64
+            is_boosted: queue_position.tier == Tier::Boosted,
+            age: (job.now.seconds_since(queue_position.waiting_since) as f64
                 / job.settings.long_wait as f64)
                 .min(1.0),
             fair_share: sshare::fair_share(&users, &job.user),
-            partition: (f64::from(standing.partition_priority) - lowest)
+            partition: (f64::from(queue_position.partition_priority) - lowest)
                 / (highest - lowest).max(1.0),
             job,
         })
     };
     let mut rows: Vec<Row> = jobs.into_iter().filter_map(row).collect();
     if rows.is_empty() && !ids.is_empty() {
-        terminal::say("Unable to find jobs matching user/id(s) specified");
+        terminal::println("Unable to find jobs matching user/id(s) specified");
         return Ok(1);
     }
-    layout::sort(&mut rows, FIELDS, arguments.value("sort").unwrap_or("i"))?;
+    field::sort(&mut rows, FIELDS, arguments.value("sort").unwrap_or("i"))?;
     layout.print(arguments, &rows);
     Ok(0)
 }

@@ -1,9 +1,13 @@
-//! `srun`.
+//! `srun`: reads its options, has `launcher/` run the step, and words refusals as Slurm does.
 
-use super::{Outcome, failure::Failure, sbatch};
+use super::{
+    failure::{CommandResult, Failure},
+    submission,
+    version::print_version,
+};
 use crate::{
     client::Error,
-    launcher::{self, Context, Line},
+    launcher::{self, CommandLine, Context},
     model::Code,
     options::{self, Launcher},
     terminal,
@@ -15,17 +19,17 @@ Usage: srun [OPTIONS] COMMAND [ARGUMENTS]...
 
 Inside a job, the options choose among what that job has. Outside one, they make a job that ends with the command.";
 
-pub async fn run(words: &[String]) -> Outcome {
-    let mut line = Line::read(Launcher::Srun, words, true)
-        .map_err(|why| Failure::from(why).with_status(sbatch::BAD_OPTIONS))?;
+pub async fn run(words: &[String]) -> CommandResult {
+    let mut line = CommandLine::read(Launcher::Srun, words, true)
+        .map_err(|why| Failure::from(why).with_status(submission::BAD_OPTIONS))?;
     let command = line.draft.command.clone();
     if command.help {
         terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
         return Ok(0);
     } else if command.version {
-        return super::print_version();
+        return print_version();
     } else if command.launch.list_mpi {
-        terminal::say("MPI plugin types are...\n\tnone\n\tpmi2");
+        terminal::println("MPI plugin types are...\n\tnone\n\tpmi2");
         return Ok(0);
     }
     let name = line
@@ -48,19 +52,19 @@ pub async fn run(words: &[String]) -> Outcome {
         None => {
             let job = line.new_job(&name, true)?;
             if command.verbose {
-                terminal::complain(&format!("srun: options: {}", job.options.join(" ")));
+                terminal::eprintln(&format!("srun: options: {}", job.options.join(" ")));
             }
             if line.draft.test_only {
-                return sbatch::rehearse("srun", &context.client, &job).await;
+                return submission::test_submission("srun", &context.client, &job).await;
             }
             let ran = launcher::in_new_job(&context, &job, &launch).await;
             ran.map_err(|error| {
-                sbatch::refused(error, "srun: error: Unable to allocate resources")
+                submission::refused(error, "srun: error: Unable to allocate resources")
             })?
         }
     };
     if command.json {
-        terminal::say_json(&context.client.job(&id).await?);
+        terminal::print_json(&context.client.job(&id).await?);
     }
     Ok(status)
 }

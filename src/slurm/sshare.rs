@@ -1,22 +1,29 @@
-//! `sshare`. A user's shares are their weight, and nobody belongs to an account.
+//! `sshare`: lists labq's fair shares in Slurm's columns. A user's shares are their weight, and nobody belongs to an
+//! account.
 
 use super::{
-    Outcome,
-    arguments::{self, Arguments, Switch, items, moot, switch},
-    people,
+    arguments::{self, Arguments, items},
+    failure::CommandResult,
     report::{self, Column, Report, blank, column},
     session::Session,
+    users,
 };
-use crate::api::UserShare;
+use crate::{
+    api::UserShare,
+    options::{
+        OptionSpec,
+        spec::{no_effect, plain},
+    },
+};
 
 pub const USAGE: &str = "List the shares of labq's users\n\nUsage: sshare [OPTIONS]";
 
-pub static SWITCHES: &[Switch] = &[
-    switch("users", "NAMES", "These users; by default you").short('u'),
-    switch("all", "", "Everyone who has had jobs").short('a'),
-    switch("accounts", "NAMES", "Only these accounts' users, so none").short('A'),
-    switch("format", "FIELDS", "Such as User,RawShares").short('o'),
-    switch("long", "", "More columns").short('l'),
+pub static OPTIONS: &[OptionSpec] = &[
+    plain("users", "NAMES", "These users; by default you").short('u'),
+    plain("all", "", "Everyone who has had jobs").short('a'),
+    plain("accounts", "NAMES", "Only these accounts' users, so none").short('A'),
+    plain("format", "FIELDS", "Such as User,RawShares").short('o'),
+    plain("long", "", "More columns").short('l'),
     report::HELP_FORMAT,
     report::NO_HEADER,
     report::PARSABLE,
@@ -25,14 +32,14 @@ pub static SWITCHES: &[Switch] = &[
     arguments::HELP.short('h'),
     arguments::VERSION,
     arguments::VERBOSE,
-    moot("Users", "every line is a user's").short('U'),
-    moot("partition", "shares are the same in every partition").short('m'),
+    no_effect("Users", "", "every line is a user's").short('U'),
+    no_effect("partition", "", "shares are the same in every partition").short('m'),
 ];
 
-const USUAL: &str = "Account,User,RawShares,NormShares,RawUsage,EffectvUsage,FairShare";
+const DEFAULT_FORMAT: &str = "Account,User,RawShares,NormShares,RawUsage,EffectvUsage,FairShare";
 const LONG: &str = "Account,User,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare,LevelFS,GrpTRESMins,TRESRunMins";
 
-struct Holder {
+struct Row {
     user: String,
     cluster: String,
     weight: f64,
@@ -45,46 +52,41 @@ struct Holder {
 
 /// As in Slurm's fair tree, the part of all users that the user is level with or ahead of.
 pub fn fair_share(users: &[UserShare], user: &str) -> f64 {
-    let burden = |share: &UserShare| (share.recent_use + 1.0) / share.weight;
+    let weighted_use = |share: &UserShare| (share.recent_use + 1.0) / share.weight;
     let own = users
         .iter()
         .find(|share| share.user == user)
-        .map_or(0.0, burden);
-    1.0 - users.iter().filter(|other| burden(other) < own).count() as f64
+        .map_or(0.0, weighted_use);
+    1.0 - users
+        .iter()
+        .filter(|other| weighted_use(other) < own)
+        .count() as f64
         / users.len().max(1) as f64
 }
 
-static COLUMNS: &[Column<Holder>] = &[
+static COLUMNS: &[Column<Row>] = &[
     blank("Account", -20),
-    column("Cluster", 10, |holder| holder.cluster.clone()),
-    column("EffectvUsage", 13, |holder| {
-        format!("{:.6}", holder.part_of_use)
-    }),
-    column("FairShare", 10, |holder| {
-        format!("{:.6}", holder.fair_share)
-    }),
+    column("Cluster", 10, |row| row.cluster.clone()),
+    column("EffectvUsage", 13, |row| format!("{:.6}", row.part_of_use)),
+    column("FairShare", 10, |row| format!("{:.6}", row.fair_share)),
     blank("GrpTRESMins", 30),
     blank("GrpTRESRaw", 30),
     blank("ID", 6),
-    column("LevelFS", 10, |holder| {
-        format!("{:.6}", holder.part_of_weight / holder.part_of_use)
+    column("LevelFS", 10, |row| {
+        format!("{:.6}", row.part_of_weight / row.part_of_use)
     }),
-    column("NormShares", 11, |holder| {
-        format!("{:.6}", holder.part_of_weight)
-    }),
-    column("NormUsage", 11, |holder| {
-        format!("{:.6}", holder.part_of_use)
-    }),
+    column("NormShares", 11, |row| format!("{:.6}", row.part_of_weight)),
+    column("NormUsage", 11, |row| format!("{:.6}", row.part_of_use)),
     blank("Partition", 12),
-    column("RawShares", 10, |holder| holder.weight.to_string()),
-    column("RawUsage", 11, |holder| {
-        format!("{:.0}", holder.recent_use * 3600.0)
+    column("RawShares", 10, |row| row.weight.to_string()),
+    column("RawUsage", 11, |row| {
+        format!("{:.0}", row.recent_use * 3600.0)
     }),
     blank("TRESRunMins", 30),
-    column("User", 10, |holder| holder.user.clone()),
+    column("User", 10, |row| row.user.clone()),
 ];
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     arguments.refuse_operands()?;
     if arguments.has("helpformat") {
         report::print_names(COLUMNS);
@@ -92,18 +94,22 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     }
     let format = arguments
         .value("format")
-        .unwrap_or(if arguments.has("long") { LONG } else { USUAL });
+        .unwrap_or(if arguments.has("long") {
+            LONG
+        } else {
+            DEFAULT_FORMAT
+        });
     let report = Report::new(COLUMNS, format, arguments)?;
     let session = Session::open(arguments).await?;
     let shares = session.client.shares().await?.users;
     let users: Vec<String> = match arguments.joined("users") {
         _ if arguments.has("accounts") => Vec::new(),
-        Some(list) => items(&people::names(&list)).map(str::to_string).collect(),
+        Some(list) => items(&users::names(&list)).map(str::to_string).collect(),
         None if arguments.has("all") => shares.iter().map(|share| share.user.clone()).collect(),
         None => vec![session.cluster.caller.user.clone()],
     };
     let all_use: f64 = shares.iter().map(|share| share.recent_use).sum();
-    let holder = |user: String| {
+    let row = |user: String| {
         let weight = session.settings.weight_of(&user);
         let recent_use = shares
             .iter()
@@ -114,7 +120,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
             .filter(|share| share.user != user)
             .map(|share| share.weight)
             .sum();
-        Holder {
+        Row {
             cluster: session.settings.cluster_name.clone(),
             weight,
             recent_use,
@@ -128,6 +134,6 @@ pub async fn run(arguments: &Arguments) -> Outcome {
             user,
         }
     };
-    report.print_unless_blank(&users.into_iter().map(holder).collect::<Vec<_>>());
+    report.print_unless_blank(&users.into_iter().map(row).collect::<Vec<_>>());
     Ok(0)
 }

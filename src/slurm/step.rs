@@ -1,8 +1,9 @@
-//! A step that is running, for squeue and scontrol.
+//! A running step in Slurm's terms, for squeue and scontrol.
 
 use super::{
     ids::{self, Id, StepFilter},
-    job::{Job, Tres},
+    job::Job,
+    tres::Tres,
 };
 use crate::{api::StepView, model::node_list};
 

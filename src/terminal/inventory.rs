@@ -1,4 +1,4 @@
-//! What a node offers, in words.
+//! Describes a node's hardware, and the limits that it does not enforce, in one line.
 
 use crate::model::{Inventory, units};
 
@@ -18,7 +18,7 @@ pub fn unenforced(inventory: &Inventory) -> Option<String> {
     (!missing.is_empty()).then(|| format!("limits not enforced: {}", missing.join(", ")))
 }
 
-/// A node's offer in one line.
+/// Such as `8 CPUs, 64G of memory, 2 GPUs`.
 pub fn describe(inventory: &Inventory) -> String {
     let cpus = units::counted(inventory.cpus, "CPU");
     let memory = units::size(inventory.memory_mib);

@@ -1,4 +1,5 @@
-//! Handing the keyboard and the screen to a terminal on another box.
+//! Raw mode and the window's size, for handing the keyboard and the screen to a terminal on another box. The terminal's
+//! settings are restored when raw mode ends.
 
 use crate::model::Window;
 use nix::{
@@ -16,9 +17,8 @@ impl RawMode {
         let before = tcgetattr(io::stdin()).ok()?;
         let mut raw = before.clone();
         cfmakeraw(&mut raw);
-        tcsetattr(io::stdin(), SetArg::TCSADRAIN, &raw)
-            .ok()
-            .map(|()| RawMode(before))
+        tcsetattr(io::stdin(), SetArg::TCSADRAIN, &raw).ok()?;
+        Some(RawMode(before))
     }
 }
 
@@ -28,7 +28,7 @@ impl Drop for RawMode {
     }
 }
 
-/// 24 by 80 without a terminal.
+/// The terminal's size, or 24 by 80 without a terminal.
 pub fn window() -> Window {
     let size_of = |fd| {
         let mut size = Winsize {

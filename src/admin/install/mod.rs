@@ -121,7 +121,7 @@ pub fn install(flags: Flags, slurm_commands: &[&str]) -> Result<()> {
         "Page",
         "`labq web` prints a link that logs you in".to_string(),
     ));
-    terminal::say(&terminal::list(
+    terminal::println(&terminal::list(
         &format!("labq {} is running.", VERSION),
         rows,
     ));
@@ -139,10 +139,10 @@ fn print_join_line() -> Result<()> {
             .await
     })?;
     match created.install {
-        Some(line) => terminal::say(&format!(
+        Some(line) => terminal::println(&format!(
             "\nPaste this on the next box, within an hour. `sudo labq node add` prints another.\n\n{line}"
         )),
-        None => terminal::say(
+        None => terminal::println(
             "\nNo other box can join until `listen` in the configuration has an https:// address.",
         ),
     }
@@ -160,7 +160,7 @@ pub fn uninstall(slurm_commands: &[&str]) -> Result<()> {
     }
     let removed_files = files::remove(slurm_commands)?;
     if installed.is_empty() && !removed_files {
-        terminal::say("labq has no services on this box, so nothing was changed.");
+        terminal::println("labq has no services on this box, so nothing was changed.");
         return Ok(());
     }
     let kept = [
@@ -173,9 +173,11 @@ pub fn uninstall(slurm_commands: &[&str]) -> Result<()> {
         .filter(|dir| dir.exists())
         .map(|dir| dir.display().to_string())
         .collect();
-    terminal::say("labq's services are removed. Jobs that were running here go on to their end.");
+    terminal::println(
+        "labq's services are removed. Jobs that were running here go on to their end.",
+    );
     if !kept.is_empty() {
-        terminal::say(&format!(
+        terminal::println(&format!(
             "Kept, for another `labq install` to take up: {}",
             kept.join(" ")
         ));
@@ -230,7 +232,7 @@ async fn await_connection(name: &str) -> Result<String> {
             _ => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
-    terminal::complain(&format!(
+    terminal::eprintln(&format!(
         "labq: the head has not taken {name} in. Its worker says:\n{}",
         WORKER.log_tail()
     ));

@@ -9,7 +9,7 @@ use std::path::Path;
 pub const FOLDER: &str = "/etc/labq";
 
 pub struct WorkerFlags {
-    /// These two are spent on joining.
+    /// `join` and `name` are needed only for joining, and are not saved.
     pub join: Option<String>,
     pub name: Option<String>,
     /// The others, as words for the worker.
@@ -71,7 +71,8 @@ impl FromArgMatches for WorkerFlags {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        WorkerFlags::from_arg_matches(matches).map(|flags| *self = flags)
+        *self = WorkerFlags::from_arg_matches(matches)?;
+        Ok(())
     }
 }
 

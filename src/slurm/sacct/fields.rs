@@ -1,15 +1,16 @@
-//! The fields of sacct's format.
+//! The fields of sacct's and sstat's format. One that labq does not measure is accepted and left blank.
 
-use super::Row;
+use super::row::Row;
 use crate::{
     api::StepView,
     model::{NodeAllocation, State, Time, Usage, node_list, sum_of_known},
     slurm::{
+        format::{cpu_time, duration, or_else, timestamp, timestamp_or},
         ids,
-        job::{self, Job, Tres},
-        people,
+        job::{self, Job},
         report::{Column, blank, column, fixed},
-        spell::{clock, cpu_time, moment, moment_or, or_else},
+        tres::Tres,
+        users,
     },
 };
 
@@ -18,7 +19,10 @@ const BILLED: &[&str] = &["billing", "cpu", "gres/gpu", "mem", "node"];
 impl Row {
     /// For a field that steps leave empty.
     fn of_job<T: ToString>(&self, text: impl Fn(&Job) -> Option<T>) -> String {
-        or_else(text(&self.job).filter(|_| self.step.is_none()), "")
+        match self.step {
+            Some(_) => String::new(),
+            None => or_else(text(&self.job), ""),
+        }
     }
 
     fn of_step<T: ToString>(&self, text: impl Fn(&StepView) -> Option<T>) -> String {
@@ -33,6 +37,15 @@ impl Row {
         self.step
             .as_ref()
             .map_or(&self.job.allocation, |step| &step.run.allocation)
+    }
+
+    /// A step has no billing.
+    fn tres_names(&self) -> &'static [&'static str] {
+        if self.step.is_some() {
+            &BILLED[1..]
+        } else {
+            BILLED
+        }
     }
 
     fn cpus(&self) -> u32 {
@@ -62,8 +75,8 @@ impl Row {
     }
 
     /// A step's times are all its start.
-    fn moment(&self, of_job: Option<Time>) -> String {
-        moment_or(
+    fn timestamp(&self, of_job: Option<Time>) -> String {
+        timestamp_or(
             self.step
                 .as_ref()
                 .map(|step| step.run.started_at)
@@ -93,10 +106,12 @@ impl Row {
 
     /// labq measures a step as a whole, so the least, the mean and the most of its ranks are known if it has one.
     fn of_lone_rank(&self, text: Option<String>) -> String {
-        self.of_step(|_| {
-            text.clone()
-                .filter(|_| matches!(self.shares(), [NodeAllocation { ranks: 1, .. }]))
-        })
+        let has_one_rank = matches!(self.shares(), [NodeAllocation { ranks: 1, .. }]);
+        if self.step.is_some() && has_one_rank {
+            text.unwrap_or_default()
+        } else {
+            String::new()
+        }
     }
 
     fn measured_node(&self) -> String {
@@ -108,7 +123,7 @@ impl Row {
     }
 
     fn rank_cpu_time(&self) -> String {
-        self.of_lone_rank(self.cpu_millis().map(|millis| clock(millis / 1000)))
+        self.of_lone_rank(self.cpu_millis().map(|millis| duration(millis / 1000)))
     }
 
     fn used(&self) -> Option<String> {
@@ -120,7 +135,7 @@ impl Row {
             .reduce(|a, b| a + b)
             .map(|sum| sum * 100.0);
         let parts = [
-            Some(format!("cpu={}", clock(self.cpu_millis()? / 1000))),
+            Some(format!("cpu={}", duration(self.cpu_millis()? / 1000))),
             self.joules().map(|joules| format!("energy={joules}")),
             usage.read_bytes.map(|bytes| format!("fs/disk={bytes}")),
             sum_of_known(usage.gpus.iter().map(|gpu| gpu.peak_memory_mib))
@@ -156,7 +171,7 @@ fn state(Row { job, step }: &Row) -> String {
     let run = step.as_ref().map(|step| &step.run);
     match (run.map_or(job.state, |run| run.state), run, &job.ended_by) {
         (State::Completing, ..) => State::Running.to_string(),
-        (State::Cancelled, None, Some(user)) => format!("CANCELLED by {}", people::find(user).uid),
+        (State::Cancelled, None, Some(user)) => format!("CANCELLED by {}", users::find(user).uid),
         (State::Timeout | State::NodeFail, Some(_), _) => State::Cancelled.to_string(),
         (State::Failed, Some(run), _) if run.signal.is_some() => State::Cancelled.to_string(),
         (state, ..) => state.to_string(),
@@ -205,7 +220,7 @@ pub static ALL: &[Column<Row>] = &[
     blank("AdminComment", 15),
     column("AllocCPUS", 10, |row| row.cpus().to_string()),
     column("AllocNodes", 10, |row| row.shares().len().to_string()),
-    column("AllocTRES", 10, |row| Tres::of(row.shares()).spelt(&BILLED[row.step.iter().len()..], row.job.units)),
+    column("AllocTRES", 10, |row| Tres::of(row.shares()).format(row.tres_names(), row.job.units)),
     fixed("AssocID", 7, "0"),
     column("AveCPU", 10, Row::rank_cpu_time),
     blank("AveCPUFreq", 10),
@@ -221,18 +236,18 @@ pub static ALL: &[Column<Row>] = &[
     column("ConsumedEnergy", 14, |row| or_else(row.joules(), "")),
     column("ConsumedEnergyRaw", 17, |row| or_else(row.joules(), "")),
     blank("Container", 19),
-    column("CPUTime", 10, |row| clock(row.cpu_seconds())),
+    column("CPUTime", 10, |row| duration(row.cpu_seconds())),
     column("CPUTimeRAW", 10, |row| row.cpu_seconds().to_string()),
     column("DBIndex", -10, |row| row.job.id.to_string()),
     column("DerivedExitCode", 15, |row| row.of_job(|_| Some("0:0"))),
-    column("Elapsed", 10, |row| clock(row.elapsed())),
+    column("Elapsed", 10, |row| duration(row.elapsed())),
     column("ElapsedRaw", 10, |row| row.elapsed().to_string()),
-    column("Eligible", 19, |row| row.moment(row.job.eligible_at())),
-    column("End", 19, |row| moment_or(row.step.as_ref().map_or(row.job.ended_at, |step| step.run.ended_at), "Unknown")),
+    column("Eligible", 19, |row| row.timestamp(row.job.eligible_at())),
+    column("End", 19, |row| timestamp_or(row.step.as_ref().map_or(row.job.ended_at, |step| step.run.ended_at), "Unknown")),
     column("ExitCode", 8, exit_code),
     blank("Flags", 19),
-    column("GID", 6, |row| row.of_job(|job| Some(people::find(&job.user).gid))),
-    column("Group", 9, |row| row.of_job(|job| Some(people::find(&job.user).group.clone()))),
+    column("GID", 6, |row| row.of_job(|job| Some(users::find(&job.user).gid))),
+    column("Group", 9, |row| row.of_job(|job| Some(users::find(&job.user).group.clone()))),
     column("JobID", -12, |row| row.id(row.job.full_id())),
     column("JobIDRaw", -12, |row| row.id(row.job.id.to_string())),
     column("JobName", 10, |row| row.step.as_ref().map_or(&row.job.name, |step| &step.name).clone()),
@@ -272,20 +287,20 @@ pub static ALL: &[Column<Row>] = &[
     column("ReqCPUS", 8, |row| row.asked().cpus.to_string()),
     column("ReqMem", 10, |row| row.of_job(|job| Some(job.units.mib(job.requested().memory_mib)))),
     column("ReqNodes", 8, |row| row.asked().nodes.to_string()),
-    column("ReqTRES", 10, |row| row.of_job(|job| Some(job.requested().spelt(BILLED, job.units)))),
+    column("ReqTRES", 10, |row| row.of_job(|job| Some(job.requested().format(BILLED, job.units)))),
     blank("Reservation", 20),
     blank("ReservationId", 8),
-    column("Reserved", 10, |row| row.of_job(|job| Some(clock(seconds_waited(job))))),
-    column("ResvCPU", 10, |row| row.of_job(|job| Some(clock(cpu_seconds_waited(job))))),
+    column("Reserved", 10, |row| row.of_job(|job| Some(duration(seconds_waited(job))))),
+    column("ResvCPU", 10, |row| row.of_job(|job| Some(duration(cpu_seconds_waited(job))))),
     column("ResvCPURAW", 10, |row| row.of_job(|job| Some(cpu_seconds_waited(job)))),
-    column("Start", 19, |row| row.moment(row.job.start())),
+    column("Start", 19, |row| row.timestamp(row.job.start())),
     column("State", 10, state),
-    column("Submit", 19, |row| moment(row.step.as_ref().map_or(row.job.queued_at, |step| step.run.started_at))),
+    column("Submit", 19, |row| timestamp(row.step.as_ref().map_or(row.job.queued_at, |step| step.run.started_at))),
     column("SubmitLine", 20, |row| row.of_job(|job| Some(format!("{} {}", if job.request.interactive { "srun" } else { "sbatch" }, job.command()?)))),
     fixed("Suspended", 10, "00:00:00"),
     blank("SystemComment", 15),
     column("SystemCPU", 10, |row| cpu_time(row.usage().system_cpu_ms.unwrap_or(0))),
-    column("Timelimit", 10, |row| row.of_job(|job| time_limit(job, clock))),
+    column("Timelimit", 10, |row| row.of_job(|job| time_limit(job, duration))),
     column("TimelimitRaw", 10, |row| row.of_job(|job| time_limit(job, |seconds| (seconds / 60).to_string()))),
     column("TotalCPU", 10, |row| cpu_time(row.cpu_millis().unwrap_or(0))),
     column("TRESUsageInAve", 14, |row| row.of_lone_rank(row.used())),
@@ -304,7 +319,7 @@ pub static ALL: &[Column<Row>] = &[
     blank("TRESUsageOutMinNode", 19),
     blank("TRESUsageOutMinTask", 19),
     column("TRESUsageOutTot", 15, |row| or_else(row.written(), "")),
-    column("UID", 6, |row| row.of_job(|job| Some(people::find(&job.user).uid))),
+    column("UID", 6, |row| row.of_job(|job| Some(users::find(&job.user).uid))),
     column("User", 9, |row| row.of_job(|job| Some(job.user.clone()))),
     column("UserCPU", 10, |row| cpu_time(row.usage().user_cpu_ms.unwrap_or(0))),
     column("WCKey", 10, |row| row.of_job(|job| job.request.wckey.clone())),

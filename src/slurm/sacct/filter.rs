@@ -1,16 +1,17 @@
-//! Which jobs sacct lists.
+//! Decides which jobs sacct lists, with Slurm's defaults for the period and the users. The head filters what it can,
+//! and the rest is filtered here.
 
-use super::Row;
+use super::row::Row;
 use crate::{
     api::{JobView, ListQuery},
     model::{State, Time, hostlist, units},
     options::when::{self, Looking},
     slurm::{
         arguments::{Arguments, items},
+        format,
         job::Job,
-        people,
         session::Session,
-        spell,
+        users,
     },
 };
 use jiff::tz::TimeZone;
@@ -38,7 +39,7 @@ impl Filter<'_> {
         let own = (!by_id && caller != "root" && !arguments.has("group")).then(|| caller.clone());
         let users = arguments
             .joined("user")
-            .map(|list| people::names(&list))
+            .map(|list| users::names(&list))
             .or(own);
         let limit = |name| arguments.value(name).map(units::parse_duration).transpose();
         let least = limit("timelimit-min")?;
@@ -50,7 +51,7 @@ impl Filter<'_> {
             states: arguments
                 .joined("state")
                 .as_deref()
-                .map(spell::parse_states)
+                .map(format::parse_states)
                 .transpose()?,
             partitions: arguments
                 .joined("partition")
@@ -87,7 +88,7 @@ impl Filter<'_> {
                 .is_none_or(|list| items(&list).any(is_own))
         };
         let request = &job.request;
-        let person = people::find(&job.user);
+        let ids = users::find(&job.user);
         self.overlaps(job.queued_at.min(job.submitted_at), job.ended_at)
             && self
                 .states
@@ -121,7 +122,7 @@ impl Filter<'_> {
                     .map(ToString::to_string)
                     .as_deref(),
             )
-            && (has("group", Some(&person.group)) || has("group", Some(&person.gid.to_string())))
+            && (has("group", Some(&ids.group)) || has("group", Some(&ids.gid.to_string())))
     }
 
     fn overlaps(&self, from: Time, to: Option<Time>) -> bool {
@@ -179,7 +180,7 @@ fn period(arguments: &Arguments, now: Time, by_id: bool) -> Result<RangeInclusiv
     let by_state = arguments.has("state");
     // People name whole seconds, and mean all of the last one.
     let end = end
-        .or(start.filter(|_| by_state))
+        .or(if by_state { start } else { None })
         .map_or(Time(i64::MAX), |end| end.plus_millis(999));
     let start = match start {
         Some(start) => start,
@@ -188,8 +189,8 @@ fn period(arguments: &Arguments, now: Time, by_id: bool) -> Result<RangeInclusiv
         None => read("today")?,
     };
     if start > end {
-        let start = spell::moment(start);
-        let end = spell::moment(end);
+        let start = format::timestamp(start);
+        let end = format::timestamp(end);
         return Err(format!(
             "the period starts ({start}) after it ends ({end}); give an earlier --starttime"
         ));

@@ -1,15 +1,22 @@
-//! `sstat`: sacct's fields, for the steps that are running.
+//! `sstat`: prints sacct's fields for the steps that are running.
 
-use super::{Row, fields, runs};
+use super::{
+    fields,
+    row::{Row, runs},
+};
 use crate::{
     api::ListQuery,
+    options::{
+        OptionSpec,
+        spec::{no_effect, plain},
+    },
     slurm::{
-        Outcome,
-        arguments::{self, Arguments, Switch, moot, switch},
+        arguments::{self, Arguments},
+        failure::CommandResult,
+        format::Units,
         ids::{self, Id, StepFilter},
         report::{self, Report},
         session::Session,
-        spell::Units,
     },
     terminal,
 };
@@ -17,18 +24,18 @@ use crate::{
 pub const USAGE: &str =
     "Show what running jobs have used so far\n\nUsage: sstat [OPTIONS] -j JOB[.STEP]";
 
-pub static SWITCHES: &[Switch] = &[
-    switch("jobs", "IDS", "These jobs or steps").short('j'),
-    switch(
+pub static OPTIONS: &[OptionSpec] = &[
+    plain("jobs", "IDS", "These jobs or steps").short('j'),
+    plain(
         "allsteps",
         "",
         "Every running step, not only one of each job",
     )
     .short('a'),
-    switch("format", "FIELDS", "Such as JobID,MaxRSS,AveCPU")
+    plain("format", "FIELDS", "Such as JobID,MaxRSS,AveCPU")
         .short('o')
         .alias(&["fields"]),
-    switch(
+    plain(
         "noconvert",
         "",
         "Leave sizes in the units that they are counted in",
@@ -40,20 +47,20 @@ pub static SWITCHES: &[Switch] = &[
     arguments::HELP.short('h'),
     arguments::VERSION,
     arguments::VERBOSE,
-    moot("pidformat", "process ids are not reported").short('i'),
+    no_effect("pidformat", "", "process ids are not reported").short('i'),
 ];
 
-const USUAL: &str = "JobID,MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS,MinCPU,AveCPU,NTasks,ConsumedEnergy,MaxDiskRead,\
+const DEFAULT_FORMAT: &str = "JobID,MaxRSS,MaxRSSNode,MaxRSSTask,AveRSS,MinCPU,AveCPU,NTasks,ConsumedEnergy,MaxDiskRead,\
                      MaxDiskWrite,TRESUsageInTot%80";
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     if arguments.has("helpformat") {
         report::print_names(fields::ALL);
         return Ok(0);
     }
     let report = Report::new(
         fields::ALL,
-        &arguments.joined("format").unwrap_or(USUAL.into()),
+        &arguments.joined("format").unwrap_or(DEFAULT_FORMAT.into()),
         arguments,
     )?;
     let lists: Vec<String> = arguments
@@ -77,9 +84,9 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         .await?
     {
         job.units = if arguments.has("noconvert") {
-            Units::AsCounted
+            Units::Unconverted
         } else {
-            Units::Fitting
+            Units::Automatic
         };
         for (job, mut steps) in runs(job, false) {
             steps.retain(|step| step.run.ended_at.is_none() && wanted.admits(&job, Some(step)));
@@ -98,7 +105,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
     }
     report.print(rows.iter().map(|row| report.cells(row)));
     if rows.is_empty() {
-        terminal::complain(&format!(
+        terminal::eprintln(&format!(
             "sstat: error: no steps running for job {}; sacct has those that ended",
             lists.join(",")
         ));

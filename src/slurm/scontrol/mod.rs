@@ -1,21 +1,24 @@
-//! `scontrol`.
+//! `scontrol`: finds the subcommand, which may be abbreviated as in Slurm, and runs it.
 
-mod change;
+mod actions;
 mod records;
 mod show;
+mod update;
 
 use super::{
-    Outcome, abbreviates,
-    arguments::{
-        self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, moot, refused, switch,
-    },
-    failure::Failure,
+    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, abbreviates},
+    failure::{CommandResult, Failure},
     session::Session,
+    version::print_version,
 };
 use crate::{
     api::ActionQuery,
-    client::Client,
+    client::{Client, JobAction},
     model::{Code, Selector},
+    options::{
+        OptionSpec,
+        spec::{no_effect, plain, refused},
+    },
     terminal,
 };
 use std::{fs::OpenOptions, io::Write, os::unix::fs::OpenOptionsExt};
@@ -35,25 +38,25 @@ Commands:
   ping
   version";
 
-pub static SWITCHES: &[Switch] = &[
-    switch("oneliner", "", "One line for each record").short('o'),
-    switch(
+pub static OPTIONS: &[OptionSpec] = &[
+    plain("oneliner", "", "One line for each record").short('o'),
+    plain(
         "details",
         "",
         "Also what a job holds on each node, and a node's GPUs in use",
     )
     .short('d'),
-    switch("quiet", "", "Print no notices").short('Q'),
+    plain("quiet", "", "Print no notices").short('Q'),
     arguments::CLUSTERS,
     arguments::HELP.short('h'),
     arguments::VERSION,
     arguments::VERBOSE,
-    moot("all", NOTHING_HIDDEN).short('a'),
-    moot("hide", NOTHING_HIDDEN),
-    moot("future", "labq knows only the nodes that have joined").short('F'),
-    moot("federation", ONE_CLUSTER),
-    moot("local", ONE_CLUSTER),
-    moot("sibling", ONE_CLUSTER),
+    no_effect("all", "", NOTHING_HIDDEN).short('a'),
+    no_effect("hide", "", NOTHING_HIDDEN),
+    no_effect("future", "", "labq knows only the nodes that have joined").short('F'),
+    no_effect("federation", "", ONE_CLUSTER),
+    no_effect("local", "", ONE_CLUSTER),
+    no_effect("sibling", "", ONE_CLUSTER),
     refused(
         "uid",
         "USER",
@@ -64,7 +67,7 @@ pub static SWITCHES: &[Switch] = &[
     refused("yaml", "", OWN_JSON),
 ];
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     let Some((verb, words)) = arguments.operands.split_first() else {
         return Err(
             "give a command, such as: scontrol show job; --help lists them"
@@ -73,49 +76,52 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         );
     };
     let is = |name, least| abbreviates(verb, name, least);
-    let (action, query) = match () {
-        () if is("show", 3) => return show::run(arguments, words).await,
-        () if is("update", 1) => return change::update(arguments, words).await,
-        () if is("write", 5) => return write(arguments, words).await,
-        () if is("ping", 3) => return ping().await,
-        () if is("version", 4) => return super::print_version(),
-        () if is("help", 2) => {
-            terminal::print_help(USAGE, SWITCHES.iter().map(Switch::help_row));
-            return Ok(0);
-        }
-        () if is("hold", 4) => ("hold", ActionQuery::default()),
-        () if is("uhold", 5) => (
-            "hold",
-            ActionQuery {
-                for_owner: Some(true),
-                ..ActionQuery::default()
-            },
-        ),
-        () if is("release", 3) => ("release", ActionQuery::default()),
-        () if is("requeue", 3) => ("requeue", ActionQuery::default()),
-        () if is("requeuehold", 8) => (
-            "requeue",
-            ActionQuery {
-                hold: Some(true),
-                ..ActionQuery::default()
-            },
-        ),
-        () => {
-            return Err(format!(
-                "invalid keyword: {verb}; --help lists the commands that labq has"
-            )
-            .into());
-        }
+    let act = async |action, query| {
+        let session = Session::open(arguments).await?;
+        actions::act(&session, words, action, query).await
     };
-    change::act(&Session::open(arguments).await?, words, action, query).await
+    if is("show", 3) {
+        show::run(arguments, words).await
+    } else if is("update", 1) {
+        update::run(arguments, words).await
+    } else if is("write", 5) {
+        write(arguments, words).await
+    } else if is("ping", 3) {
+        ping().await
+    } else if is("version", 4) {
+        print_version()
+    } else if is("help", 2) {
+        terminal::print_help(USAGE, OPTIONS.iter().map(OptionSpec::help_row));
+        Ok(0)
+    } else if is("hold", 4) {
+        act(JobAction::Hold, ActionQuery::default()).await
+    } else if is("uhold", 5) {
+        let query = ActionQuery {
+            for_owner: Some(true),
+            ..ActionQuery::default()
+        };
+        act(JobAction::Hold, query).await
+    } else if is("release", 3) {
+        act(JobAction::Release, ActionQuery::default()).await
+    } else if is("requeue", 3) {
+        act(JobAction::Requeue, ActionQuery::default()).await
+    } else if is("requeuehold", 8) {
+        let query = ActionQuery {
+            hold: Some(true),
+            ..ActionQuery::default()
+        };
+        act(JobAction::Requeue, query).await
+    } else {
+        Err(format!("invalid keyword: {verb}; --help lists the commands that labq has").into())
+    }
 }
 
-async fn ping() -> Outcome {
+async fn ping() -> CommandResult {
     match Client::from_environment()?.cluster().await {
-        Ok(cluster) => terminal::say(&show::head_is(&cluster.hostname, "UP")),
+        Ok(cluster) => terminal::println(&show::controller_status(&cluster.hostname, "UP")),
         Err(error) => {
             if error.code() == Code::HeadUnreachable {
-                terminal::say(&show::head_is("labq", "DOWN"));
+                terminal::println(&show::controller_status("labq", "DOWN"));
             }
             return Err(error.into());
         }
@@ -123,7 +129,7 @@ async fn ping() -> Outcome {
     Ok(0)
 }
 
-async fn write(arguments: &Arguments, words: &[String]) -> Outcome {
+async fn write(arguments: &Arguments, words: &[String]) -> CommandResult {
     let (id, file): (Selector, _) = match words {
         [what, id, file @ ..] if abbreviates(what, "batch_script", 5) && file.len() < 2 => {
             (id.parse()?, file.first())
@@ -137,7 +143,7 @@ async fn write(arguments: &Arguments, words: &[String]) -> Outcome {
     let script = Session::open(arguments).await?.client.script(&id).await?;
     let path = file.cloned().unwrap_or_else(|| format!("slurm-{id}.sh"));
     if path == "-" {
-        super::print_document(&script);
+        terminal::print_document(&script);
         return Ok(0);
     }
     let file = OpenOptions::new()
@@ -152,6 +158,6 @@ async fn write(arguments: &Arguments, words: &[String]) -> Outcome {
                 "cannot write {path}: {error}; name another file, or -"
             ))
         })?;
-    terminal::say(&format!("batch script for job {id} written to {path}"));
+    terminal::println(&format!("batch script for job {id} written to {path}"));
     Ok(0)
 }

@@ -1,45 +1,39 @@
-//! The lines of `Key=value` pairs that `scontrol show` prints. Slurm's stray blanks are kept, as programs split on them.
+//! Formats the lines of `Key=value` pairs that `scontrol show` prints. Slurm's stray blanks are kept, since programs
+//! split on them.
 
 use crate::{
     api::NodeView,
     model::{NodeAllocation, Partition, hostlist},
     slurm::{
-        SLURM_VERSION,
-        job::{Job, Tres},
+        format::{Units, duration, or_else, or_null, timestamp, timestamp_or},
+        job::Job,
         node::{self, Status},
-        people,
-        spell::{Units, clock, moment, moment_or, or_else, or_null},
         step::Step,
+        tres::Tres,
+        users,
+        version::SLURM_VERSION,
     },
 };
 
 fn limit(seconds: Option<u64>) -> String {
-    or_else(seconds.map(clock), "UNLIMITED")
+    or_else(seconds.map(duration), "UNLIMITED")
 }
 
 pub fn job(job: &Job, details: bool) -> Vec<String> {
-    let mut lines = standing(job, details);
+    let mut lines = identity_and_state(job, details);
     lines.extend(times(job));
     lines.extend(resources(job, details));
     let request = &job.request;
     lines.push(format!("Command={}", or_null(request.command.as_ref())));
     lines.push(format!("WorkDir={}", job.work_dir()));
-    lines.extend(
-        request
-            .comment
-            .as_ref()
-            .map(|comment| format!("Comment={comment} ")),
-    );
-    lines.extend(
-        [
-            ("StdErr", &job.stderr),
-            ("StdIn", &job.stdin),
-            ("StdOut", &job.stdout),
-        ]
-        .map(|(k, v)| format!("{k}={v}"))
-        .into_iter()
-        .filter(|_| !request.interactive),
-    );
+    if let Some(comment) = &request.comment {
+        lines.push(format!("Comment={comment} "));
+    }
+    if !request.interactive {
+        lines.push(format!("StdErr={}", job.stderr));
+        lines.push(format!("StdIn={}", job.stdin));
+        lines.push(format!("StdOut={}", job.stdout));
+    }
     lines.push("Power=".to_string());
     lines.extend(
         job.gpu_terms()
@@ -53,19 +47,16 @@ pub fn job(job: &Job, details: bool) -> Vec<String> {
             mail_types(&request.mail_types)
         ));
     }
-    lines.extend(
-        request
-            .resources
-            .ranks_per_gpu
-            .map(|ranks| format!("NtasksPerTRES:{ranks}")),
-    );
+    if let Some(ranks) = request.resources.ranks_per_gpu {
+        lines.push(format!("NtasksPerTRES:{ranks}"));
+    }
     lines.push(String::new());
     lines
 }
 
-fn standing(job: &Job, details: bool) -> Vec<String> {
+fn identity_and_state(job: &Job, details: bool) -> Vec<String> {
     let request = &job.request;
-    let person = people::find(&job.user);
+    let ids = users::find(&job.user);
     let (status, signal) = job.exit();
     let array = job
         .task_ids()
@@ -89,9 +80,9 @@ fn standing(job: &Job, details: bool) -> Vec<String> {
         ),
         format!(
             "UserId={} GroupId={}({}) MCS_label=N/A",
-            people::with_number(&job.user),
-            person.group,
-            person.gid
+            users::with_uid(&job.user),
+            ids.group,
+            ids.gid
         ),
         format!(
             "Priority={} Nice={} Account={account} QOS={}{wckey}",
@@ -111,28 +102,31 @@ fn standing(job: &Job, details: bool) -> Vec<String> {
             u8::from(!job.request.interactive)
         ),
     ];
-    lines.extend(details.then(|| "DerivedExitCode=0:0".to_string()));
+    if details {
+        lines.push("DerivedExitCode=0:0".to_string());
+    }
     lines
 }
 
 fn times(job: &Job) -> [String; 5] {
-    let [eligible, start, end] = [job.eligible_at(), job.expected_start(), job.expected_end()]
-        .map(|time| moment_or(time, "Unknown"));
-    let examined = moment(job.start().unwrap_or(job.now));
+    let eligible = timestamp_or(job.eligible_at(), "Unknown");
+    let start = timestamp_or(job.expected_start(), "Unknown");
+    let end = timestamp_or(job.expected_end(), "Unknown");
+    let examined = timestamp(job.start().unwrap_or(job.now));
     [
         format!(
             "RunTime={} TimeLimit={} TimeMin=N/A",
-            clock(job.seconds_used()),
+            duration(job.seconds_used()),
             limit(job.shown_limit())
         ),
         format!(
             "SubmitTime={} EligibleTime={eligible}",
-            moment(job.submitted_at)
+            timestamp(job.submitted_at)
         ),
         format!("AccrueTime={eligible}"),
         format!(
             "StartTime={start} EndTime={end} Deadline={}",
-            moment_or(job.request.deadline, "N/A")
+            timestamp_or(job.request.deadline, "N/A")
         ),
         format!("SuspendTime=None SecsPreSuspend=0 LastSchedEval={examined} Scheduler=Main"),
     ]
@@ -140,8 +134,8 @@ fn times(job: &Job) -> [String; 5] {
 
 fn resources(job: &Job, details: bool) -> Vec<String> {
     let resources = &job.request.resources;
-    let [wanted, excluded] = [&resources.nodelist, &resources.exclude]
-        .map(|names| or_null(Some(hostlist::compress(names))));
+    let wanted = or_null(Some(hostlist::compress(&resources.nodelist)));
+    let excluded = or_null(Some(hostlist::compress(&resources.exclude)));
     let mut lines = vec![
         format!(
             "Partition={} AllocNode:Sid={}:0",
@@ -151,12 +145,13 @@ fn resources(job: &Job, details: bool) -> Vec<String> {
         format!("ReqNodeList={wanted} ExcNodeList={excluded}"),
         format!("NodeList={}", job.nodes),
     ];
-    lines.extend(job.batch_host().map(|host| format!("BatchHost={host}")));
-    let most = resources
-        .nodes
-        .filter(|_| job.allocation.is_empty())
-        .map(|nodes| format!("-{}", nodes.max));
-    let nodes = format!("{}{}", job.node_count(), or_else(most, ""));
+    if let Some(host) = job.batch_host() {
+        lines.push(format!("BatchHost={host}"));
+    }
+    let nodes = match resources.nodes {
+        Some(range) if job.allocation.is_empty() => format!("{}-{}", job.node_count(), range.max),
+        _ => job.node_count().to_string(),
+    };
     let cpus = job.cpus;
     let ranks = job.ranks();
     let each = job.cpus_per_rank();
@@ -171,7 +166,7 @@ fn resources(job: &Job, details: bool) -> Vec<String> {
         ),
     ]);
     if details && !job.allocation.is_empty() {
-        lines.extend(holdings(&job.allocation));
+        lines.extend(allocation_details(&job.allocation));
     }
     let (per, mib) = job.min_memory();
     lines.extend([
@@ -194,7 +189,7 @@ fn resources(job: &Job, details: bool) -> Vec<String> {
 }
 
 /// Only a node knows which cores it gave, so each share's CPUs are counted from 0.
-fn holdings(shares: &[NodeAllocation]) -> Vec<String> {
+fn allocation_details(shares: &[NodeAllocation]) -> Vec<String> {
     let mut totals: Vec<(&str, usize)> = Vec::new();
     for (kind, count) in shares
         .iter()
@@ -259,12 +254,12 @@ fn mail_types(given: &[String]) -> String {
 pub fn step(step: &Step) -> Vec<String> {
     let run = &step.view.run;
     let tres = step.tres();
-    let uid = people::find(&step.job.user).uid;
+    let uid = users::find(&step.job.user).uid;
     vec![
         format!(
             "StepId={} UserId={uid} StartTime={} TimeLimit=UNLIMITED",
             step.id(),
-            moment(run.started_at)
+            timestamp(run.started_at)
         ),
         format!(
             "State={} Partition={} NodeList={}",
@@ -281,7 +276,7 @@ pub fn step(step: &Step) -> Vec<String> {
         ),
         format!(
             "TRES={}",
-            tres.spelt(&["cpu", "gres/gpu", "mem", "node"], Units::Fitting)
+            tres.format(&["cpu", "gres/gpu", "mem", "node"], Units::Automatic)
         ),
         "ResvPorts=(null)".to_string(),
         "CPUFreqReq=Default".to_string(),
@@ -329,9 +324,9 @@ pub fn node(view: &NodeView, details: bool) -> Vec<String> {
         ),
         format!("State={state} ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A"),
     ]);
-    lines.extend(
-        (!view.partitions.is_empty()).then(|| format!("Partitions={} ", view.partitions.join(","))),
-    );
+    if !view.partitions.is_empty() {
+        lines.push(format!("Partitions={} ", view.partitions.join(",")));
+    }
     let capacity = node::capacity([view].into_iter());
     let booked = Tres {
         cpus,
@@ -344,11 +339,11 @@ pub fn node(view: &NodeView, details: bool) -> Vec<String> {
         "LastBusyTime=Unknown".to_string(),
         format!(
             "CfgTRES={}",
-            capacity.spelt(&["cpu", "mem", "billing", "gres/gpu"], Units::Fitting)
+            capacity.format(&["cpu", "mem", "billing", "gres/gpu"], Units::Automatic)
         ),
         format!(
             "AllocTRES={}",
-            booked.spelt(&["cpu", "mem", "gres/gpu"], Units::Fitting)
+            booked.format(&["cpu", "mem", "gres/gpu"], Units::Automatic)
         ),
         "CapWatts=n/a".to_string(),
         "CurrentWatts=0 AveWatts=0".to_string(),
@@ -359,10 +354,10 @@ pub fn node(view: &NodeView, details: bool) -> Vec<String> {
             "Reason={} [{}@{}]",
             why.reason,
             or_else(why.by, "labq"),
-            moment(why.at)
+            timestamp(why.at)
         )
     };
-    lines.extend(node::absence(view).map(reason));
+    lines.extend(node::unavailability(view).map(reason));
     lines
 }
 
@@ -372,7 +367,7 @@ pub fn partition(partition: &Partition, nodes: &[NodeView]) -> Vec<String> {
         .filter(|node| node.partitions.contains(&partition.name));
     let names = hostlist::compress(members.clone().map(|node| &node.name));
     let all = node::capacity(members);
-    let default_time = partition.default_time.map_or("NONE".to_string(), clock);
+    let default_time = partition.default_time.map_or("NONE".to_string(), duration);
     let tier = i64::from(partition.priority) + 1;
     vec![
         format!("PartitionName={}", partition.name),
@@ -397,6 +392,9 @@ pub fn partition(partition: &Partition, nodes: &[NodeView]) -> Vec<String> {
         ),
         "JobDefaults=(null)".to_string(),
         "DefMemPerNode=UNLIMITED MaxMemPerNode=UNLIMITED".to_string(),
-        format!("TRES={}", or_null(Some(all.by_number(Units::Fitting)))),
+        format!(
+            "TRES={}",
+            or_null(Some(all.in_controller_order(Units::Automatic)))
+        ),
     ]
 }

@@ -1,25 +1,25 @@
-//! `scontrol show`.
+//! `scontrol show`: finds what is named, and prints it as the records of `records.rs`. Host lists need no head.
 
 use super::records;
 use crate::{
     api::ListQuery,
     model::{hostlist, limits},
     slurm::{
-        Outcome, SLURM_VERSION, abbreviates,
-        arguments::Arguments,
-        failure::Failure,
+        arguments::{Arguments, abbreviates},
+        failure::{CommandResult, Failure},
+        format,
         ids::{self, Id},
         job::Job,
         reservation,
         session::{MIN_JOB_AGE, Session},
-        spell,
         step::Step,
+        version::SLURM_VERSION,
     },
     terminal,
 };
 use std::{env, fs};
 
-pub async fn run(arguments: &Arguments, words: &[String]) -> Outcome {
+pub async fn run(arguments: &Arguments, words: &[String]) -> CommandResult {
     let (entity, name) = match words {
         [word] => word
             .split_once('=')
@@ -32,36 +32,38 @@ pub async fn run(arguments: &Arguments, words: &[String]) -> Outcome {
         }
     };
     let is = |word, least| abbreviates(entity, word, least);
-    match () {
-        () if is("jobs", 1) || is("jobid", 1) => jobs(arguments, name)
-            .await
-            .map_err(|f| f.during("slurm_load_jobs"))?,
-        () if is("steps", 1) => steps(arguments, name).await?,
-        () if is("nodes", 1) || is("nodename", 1) => return nodes(arguments, name).await,
-        () if is("partitions", 2) || is("partitionname", 2) => {
-            return partitions(arguments, name).await;
-        }
-        () if is("configuration", 1) => configuration(&Session::open(arguments).await?),
-        () if is("hostnames", 5) => host_names(name)?,
-        () if is("hostlistsorted", 5) => host_list(name, entity.len() > "hostlist".len())?,
-        () if is("reservations", 1) => return reservations(arguments, name).await,
-        () if is("licenses", 1) => terminal::say("No licenses configured in Slurm."),
-        () => {
-            return Err(
-                format!("invalid entity: {entity}; --help lists what labq can show").into(),
-            );
-        }
+    if is("jobs", 1) || is("jobid", 1) {
+        let shown = jobs(arguments, name).await;
+        shown.map_err(|failure| failure.during("slurm_load_jobs"))?;
+    } else if is("steps", 1) {
+        steps(arguments, name).await?;
+    } else if is("nodes", 1) || is("nodename", 1) {
+        return nodes(arguments, name).await;
+    } else if is("partitions", 2) || is("partitionname", 2) {
+        return partitions(arguments, name).await;
+    } else if is("configuration", 1) {
+        configuration(&Session::open(arguments).await?);
+    } else if is("hostnames", 5) {
+        host_names(name)?;
+    } else if is("hostlistsorted", 5) {
+        host_list(name, entity.len() > "hostlist".len())?;
+    } else if is("reservations", 1) {
+        return reservations(arguments, name).await;
+    } else if is("licenses", 1) {
+        terminal::println("No licenses configured in Slurm.");
+    } else {
+        return Err(format!("invalid entity: {entity}; --help lists what labq can show").into());
     }
     Ok(0)
 }
 
-async fn reservations(arguments: &Arguments, name: Option<&str>) -> Outcome {
+async fn reservations(arguments: &Arguments, name: Option<&str>) -> CommandResult {
     let session = Session::open(arguments).await?;
     let mut found = session.client.reservations().await?;
     found.retain(|one| name.is_none_or(|name| one.name == name));
     if found.is_empty() {
-        terminal::say(&name.map_or(reservation::NONE.to_string(), |name| {
-            format!("Reservation {} not found", terminal::harmless(name))
+        terminal::println(&name.map_or(reservation::NONE.to_string(), |name| {
+            format!("Reservation {} not found", terminal::sanitize(name))
         }));
         return Ok(name.is_some().into());
     }
@@ -83,7 +85,7 @@ fn print(arguments: &Arguments, records: impl Iterator<Item = Vec<String>>) {
     let text = |lines: Vec<String>| {
         lines
             .iter()
-            .map(|line| terminal::harmless(line))
+            .map(|line| terminal::sanitize(line))
             .collect::<Vec<_>>()
             .join(between)
     };
@@ -101,12 +103,12 @@ async fn jobs(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure> 
     let mut jobs = session
         .jobs(&ids::selectors(&ids), session.recent())
         .await?;
-    session.add_standings(&mut jobs).await?;
+    session.add_queue_positions(&mut jobs).await?;
     match (&jobs[..], &ids[..]) {
-        ([], []) => terminal::say("No jobs in the system"),
+        ([], []) => terminal::println("No jobs in the system"),
         ([], _) => return Err(Failure::no_such_job()),
         _ if ids.iter().any(|id| id.job.indices.is_some()) => {
-            jobs = jobs.into_iter().flat_map(Job::one_by_one).collect()
+            jobs = jobs.into_iter().flat_map(Job::split_by_index).collect()
         }
         // Programs read the first record, and in Slurm that is the one with the array's own id.
         _ => jobs.sort_by_key(|job| (job.array_job_id(), job.id != job.array_job_id())),
@@ -134,11 +136,9 @@ async fn steps(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure>
         &ids,
     );
     match (&steps[..], list) {
-        ([], None) => terminal::say("No job steps in the system"),
+        ([], None) => terminal::println("No job steps in the system"),
         ([], Some(list)) => {
-            return Err(Failure::in_slurms_words(format!(
-                "Job step {list} not found"
-            )));
+            return Err(Failure::from_phrase(format!("Job step {list} not found")));
         }
         _ => print(arguments, steps.iter().map(records::step)),
     }
@@ -146,12 +146,12 @@ async fn steps(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure>
 }
 
 /// Slurm says this on standard output.
-fn not_found(kind: &str, name: &str) -> Outcome {
-    terminal::say(&format!("{kind} {} not found", terminal::harmless(name)));
+fn not_found(kind: &str, name: &str) -> CommandResult {
+    terminal::println(&format!("{kind} {} not found", terminal::sanitize(name)));
     Ok(1)
 }
 
-async fn nodes(arguments: &Arguments, list: Option<&str>) -> Outcome {
+async fn nodes(arguments: &Arguments, list: Option<&str>) -> CommandResult {
     let mut nodes = Session::open(arguments).await?.nodes().await?;
     if let Some(list) = list {
         let names = hostlist::expand(list)?;
@@ -172,7 +172,7 @@ async fn nodes(arguments: &Arguments, list: Option<&str>) -> Outcome {
     Ok(0)
 }
 
-async fn partitions(arguments: &Arguments, name: Option<&str>) -> Outcome {
+async fn partitions(arguments: &Arguments, name: Option<&str>) -> CommandResult {
     let session = Session::open(arguments).await?;
     let partitions = match name.map(|name| (name, session.settings.partition(name))) {
         Some((name, None)) => return not_found("Partition", name),
@@ -189,7 +189,7 @@ async fn partitions(arguments: &Arguments, name: Option<&str>) -> Outcome {
     Ok(0)
 }
 
-pub fn head_is(host: &str, state: &str) -> String {
+pub fn controller_status(host: &str, state: &str) -> String {
     format!("Slurmctld(primary) at {host} is {state}")
 }
 
@@ -217,7 +217,7 @@ fn configuration(
             "AccountingStoreFlags",
             "job_comment,job_env,job_script".to_string(),
         ),
-        ("BOOT_TIME", spell::moment(cluster.started_at)),
+        ("BOOT_TIME", format::timestamp(cluster.started_at)),
         ("ClusterName", settings.cluster_name.clone()),
         default_memory,
         ("EnforcePartLimits", "ANY".to_string()),
@@ -245,9 +245,9 @@ fn configuration(
         .iter()
         .map(|(key, value)| format!("{key:<23} = {value}\n"))
         .collect();
-    let now = spell::moment(cluster.now);
-    let head = head_is(&cluster.hostname, "UP");
-    terminal::say(&format!("Configuration data as of {now}\n{lines}\n{head}"));
+    let now = format::timestamp(cluster.now);
+    let head = controller_status(&cluster.hostname, "UP");
+    terminal::println(&format!("Configuration data as of {now}\n{lines}\n{head}"));
 }
 
 /// Needs no head, since scripts call it on every node.
@@ -259,7 +259,7 @@ fn host_names(list: Option<&str>) -> Result<(), Failure> {
     });
     let list = list.ok_or_else(|| "host list is empty; give one, such as n[1-4]".to_string())?;
     for name in hostlist::expand(&list)?.iter() {
-        terminal::say(&terminal::harmless(name));
+        terminal::println(&terminal::sanitize(name));
     }
     Ok(())
 }
@@ -276,6 +276,6 @@ fn host_list(list: Option<&str>, sorted: bool) -> Result<(), Failure> {
     if sorted {
         names.sort_by(|a, b| hostlist::natural_order(a).cmp(&hostlist::natural_order(b)));
     }
-    terminal::say(&terminal::harmless(&hostlist::compress(names)));
+    terminal::println(&terminal::sanitize(&hostlist::compress(names)));
     Ok(())
 }

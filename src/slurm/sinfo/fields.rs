@@ -1,15 +1,14 @@
-//! The fields of sinfo's formats.
+//! The fields of sinfo's formats, and the group of nodes that each line describes.
 
-use super::Group;
 use crate::{
     api::NodeView,
-    model::{Withdrawal, hostlist},
+    model::{Partition, Withdrawal, hostlist},
     slurm::{
-        SLURM_VERSION,
-        layout::{Field, Overrun, field, unused},
+        field::{Field, Overrun, field, unused},
+        format::{self, NULL, or_else},
         node::{self, Status},
-        people,
-        spell::{self, NULL, or_else},
+        users,
+        version::SLURM_VERSION,
     },
 };
 
@@ -17,6 +16,15 @@ use crate::{
 pub const OF_PARTITION: &str = "aBghIlLMpPrRsS";
 pub const COUNTS: &str = "ACDFN";
 pub const SIZES: &str = "cemOXz";
+
+/// Nodes that look alike in the chosen fields. A partition that has no node to show still gets a line.
+pub struct Group {
+    pub partition: Partition,
+    /// The partition's place in the configuration.
+    pub position: usize,
+    pub cluster: Option<String>,
+    pub nodes: Vec<NodeView>,
+}
 
 impl Group {
     /// For a field in which all its nodes agree.
@@ -34,9 +42,12 @@ impl Group {
             .map_or(-1, |node| Status::of(node).rank())
     }
 
-    fn absence(&self, text: fn(Withdrawal) -> Option<String>, absent: &str) -> String {
+    fn unavailability(&self, text: fn(Withdrawal) -> Option<String>, absent: &str) -> String {
         or_else(
-            self.nodes.first().and_then(node::absence).and_then(text),
+            self.nodes
+                .first()
+                .and_then(node::unavailability)
+                .and_then(text),
             absent,
         )
     }
@@ -94,6 +105,7 @@ fn load(node: &NodeView) -> Option<u64> {
     node.readings.load.map(|load| (load * 100.0).round() as u64)
 }
 
+/// Counts a node as one unit, for the counts of nodes.
 fn as_one(node: &NodeView) -> (u32, u32) {
     (Status::of(node).is_busy().into(), 1)
 }
@@ -107,7 +119,7 @@ pub static ALL: &[Field<Group>] = &[
     field('P', "Partition", "PARTITION", |group| format!("{}{}", group.partition.name, if group.partition.default { "*" } else { "" })),
     field('R', "PartitionName", "PARTITION", |group| group.partition.name.clone()),
     field('#', "", "POSITION", |group| group.position.to_string()),
-    field('l', "Time", "TIMELIMIT", |group: &Group| or_else(group.partition.max_time.map(spell::short_clock), "infinite"))
+    field('l', "Time", "TIMELIMIT", |group: &Group| or_else(group.partition.max_time.map(format::short_duration), "infinite"))
         .ranked(|group| group.partition.max_time.map_or(i64::MAX, |seconds| seconds as i64)),
     field('V', "Cluster", "CLUSTER", |group| or_else(group.cluster.as_ref(), "N/A")),
 
@@ -123,10 +135,10 @@ pub static ALL: &[Field<Group>] = &[
     field('t', "StateCompact", "STATE", |group: &Group| group.state(Status::short)).ranked(Group::state_rank),
     field('T', "StateLong", "STATE", |group: &Group| group.state(Status::long)).ranked(Group::state_rank),
     field(' ', "StateComplete", "STATECOMPLETE", |group| group.state(Status::complete)),
-    field('E', "Reason", "REASON", |group| group.absence(|why| Some(why.reason), "none")),
-    field('H', "TimeStamp", "TIMESTAMP", |group| group.absence(|why| Some(spell::moment(why.at)), "Unknown")),
-    field('u', "User", "USER", |group| group.absence(|why| why.by, "Unknown")),
-    field('U', "UserLong", "USER", |group| group.absence(|why| why.by.as_deref().map(people::with_number), "Unknown")),
+    field('E', "Reason", "REASON", |group| group.unavailability(|why| Some(why.reason), "none")),
+    field('H', "TimeStamp", "TIMESTAMP", |group| group.unavailability(|why| Some(format::timestamp(why.at)), "Unknown")),
+    field('u', "User", "USER", |group| group.unavailability(|why| why.by, "Unknown")),
+    field('U', "UserLong", "USER", |group| group.unavailability(|why| why.by.as_deref().map(users::with_uid), "Unknown")),
 
     field('c', "CPUs", "CPUS", |group: &Group| group.least(cpus)).ranked(|group| rank(group, cpus)),
     field('X', "Sockets", "SOCKETS", |group| group.least(cpus)),
@@ -148,7 +160,7 @@ pub static ALL: &[Field<Group>] = &[
     unused('g', "Groups", "GROUPS", "all"),
     unused('h', "OverSubscribe", "OVERSUBSCRIBE", "NO"),
     unused('I', "PriorityJobFactor", "PRIO_JOB_FACTOR", "1"),
-    field('L', "DefaultTime", "DEFAULTTIME", |group| or_else(group.partition.default_time.map(spell::short_clock), "n/a")),
+    field('L', "DefaultTime", "DEFAULTTIME", |group| or_else(group.partition.default_time.map(format::short_duration), "n/a")),
     unused('M', "PreemptMode", "PREEMPT_MODE", "OFF"),
     field('p', "PriorityTier Priority", "PRIO_TIER", |group| (i64::from(group.partition.priority) + 1).to_string()),
     unused('r', "Root", "ROOT", "no"),

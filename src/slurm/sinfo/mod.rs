@@ -1,97 +1,96 @@
-//! `sinfo`.
+//! `sinfo`: lists partitions and nodes. Nodes that look alike in the chosen fields share a line.
 
 mod fields;
 
 use super::{
-    Outcome,
-    arguments::{
-        self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, items, moot, refused,
-        switch,
-    },
-    failure::Failure,
-    layout::{self, Layout},
+    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, items},
+    failure::{CommandResult, Failure},
+    field,
+    layout::Layout,
     node::{Base, Status},
     session::{self, Session},
 };
 use crate::{
     api::NodeView,
-    model::{Partition, hostlist},
+    model::hostlist,
+    options::{
+        OptionSpec,
+        spec::{no_effect, plain, refused},
+    },
     terminal,
 };
+use fields::Group;
 
 pub const USAGE: &str = "List labq's partitions and nodes\n\nUsage: sinfo [OPTIONS]";
 
-pub static SWITCHES: &[Switch] = &[
-    switch("partition", "NAMES", "Only these partitions")
+pub static OPTIONS: &[OptionSpec] = &[
+    plain("partition", "NAMES", "Only these partitions")
         .short('p')
         .alias(&["partitions"])
-        .env("SINFO_PARTITION"),
-    switch("nodes", "NODES", "Only these nodes").short('n'),
-    switch("states", "STATES", "Only nodes in these states").short('t'),
-    switch("dead", "", "Only nodes that do not answer").short('d'),
-    switch("responding", "", "Only nodes that answer").short('r'),
-    switch("Node", "", "One line for each node and partition").short('N'),
-    switch("summarize", "", "One line for each partition").short('s'),
-    switch("list-reasons", "", "Why nodes are out of service").short('R'),
-    switch("reservation", "", "List the reservations").short('T'),
-    switch(
+        .env(&["SINFO_PARTITION"]),
+    plain("nodes", "NODES", "Only these nodes").short('n'),
+    plain("states", "STATES", "Only nodes in these states").short('t'),
+    plain("dead", "", "Only nodes that do not answer").short('d'),
+    plain("responding", "", "Only nodes that answer").short('r'),
+    plain("Node", "", "One line for each node and partition").short('N'),
+    plain("summarize", "", "One line for each partition").short('s'),
+    plain("list-reasons", "", "Why nodes are out of service").short('R'),
+    plain("reservation", "", "List the reservations").short('T'),
+    plain(
         "exact",
         "",
         "Do not put nodes of different sizes on one line",
     )
     .short('e'),
-    switch("format", "FORMAT", "Fields by letter, such as '%N %G'")
+    plain("format", "FORMAT", "Fields by letter, such as '%N %G'")
         .short('o')
-        .env("SINFO_FORMAT"),
-    switch(
+        .env(&["SINFO_FORMAT"]),
+    plain(
         "Format",
         "FORMAT",
         "Fields by name, such as NodeList,GresUsed:30",
     )
     .short('O'),
-    switch("long", "", "More columns").short('l'),
-    switch("noheader", "", "No header").short('h'),
-    switch("sort", "LETTERS", "The order, such as P,-t")
+    plain("long", "", "More columns").short('l'),
+    plain("noheader", "", "No header").short('h'),
+    plain("sort", "LETTERS", "The order, such as P,-t")
         .short('S')
-        .env("SINFO_SORT"),
-    switch("iterate", "SECONDS", "Print again at this interval").short('i'),
+        .env(&["SINFO_SORT"]),
+    plain("iterate", "SECONDS", "Print again at this interval").short('i'),
     arguments::CLUSTERS,
     arguments::HELP,
     arguments::VERSION,
     arguments::VERBOSE,
-    moot("all", NOTHING_HIDDEN).short('a'),
-    moot("hide", NOTHING_HIDDEN),
-    moot("noconvert", "sizes are always in MiB"),
-    moot("federation", ONE_CLUSTER),
-    moot("local", ONE_CLUSTER),
+    no_effect("all", "", NOTHING_HIDDEN).short('a'),
+    no_effect("hide", "", NOTHING_HIDDEN),
+    no_effect("noconvert", "", "sizes are always in MiB"),
+    no_effect("federation", "", ONE_CLUSTER),
+    no_effect("local", "", ONE_CLUSTER),
     refused("json", "", OWN_JSON),
     refused("yaml", "", OWN_JSON),
 ];
 
-/// Nodes that look alike in the chosen fields. A partition that has no node to show still gets a line.
-struct Group {
-    partition: Partition,
-    /// The partition's place in the configuration.
-    position: usize,
-    cluster: Option<String>,
-    nodes: Vec<NodeView>,
-}
-
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     arguments.refuse_operands()?;
     if arguments.has("reservation") {
         let session = Session::open(arguments).await?;
         let lines =
             super::reservation::table(&session.client.reservations().await?, session.cluster.now);
         for line in lines.iter() {
-            terminal::say(line);
+            terminal::println(line);
         }
         return Ok(0);
     }
     let list = async |session: &Session| {
         let nodes = session.nodes().await?;
-        let (implied, usual) = formats(arguments, session, &nodes);
-        let layout = Layout::choose("sinfo", fields::ALL, arguments, implied.as_deref(), &usual)?;
+        let (implied, default_format) = formats(arguments, session, &nodes);
+        let layout = Layout::choose(
+            "sinfo",
+            fields::ALL,
+            arguments,
+            implied.as_deref(),
+            &default_format,
+        )?;
         let mut groups = merge(select(session, arguments, &nodes)?, &layout, arguments);
         let order = match (arguments.has("Node"), arguments.has("list-reasons")) {
             (true, _) => "N",
@@ -99,7 +98,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
             (false, false) => "#P,-t",
         };
         // `#P` is the order of the configuration, which has a field of its own.
-        layout::sort(
+        field::sort(
             &mut groups,
             fields::ALL,
             &arguments.value("sort").unwrap_or(order).replace("#P", "#"),
@@ -123,25 +122,31 @@ fn formats(
         .map(|p| p.name.len() + usize::from(p.default));
     let partition = names.fold(9, usize::max);
     let node = nodes.iter().map(|node| node.name.len()).fold(9, usize::max);
-    let implied =
-        match ["summarize", "Node", "list-reasons", "long"].map(|name| arguments.has(name)) {
-            [true, ..] => Some(format!("%{partition}P %.5a %.10l %.16F %N")),
-            [_, true, _, true] => Some(format!(
-                "%{node}N %.6D %.{partition}P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E"
-            )),
-            [_, true, _, false] => Some(format!("%{node}N %.6D %.{partition}P %6t")),
-            [_, _, true, true] => Some("%20E %12U %19H %6t %N".to_string()),
-            [_, _, true, false] => Some("%20E %9u %19H %N".to_string()),
-            [.., true] => Some(format!(
-                "%{partition}P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N"
-            )),
-            _ => None,
-        };
+    let long = arguments.has("long");
+    let implied = if arguments.has("summarize") {
+        Some(format!("%{partition}P %.5a %.10l %.16F %N"))
+    } else if arguments.has("Node") && long {
+        Some(format!(
+            "%{node}N %.6D %.{partition}P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E"
+        ))
+    } else if arguments.has("Node") {
+        Some(format!("%{node}N %.6D %.{partition}P %6t"))
+    } else if arguments.has("list-reasons") && long {
+        Some("%20E %12U %19H %6t %N".to_string())
+    } else if arguments.has("list-reasons") {
+        Some("%20E %9u %19H %N".to_string())
+    } else if long {
+        Some(format!(
+            "%{partition}P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N"
+        ))
+    } else {
+        None
+    };
     (implied, format!("%{partition}P %.5a %.10l %.6D %.6t %N"))
 }
 
 /// States that a filter may name, and that no node of labq is ever in.
-const FOREIGN_STATES: &str = "cloud completing error fail failing future inval maint npc perfctrs planned power_down \
+const SLURM_ONLY_STATES: &str = "cloud completing error fail failing future inval maint npc perfctrs planned power_down \
                               powered_down powering_down powering_up reboot reserved resv unknown";
 
 fn is_in_state(status: Status, name: &str) -> Result<bool, String> {
@@ -158,9 +163,11 @@ fn is_in_state(status: Status, name: &str) -> Result<bool, String> {
         ("drng", status.drain && status.is_busy()),
         ("no_respond", status.silent),
     ];
-    let mut all = known
-        .into_iter()
-        .chain(FOREIGN_STATES.split_whitespace().map(|name| (name, false)));
+    let mut all = known.into_iter().chain(
+        SLURM_ONLY_STATES
+            .split_whitespace()
+            .map(|name| (name, false)),
+    );
     all.find(|(name, _)| name.starts_with(&lower))
         .map(|(_, holds)| holds)
         .ok_or_else(|| {
@@ -200,10 +207,10 @@ fn select(
             }
             None => !arguments.has("list-reasons") || status.is_withdrawn() || status.silent,
         };
-        chosen.extend(
-            (in_state && !arguments.has(if status.silent { "responding" } else { "dead" }))
-                .then_some(node),
-        );
+        let is_filtered_out = arguments.has(if status.silent { "responding" } else { "dead" });
+        if in_state && !is_filtered_out {
+            chosen.push(node);
+        }
     }
     let wanted = arguments
         .value("partition")

@@ -1,22 +1,23 @@
-//! The fields of squeue's formats.
+//! The fields of squeue's formats, for jobs and for steps. One that labq lacks shows what Slurm shows where it is
+//! unused.
 
 use crate::{
     model::{State, Time, hostlist},
     slurm::{
-        job::Job,
-        layout::{
+        field::{
             Field,
             Overrun::{NodeLists, Values},
             field, unused,
         },
-        people,
-        spell::{self, NULL, moment, moment_or, or_else, or_null, short_clock},
+        format::{self, NULL, or_else, or_null, short_duration, timestamp, timestamp_or},
+        job::Job,
         step::Step,
+        users,
     },
 };
 
 fn limit(seconds: Option<u64>) -> String {
-    or_else(seconds.map(short_clock), "UNLIMITED")
+    or_else(seconds.map(short_duration), "UNLIMITED")
 }
 
 fn time_left(job: &Job) -> Option<u64> {
@@ -46,7 +47,7 @@ fn nodes_or_reason(job: &Job) -> String {
 }
 
 fn end(job: &Job) -> String {
-    moment_or(
+    timestamp_or(
         job.expected_end(),
         if job.started_at.is_some() {
             "NONE"
@@ -57,14 +58,10 @@ fn end(job: &Job) -> String {
 }
 
 fn max_nodes(job: &Job) -> String {
-    let range = job
-        .request
-        .resources
-        .nodes
-        .filter(|_| job.allocation.is_empty());
-    range
-        .map_or(job.node_count(), |nodes| nodes.max)
-        .to_string()
+    match job.request.resources.nodes {
+        Some(range) if job.allocation.is_empty() => range.max.to_string(),
+        _ => job.node_count().to_string(),
+    }
 }
 
 fn gpu_term(job: &Job, name: &str) -> String {
@@ -91,9 +88,9 @@ pub static OF_JOBS: &[Field<Job>] = &[
     field('K', "ArrayTaskID", "ARRAY_TASK_ID", |job| or_else(job.task_ids(), "N/A")),
     field('j', "Name", "NAME", |job| job.name.clone()),
     field('u', "UserName", "USER", |job| job.user.clone()),
-    field('U', "UserID", "UID", |job| people::find(&job.user).uid.to_string()),
-    field('g', "GroupName", "GROUP", |job| people::find(&job.user).group.clone()),
-    field('G', "GroupID", "GROUP", |job| people::find(&job.user).gid.to_string()),
+    field('U', "UserID", "UID", |job| users::find(&job.user).uid.to_string()),
+    field('g', "GroupName", "GROUP", |job| users::find(&job.user).group.clone()),
+    field('G', "GroupID", "GROUP", |job| users::find(&job.user).gid.to_string()),
     field('a', "Account", "ACCOUNT", |job| or_null(job.request.account.as_ref())),
     field('q', "QOS", "QOS", |job| job.qos().to_string()),
     field('w', "WCKey", "WCKEY", |job| or_null(job.request.wckey.as_ref())),
@@ -114,17 +111,17 @@ pub static OF_JOBS: &[Field<Job>] = &[
     field(' ', "Requeue", "REQUEUE", |job| u8::from(!job.request.no_requeue).to_string()),
     field(' ', "RestartCnt", "RESTART_COUNT", |job| job.restarts().to_string()),
 
-    field('M', "TimeUsed", "TIME", |job: &Job| short_clock(job.seconds_used())).ranked(|job| job.seconds_used() as i64).overrun(Values),
+    field('M', "TimeUsed", "TIME", |job: &Job| short_duration(job.seconds_used())).ranked(|job| job.seconds_used() as i64).overrun(Values),
     field('l', "TimeLimit", "TIME_LIMIT", |job: &Job| limit(job.shown_limit())).ranked(|job| seconds_rank(job.limit())).overrun(Values),
     field('L', "TimeLeft", "TIME_LEFT", |job| limit(time_left(job))).ranked(|job| seconds_rank(time_left(job))).overrun(Values),
-    field('V', "SubmitTime", "SUBMIT_TIME", |job: &Job| moment(job.submitted_at)).ranked(|job| job.submitted_at.0),
-    field('S', "StartTime", "START_TIME", |job: &Job| moment_or(job.expected_start(), "N/A"))
+    field('V', "SubmitTime", "SUBMIT_TIME", |job: &Job| timestamp(job.submitted_at)).ranked(|job| job.submitted_at.0),
+    field('S', "StartTime", "START_TIME", |job: &Job| timestamp_or(job.expected_start(), "N/A"))
         .ranked(|job| time_rank(job.expected_start())),
     field('e', "EndTime", "END_TIME", end).ranked(|job| time_rank(job.expected_end())),
-    field(' ', "EligibleTime", "ELIGIBLE_TIME", |job| moment_or(job.eligible_at(), "N/A")),
-    field(' ', "AccrueTime", "ACCRUE_TIME", |job| moment_or(job.eligible_at(), "N/A")),
-    field(' ', "LastSchedEval", "LAST_SCHED_EVAL", |job| moment(job.start().unwrap_or(job.now))),
-    field(' ', "Deadline", "DEADLINE", |job| moment_or(job.request.deadline, "N/A")),
+    field(' ', "EligibleTime", "ELIGIBLE_TIME", |job| timestamp_or(job.eligible_at(), "N/A")),
+    field(' ', "AccrueTime", "ACCRUE_TIME", |job| timestamp_or(job.eligible_at(), "N/A")),
+    field(' ', "LastSchedEval", "LAST_SCHED_EVAL", |job| timestamp(job.start().unwrap_or(job.now))),
+    field(' ', "Deadline", "DEADLINE", |job| timestamp_or(job.request.deadline, "N/A")),
     field(' ', "PendingTime", "PENDING_TIME", |job| job.start().unwrap_or(job.now).seconds_since(job.queued_at).to_string()),
 
     field('N', "NodeList", "NODELIST", |job: &Job| job.nodes.clone()).overrun(NodeLists),
@@ -165,7 +162,7 @@ pub static OF_JOBS: &[Field<Job>] = &[
     unused('v', "Reservation", "RESERVATION", NULL),
     unused('W', "Licenses", "LICENSES", NULL),
     unused('X', "CoreSpec", "CORE_SPEC", "N/A"),
-    field('Y', "SchedNodes", "SCHEDNODES", |job| spell::or_null(job.standing.as_ref().and_then(|one| one.expected_nodes.as_ref()))),
+    field('Y', "SchedNodes", "SCHEDNODES", |job| format::or_null(job.queue_position.as_ref().and_then(|one| one.expected_nodes.as_ref()))),
     unused('z', "SCT", "S:C:T", "*:*:*"),
     unused(' ', "admin_comment", "ADMIN_COMMENT", NULL),
     unused(' ', "AllocSID", "ALLOC_SID", "0"),
@@ -217,12 +214,12 @@ pub static OF_STEPS: &[Field<Step>] = &[
     field(' ', "Cluster", "CLUSTER", |step| step.job.settings.cluster_name.clone()),
     field('P', "Partition", "PARTITION", |step| step.job.partition.clone()),
     field('u', "UserName", "USER", |step| step.job.user.clone()),
-    field('U', "UserID", "UID", |step| people::find(&step.job.user).uid.to_string()),
+    field('U', "UserID", "UID", |step| users::find(&step.job.user).uid.to_string()),
     field('A', "NumTasks", "TASKS", |step| step.ranks().to_string()),
     field(' ', "NumCPUs", "NUM_CPUS", |step| step.tres().cpus.to_string()),
     field('N', "Nodes", "NODELIST", Step::nodes).overrun(NodeLists),
-    field('S', "StartTime", "START_TIME", |step| spell::moment(step.view.run.started_at)),
-    field('M', "TimeUsed", "TIME", |step: &Step| short_clock(step.view.run.elapsed)).ranked(|step| step.view.run.elapsed as i64).overrun(Values),
+    field('S', "StartTime", "START_TIME", |step| format::timestamp(step.view.run.started_at)),
+    field('M', "TimeUsed", "TIME", |step: &Step| short_duration(step.view.run.elapsed)).ranked(|step| step.view.run.elapsed as i64).overrun(Values),
     unused('l', "TimeLimit", "TIME_LIMIT", "UNLIMITED"),
     unused('b', "tres-per-node gres", "TRES_PER_NODE", "N/A"),
     unused(' ', "tres-per-step", "TRES_PER_STEP", "N/A"),

@@ -1,122 +1,125 @@
-//! `squeue`.
+//! `squeue`: lists the jobs in the queue or their steps, with Slurm's filters, formats and orders.
 
 mod fields;
 mod outline;
 
 use super::{
-    Outcome,
-    arguments::{
-        self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, Switch, moot, refused, switch,
-    },
-    failure::Failure,
+    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON},
+    failure::{CommandResult, Failure},
+    field,
+    format::{self, Units},
     ids::{self, Id},
     job::Job,
-    layout::{self, Layout},
-    people,
+    layout::Layout,
     session::{self, Session},
-    spell::{self, Units},
     step::Step,
+    users,
 };
 use crate::{
     api::{JobView, ListQuery},
     model::{State, hostlist},
+    options::{
+        OptionSpec,
+        spec::{no_effect, plain, refused},
+    },
 };
 
 pub const USAGE: &str = "List the jobs in labq's queue\n\nUsage: squeue [OPTIONS]";
 
-pub static SWITCHES: &[Switch] = &[
-    switch("jobs", "IDS", "Only these jobs")
+pub static OPTIONS: &[OptionSpec] = &[
+    plain("jobs", "IDS", "Only these jobs")
         .short('j')
         .optional(),
-    switch("user", "NAMES", "Only these users' jobs")
+    plain("user", "NAMES", "Only these users' jobs")
         .short('u')
         .alias(&["users"])
-        .env("SQUEUE_USERS"),
-    switch("me", "", "Only your own jobs"),
-    switch("name", "NAMES", "Only jobs with these names")
+        .env(&["SQUEUE_USERS"]),
+    plain("me", "", "Only your own jobs"),
+    plain("name", "NAMES", "Only jobs with these names")
         .short('n')
-        .env("SQUEUE_NAMES"),
-    switch("states", "STATES", "Only jobs in these states, or all")
+        .env(&["SQUEUE_NAMES"]),
+    plain("states", "STATES", "Only jobs in these states, or all")
         .short('t')
-        .env("SQUEUE_STATES"),
-    switch("partition", "NAMES", "Only these partitions")
+        .env(&["SQUEUE_STATES"]),
+    plain("partition", "NAMES", "Only these partitions")
         .short('p')
         .alias(&["partitions"])
-        .env("SQUEUE_PARTITION"),
-    switch("nodelist", "NODES", "Only jobs on these nodes")
+        .env(&["SQUEUE_PARTITION"]),
+    plain("nodelist", "NODES", "Only jobs on these nodes")
         .short('w')
         .alias(&["nodes"]),
-    switch("account", "NAMES", "Only these accounts")
+    plain("account", "NAMES", "Only these accounts")
         .short('A')
         .alias(&["accounts"])
-        .env("SQUEUE_ACCOUNT"),
-    switch("qos", "NAMES", "Only these service classes")
+        .env(&["SQUEUE_ACCOUNT"]),
+    plain("qos", "NAMES", "Only these service classes")
         .short('q')
-        .env("SQUEUE_QOS"),
-    switch(
+        .env(&["SQUEUE_QOS"]),
+    plain(
         "licenses",
         "NAMES",
         "Only jobs with these licences, so none",
     )
     .short('L')
-    .env("SQUEUE_LICENSES"),
-    switch(
+    .env(&["SQUEUE_LICENSES"]),
+    plain(
         "reservation",
         "NAME",
         "Only jobs in this reservation, so none",
     )
     .short('R'),
-    switch("steps", "IDS", "List steps in place of jobs")
+    plain("steps", "IDS", "List steps in place of jobs")
         .short('s')
         .optional(),
-    switch("start", "", "List waiting jobs with their start times"),
-    switch("array", "", "One line for each task of an array")
+    plain("start", "", "List waiting jobs with their start times"),
+    plain("array", "", "One line for each task of an array")
         .short('r')
-        .env("SQUEUE_ARRAY"),
-    switch(
+        .env(&["SQUEUE_ARRAY"]),
+    plain(
         "priority",
         "",
         "One line for each partition of a waiting job",
     )
     .short('P')
-    .env("SQUEUE_PRIORITY"),
-    switch("format", "FORMAT", "Fields by letter, such as '%.8i %T'")
+    .env(&["SQUEUE_PRIORITY"]),
+    plain("format", "FORMAT", "Fields by letter, such as '%.8i %T'")
         .short('o')
-        .env("SQUEUE_FORMAT"),
-    switch("Format", "FORMAT", "Fields by name, such as JobID:.8,State")
+        .env(&["SQUEUE_FORMAT"]),
+    plain("Format", "FORMAT", "Fields by name, such as JobID:.8,State")
         .short('O')
-        .env("SQUEUE_FORMAT2"),
-    switch("long", "", "More columns").short('l'),
-    switch("noheader", "", "No header").short('h'),
-    switch("noconvert", "", "Sizes in MiB"),
-    switch("sort", "LETTERS", "The order, such as P,-t")
+        .env(&["SQUEUE_FORMAT2"]),
+    plain("long", "", "More columns").short('l'),
+    plain("noheader", "", "No header").short('h'),
+    plain("noconvert", "", "Sizes in MiB"),
+    plain("sort", "LETTERS", "The order, such as P,-t")
         .short('S')
-        .env("SQUEUE_SORT"),
-    switch("iterate", "SECONDS", "Print again at this interval").short('i'),
+        .env(&["SQUEUE_SORT"]),
+    plain("iterate", "SECONDS", "Print again at this interval").short('i'),
     arguments::CLUSTERS,
     arguments::HELP,
     arguments::VERSION,
     arguments::VERBOSE,
-    moot("all", NOTHING_HIDDEN).short('a'),
-    moot("hide", NOTHING_HIDDEN),
-    moot(
+    no_effect("all", "", NOTHING_HIDDEN).short('a'),
+    no_effect("hide", "", NOTHING_HIDDEN),
+    no_effect(
         "array-unique",
+        "",
         "waiting tasks that differ always have their own lines",
     ),
-    moot("only-job-state", "every field is always there"),
-    moot("federation", ONE_CLUSTER),
-    moot("local", ONE_CLUSTER),
-    moot("sibling", ONE_CLUSTER),
+    no_effect("only-job-state", "", "every field is always there"),
+    no_effect("federation", "", ONE_CLUSTER),
+    no_effect("local", "", ONE_CLUSTER),
+    no_effect("sibling", "", ONE_CLUSTER),
     refused("json", "", OWN_JSON),
     refused("yaml", "", OWN_JSON),
 ];
 
-const USUAL: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
+const DEFAULT_FORMAT: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
 const LONG: &str = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R";
 const START: &str = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R";
 const STEPS: &str = "%.15i %.8j %.9P %.8u %.9M %N";
 
-pub async fn run(arguments: &Arguments) -> Outcome {
+pub async fn run(arguments: &Arguments) -> CommandResult {
     // The list of -j and -s is optional, so one that follows a blank arrives as an operand.
     let given = [arguments.value("jobs"), arguments.value("steps")];
     if given == [None, None] {
@@ -132,7 +135,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         let layout = Layout::choose("squeue", fields::OF_STEPS, arguments, None, STEPS)?;
         let list = async |session: &Session| {
             let mut steps = Step::running(&select(session, arguments, &ids).await?, &ids);
-            layout::sort(
+            field::sort(
                 &mut steps,
                 fields::OF_STEPS,
                 arguments.value("sort").unwrap_or("P"),
@@ -142,19 +145,26 @@ pub async fn run(arguments: &Arguments) -> Outcome {
         };
         return session::repeat(arguments, "slurm_get_job_steps", list).await;
     }
-    let (implied, order) = match arguments.has("start") {
-        true => (Some(START), "S"),
-        false => (arguments.has("long").then_some(LONG), "P,t,-p"),
+    let (implied, order) = if arguments.has("start") {
+        (Some(START), "S")
+    } else {
+        (arguments.has("long").then_some(LONG), "P,t,-p")
     };
-    let layout = Layout::choose("squeue", fields::OF_JOBS, arguments, implied, USUAL)?;
+    let layout = Layout::choose(
+        "squeue",
+        fields::OF_JOBS,
+        arguments,
+        implied,
+        DEFAULT_FORMAT,
+    )?;
     let list = async |session: &Session| {
         let mut jobs = match outline::jobs(session, arguments).await? {
             Some(jobs) => jobs,
             None => select(session, arguments, &ids).await?,
         };
-        session.add_standings(&mut jobs).await?;
+        session.add_queue_positions(&mut jobs).await?;
         let mut jobs = rows(jobs, arguments, &ids);
-        layout::sort(
+        field::sort(
             &mut jobs,
             fields::OF_JOBS,
             arguments.value("sort").unwrap_or(order),
@@ -167,7 +177,7 @@ pub async fn run(arguments: &Arguments) -> Outcome {
 
 async fn select(session: &Session, arguments: &Arguments, ids: &[Id]) -> Result<Vec<Job>, Failure> {
     let states = match arguments.value("states").filter(|list| !list.is_empty()) {
-        Some(list) => spell::parse_states(list)?,
+        Some(list) => format::parse_states(list)?,
         None if arguments.has("start") => vec![State::Pending],
         None => State::UNFINISHED.to_vec(),
     };
@@ -175,8 +185,8 @@ async fn select(session: &Session, arguments: &Arguments, ids: &[Id]) -> Result<
         .has("me")
         .then(|| session.cluster.caller.user.clone());
     let query = ListQuery {
-        user: own.or(arguments.value("user").map(people::names)),
-        state: spell::state_list(&states),
+        user: own.or(arguments.value("user").map(users::names)),
+        state: format::state_list(&states),
         partition: arguments
             .value("partition")
             .map(|list| session.partitions(list).join(",")),
@@ -225,7 +235,7 @@ async fn select(session: &Session, arguments: &Arguments, ids: &[Id]) -> Result<
 fn rows(mut jobs: Vec<Job>, arguments: &Arguments, ids: &[Id]) -> Vec<Job> {
     if arguments.has("noconvert") {
         for job in jobs.iter_mut() {
-            job.units = Units::AsCounted;
+            job.units = Units::Unconverted;
         }
     }
     if arguments.has("priority") {
@@ -243,7 +253,7 @@ fn rows(mut jobs: Vec<Job>, arguments: &Arguments, ids: &[Id]) -> Vec<Job> {
     // Whoever asks for 12_3 looks for a line that begins so.
     let by_index = ids.iter().any(|id| id.job.indices.is_some());
     if arguments.has("array") || by_index {
-        jobs.into_iter().flat_map(Job::one_by_one).collect()
+        jobs.into_iter().flat_map(Job::split_by_index).collect()
     } else {
         jobs
     }

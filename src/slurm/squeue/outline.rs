@@ -1,18 +1,19 @@
-//! The quick way to the usual listing. Like jobs differ there only in id and name, so one is fetched for all.
+//! A fast path for squeue's default listing. Similar waiting jobs differ there only in id and name, so it fetches one
+//! whole job for each group of them.
 
-use super::SWITCHES;
 use crate::{
     api::ListQuery,
     model::{Selector, State},
-    slurm::{arguments::Arguments, failure::Failure, job::Job, session::Session, spell},
+    slurm::{arguments::Arguments, failure::Failure, format, job::Job, session::Session},
 };
 use std::collections::HashMap;
 
 /// `None` if an option calls for more, or if too few jobs are alike to gain by it.
 pub async fn jobs(session: &Session, arguments: &Arguments) -> Result<Option<Vec<Job>>, Failure> {
-    if SWITCHES.iter().any(|switch| {
-        arguments.has(switch.long) && !["me", "noheader", "iterate"].contains(&switch.long)
-    }) {
+    if arguments
+        .names()
+        .any(|name| !["me", "noheader", "iterate"].contains(&name))
+    {
         return Ok(None);
     }
     let groups = session
@@ -32,7 +33,7 @@ pub async fn jobs(session: &Session, arguments: &Arguments) -> Result<Option<Vec
         .filter_map(|group| Some((group.iter().max()?.0, group)))
         .collect();
     let query = ListQuery {
-        state: spell::state_list(&State::UNFINISHED),
+        state: format::state_list(&State::UNFINISHED),
         ..ListQuery::default()
     };
     let examples = session
@@ -62,7 +63,7 @@ pub async fn jobs(session: &Session, arguments: &Arguments) -> Result<Option<Vec
         let others = group
             .into_iter()
             .filter(|(id, _)| *id != example.array_job_id());
-        jobs.extend(others.map(|(id, name)| example.twin(id, name)));
+        jobs.extend(others.map(|(id, name)| example.similar_job(id, name)));
         jobs.push(example);
     }
     jobs.sort_by_key(|job| (job.array_job_id(), job.first_index()));

@@ -60,7 +60,7 @@ fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
             "hello\n"
         );
     }
-    for (name, protocol, mend) in [
+    for (name, protocol, advice) in [
         ("oldest", PROTOCOL - 2, "upgrade this worker"),
         ("newest", PROTOCOL + 2, "upgrade the head"),
     ] {
@@ -70,7 +70,7 @@ fn neighbouring_releases_work_together_and_others_say_which_to_upgrade() {
             lab.log(name).contains("keeps trying")
         });
         refused.kill().and_then(|()| refused.wait()).unwrap();
-        assert_has(lab.log(name), mend);
+        assert_has(lab.log(name), advice);
         assert_eq!(lab.call("GET", &format!("nodes/{name}"), "").status, 404);
     }
 }
@@ -83,7 +83,7 @@ fn receive(socket: &mut WebSocket<TcpStream>) -> Value {
     serde_json::from_str(socket.read().unwrap().to_text().unwrap()).unwrap()
 }
 
-fn send_after_a_novelty(socket: &mut WebSocket<TcpStream>, known: Value) {
+fn send_after_an_unknown_message(socket: &mut WebSocket<TcpStream>, known: Value) {
     for message in [json!({"novelty": [1, 2]}), known] {
         socket.send(Message::text(message.to_string())).unwrap();
     }
@@ -92,19 +92,19 @@ fn send_after_a_novelty(socket: &mut WebSocket<TcpStream>, known: Value) {
 #[test]
 fn each_side_passes_over_what_a_later_release_adds() {
     let lab = Lab::with_head("");
-    let between = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
     lab.add_worker("n1", "--cpus 1 --mem 1G");
     lab.kill("n1");
     let file = lab.dir("n1/worker/membership.json");
     let mut membership: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
-    membership["credential"]["urls"] = json!([format!("http://{}", between.local_addr().unwrap())]);
+    membership["credential"]["urls"] = json!([format!("http://{}", proxy.local_addr().unwrap())]);
     fs::write(&file, membership.to_string()).unwrap();
     lab.set_daemon("n1", lab.daemon_command("n1", "--worker --cpus 1 --mem 1G"));
     lab.spawn("n1");
-    between.set_nonblocking(true).unwrap();
+    proxy.set_nonblocking(true).unwrap();
     // Its first connection only tries the address.
     let mut worker = eventually("the worker dials", || {
-        tungstenite::accept(between.accept().ok()?.0).ok()
+        tungstenite::accept(proxy.accept().ok()?.0).ok()
     });
 
     let address = lab.http().replace("http://", "");
@@ -123,11 +123,11 @@ fn each_side_passes_over_what_a_later_release_adds() {
     let mut hello = receive(&mut worker);
     hello["hello"][0]["novelty"] = true.into();
     hello["hello"][0]["inventory"]["novelty"] = true.into();
-    send_after_a_novelty(&mut head, hello);
+    send_after_an_unknown_message(&mut head, hello);
     assert_eq!(receive(&mut head), "welcome");
     assert_has(lab.log("head"), "upgrade the head");
 
-    send_after_a_novelty(&mut worker, "welcome".into());
+    send_after_an_unknown_message(&mut worker, "welcome".into());
     until("the worker is ready again", || {
         lab.log("n1").matches("labq is ready.").count() == 2
     });

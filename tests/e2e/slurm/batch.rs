@@ -10,15 +10,15 @@ fn arguments_beat_variables_which_beat_directives() {
         "job.sh",
         "#!/bin/sh\n#SBATCH -J script -t 1 -p main # a note\n#SBATCH --mem=1.5G -c2\ntrue\n",
     );
-    lab.prints(
+    lab.assert_prints(
         "SBATCH_JOB_NAME=variable SBATCH_TIMELIMIT=2 sbatch -H --job=argument job.sh",
         "Submitted batch job 1\n",
     );
-    lab.prints(
+    lab.assert_prints(
         "sbatch --parsable -H -p debug --mem-per-cpu=1G --time=0:20 <job.sh",
         "2\n",
     );
-    lab.prints(
+    lab.assert_prints(
         "squeue -h -S i -o '%j %l %L %P %m %C'",
         "argument 2:00 2:00 main 1.50G 2\nscript 1:00 0:20 short 1G 2\n",
     );
@@ -59,14 +59,14 @@ fn harmless_options_draw_a_notice_and_impossible_ones_a_reason() {
     assert_has(&ran.stderr, "--hint has no effect");
     assert_has(&ran.stderr, "line 2: this directive is ignored");
     assert_eq!(ran.ok(), "Submitted batch job 1\n");
-    lab.prints("squeue -h -o '%a %q %C'", "site long 1\n");
+    lab.assert_prints("squeue -h -o '%a %q %C'", "site long 1\n");
     lab.shell("sbatch --licenses=x --wrap true")
         .fails(255, "labq does not count licences");
     lab.shell("sbatch --gres=gpu:3 --wrap true")
         .fails(1, "Requested node configuration is not available");
     lab.shell("sbatch --test-only -N2 --wrap true")
         .fails(0, "using 2 processors on nodes n[1-2] in partition main");
-    lab.prints("sacct -nP -o JobID", "1\n");
+    lab.assert_prints("sacct -nP -o JobID", "1\n");
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_waiting_job_shows_the_fewest_nodes_that_can_hold_it() {
     let lab = lab();
     lab.shell("sbatch -H --nodes=-4 -n6 --wrap true; sbatch -H -n3 --wrap true")
         .ok();
-    lab.prints("squeue -h -O NumNodes:2,MaxNodes:", "2 4\n1 1\n");
+    lab.assert_prints("squeue -h -O NumNodes:2,MaxNodes:", "2 4\n1 1\n");
 }
 
 /// The job's `SLURM_*` variables, each on a line, without that prefix.
@@ -149,9 +149,9 @@ fn losing_a_second_node_ends_the_script_on_the_first() {
     let pid = lab.read_when_written("pid");
     lab.shell("scontrol update NodeName=n2 State=DOWN Reason=smoke")
         .ok();
-    lab.comes_to_print("sacct -nXP -j 1 -o State,NodeList", "NODE_FAIL|n[1-2]\n");
+    lab.await_output("sacct -nXP -j 1 -o State,NodeList", "NODE_FAIL|n[1-2]\n");
     until("the script is gone", || !is_alive(&pid));
-    lab.prints(
+    lab.assert_prints(
         "sinfo -h -p main -o '%N %t %C'",
         "n1 idle 0/4/0/4\nn2 down 0/0/4/4\n",
     );
@@ -176,8 +176,8 @@ while sleep 0.1; do :; done";
             .collect::<Vec<_>>(),
         ["run first", "run 1"]
     );
-    lab.prints("sacct -nXP -o State,ExitCode", "COMPLETED|0:0\n");
-    lab.prints(
+    lab.assert_prints("sacct -nXP -o State,ExitCode", "COMPLETED|0:0\n");
+    lab.assert_prints(
         "sacct -DnXP -o State,ExitCode",
         "REQUEUED|0:0\nCOMPLETED|0:0\n",
     );
@@ -188,7 +188,7 @@ fn a_limit_of_seconds_is_not_rounded_up_to_a_minute() {
     let lab = lab();
     lab.shell("sbatch -W -t 0:01 --wrap 'sleep 50'")
         .fails(1, "");
-    lab.prints(
+    lab.assert_prints(
         "sacct -nP -o State,ExitCode",
         "TIMEOUT|0:0\nCANCELLED|0:15\n",
     );

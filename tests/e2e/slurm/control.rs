@@ -8,7 +8,7 @@ fn scancel_takes_ids_and_filters_and_is_silent_about_jobs_that_are_gone() {
     let lab = lab();
     lab.shell("sbatch -J keep -w n2 --wrap 'sleep 600'; sbatch -H -J drop --wrap true; sbatch -H -a 0-9 --wrap true")
         .ok();
-    lab.comes_to_print("squeue -h -t R -o %i", "1\n");
+    lab.await_output("squeue -h -t R -o %i", "1\n");
     lab.shell("scancel")
         .fails(1, "No job identification provided");
     lab.shell("scancel -u ''").fails(1, "the name is empty");
@@ -16,15 +16,15 @@ fn scancel_takes_ids_and_filters_and_is_silent_about_jobs_that_are_gone() {
         "scancel --name ''; scancel -p ''; scancel -t pd 1; scancel -w n1; echo n | scancel -i 1",
     )
     .ok();
-    lab.prints(
+    lab.assert_prints(
         "scancel --name drop; scancel 3_0 '3_[5-9]' 2 99 2>&1; squeue -h -S i -o %i",
         "1\n3_[1-4]\n",
     );
     lab.shell("scancel 2 --signal USR1")
         .fails(1, "Kill job error on job id 2: Invalid job id specified");
-    lab.prints("scancel --state=PENDING --me; squeue -h -o %i", "1\n");
+    lab.assert_prints("scancel --state=PENDING --me; squeue -h -o %i", "1\n");
     lab.shell("scancel -s KILL 1").ok();
-    lab.comes_to_print("squeue -h -t CA -j 1 -o %i", "1\n");
+    lab.await_output("squeue -h -t CA -j 1 -o %i", "1\n");
 }
 
 #[test]
@@ -39,25 +39,25 @@ fn a_signal_reaches_the_script_only_with_batch_or_full() {
     lab.shell("scancel -s USR1 1 && scancel -b -s USR2 1").ok();
     assert_eq!(lab.read_when_written("got"), "usr2\n");
     lab.shell("scancel --full --signal=SIGUSR1 1").ok();
-    lab.comes_to_print("cat got", "usr2\nusr1\n");
+    lab.await_output("cat got", "usr2\nusr1\n");
 }
 
 #[test]
 fn scontrol_holds_updates_and_releases() {
     let lab = lab();
     lab.shell("sbatch -b now+1day -J first --wrap 'echo $SLURM_JOB_NAME $SLURM_MEM_PER_NODE $SLURMD_NODENAME'").ok();
-    lab.prints("scontrol hold name=first; squeue -h -o %r", "JobHeldUser\n");
+    lab.assert_prints("scontrol hold name=first; squeue -h -o %r", "JobHeldUser\n");
     lab.shell(
         "scontrol update job 1 JobName=second MinMemoryNode=300 ReqNodeList=n1 StartTime=now; scontrol release 1",
     )
     .ok();
     assert_eq!(lab.read_when_written("slurm-1.out"), "second 300 n1\n");
-    lab.comes_to_print("squeue -h", "");
+    lab.await_output("squeue -h", "");
     lab.shell("scontrol hold 1")
         .fails(1, "Job has already finished for job 1");
     lab.shell("scontrol update JobId=1 Colour=red")
         .fails(1, "not supported: Colour; use TimeLimit");
-    lab.prints(
+    lab.assert_prints(
         "scontrol requeuehold 1; squeue -h -O State:8,RestartCnt:",
         "PENDING 1\n",
     );
@@ -67,8 +67,8 @@ fn scontrol_holds_updates_and_releases() {
 fn a_running_job_can_be_extended_up_to_its_partitions_maximum() {
     let lab = lab();
     lab.shell("sbatch -p short -t 2 --wrap 'sleep 600'").ok();
-    lab.comes_to_print("squeue -h -o %T", "RUNNING\n");
-    lab.prints(
+    lab.await_output("squeue -h -o %T", "RUNNING\n");
+    lab.assert_prints(
         "scontrol update JobId=1 TimeLimit+=3; scontrol update JobId=1 TimeLimit=+5; squeue -h -o %l",
         "10:00\n",
     );
@@ -79,7 +79,7 @@ fn a_running_job_can_be_extended_up_to_its_partitions_maximum() {
     lab.shell("scontrol update JobId=1 NumNodes=2")
         .fails(1, "Job is no longer pending execution for job 1");
     lab.shell("scontrol update JobId=1 EndTime=now+1").ok();
-    lab.comes_to_print("sacct -nXP -o State", "TIMEOUT\n");
+    lab.await_output("sacct -nXP -o State", "TIMEOUT\n");
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn people_see_each_others_jobs_and_control_only_their_own() {
     let ada = Person::new(&lab, "ada");
     let bob = Person::new(&lab, "bob");
     lab.shell("rm ../bin/s*; labq slurm-links ../bin").ok();
-    for person in [&ada, &bob].iter() {
+    for person in [&ada, &bob] {
         person.shell(&lab, "sbatch -H -J same --wrap true").ok();
     }
     bob.shell(&lab, "scancel 1")

@@ -12,19 +12,19 @@ fn squeue_lists_filters_and_sorts() {
         "sbatch -J a-long-name -N2 -t 1-2 --wrap 'sleep 600'; sbatch -d afterok:2 -p short -a 0-20:2%3 --wrap true",
     )
     .ok();
-    lab.comes_to_print(
+    lab.await_output(
         "squeue -h -o '%i %t %R %E'",
         "2 R n[1-2] (null)\n3_[0-20:2%3] PD (Dependency) afterok:2(unfulfilled)\n",
     );
-    lab.prints(
+    lab.assert_prints(
         "squeue | head -1",
         "             JOBID PARTITION     NAME     USER ST       TIME  NODES NODELIST(REASON)\n",
     );
-    lab.prints(
+    lab.assert_prints(
         "squeue -j 2 -o '%4j|%.9l|%.3D'",
         "NAME|TIME_LIMI|NOD\na-lo|1-02:00:00|  2\n",
     );
-    lab.prints(
+    lab.assert_prints(
         "squeue -h -j 2 -O 'JobID:.3|,State,BatchHost:'",
         "  2|RUNNING             n1\n",
     );
@@ -41,7 +41,7 @@ fn squeue_lists_filters_and_sorts() {
         ("--name=a-long-name", "2"),
         ("--steps", "2.batch"),
     ] {
-        lab.prints(
+        lab.assert_prints(
             &format!("squeue -h -o %i {filter} | xargs"),
             &format!("{ids}\n"),
         );
@@ -65,19 +65,19 @@ main*        up   infinite      1   idle n2
 short        up      10:00      1    mix n1
 short        up      10:00      1   idle n2
 ";
-    lab.comes_to_print("sinfo", usual);
-    lab.prints("sinfo -h -o '%D %N %C'", "2 n[1-2] 1/7/0/8\n");
-    lab.prints(
+    lab.await_output("sinfo", usual);
+    lab.assert_prints("sinfo -h -o '%D %N %C'", "2 n[1-2] 1/7/0/8\n");
+    lab.assert_prints(
         "sinfo -h -O NodeList:3,Gres:11,GresUsed:",
         "n1 gpu:a100:2 gpu:a100:1(IDX:0)\nn2 (null)     gpu:0\n",
     );
     lab.add_worker("n10", "--cpus 16 --mem 4G");
-    lab.prints(
+    lab.assert_prints(
         "sinfo -h -t idle -o '%N %c'; sinfo -he -t idle -o '%N %c'",
         "n[2,10] 4+\nn2 4\nn10 16\n",
     );
     lab.kill("n2");
-    lab.comes_to_print("sinfo -hR -o '%N %t %E'", "n2 idle* Not responding\n");
+    lab.await_output("sinfo -hR -o '%N %t %E'", "n2 idle* Not responding\n");
     assert_has(
         lab.shell("scontrol show node n2").ok(),
         " State=IDLE+NOT_RESPONDING ",
@@ -87,7 +87,7 @@ short        up      10:00      1   idle n2
 #[test]
 fn sacct_knows_a_job_at_once_and_keeps_it() {
     let lab = lab();
-    lab.prints(
+    lab.assert_prints(
         "sbatch -QH -a 1-3 --mem=2G --wrap true; sacct -nP -o JobID,State,ReqMem,NodeList",
         "1_[1-3]|PENDING|2G|None assigned\n",
     );
@@ -98,13 +98,13 @@ JobID           JobName  Partition    Account  AllocCPUS      State ExitCode \n\
 ------------ ---------- ---------- ---------- ---------- ---------- -------- \n\
 2            a-very-lo+       main                     1     FAILED      3:0 \n\
 2.batch           batch                                1     FAILED      3:0 \n";
-    lab.prints("sacct -j 2", usual);
+    lab.assert_prints("sacct -j 2", usual);
     lab.shell("scancel 1").ok();
-    lab.prints(
+    lab.assert_prints(
         "sacct -nP -j 1_2 -o State",
         &format!("CANCELLED by {}\n", nix::unistd::getuid()),
     );
-    lab.prints(
+    lab.assert_prints(
         "sacct -Xp --delimiter=';' -j 2 -j 99 -o jobid,exit",
         "JobID;ExitCode;\n2;3:0;\n",
     );
@@ -116,7 +116,7 @@ JobID           JobName  Partition    Account  AllocCPUS      State ExitCode \n\
         ("-S now+1hour", ""),
         ("-X -j $(seq -s, 2 15000)", "2"),
     ] {
-        lab.prints(
+        lab.assert_prints(
             &format!("sacct -nP -o JobID {filter} | xargs"),
             &format!("{ids}\n"),
         );
@@ -132,12 +132,12 @@ JobID           JobName  Partition    Account  AllocCPUS      State ExitCode \n\
 #[test]
 fn the_checks_of_an_account_list_none_so_that_any_is_accepted() {
     let lab = lab();
-    lab.prints(
+    lab.assert_prints(
         &format!("sacctmgr -n -s list user {} format=account%256", own_user()),
         "",
     );
-    lab.prints("sshare -U --format Account%256 --noheader", "");
-    lab.prints(
+    lab.assert_prints("sshare -U --format Account%256 --noheader", "");
+    lab.assert_prints(
         "sacctmgr -nP show assoc format=cluster,user,qos",
         &format!("labq|{}|normal\n", own_user()),
     );
@@ -148,7 +148,7 @@ fn the_checks_of_an_account_list_none_so_that_any_is_accepted() {
 #[test]
 fn an_outage_reads_as_in_slurm_and_host_lists_need_no_head() {
     let lab = lab();
-    lab.prints(
+    lab.assert_prints(
         "scontrol show config | grep -E '^(MinJobAge|KillWait) ' | tr -s ' '",
         "KillWait = 1 sec\nMinJobAge = 300 sec\n",
     );
@@ -157,7 +157,7 @@ fn an_outage_reads_as_in_slurm_and_host_lists_need_no_head() {
         1,
         "\nslurm_load_jobs error: Unable to contact slurm controller",
     );
-    lab.prints(
+    lab.assert_prints(
         "scontrol show hostnames 'n[09-10]'; scontrol show hostlistsorted b2,b1,a",
         "n09\nn10\na,b[1-2]\n",
     );
@@ -170,11 +170,11 @@ fn no_text_or_format_can_steer_the_terminal_or_crash_a_listing() {
     for listing in ["squeue -o %j", "sacct -P -o JobName", "scontrol show job"] {
         assert_has(lab.shell(listing).ok(), "naïve\\u{202e}");
     }
-    lab.prints(
+    lab.assert_prints(
         "squeue -h -o '%3j|%é|%'; sacct -n -o JobName%4",
         "naï|%é|\nnaï+ \n",
     );
-    lab.prints(
+    lab.assert_prints(
         "squeue -h -o %99999999999999999999i | wc -c; sacct -n -o JobID%-99999999999 | wc -c",
         "10001\n10002\n",
     );

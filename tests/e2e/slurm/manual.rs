@@ -48,7 +48,7 @@ fn the_page_lists_each_job_option_under_its_kind() {
         .zip(tables)
         .flat_map(|one| kinds.map(|kind| (one, kind)))
     {
-        let is_of_kind = |effect: &Effect| match effect {
+        let is_of_kind = |effect: &Effect<_>| match effect {
             Effect::Works(_) | Effect::Command(_) => kind == "Work",
             Effect::Label(_) => kind == "Labels",
             Effect::Notice(_) => kind == "Notice",

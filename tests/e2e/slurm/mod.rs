@@ -1,4 +1,4 @@
-//! Slurm's commands.
+//! Tests of Slurm's commands, and the two-node lab and helpers that they share.
 
 mod batch;
 mod clients;
@@ -33,7 +33,7 @@ fn lab() -> Lab {
 }
 
 /// What has lost its client is cancelled after three seconds.
-fn impatient_lab() -> Lab {
+fn lab_with_short_reattach_grace() -> Lab {
     lab_with(&CONFIG.replace("'5m'", "'3s'"))
 }
 
@@ -70,7 +70,8 @@ impl Background {
 
 impl Drop for Background {
     fn drop(&mut self) {
-        _ = (self.0.kill(), self.0.wait());
+        _ = self.0.kill();
+        _ = self.0.wait();
     }
 }
 
@@ -93,12 +94,12 @@ impl Lab {
     }
 
     #[track_caller]
-    fn prints(&self, line: &str, wanted: &str) {
+    fn assert_prints(&self, line: &str, wanted: &str) {
         assert_eq!(self.shell(line).ok(), wanted, "{line}");
     }
 
     #[track_caller]
-    fn comes_to_print(&self, line: &str, wanted: &str) {
+    fn await_output(&self, line: &str, wanted: &str) {
         until(&format!("`{line}` prints {wanted:?}"), || {
             self.shell(line).ok() == wanted
         });

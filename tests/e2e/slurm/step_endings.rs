@@ -10,7 +10,7 @@ const LISTENER: &str =
     echo >ready$SLURM_PROCID; until [ -e stop ]; do sleep 0.02; done 2>/dev/null; exit 0";
 
 fn await_both(lab: &Lab, file: &str, content: &str) {
-    lab.comes_to_print(
+    lab.await_output(
         &format!("cat {file}0 {file}1 2>/dev/null || true"),
         &content.repeat(2),
     );
@@ -27,8 +27,8 @@ fn the_exit_status_is_the_worst_and_is_recorded() {
         .fails(4, "Relinquishing job allocation 4");
     let wanted = "1|bash|FAILED|3:0|n[1-2]\n1.0|bash|FAILED|3:0|n[1-2]\n2|bash|FAILED|0:15|n[1-2]\n2.0|bash|CANCELLED|0:15|n[1-2]\n\
         3|interactive|COMPLETED|0:0|n2\n3.0|named|COMPLETED|0:0|n2\n4|interactive|FAILED|4:0|n2\n";
-    lab.prints("sacct -nP -o jobid,jobname,state,exitcode,nodelist", wanted);
-    lab.prints(
+    lab.assert_prints("sacct -nP -o jobid,jobname,state,exitcode,nodelist", wanted);
+    lab.assert_prints(
         "srun sh -c 'seq 3000000 | sort >/dev/null'; sacct -nPj5.0 -o totalcpu,maxrss | grep -vc -e 00:00.000 -e '|$'",
         "1\n",
     );
@@ -46,7 +46,7 @@ fn one_failure_ends_the_others_only_if_asked() {
         "patient",
         "[ $SLURM_PROCID = 0 ] && exit 3; until grep -q 'code 3' said; do sleep 0.02; done; echo lived",
     );
-    lab.prints("srun -N2 sh patient 2>said; echo $?", "lived\n3\n");
+    lab.assert_prints("srun -N2 sh patient 2>said; echo $?", "lived\n3\n");
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn a_signal_to_the_job_reaches_each_rank_once() {
     lab.shell(&format!("scancel {id}")).ok();
     lab.await_state(&id, "CANCELLED");
     await_both(&lab, "got", "INT\nUSR1\nTERM\n");
-    lab.prints("sacct -nPj1.0 -o state,exitcode", "CANCELLED|0:9\n");
+    lab.assert_prints("sacct -nPj1.0 -o state,exitcode", "CANCELLED|0:9\n");
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_step_can_be_cancelled_or_time_out_while_its_job_goes_on() {
         "-N2",
         "srun sleep 1000; echo first $?; srun --time=1s sleep 1000; echo second $?",
     );
-    lab.comes_to_print("squeue -hs -o %i | grep -c '1\\.0' || true", "1\n");
+    lab.await_output("squeue -hs -o %i | grep -c '1\\.0' || true", "1\n");
     lab.shell("scancel 1.0").ok();
     lab.await_state(&id, "COMPLETED");
     for part in [
@@ -105,7 +105,7 @@ fn a_step_can_be_cancelled_or_time_out_while_its_job_goes_on() {
     ] {
         assert_has(lab.read("slurm-1.out"), part);
     }
-    lab.prints(
+    lab.assert_prints(
         "scancel 1.0 && sacct -nPj1.0,1.1 -o state",
         "CANCELLED\nCANCELLED\n",
     );

@@ -103,18 +103,18 @@ fn steps_run_side_by_side_on_their_own_gpus_and_wait_for_each_other() {
         "other steps of job 1 hold what this one needs",
     );
 
-    lab.prints(
+    lab.assert_prints(
         "srun --jobid=1 --overlap -n2 echo beside",
         "beside\nbeside\n",
     );
     lab.shell("srun --jobid=1 --immediate -n1 true")
         .fails(1, "Requested nodes are busy");
-    lab.prints("squeue -hs -o '%i %j'", "1.0 sh\n1.1 sh\n");
+    lab.assert_prints("squeue -hs -o '%i %j'", "1.0 sh\n1.1 sh\n");
     lab.write("free-b", "");
     assert_eq!(lab.read_when_written("has-c"), "1\n");
     lab.shell("touch free-a free-c").ok();
     assert!(steps.iter_mut().all(|step| step.status() == 0));
-    lab.prints(
+    lab.assert_prints(
         "sacct -nPj1 -o jobid,state,ntasks | xargs",
         "1|RUNNING| 1.0|COMPLETED|1 1.1|COMPLETED|1 1.2|COMPLETED|2 1.3|COMPLETED|1\n",
     );
@@ -122,7 +122,7 @@ fn steps_run_side_by_side_on_their_own_gpus_and_wait_for_each_other() {
 
 #[test]
 fn a_step_lends_what_it_holds_to_one_that_it_starts() {
-    lab().prints("srun -n1 srun -n1 printenv SLURM_STEP_ID", "1\n");
+    lab().assert_prints("srun -n1 srun -n1 printenv SLURM_STEP_ID", "1\n");
 }
 
 #[test]
@@ -139,7 +139,7 @@ fn each_job_has_a_meeting_place_unless_it_brings_one() {
     );
     assert_has(lab.read("inner"), "MASTER_ADDR=127.0.0.12\n");
     assert_has(lab.read("inner"), "MASTER_PORT=25002\n");
-    lab.prints(
+    lab.assert_prints(
         &format!("MASTER_ADDR=mine srun {tell}; MASTER_PORT=7 salloc -w n2 {tell}"),
         "mine:25003\n127.0.0.12:7\n",
     );
@@ -200,7 +200,7 @@ fn what_cannot_run_is_refused_with_the_reason() {
     start(r#"{"command": ["true"], "resources": {"ranks": 1000000, "cpus_per_rank": 1000000}}"#)
         .refused(422, "more than");
     start(r#"{"command": ["true"], "relative": 7}"#).refused(422, "leave none");
-    lab.comes_to_print("squeue -h -o %i", "2\n1\n");
+    lab.await_output("squeue -h -o %i", "2\n1\n");
 }
 
 #[test]
@@ -215,7 +215,7 @@ fn a_crowd_of_steps_takes_turns_without_ever_sharing_a_gpu() {
         lab.in_job("-n4 --gpus=2 --mem=3G", crowd),
         lab.shell("seq 60").ok()
     );
-    lab.prints(
+    lab.assert_prints(
         "sacct -nPj1 -o state | uniq -c | xargs; find ../n1 -name 'step-*'",
         "62 COMPLETED\n",
     );

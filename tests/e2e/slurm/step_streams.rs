@@ -26,7 +26,7 @@ fn lines_of_several_ranks_are_labelled_and_never_mixed() {
         );
     }
     assert_eq!(ran.stderr, "0: last\n1: last\n2: last\n3: last\n");
-    lab.prints("srun printf 'no end'", "no end");
+    lab.assert_prints("srun printf 'no end'", "no end");
 }
 
 #[test]
@@ -37,11 +37,11 @@ fn output_goes_to_the_files_that_the_patterns_name() {
     let steps = "srun -o 'logs/%J-%2t.out' -e %j_%t.err sh both; srun -o %N.log sh both; srun -o joint sh both
         srun -l -o labelled%t sh both; srun --open-mode=append -n1 -o joint sh both; srun -o 3 -e none sh both";
     assert_eq!(lab.in_job("-N2 -n4", steps), "out 3\n");
-    lab.prints(
+    lab.assert_prints(
         "cat logs/1.0-03.out 1_2.err; sort n2.log labelled1 | xargs",
         "out 3\nerr 2\n1: err 1 1: out 1 err 2 err 3 out 2 out 3\n",
     );
-    lab.prints(
+    lab.assert_prints(
         "sort joint | xargs",
         "err 0 err 0 err 1 err 2 err 3 out 0 out 0 out 1 out 2 out 3\n",
     );
@@ -51,12 +51,12 @@ fn output_goes_to_the_files_that_the_patterns_name() {
 fn input_reaches_every_rank_or_the_one_that_is_named() {
     let lab = lab();
     let sum = lab.shell("seq 500000 | cksum").ok();
-    lab.prints("seq 500000 | srun -N2 -n3 cksum", &sum.repeat(3));
-    lab.prints(
+    lab.assert_prints("seq 500000 | srun -N2 -n3 cksum", &sum.repeat(3));
+    lab.assert_prints(
         "echo one | srun -N2 -l -i 1 cat; echo two | srun -i none cat",
         "1: one\n",
     );
-    lab.prints(
+    lab.assert_prints(
         "echo a >in0; echo b >in1; srun -N2 -l -i in%t cat | sort; srun -N2 -i in0 cat",
         "0: a\n1: b\na\na\n",
     );
@@ -89,7 +89,8 @@ fn a_rank_that_prints_without_end_waits_for_its_reader() {
     let mut unchanged = 0;
     let stalled_at = eventually("the rank stalls", || {
         let now = written();
-        (last, unchanged) = (now, if now == last { unchanged + 1 } else { 0 });
+        unchanged = if now == last { unchanged + 1 } else { 0 };
+        last = now;
         (now > 4 << 20 && unchanged >= 5).then_some(now)
     });
     assert!(stalled_at < 8 << 20, "{stalled_at} bytes are buffered");
@@ -105,8 +106,8 @@ fn a_rank_that_prints_without_end_waits_for_its_reader() {
 #[test]
 fn a_reader_that_goes_away_ends_the_step() {
     let lab = lab();
-    lab.prints("srun -N2 yes | head -1; echo ${PIPESTATUS[0]}", "y\n141\n");
-    lab.comes_to_print("squeue -h", "");
+    lab.assert_prints("srun -N2 yes | head -1; echo ${PIPESTATUS[0]}", "y\n141\n");
+    lab.await_output("squeue -h", "");
 }
 
 #[test]
@@ -128,13 +129,13 @@ fn attaching_shows_recent_and_further_output_and_takes_nothing_from_srun() {
         lab.background("sattach -l --output-filter=1 1.0 >one 2>/dev/null"),
         lab.background("labq attach 1 >all 2>/dev/null"),
     ];
-    lab.comes_to_print("cat one all 2>/dev/null | wc -l", "3\n");
+    lab.await_output("cat one all 2>/dev/null | wc -l", "3\n");
     lab.write("go", "");
     assert_eq!(
         [srun.status(), watchers[0].status(), watchers[1].status()],
         [3; 3]
     );
-    lab.prints(
+    lab.assert_prints(
         "cat one; sort own | xargs; sort all | xargs",
         &format!(
             "1: early 1\n1: late 1\n{}",

@@ -1,6 +1,6 @@
 //! Steps across the death of daemons, nodes and their own clients.
 
-use super::{impatient_lab, lab};
+use super::{lab, lab_with_short_reattach_grace};
 use crate::lab::{Lab, assert_has, is_alive, until};
 use nix::sys::signal::Signal;
 use std::fs;
@@ -41,16 +41,16 @@ fn await_more_output(lab: &Lab) {
 fn count_through_outages(lab: &Lab) {
     for victims in [&DAEMONS[..1], &DAEMONS[1..], &DAEMONS[..]] {
         await_more_output(lab);
-        for name in victims.iter() {
+        for name in victims {
             lab.kill(name);
         }
         await_counting(lab);
-        for name in victims.iter() {
+        for name in victims {
             lab.start(name);
         }
     }
     await_more_output(lab);
-    for name in DAEMONS.iter() {
+    for name in DAEMONS {
         lab.kill(name);
     }
     await_counting(lab);
@@ -62,7 +62,7 @@ fn count_through_outages(lab: &Lab) {
     until("the far keeper has left its output in the spool", || {
         !lab.shell("find ../n2 -path '*/unread-*/0'").ok().is_empty()
     });
-    for name in DAEMONS.iter() {
+    for name in DAEMONS {
         lab.start(name);
     }
 }
@@ -80,7 +80,7 @@ fn assert_counted_once(lab: &Lab) {
         );
     }
     assert_eq!(lab.read("starts"), "\n\n");
-    lab.comes_to_print(
+    lab.await_output(
         "sacct -nPj1 -o jobid,state,exitcode | grep -v batch",
         "1|FAILED|6:0\n1.0|FAILED|6:0\n",
     );
@@ -97,7 +97,7 @@ fn a_two_node_srun_loses_nothing_to_kill_9_of_the_head_and_both_workers() {
 }
 
 #[test]
-fn nor_does_one_inside_a_job() {
+fn an_srun_inside_a_job_loses_nothing_to_kill_9_of_the_daemons() {
     let lab = lab();
     lab.write("counter", COUNTER);
     let id = lab.submit("-N2", "srun -l bash counter >out");
@@ -118,7 +118,7 @@ fn input_survives_a_restart_too() {
         "echo >ready$SLURM_PROCID; until [ -e killed ]; do sleep 0.02; done; cksum",
     );
     let mut srun = lab.background("srun -N2 sh sum >out < <(sh feed)");
-    lab.comes_to_print("ls | grep -c ready || true", "2\n");
+    lab.await_output("ls | grep -c ready || true", "2\n");
     for (name, mark) in [("head", "killed"), ("n2", "restarted")] {
         lab.kill(name);
         lab.write(mark, "");
@@ -140,16 +140,16 @@ fn ranks_on_the_scripts_own_node_need_no_daemon_and_a_new_step_waits_for_one() {
         "srun sh gate 2>/dev/null; echo status $?; srun -Q echo second",
     );
     lab.read_when_written("out");
-    for name in ["head", "n1"].iter() {
+    for name in ["head", "n1"] {
         lab.kill(name);
     }
     lab.write("go", "");
-    lab.comes_to_print("cat out", "begun\nended\nstatus 4\n");
-    for name in ["head", "n1"].iter() {
+    lab.await_output("cat out", "begun\nended\nstatus 4\n");
+    for name in ["head", "n1"] {
         lab.start(name);
     }
     lab.await_state(&id, "COMPLETED");
-    lab.prints(
+    lab.assert_prints(
         "tail -1 out; sacct -nPj1.0,1.1 -o state,exitcode",
         "second\nFAILED|4:0\nCOMPLETED|0:0\n",
     );
@@ -164,7 +164,7 @@ fn a_step_that_is_started_while_a_worker_is_away_runs_when_it_is_back() {
     let mut srun = lab.background("srun --jobid=1 printenv SLURMD_NODENAME >out");
     assert_eq!(lab.read_when_written("out"), "n1\n");
     lab.kill("head");
-    for name in ["head", "n2"].iter() {
+    for name in ["head", "n2"] {
         lab.start(name);
     }
     assert_eq!(
@@ -195,7 +195,7 @@ fn srun_gives_up_on_a_node_that_is_declared_down() {
     let lab = lab();
     let mut srun =
         lab.background("srun -N2 sh -c 'echo >ready$SLURM_PROCID; exec sleep 1000' 2>err");
-    lab.comes_to_print("ls | grep -c ready || true", "2\n");
+    lab.await_output("ls | grep -c ready || true", "2\n");
     lab.kill("n2");
     lab.labq("node down n2 --reason smoke").ok();
     assert_eq!(srun.status(), 143);
@@ -207,13 +207,13 @@ fn srun_gives_up_on_a_node_that_is_declared_down() {
 
 #[test]
 fn a_job_or_step_whose_client_was_killed_is_ended_after_the_grace_period() {
-    let lab = impatient_lab();
+    let lab = lab_with_short_reattach_grace();
     lab.shell("salloc --no-shell").ok();
     let clients = ["srun --jobid=1", "srun --gpus=2"]
         .map(|srun| lab.background(&format!("{srun} sh -c 'echo $$ >>pids; exec sleep 1000'")));
-    lab.comes_to_print("cat pids 2>/dev/null | wc -l", "2\n");
+    lab.await_output("cat pids 2>/dev/null | wc -l", "2\n");
     let waiting = lab.background("srun --hold true 2>/dev/null");
-    lab.comes_to_print("squeue -h | wc -l", "3\n");
+    lab.await_output("squeue -h | wc -l", "3\n");
     for client in clients.iter().chain([&waiting]) {
         client.signal(Signal::SIGKILL);
     }
@@ -223,20 +223,20 @@ fn a_job_or_step_whose_client_was_killed_is_ended_after_the_grace_period() {
             "its client was gone for 3s",
         );
     }
-    lab.comes_to_print("sacct -nPj1 -o state", "RUNNING\nCANCELLED\n");
+    lab.await_output("sacct -nPj1 -o state", "RUNNING\nCANCELLED\n");
     assert!(!lab.read("pids").lines().any(is_alive));
 }
 
 #[test]
 fn a_client_that_is_stopped_or_cut_off_by_its_worker_is_not_taken_for_gone() {
-    let lab = impatient_lab();
+    let lab = lab_with_short_reattach_grace();
     lab.write("gate", "echo >>ready; until [ -e go ]; do sleep 0.02; done");
     let mut stopped = lab.background("srun -w n1 sh gate");
     let mut relayed = lab.background(&format!(
         "env LABQ_URL=unix:{} srun -w n1 sh gate",
         lab.socket("n2")
     ));
-    lab.comes_to_print("cat ready 2>/dev/null | wc -l", "2\n");
+    lab.await_output("cat ready 2>/dev/null | wc -l", "2\n");
     stopped.signal(Signal::SIGSTOP);
     lab.kill("n2");
     // A job that nobody ever attends shows when the grace period is over.

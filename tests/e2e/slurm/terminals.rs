@@ -1,6 +1,6 @@
 //! Shells in jobs, through a real pseudo-terminal.
 
-use super::{Background, impatient_lab, lab};
+use super::{Background, lab, lab_with_short_reattach_grace};
 use crate::lab::{Lab, assert_has, is_alive, until};
 use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
@@ -68,10 +68,11 @@ impl Screen {
             _ = self.master.read_to_end(&mut bytes);
             print!("{}", String::from_utf8_lossy(&bytes));
             self.unread += &String::from_utf8_lossy(&bytes);
-            self.unread
-                .find(text)
-                .map(|at| self.unread.drain(..at + text.len()).count())
-                .is_some()
+            let Some(at) = self.unread.find(text) else {
+                return false;
+            };
+            self.unread.drain(..at + text.len());
+            true
         });
     }
 
@@ -157,7 +158,7 @@ fn ctrl_c_reaches_ranks_that_have_no_terminal_and_a_second_kills_them() {
         &lab,
         "srun -N2 bash -c 'trap \"\" INT; echo up $SLURM_PROCID >>up; sleep 1000'",
     );
-    lab.comes_to_print("cat up 2>/dev/null | wc -l", "2\n");
+    lab.await_output("cat up 2>/dev/null | wc -l", "2\n");
     until("srun ends", || {
         screen.press("\x03");
         screen.command.0.try_wait().unwrap().is_some()
@@ -180,7 +181,7 @@ fn a_shell_in_a_running_job_is_under_its_limits_and_leaves_it_running() {
     );
     screen.press("exit\n");
     assert_eq!(screen.command.status(), 0);
-    lab.prints("labq shell 1 --node n2 -- printenv SLURMD_NODENAME", "n2\n");
+    lab.assert_prints("labq shell 1 --node n2 -- printenv SLURMD_NODENAME", "n2\n");
     assert_eq!(lab.job(&id)["state"], "RUNNING");
 }
 
@@ -189,12 +190,12 @@ fn a_terminal_outlives_the_daemons_and_a_hang_up_and_moves_to_whoever_attaches()
     let lab = lab();
     let mut first = Screen::open(&lab, "srun -w n1 --pty bash --norc");
     first.answers("kept=$((6 * 7)); echo set-$kept", "set-42");
-    for name in ["head", "n1"].iter() {
+    for name in ["head", "n1"] {
         lab.kill(name);
     }
     first.press("echo typed-$kept\n");
     first.shows("n1 is out of reach");
-    for name in ["head", "n1"].iter() {
+    for name in ["head", "n1"] {
         lab.start(name);
     }
     first.shows("typed-42");
@@ -214,7 +215,7 @@ fn a_terminal_outlives_the_daemons_and_a_hang_up_and_moves_to_whoever_attaches()
 
 #[test]
 fn a_terminal_that_nobody_takes_up_again_frees_its_gpu() {
-    let lab = impatient_lab();
+    let lab = lab_with_short_reattach_grace();
     let mut screen = Screen::open(&lab, "labq run --gpus 2 bash --norc");
     screen.press("echo $$ >pid\n");
     let pid = lab.read_when_written("pid");

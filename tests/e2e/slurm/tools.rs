@@ -35,7 +35,7 @@ fn nextflow_submits_polls_and_kills_and_its_wrapper_gets_to_write_the_exit_code(
         ".command.run",
         wrapper("#SBATCH --signal B:USR2@30\n#SBATCH -t 00:00:33\n#SBATCH --mem 1024M"),
     );
-    lab.prints("sbatch .command.run", "Submitted batch job 1\n");
+    lab.assert_prints("sbatch .command.run", "Submitted batch job 1\n");
     assert_eq!(
         lab.read_when_written(".exitcode1"),
         "140\n",
@@ -46,20 +46,20 @@ fn nextflow_submits_polls_and_kills_and_its_wrapper_gets_to_write_the_exit_code(
     let array = wrapper("#SBATCH --array 0-2\n#SBATCH --mem-per-cpu 100M\n#SBATCH -w n1");
     assert_eq!(sbatch(&lab, &[], &array), "Submitted batch job 2\n");
     let poll = "squeue --noheader -o '%i %t' -t all -p main -u $(id -un) 2>&1 | sort";
-    lab.comes_to_print(poll, "1 F\n2_0 R\n2_1 R\n2_[2] PD\n");
-    lab.comes_to_print("ls | grep -c began", "3\n");
-    lab.prints("scancel 2_2 && scancel 2_0 2_1 $(seq 100 196)", "");
-    lab.comes_to_print(
+    lab.await_output(poll, "1 F\n2_0 R\n2_1 R\n2_[2] PD\n");
+    lab.await_output("ls | grep -c began", "3\n");
+    lab.assert_prints("scancel 2_2 && scancel 2_0 2_1 $(seq 100 196)", "");
+    lab.await_output(
         "squeue --noheader -o '%i %t' -t all --only-job-state 2>&1 | sort",
         "1 F\n2_0 CA\n2_1 CA\n2_[2] CA\n",
     );
-    lab.prints("cat .exitcode3 .exitcode4", "143\n143\n");
+    lab.assert_prints("cat .exitcode3 .exitcode4", "143\n143\n");
 }
 
 #[test]
 fn lightning_finds_its_ranks_and_requeues_itself_on_the_warning() {
     let lab = lab();
-    lab.prints(
+    lab.assert_prints(
         "sbatch -QW -o alone --wrap env; grep -c SLURM_NTASKS alone; srun --pty bash -c 'printf $SLURM_JOB_NAME'",
         "0\nbash",
     );
@@ -78,7 +78,7 @@ fn lightning_finds_its_ranks_and_requeues_itself_on_the_warning() {
     ];
     let id = sbatch(&lab, &options, "#!/bin/bash\nsrun bash train");
     assert_eq!(lab.await_state(id.trim(), "COMPLETED")["starts"], 2);
-    lab.prints("ls checkpoint* | wc -l", "4\n");
+    lab.assert_prints("ls checkpoint* | wc -l", "4\n");
     for (rank, env) in environments(&lab, 4).iter().enumerate() {
         let names = [
             "PROCID",
@@ -141,14 +141,14 @@ fn batchspawner_starts_a_server_finds_its_host_and_tells_an_outage_from_a_death(
     assert_eq!(Ran::with_input(&mut command, script.as_bytes()).ok(), "1\n");
     assert_eq!(lab.read_when_written("spawner_1.log"), "hub unset 0\n");
     let poll = "squeue -h -j 1 -o '%T %B'";
-    lab.prints(poll, "RUNNING n1\n");
+    lab.assert_prints(poll, "RUNNING n1\n");
     lab.kill("head");
     lab.shell(poll).fails(
         1,
         "slurm_load_jobs error: Unable to contact slurm controller",
     );
     lab.start("head");
-    lab.prints(poll, "RUNNING n1\n");
+    lab.assert_prints(poll, "RUNNING n1\n");
     lab.shell("scancel 1").ok();
     until("the server is gone", || lab.shell(poll).ok().is_empty());
     assert_has(lab.read("spawner_1.log"), "SIGTERM received");

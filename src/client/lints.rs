@@ -1,4 +1,5 @@
-//! What is valid in a submission, but seldom meant. Only `labq submit` looks for it, since `sbatch` does as Slurm's does.
+//! Checks for what is valid in a submission but seldom meant. Only `labq submit` runs them, since `sbatch` must behave
+//! as Slurm's does.
 
 use crate::{
     model::Refusal,
@@ -33,7 +34,7 @@ const RESOURCE_OPTIONS: [&str; 11] = [
 ];
 
 /// No job fits in fewer MiB, so such a number without a unit was meant as GiB.
-const LEAST_LIKELY_MIB: u64 = 100;
+const MIN_PLAUSIBLE_MIB: u64 = 100;
 
 /// Refuses a file in another language that bash would run, for want of a `#!` line.
 pub fn check_language(name: &str, bytes: &[u8]) -> Result<(), Refusal> {
@@ -71,7 +72,7 @@ pub fn memory_without_unit(settings: &[Setting]) -> Option<String> {
         .value
         .parse::<u64>()
         .ok()
-        .filter(|mib| (1..LEAST_LIKELY_MIB).contains(mib))?;
+        .filter(|mib| (1..MIN_PLAUSIBLE_MIB).contains(mib))?;
     Some(format!(
         "{setting} {mib} means {mib}M; did you mean {mib}G?"
     ))

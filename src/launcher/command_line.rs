@@ -1,9 +1,9 @@
-//! From a command line to a job that has no script, and to a step.
+//! Turns the command line of `srun`, `labq run` or `salloc` into a job that has no script, and into a step.
 
-use super::{Launch, Manner, input::Source, printer::Destination};
+use super::{OutputDestination, RelayOptions, StepLaunch, relay_options::InputSource};
 use crate::{
     api::NewJob,
-    client::submission,
+    client::{local, submission},
     model::{Refusal, ResourceRequest, Selector, StepRequest, output::is_per_rank},
     options::{Draft, Launcher, Setting},
     terminal,
@@ -12,9 +12,9 @@ use std::env;
 
 /// MPI's daemons, which mpirun and mpiexec start through srun and which start the real ranks.
 const MPI_DAEMONS: [&str; 3] = ["orted", "prted", "hydra_pmi_proxy"];
-const NOWHERE: &str = "/dev/null";
+const DEV_NULL: &str = "/dev/null";
 
-pub struct Line {
+pub struct CommandLine {
     pub draft: Draft,
     pub command: Vec<String>,
     /// The job to run in. Without one, a job is made.
@@ -26,42 +26,44 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-impl Line {
-    /// With `joins`, a command inside a job runs in that job.
-    pub fn read(launcher: Launcher, words: &[String], joins: bool) -> Result<Line, Refusal> {
-        let (arguments, command) = launcher.read_arguments(words).map_err(Refusal::invalid)?;
-        let mut early = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
-        early.apply_all(&arguments)?;
-        let around = variable("SLURM_JOB_ID")
-            .or_else(|| variable("SLURM_JOBID"))
-            .filter(|_| joins);
-        let around = || {
-            around.map(|id| {
-                id.parse()
-                    .map_err(|why| Refusal::invalid(format!("SLURM_JOB_ID: {why}")))
-            })
-        };
-        let job = early
-            .command
-            .launch
-            .job
-            .map(Ok)
-            .or_else(around)
-            .transpose()?;
+/// The job that this command runs in.
+fn enclosing_job() -> Result<Option<Selector>, Refusal> {
+    let Some(id) = variable("SLURM_JOB_ID").or_else(|| variable("SLURM_JOBID")) else {
+        return Ok(None);
+    };
+    id.parse()
+        .map(Some)
+        .map_err(|why| Refusal::invalid(format!("SLURM_JOB_ID: {why}")))
+}
 
+impl CommandLine {
+    /// With `joins_enclosing_job`, a command inside a job runs in that job.
+    pub fn read(
+        launcher: Launcher,
+        words: &[String],
+        joins_enclosing_job: bool,
+    ) -> Result<CommandLine, Refusal> {
+        let (arguments, command) = launcher.read_arguments(words).map_err(Refusal::invalid)?;
+        let mut from_command_line = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
+        from_command_line.apply_all(&arguments)?;
+        let job = match from_command_line.command.launch.job {
+            Some(job) => Some(job),
+            None if joins_enclosing_job => enclosing_job()?,
+            None => None,
+        };
         let mut settings = launcher.read_variables(variable, job.is_none());
         settings.extend(arguments);
         let mut draft = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
         if let Some(job) = &job {
-            if early.test_only {
+            if from_command_line.test_only {
                 return Err(Refusal::invalid(format!(
                     "--test-only is for new jobs, and this would run in job {job}; remove the option"
                 )));
             }
             draft.is_step = true;
-            let moot = settings.extract_if(.., |setting| setting.is_for_jobs());
+            let job_only = settings.extract_if(.., |setting| setting.is_for_jobs());
             draft.notices.extend(
-                moot.map(|setting| format!("{setting} has no effect: job {job} has its nodes")),
+                job_only.map(|setting| format!("{setting} has no effect: job {job} has its nodes")),
             );
         }
         draft.apply_all(&settings)?;
@@ -72,9 +74,9 @@ impl Line {
                 .push("--overcommit and --relative have no effect outside a job".to_string());
         }
         draft.finish()?;
-        submission::expand_chdir(&mut draft)?;
-        submission::expand_files(&mut draft)?;
-        Ok(Line {
+        local::expand_chdir(&mut draft)?;
+        local::expand_files(&mut draft)?;
+        Ok(CommandLine {
             draft,
             command,
             job,
@@ -109,17 +111,21 @@ impl Line {
             exclusive: false,
             ..ResourceRequest::clone(&self.draft.request.resources)
         };
-        resources.nodelist = submission::node_file(&self.draft)?.unwrap_or(resources.nodelist);
-        let counts = resources
+        resources.nodelist = local::node_file(&self.draft)?.unwrap_or(resources.nodelist);
+        let names_rank_count = resources
             .total_ranks()
             .or(resources.ranks_per_node)
             .or(resources.ranks_per_gpu)
             .is_some();
-        let places = resources.nodes.is_some()
+        let names_placement = resources.nodes.is_some()
             || resources.gpus.is_some()
             || !(resources.nodelist.is_empty() && resources.exclude.is_empty());
-        let is_around = variable("SLURM_JOB_ID") == Some(job.to_string());
-        if is_around && !counts && !places && self.draft.command.launch.relative.is_none() {
+        let is_inside = variable("SLURM_JOB_ID") == Some(job.to_string());
+        if is_inside
+            && !names_rank_count
+            && !names_placement
+            && self.draft.command.launch.relative.is_none()
+        {
             // Scripts set it to steer the srun that follows.
             resources.ranks = variable("SLURM_NTASKS")
                 .and_then(|count| count.parse().ok())
@@ -128,12 +134,12 @@ impl Line {
         Ok(resources)
     }
 
-    pub fn launch(&mut self) -> Result<Launch, Refusal> {
+    pub fn launch(&mut self) -> Result<StepLaunch, Refusal> {
         let resources = self.resources()?;
         let is_daemon = self
             .program()
             .is_some_and(|program| MPI_DAEMONS.contains(&program));
-        let environment = submission::own_environment(&mut self.draft.notices);
+        let environment = local::own_environment(&mut self.draft.notices);
         let asked = &self.draft.request;
         let own = &self.draft.command.launch;
         if own.pty && (asked.input.is_some() || asked.output.is_some() || asked.error.is_some()) {
@@ -147,25 +153,27 @@ impl Line {
                 .or_insert("1".to_string());
         }
         let (input, input_rank, source) = match asked.input.as_deref() {
-            None | Some("all") => (None, None, Source::Stdin),
-            Some("none") => (Some(NOWHERE.to_string()), None, Source::Nothing),
-            Some(rank) if rank.parse::<u32>().is_ok() => (None, rank.parse().ok(), Source::Stdin),
-            Some(pattern) if is_per_rank(pattern) => {
-                (Some(pattern.to_string()), None, Source::Nothing)
+            None | Some("all") => (None, None, InputSource::Stdin),
+            Some("none") => (Some(DEV_NULL.to_string()), None, InputSource::Nothing),
+            Some(rank) if rank.parse::<u32>().is_ok() => {
+                (None, rank.parse().ok(), InputSource::Stdin)
             }
-            Some(pattern) => (None, None, Source::File(pattern.to_string())),
+            Some(pattern) if is_per_rank(pattern) => {
+                (Some(pattern.to_string()), None, InputSource::Nothing)
+            }
+            Some(pattern) => (None, None, InputSource::File(pattern.to_string())),
         };
         // Labels are put on here, so labelled output cannot go straight to its files.
         let route = |pattern: Option<&str>| match pattern {
-            None | Some("all") => (None, Destination::Own(None)),
-            Some("none") => (Some(NOWHERE.to_string()), Destination::Own(None)),
+            None | Some("all") => (None, OutputDestination::Own(None)),
+            Some("none") => (Some(DEV_NULL.to_string()), OutputDestination::Own(None)),
             Some(rank) if rank.parse::<u32>().is_ok() => {
-                (None, Destination::Own(rank.parse().ok()))
+                (None, OutputDestination::Own(rank.parse().ok()))
             }
             Some(pattern) if is_per_rank(pattern) && !own.label => {
-                (Some(pattern.to_string()), Destination::Own(None))
+                (Some(pattern.to_string()), OutputDestination::Own(None))
             }
-            Some(pattern) => (None, Destination::File(pattern.to_string())),
+            Some(pattern) => (None, OutputDestination::File(pattern.to_string())),
         };
         let (output, stdout) = route(asked.output.as_deref());
         let (error, stderr) = route(asked.error.as_deref().or(asked.output.as_deref()));
@@ -180,10 +188,14 @@ impl Line {
             name: asked.name.clone(),
             command: self.command.clone(),
             env,
-            chdir: Some(submission::working_folder(&self.draft)?),
-            umask: Some(asked.umask.unwrap_or_else(submission::current_umask)),
+            chdir: Some(local::working_folder(&self.draft)?),
+            umask: Some(asked.umask.unwrap_or_else(local::current_umask)),
             no_gpus: !asked.resources.wants_gpus() && self.settings.iter().any(names_gpus),
-            relative: own.relative.filter(|_| self.job.is_some()).unwrap_or(0) as usize,
+            relative: if self.job.is_some() {
+                own.relative.unwrap_or(0) as usize
+            } else {
+                0
+            },
             cyclic: own.cyclic,
             exact: (own.exact
                 || asked.resources.exclusive && self.job.is_some()
@@ -194,9 +206,11 @@ impl Line {
             overlap: own.overlap || own.pty || launcher,
             overcommit: own.overcommit,
             launcher,
-            parent: variable("SLURM_STEP_ID")
-                .filter(|_| is_inside)
-                .and_then(|number| number.parse().ok()),
+            parent: if is_inside {
+                variable("SLURM_STEP_ID").and_then(|number| number.parse().ok())
+            } else {
+                None
+            },
             input,
             output,
             error,
@@ -209,7 +223,7 @@ impl Line {
             ends_job: self.job.is_none(),
             resources,
         };
-        let manner = Manner {
+        let relay = RelayOptions {
             label: own.label && !own.pty,
             unbuffered: own.unbuffered,
             kill_on_bad_exit: own.kill_on_bad_exit,
@@ -217,9 +231,9 @@ impl Line {
             source,
             destinations: [stdout, stderr],
         };
-        Ok(Launch {
+        Ok(StepLaunch {
             request,
-            manner,
+            relay,
             append: asked.append,
             immediate: own.immediate,
         })

@@ -1,14 +1,14 @@
-//! Slurm's spellings of times, sizes and states.
+//! Formats times, sizes and array indices as Slurm does, and parses its lists of states.
 
 use crate::model::{IndexSet, State, Time};
 use jiff::{fmt::strtime, tz::TimeZone};
 use std::{env, sync::LazyLock};
 
 pub const NULL: &str = "(null)";
-const STANDARD_MOMENT: &str = "%Y-%m-%dT%H:%M:%S";
+const STANDARD_TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S";
 
 static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
-static MOMENT_FORMAT: LazyLock<String> =
+static TIME_FORMAT: LazyLock<String> =
     LazyLock::new(|| env::var("SLURM_TIME_FORMAT").unwrap_or_default());
 
 pub fn or_null(text: Option<impl ToString>) -> String {
@@ -22,14 +22,15 @@ pub fn or_else(text: Option<impl ToString>, absent: &str) -> String {
 }
 
 /// In the local zone, and in the form that `SLURM_TIME_FORMAT` chooses.
-pub fn moment(time: Time) -> String {
+pub fn timestamp(time: Time) -> String {
     let local = time.in_zone(&ZONE);
-    let format = match MOMENT_FORMAT.as_str() {
+    let format = match TIME_FORMAT.as_str() {
         "relative" => relative_format(time),
         own if own.contains('%') => own,
-        _ => STANDARD_MOMENT,
+        _ => STANDARD_TIME_FORMAT,
     };
-    strtime::format(format, &local).unwrap_or_else(|_| local.strftime(STANDARD_MOMENT).to_string())
+    strtime::format(format, &local)
+        .unwrap_or_else(|_| local.strftime(STANDARD_TIME_FORMAT).to_string())
 }
 
 fn relative_format(time: Time) -> &'static str {
@@ -44,8 +45,8 @@ fn relative_format(time: Time) -> &'static str {
     }
 }
 
-pub fn moment_or(time: Option<Time>, absent: &str) -> String {
-    or_else(time.map(moment), absent)
+pub fn timestamp_or(time: Option<Time>, absent: &str) -> String {
+    or_else(time.map(timestamp), absent)
 }
 
 /// The line above a long listing.
@@ -56,7 +57,7 @@ pub fn date_line(time: Time) -> String {
 }
 
 /// `00:05:00`, `1-02:00:00`.
-pub fn clock(seconds: u64) -> String {
+pub fn duration(seconds: u64) -> String {
     let within_day = format!(
         "{:02}:{:02}:{:02}",
         seconds / 3600 % 24,
@@ -71,7 +72,7 @@ pub fn clock(seconds: u64) -> String {
 }
 
 /// `5:00`, `2:00:00`, `1-02:00:00`.
-pub fn short_clock(seconds: u64) -> String {
+pub fn short_duration(seconds: u64) -> String {
     match seconds {
         0..3600 => format!("{}:{:02}", seconds / 60, seconds % 60),
         3600..86_400 => format!(
@@ -80,7 +81,7 @@ pub fn short_clock(seconds: u64) -> String {
             seconds / 60 % 60,
             seconds % 60
         ),
-        _ => clock(seconds),
+        _ => duration(seconds),
     }
 }
 
@@ -93,7 +94,7 @@ pub fn cpu_time(millis: u64) -> String {
             millis / 1000 % 60,
             millis % 1000
         ),
-        _ => clock(millis / 1000),
+        _ => duration(millis / 1000),
     }
 }
 
@@ -104,8 +105,8 @@ const UNITS: [char; 5] = ['K', 'M', 'G', 'T', 'P'];
 pub enum Units {
     /// The largest that the size is a whole or half number of.
     #[default]
-    Fitting,
-    AsCounted,
+    Automatic,
+    Unconverted,
     /// A position in `UNITS`.
     Fixed(usize),
 }
@@ -132,14 +133,15 @@ impl Units {
         let mut number = count as f64;
         match self {
             _ if count == 0 => return "0".to_string(),
-            Units::AsCounted => {}
+            Units::Unconverted => {}
             Units::Fixed(wanted) => {
-                (number, unit) = (number * 1024_f64.powi(unit as i32 - wanted as i32), wanted)
+                number *= 1024_f64.powi(unit as i32 - wanted as i32);
+                unit = wanted;
             }
-            Units::Fitting => {
+            Units::Automatic => {
                 while number >= 1024.0 && number % 512.0 == 0.0 && unit + 1 < UNITS.len() {
-                    number = number / 1024.0;
-                    unit = unit + 1;
+                    number /= 1024.0;
+                    unit += 1;
                 }
             }
         }
@@ -165,7 +167,7 @@ pub fn indices(set: &IndexSet) -> String {
 }
 
 /// States that filters may name, and that no job of labq is ever in.
-const FOREIGN_STATES: [(&str, &str); 13] = [
+const SLURM_ONLY_STATES: [(&str, &str); 13] = [
     ("BOOT_FAIL", "BF"),
     ("CONFIGURING", "CF"),
     ("PREEMPTED", "PR"),
@@ -190,7 +192,7 @@ pub fn parse_states(list: &str) -> Result<Vec<State>, String> {
             Ok(state) => states.push(state),
             Err(_) if is_named("all") => states.extend(State::ALL),
             Err(_)
-                if FOREIGN_STATES
+                if SLURM_ONLY_STATES
                     .iter()
                     .any(|(word, short)| is_named(word) || is_named(short)) => {}
             Err(why) => return Err(format!("Invalid job state specified: {why}")),

@@ -1,4 +1,5 @@
-//! labq knows people by name. The numbers that Slurm shows are those of the box that the command runs on.
+//! Translates between user names and numbers. labq knows users by name, so the numbers that these commands show are
+//! those of the box that they run on.
 
 use super::arguments::items;
 use crate::sys::places;
@@ -8,7 +9,7 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 /// For a user who has no account on this box.
 const NOBODY: u32 = 65_534;
 
-pub struct Person {
+pub struct UserIds {
     pub uid: u32,
     pub gid: u32,
     pub group: String,
@@ -16,10 +17,10 @@ pub struct Person {
 
 thread_local! {
     /// A look-up may go to a directory server, and a listing asks once a row.
-    static KNOWN: RefCell<HashMap<String, Rc<Person>>> = RefCell::default();
+    static KNOWN: RefCell<HashMap<String, Rc<UserIds>>> = RefCell::default();
 }
 
-pub fn find(name: &str) -> Rc<Person> {
+pub fn find(name: &str) -> Rc<UserIds> {
     KNOWN.with_borrow_mut(|known| {
         known
             .entry(name.to_string())
@@ -28,9 +29,9 @@ pub fn find(name: &str) -> Rc<Person> {
     })
 }
 
-fn look_up(name: &str) -> Person {
+fn look_up(name: &str) -> UserIds {
     let Ok(Some(user)) = User::from_name(name) else {
-        return Person {
+        return UserIds {
             uid: name.parse().unwrap_or(NOBODY),
             gid: NOBODY,
             group: "nogroup".to_string(),
@@ -40,7 +41,7 @@ fn look_up(name: &str) -> Person {
         .ok()
         .flatten()
         .map_or_else(|| user.gid.to_string(), |group| group.name);
-    Person {
+    UserIds {
         uid: user.uid.as_raw(),
         gid: user.gid.as_raw(),
         group,
@@ -48,7 +49,7 @@ fn look_up(name: &str) -> Person {
 }
 
 /// `alice(1000)`.
-pub fn with_number(name: &str) -> String {
+pub fn with_uid(name: &str) -> String {
     format!("{name}({})", find(name).uid)
 }
 

@@ -1,14 +1,12 @@
-//! `labq share`, `labq boost` and `labq reload`.
+//! `labq share`: lists each user's recent use, limits and budget, and the budgets of accounts.
 
-use super::{Format, Outcome};
 use crate::{
     api::{FairShares, Spending, UserShare},
-    client::Client,
-    model::{BOOST, Selector},
+    client::{Client, CommandResult, Format},
     terminal,
 };
 
-pub(super) async fn share(client: &Client, format: Format) -> Outcome {
+pub(super) async fn run(client: &Client, format: Format) -> CommandResult {
     format.print(&client.shares().await?, |FairShares { users, accounts }| {
         let total: f64 = users.iter().map(|user| user.recent_use).sum();
         let of = |held: f64, most: Option<u32>| {
@@ -32,7 +30,7 @@ pub(super) async fn share(client: &Client, format: Format) -> Outcome {
                 user.budget.as_ref().map(spending).unwrap_or_default(),
             ]
         };
-        terminal::table(
+        terminal::print_table(
             [
                 "USER",
                 "WEIGHT",
@@ -45,7 +43,7 @@ pub(super) async fn share(client: &Client, format: Format) -> Outcome {
             users.iter().map(row),
         );
         for (name, used) in accounts.iter() {
-            terminal::say(&format!("Account {name}: {}", spending(used)));
+            terminal::println(&format!("Account {name}: {}", spending(used)));
         }
     })
 }
@@ -60,31 +58,4 @@ fn spending(Spending { budget, spent }: &Spending) -> String {
         .filter_map(|(spent, most, what)| Some(format!("{spent:.0} of {} {what}-hours", (*most)?)))
         .collect();
     format!("{} this {}", parts.join(" and "), budget.per)
-}
-
-#[derive(clap::Args)]
-pub struct Boost {
-    /// A job, or tasks of an array
-    #[arg(value_name = "JOB")]
-    id: Selector,
-    #[command(flatten)]
-    format: Format,
-}
-
-pub(super) async fn boost(client: &Client, Boost { id, format }: Boost) -> Outcome {
-    let fields = [("nice".to_string(), BOOST.into())].into_iter().collect();
-    format.print(&client.update(&id, &fields).await?, |_| {
-        terminal::say(&format!("Job {id} goes before all others"))
-    })
-}
-
-pub(super) async fn reload(client: &Client, format: Format) -> Outcome {
-    let reloaded = client.reload().await?;
-    terminal::print_notices(&reloaded.notices);
-    format.print(&reloaded, |reloaded| {
-        terminal::say("The configuration is reloaded");
-        for key in reloaded.needs_restart.iter() {
-            terminal::say(&format!("The new `{key}` takes a restart of the head"));
-        }
-    })
 }

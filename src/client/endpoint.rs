@@ -1,4 +1,5 @@
-//! One way to reach a head, over a Unix socket, TCP or TLS, for HTTP and WebSockets alike.
+//! A head's address, and the connection to it over a Unix socket, TCP or TLS. With a pin, only the one certificate that
+//! the pin names is trusted.
 
 use crate::wire::tokens::{self, PINNED_NAME, pin_of};
 use hyper::Uri;
@@ -162,14 +163,12 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let other = || {
-            rustls::Error::General(
+        if pin_of(certificate) != self.pin {
+            return Err(rustls::Error::General(
                 "its certificate is not the one in the token, so it is another head".into(),
-            )
-        };
-        (pin_of(certificate) == self.pin)
-            .then(ServerCertVerified::assertion)
-            .ok_or_else(other)
+            ));
+        }
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

@@ -1,0 +1,40 @@
+//! Prints a failed command's error, and chooses its exit status. Scripts rely on these statuses, so they do not change.
+
+use crate::{
+    admin::install,
+    client::Error,
+    model::Code,
+    terminal::{self},
+};
+use std::process::ExitCode;
+
+/// For a command that does not go through the API, whose every failure has status 1.
+pub fn exit_code_of(result: anyhow::Result<()>) -> ExitCode {
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::eprintln(&format!("labq: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Prints the error, and returns the exit status for its kind.
+pub fn report_error(error: &Error) -> u8 {
+    terminal::eprintln(&format!("labq: {error}"));
+    if let Error::Unreachable(why) = error {
+        let elsewhere = if why.starts_with(crate::wire::link::RELAY_FAILED) {
+            "See that the head runs on its box, and that this one can reach it. Running jobs go on meanwhile."
+        } else {
+            "Start it (`labq --head --worker` for one box), or name a lab with `labq login` or LABQ_URL."
+        };
+        terminal::eprintln(install::advice_when_unreachable().unwrap_or(elsewhere));
+    }
+    match error.code() {
+        Code::Invalid | Code::TooLarge => 2,
+        Code::NotFound => 3,
+        Code::Unauthenticated | Code::Forbidden => 4,
+        Code::Unavailable | Code::HeadUnreachable => 5,
+        _ => 1,
+    }
+}
