@@ -1,4 +1,5 @@
-// Numbers and states in words, written as the commands write them.
+// Formats numbers, sizes, times and states as text, in the same way as labq's
+// commands do.
 
 /**
  * In its two largest units: `45s`, `3m20s`, `1d6h`.
@@ -6,11 +7,18 @@
  * @param {number} seconds
  * @returns {string}
  */
-export function duration(seconds) {
-  const counts = [seconds / 86_400, (seconds / 3600) % 24, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+export function formatDuration(seconds) {
+  const counts = [
+    seconds / 86_400,
+    (seconds / 3600) % 24,
+    (seconds / 60) % 60,
+    seconds % 60,
+  ].map(Math.floor);
   const first = counts.findIndex((count) => count > 0);
   if (first < 0) return "0s";
-  const parts = counts.map((count, unit) => (count > 0 ? `${count}${"dhms"[unit]}` : ""));
+  const parts = counts.map((count, unit) =>
+    count > 0 ? `${count}${"dhms"[unit]}` : "",
+  );
   return parts.slice(first, first + 2).join("");
 }
 
@@ -20,62 +28,91 @@ export function duration(seconds) {
  * @param {number} mib
  * @returns {string}
  */
-export function size(mib) {
+export function formatMib(mib) {
   if (mib < 1024) return `${mib}M`;
-  return mib < 1024 ** 2 ? `${Number((mib / 1024).toFixed(1))}G` : `${Number((mib / 1024 ** 2).toFixed(1))}T`;
+  if (mib < 1024 ** 2) return `${Number((mib / 1024).toFixed(1))}G`;
+  return `${Number((mib / 1024 ** 2).toFixed(1))}T`;
 }
 
 /** @type {(count: number) => string} */
-export const number = (count) => count.toLocaleString("en");
-
-/** @type {(count: number, noun: string) => string} */
-export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-
-/** @type {(state: string) => string} */
-export const stateInWords = (state) => state.toLowerCase().replaceAll("_", " ");
-
-/** @type {(seconds: number) => string} */
-export const ago = (seconds) => (seconds < 60 ? "just now" : `${duration(seconds - (seconds % 60))} ago`);
-
-/** @type {(fraction: number) => string} */
-export const percent = (fraction) => `${Math.round(100 * fraction)}%`;
-
-/** @type {(amount: number) => string} */
-export const decimal = (amount) =>
-  amount.toLocaleString("en", { maximumFractionDigits: amount < 1 ? 2 : amount < 100 ? 1 : 0 });
+export function formatBytes(count) {
+  if (count < 1024) return pluralize(count, "byte");
+  if (count < 2 ** 20) return `${Math.round(count / 1024)}K`;
+  return formatMib(Math.round(count / 2 ** 20));
+}
 
 /** @type {(count: number) => string} */
-export const bytes = (count) =>
-  count < 1024
-    ? counted(count, "byte")
-    : count < 2 ** 20
-      ? `${Math.round(count / 1024)}K`
-      : size(Math.round(count / 2 ** 20));
+export const formatCount = (count) => count.toLocaleString("en");
 
 /**
- * In the reader's time zone, with the day unless that is today.
+ * `1 job`, `2,000 jobs`.
+ *
+ * @type {(count: number, noun: string) => string}
+ */
+export const pluralize = (count, noun) =>
+  `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @type {(fraction: number) => string} */
+export const formatPercent = (fraction) => `${Math.round(100 * fraction)}%`;
+
+/**
+ * Smaller amounts get more decimals: `0.25`, `12.5`, `125`.
+ *
+ * @type {(amount: number) => string}
+ */
+export function formatDecimal(amount) {
+  let maximumFractionDigits = 0;
+  if (amount < 1) maximumFractionDigits = 2;
+  else if (amount < 100) maximumFractionDigits = 1;
+  return amount.toLocaleString("en", { maximumFractionDigits });
+}
+
+/** @type {(state: string) => string} */
+export const formatState = (state) => state.toLowerCase().replaceAll("_", " ");
+
+/** @type {(seconds: number) => string} */
+export function formatAgo(seconds) {
+  if (seconds < 60) return "just now";
+  return `${formatDuration(seconds - (seconds % 60))} ago`;
+}
+
+/**
+ * In the browser's time zone, with the day unless that is today.
  *
  * @param {string} time
  * @param {boolean} [withSeconds]
  * @returns {string}
  */
-export function moment(time, withSeconds = false) {
-  const [date, today] = [new Date(time), new Date()];
-  const clock = date.toLocaleTimeString("en-GB", { timeStyle: withSeconds ? "medium" : "short" });
-  const year = date.getFullYear() === today.getFullYear() ? undefined : "numeric";
-  const day = date.toLocaleDateString("en-GB", { day: "numeric", month: "short", year });
-  return date.toDateString() === today.toDateString() ? clock : `${day}, ${clock}`;
+export function formatTime(time, withSeconds = false) {
+  const date = new Date(time);
+  const today = new Date();
+  const clock = date.toLocaleTimeString("en-GB", {
+    timeStyle: withSeconds ? "medium" : "short",
+  });
+  const year =
+    date.getFullYear() === today.getFullYear() ? undefined : "numeric";
+  const day = date.toLocaleDateString("en-GB", {
+    day: "numeric",
+    month: "short",
+    year,
+  });
+  return date.toDateString() === today.toDateString()
+    ? clock
+    : `${day}, ${clock}`;
 }
 
 /**
- * A prediction, which does not deserve seconds: `in about 1h20m`.
+ * A predicted time, rounded more the further off it is: `in about 1h20m`.
  *
  * @param {string} time
- * @param {number} now
+ * @param {number} now In milliseconds.
  * @returns {string}
  */
-export function fromNow(time, now) {
+export function formatFromNow(time, now) {
   const seconds = (Date.parse(time) - now) / 1000;
-  const step = seconds < 1800 ? 60 : seconds < 36_000 ? 300 : 3600;
-  return seconds < 45 ? "any moment" : `in about ${duration(Math.round(seconds / step) * step)}`;
+  if (seconds < 45) return "any moment";
+  let step = 3600;
+  if (seconds < 1800) step = 60;
+  else if (seconds < 36_000) step = 300;
+  return `in about ${formatDuration(Math.round(seconds / step) * step)}`;
 }

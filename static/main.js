@@ -1,9 +1,12 @@
-// Starts the page, and draws the frame around the view that the URL names.
+// The page's entry point. It loads the session, and renders the header and the
+// view for the URL's path. A new view also needs its path in the head's list of
+// page routes, which serves index.html for it.
 
 /** @import { Session, VNode } from "./types.js" */
-/** @import { Loaded } from "./live.js" */
-import { usePath } from "./address.js";
-import { useConnection, useLoaded } from "./live.js";
+/** @import { Loaded } from "./use-api.js" */
+import { useConnection } from "./changes.js";
+import { usePath } from "./router.js";
+import { useApi } from "./use-api.js";
 import { Fragment, h, render } from "./vendor/preact.js";
 import { AccountView } from "./views/account.js";
 import { HistoryView } from "./views/history.js";
@@ -13,11 +16,19 @@ import { QueueView } from "./views/queue.js";
 import { SubmitView } from "./views/submit.js";
 import { UsageView } from "./views/usage.js";
 
-const TABS = { "/": "Queue", "/submit": "Submit", "/history": "History", "/usage": "Usage" };
-const CONNECTION_IN_WORDS = { live: "Live", lost: "Connection lost; trying again" };
+const TABS = {
+  "/": "Queue",
+  "/submit": "Submit",
+  "/history": "History",
+  "/usage": "Usage",
+};
+const CONNECTION_LABELS = {
+  live: "Live",
+  lost: "Connection lost; trying again",
+};
 
 /** @type {(path: string, session: Session) => VNode<any>} */
-function view(path, { id, caller, public_queue }) {
+function viewFor(path, { id, caller, public_queue }) {
   if (path === "/" && (caller || public_queue)) return h(QueueView, { caller });
   if (!caller) return h(LoginView, {});
   if (path === "/submit") return h(SubmitView, {});
@@ -30,32 +41,61 @@ function view(path, { id, caller, public_queue }) {
 function Page() {
   const path = usePath();
   /** @type {Loaded<Session>} */
-  const { data: session } = useLoaded("session");
-  const mayLook = Boolean(session?.caller || session?.public_queue);
-  const connection = useConnection(mayLook);
+  const { data: session } = useApi("session");
+  const hasAccess = Boolean(session?.caller || session?.public_queue);
+  const connection = useConnection(hasAccess);
   if (!session) return null;
+
   /** @type {(href: string, text: string) => VNode<any>} */
-  const tab = (href, text) => h("a", { href, "aria-current": href === path ? "page" : undefined }, text);
+  const tab = (href, text) =>
+    h("a", { href, "aria-current": href === path ? "page" : undefined }, text);
+  const tabs = Object.entries(TABS).map(([href, text]) => tab(href, text));
+  const header = h(
+    "header",
+    null,
+    h(
+      "a",
+      { class: "brand", href: "/" },
+      h("img", { src: "/static/icon.svg", alt: "" }),
+      session.cluster_name,
+    ),
+    session.caller && h("nav", null, ...tabs),
+    h(
+      "p",
+      { id: "connection", role: "status", class: connection },
+      connection && CONNECTION_LABELS[connection],
+    ),
+    hasAccess &&
+      h(
+        "div",
+        { id: "identity" },
+        tab("/account", session.caller?.user ?? "Log in"),
+      ),
+  );
   return h(
     Fragment,
     null,
-    h(
-      "header",
-      null,
-      h("a", { class: "brand", href: "/" }, h("img", { src: "/static/icon.svg", alt: "" }), session.cluster_name),
-      session.caller && h("nav", null, ...Object.entries(TABS).map(([href, text]) => tab(href, text))),
-      h("p", { id: "connection", role: "status", class: connection }, connection && CONNECTION_IN_WORDS[connection]),
-      mayLook && h("div", { id: "identity" }, tab("/account", session.caller?.user ?? "Log in")),
-    ),
-    h("main", { tabindex: -1, class: connection }, view(path, session)),
+    header,
+    h("main", { tabindex: -1, class: connection }, viewFor(path, session)),
   );
 }
 
-addEventListener("keydown", (event) => {
+/** @param {KeyboardEvent} event */
+function focusSearchOnSlash(event) {
   const search = document.getElementById("search");
-  if (event.key !== "/" || !search || event.target instanceof HTMLInputElement) return;
+  if (
+    event.key !== "/" ||
+    !search ||
+    event.target instanceof HTMLInputElement
+  ) {
+    return;
+  }
   event.preventDefault();
   search.focus();
-});
+}
 
-render(h(Page, {}), /** @type {HTMLElement} */ (document.getElementById("page")));
+addEventListener("keydown", focusSearchOnSlash);
+render(
+  h(Page, {}),
+  /** @type {HTMLElement} */ (document.getElementById("page")),
+);

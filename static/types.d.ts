@@ -1,22 +1,46 @@
-// The parts of the API's answers that the page uses. /api/v1/openapi.json has the rest.
+// The types of the API's responses, as far as the page uses them. They serve the
+// type check only, and /api/v1/openapi.json has the other fields.
 
-export type { ComponentChildren as Children, VNode } from "../.ci/node_modules/preact";
+export type {
+  ComponentChildren as Children,
+  VNode,
+} from "../.ci/node_modules/preact";
 
+/** The user who is logged in. */
 export type Actor = { user: string; admin: boolean };
-export type Session = { id: number | null; caller: Actor | null; public_queue: boolean; cluster_name: string };
-export type Cluster = { settings: { partitions: { name: string; default: boolean }[] } };
-export type Token = { id: number; kind: string; subject: string; created_at: string; expires_at: string | null };
+export type Session = {
+  id: number | null;
+  caller: Actor | null;
+  public_queue: boolean;
+  cluster_name: string;
+};
+export type Cluster = {
+  settings: { partitions: { name: string; default: boolean }[] };
+};
+export type Token = {
+  id: number;
+  kind: string;
+  subject: string;
+  created_at: string;
+  expires_at: string | null;
+};
 
-export type Tasks = { job_id: number; tasks: number; states: Record<string, number> };
+/** An array's id, and how many of its tasks are in each state. */
+export type ArraySummary = {
+  job_id: number;
+  tasks: number;
+  states: Record<string, number>;
+};
 
-export type Row = {
+/** A job as a table shows it. Durations are in seconds. */
+export type JobRow = {
   id: number;
   label: string;
   name: string;
   user: string;
   state: string;
   reason: { code: string; text: string } | null;
-  array: Tasks | null;
+  array: ArraySummary | null;
   nodes: string;
   cpus: number;
   gpus: number;
@@ -29,24 +53,49 @@ export type Row = {
   expected_start?: string | null;
 };
 
-export type Job = Row & {
+export type Job = JobRow & {
   partition: string;
   starts: number;
   hold: object | null;
   stdout: string;
   stderr: string;
   allocation: { node: string; gpus?: number[] }[];
-  request: { interactive?: boolean; comment?: string; chdir?: string; account?: string; dependency?: string };
+  request: {
+    interactive?: boolean;
+    comment?: string;
+    chdir?: string;
+    account?: string;
+    dependency?: string;
+  };
 };
 
 export type JobPage = { jobs: Job[]; next: string | null };
-export type QueuePart = { total: number; jobs: Row[] };
-export type Queue = { running: QueuePart; waiting: QueuePart; ended: Row[]; own_next: Row | null; users: string[] };
-export type JobEvent = { at: string; label: string; kind: string; by: string | null; detail: string };
-export type Rehearsal = { allocation: { node: string }[]; expected_start: string | null; notices: string[] };
+export type QueuePart = { total: number; jobs: JobRow[] };
+export type Queue = {
+  running: QueuePart;
+  waiting: QueuePart;
+  ended: JobRow[];
+  own_next: JobRow | null;
+  users: string[];
+};
+export type JobEvent = {
+  at: string;
+  label: string;
+  kind: string;
+  by: string | null;
+  detail: string;
+};
 
+/** The response to a submission with `test_only`. */
+export type DryRun = {
+  allocation: { node: string }[];
+  expected_start: string | null;
+  notices: string[];
+};
+
+/** Why a job waits. */
 export type Why = {
-  reason: Row["reason"];
+  reason: JobRow["reason"];
   nodes: string[];
   ahead: string[];
   expected_start: string | null;
@@ -70,17 +119,35 @@ export type Gpu = {
   node: string;
   index: number;
   type: string;
-  state: "free" | "held" | "shared" | "outside" | "drained" | "faulty" | "unsupported" | "offline";
+  state:
+    | "free"
+    | "held"
+    | "shared"
+    | "outside"
+    | "drained"
+    | "faulty"
+    | "unsupported"
+    | "offline";
   reason: string | null;
   fault: { text: string } | null;
   withdrawal: { reason: string } | null;
   utilization: number | null;
   memory_mib: number | null;
   used_memory_mib: number | null;
-  jobs: { label: string; user: string; name: string; idle_for: number | null }[];
-  outsiders: { user: string | null; command: string | null; harmless?: boolean }[];
+  jobs: {
+    label: string;
+    user: string;
+    name: string;
+    idle_for: number | null;
+  }[];
+  outsiders: {
+    user: string | null;
+    command: string | null;
+    harmless?: boolean;
+  }[];
 };
 
+/** What a job requested and used. `cpu` and `gpu` are fractions. */
 export type Efficiency = {
   seconds: number;
   cpus: number;
@@ -93,6 +160,7 @@ export type Efficiency = {
   time_limit: number | null;
 };
 
+/** One sample of a job's use of a node. */
 export type Point = {
   until_ms: number;
   cpus: number | null;
@@ -101,6 +169,7 @@ export type Point = {
   gpu_memory_mib?: (number | null)[];
 };
 
+/** Tasks that failed in the same way. */
 export type Failure = {
   state: string;
   tasks: number;
@@ -114,11 +183,14 @@ export type Usage = {
   efficiency: Efficiency | null;
   advice: string[];
   series: Record<string, { points: Point[] }>;
-  spread: { tasks: number; seconds: { least: number; median: number; most: number } | null } | null;
+  spread: {
+    tasks: number;
+    seconds: { least: number; median: number; most: number } | null;
+  } | null;
   failures: Failure[];
 };
 
-export type Hours = {
+export type ReportRow = {
   key: string;
   started: number;
   gpu_hours: number;
@@ -128,4 +200,4 @@ export type Hours = {
   outside_gpu_hours: number;
 };
 
-export type Report = { since: string; rows: Hours[]; total: Hours };
+export type Report = { since: string; rows: ReportRow[]; total: ReportRow };

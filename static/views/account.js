@@ -1,18 +1,33 @@
-// One's own tokens and browser sessions.
+// The view at /account, where users create and revoke their own tokens and
+// browser sessions, and log out.
 
 /** @import { Actor, Token, VNode } from "../types.js" */
-/** @import { Loaded } from "../live.js" */
-import { useTitle } from "../address.js";
-import { call, pageKey } from "../api.js";
-import { moment } from "../format.js";
-import { useLoaded } from "../live.js";
-import { useAttempt, useQuestion } from "../parts/actions.js";
-import { Copyable, choice, problem, quiet, section, sentence } from "../parts/basics.js";
+/** @import { Choice } from "../components/inputs.js" */
+/** @import { Loaded } from "../use-api.js" */
+import { callApi, pageKey } from "../api.js";
+import { Copyable } from "../components/copyable.js";
+import { useConfirmation } from "../components/dialog.js";
+import {
+  errorAlert,
+  muted,
+  section,
+  sentence,
+} from "../components/elements.js";
+import { select } from "../components/inputs.js";
+import { formatTime } from "../format.js";
+import { useTitle } from "../router.js";
+import { useAction } from "../use-action.js";
+import { useApi } from "../use-api.js";
 import { h, useState } from "../vendor/preact.js";
 
 /** @type {Record<string, string>} */
-const KINDS = { personal: "API token", session: "Browser", login: "Login link", join: "Join token" };
-/** @type {[value: string, text: string][]} */
+const KIND_LABELS = {
+  personal: "API token",
+  session: "Browser",
+  login: "Login link",
+  join: "Join token",
+};
+/** @type {Choice[]} */
 const LIFETIMES = [
   ["90d", "For 90 days"],
   ["7d", "For 7 days"],
@@ -20,7 +35,7 @@ const LIFETIMES = [
 ];
 
 async function logOut() {
-  await call("session", { method: "DELETE" });
+  await callApi("session", { method: "DELETE" });
   pageKey.set(null);
   sessionStorage.clear();
   location.assign("/");
@@ -30,65 +45,96 @@ async function logOut() {
 export function AccountView({ caller, sessionId }) {
   useTitle("Account");
   /** @type {Loaded<Token[]>} */
-  const tokens = useLoaded("tokens");
+  const tokens = useApi("tokens");
   const [lifetime, setLifetime] = useState(LIFETIMES[0][0]);
-  const [made, setMade] = useState(/** @type {{id: number, token: string} | null} */ (null));
-  const { attempt, refusal } = useAttempt();
-  const [dialog, ask] = useQuestion();
-  const make = async () =>
-    setMade(
-      await (await call("tokens", { method: "POST", json: { kind: "personal", valid_for: lifetime || null } })).json(),
-    );
+  const [created, setCreated] = useState(
+    /** @type {{id: number, token: string} | null} */ (null),
+  );
+  const { run, error } = useAction();
+  const { dialog, confirm } = useConfirmation();
+
+  async function createToken() {
+    const json = { kind: "personal", valid_for: lifetime || null };
+    const response = await callApi("tokens", { method: "POST", json });
+    setCreated(await response.json());
+  }
+
+  /** @param {number} id */
+  async function revokeToken(id) {
+    await callApi(`tokens/${id}`, { method: "DELETE" });
+    if (created?.id === id) setCreated(null);
+  }
 
   /** @type {(token: Token) => VNode<any>} */
-  function row({ id, kind, created_at, expires_at }) {
-    const name = `${KINDS[kind]} ${id}`;
-    const change = () => call(`tokens/${id}`, { method: "DELETE" }).then(() => made?.id === id && setMade(null));
-    const revoke = () =>
-      ask({
+  function tokenRow({ id, kind, created_at, expires_at }) {
+    const name = `${KIND_LABELS[kind]} ${id}`;
+    const onClick = () =>
+      confirm({
         title: `Revoke ${name}?`,
         body: h(
           "p",
           null,
           "Whatever uses it stops working at once, and so do the tokens and logins that were made with it.",
         ),
-        yes: "Revoke",
-        change,
+        confirmText: "Revoke",
+        onConfirm: () => revokeToken(id),
       });
-    const dates = `Made ${moment(created_at)} · ${expires_at ? `expires ${moment(expires_at)}` : "never expires"}`;
+    const expiry = expires_at
+      ? `expires ${formatTime(expires_at)}`
+      : "never expires";
     return h(
       "li",
       { key: id, "data-kind": kind },
-      h("div", null, h("b", null, name, id === sessionId && quiet(" · this one")), quiet(dates)),
-      h("button", { onClick: revoke, "aria-label": `Revoke ${name}` }, "Revoke"),
+      h(
+        "div",
+        null,
+        h("b", null, name, id === sessionId && muted(" · this one")),
+        muted(`Made ${formatTime(created_at)} · ${expiry}`),
+      ),
+      h("button", { onClick, "aria-label": `Revoke ${name}` }, "Revoke"),
     );
   }
 
-  const own = tokens.data?.filter((token) => token.subject === caller.user).reverse();
+  const ownTokens = tokens.data
+    ?.filter((token) => token.subject === caller.user)
+    .reverse();
   return h(
     "div",
     { id: "account" },
     h(
       "div",
       { class: "heading" },
-      h("h1", null, caller.user, caller.admin && quiet(" admin")),
-      h("button", { id: "log-out", onClick: () => attempt(logOut) }, "Log out"),
+      h("h1", null, caller.user, caller.admin && muted(" admin")),
+      h("button", { id: "log-out", onClick: () => run(logOut) }, "Log out"),
     ),
     section(
       "new-token",
       "A token for scripts",
-      sentence("It can do all that you can. Send it as `Authorization: Bearer TOKEN`, or set `LABQ_TOKEN`.", "quiet"),
+      sentence(
+        "It can do all that you can. Send it as `Authorization: Bearer TOKEN`, or set `LABQ_TOKEN`.",
+        "muted",
+      ),
       h(
         "div",
         { class: "joined" },
-        choice("How long it works", lifetime, LIFETIMES, setLifetime),
-        h("button", { class: "primary", onClick: () => attempt(make) }, "Make a token"),
+        select("How long it works", lifetime, LIFETIMES, setLifetime),
+        h(
+          "button",
+          { class: "primary", onClick: () => run(createToken) },
+          "Make a token",
+        ),
       ),
-      made && h(Copyable, { text: made.token }),
-      made && h("p", { role: "status" }, "Copy it now: it is shown only this once."),
-      problem(refusal || tokens.refusal),
+      created && h(Copyable, { text: created.token }),
+      created &&
+        h("p", { role: "status" }, "Copy it now: it is shown only this once."),
+      errorAlert(error || tokens.error),
     ),
-    own && section("tokens", "Your tokens and browsers", h("ul", { class: "panel" }, own.map(row))),
+    ownTokens &&
+      section(
+        "tokens",
+        "Your tokens and browsers",
+        h("ul", { class: "panel" }, ownTokens.map(tokenRow)),
+      ),
     dialog,
   );
 }

@@ -1,16 +1,19 @@
-// Jobs that have ended.
+// The view at /history: jobs that have ended, newest first, a page at a time.
 
 /** @import { Actor, JobPage, Report } from "../types.js" */
-/** @import { Loaded } from "../live.js" */
-import { hereWith, parameters, useTitle } from "../address.js";
+/** @import { Choice } from "../components/inputs.js" */
+/** @import { Loaded } from "../use-api.js" */
 import { withQuery } from "../api.js";
-import { useClock, useLoaded } from "../live.js";
-import { empty, problem } from "../parts/basics.js";
-import { filter, searchBox, userFilter } from "../parts/filters.js";
-import { JobTable } from "../parts/job-table.js";
+import { emptyState, errorAlert } from "../components/elements.js";
+import { searchBox, selectFilter, userFilter } from "../components/filters.js";
+import { JobTable } from "../components/job-table.js";
+import { currentUrlWith, getQuery, useTitle } from "../router.js";
+import { useApi, useClock } from "../use-api.js";
 import { Fragment, h } from "../vendor/preact.js";
 
-/** @type {[value: string, text: string][]} */
+const PAGE_SIZE = 50;
+
+/** @type {Choice[]} */
 const OUTCOMES = [
   ["", "Any outcome"],
   ["completed", "Completed"],
@@ -23,44 +26,57 @@ const OUTCOMES = [
 /** @param {{caller: Actor}} props */
 export function HistoryView({ caller }) {
   useTitle("History");
-  const { user, search, state, after } = parameters();
+  const { user, search, state, after } = getQuery();
+  const query = {
+    user,
+    search,
+    state: state ?? "finished",
+    after,
+    limit: PAGE_SIZE,
+  };
   /** @type {Loaded<JobPage>} */
-  const loaded = useLoaded(withQuery("jobs", { user, search, state: state ?? "finished", after, limit: 50 }), 2000);
+  const loaded = useApi(withQuery("jobs", query), 2000);
+  const page = loaded.data;
+  const clock = useClock(loaded);
+  // The usage report has a row for each recent user.
   /** @type {Loaded<Report>} */
-  const recent = useLoaded("report", 60_000);
-  const [page, clock] = [loaded.data, useClock(loaded)];
-  const users =
-    recent.data?.rows
-      .map((row) => row.key)
-      .filter(Boolean)
-      .sort() ?? [];
-  const none =
+  const { data: report } = useApi("report", 60_000);
+  const users = (report?.rows ?? [])
+    .map((row) => row.key)
+    .filter(Boolean)
+    .sort();
+
+  const filters = h(
+    "div",
+    { class: "filters" },
+    searchBox(),
+    userFilter(caller.user, users),
+    selectFilter("state", "Outcome", OUTCOMES),
+  );
+  const emptyText =
     user || search || state || after
       ? "No finished job matches."
       : "No job has finished yet. When one does, it is listed here with its outcome.";
+  const pageLinks = h(
+    "p",
+    { class: "more" },
+    after && h("a", { href: currentUrlWith({ after: null }) }, "Newest"),
+    page?.next &&
+      h("a", { href: currentUrlWith({ after: page.next }) }, "Older"),
+  );
   return h(
     Fragment,
     null,
-    h(
-      "div",
-      { class: "heading" },
-      h("h1", null, "History"),
-      h("div", { class: "filters" }, searchBox(), userFilter(caller.user, users), filter("state", "Outcome", OUTCOMES)),
-    ),
-    problem(loaded.refusal),
+    h("div", { class: "heading" }, h("h1", null, "History"), filters),
+    errorAlert(loaded.error),
     page &&
       h(
         "div",
         { id: "history" },
         page.jobs.length > 0
           ? h(JobTable, { kind: "ended", jobs: page.jobs, clock, caller })
-          : empty(h("p", null, none)),
+          : emptyState(h("p", null, emptyText)),
       ),
-    h(
-      "p",
-      { class: "more" },
-      after && h("a", { href: hereWith({ after: null }) }, "Newest"),
-      page?.next && h("a", { href: hereWith({ after: page.next }) }, "Older"),
-    ),
+    pageLinks,
   );
 }

@@ -1,23 +1,33 @@
-// The front view: which cards are free, who has the rest, and when one's own job starts.
+// The view at /: the nodes and their GPUs, and the jobs that run, wait or have
+// just ended. If the queue is public, `caller` may be null.
 
-/** @import { Actor, Children, Gpu, LabNode, Queue, QueuePart, Row, VNode } from "../types.js" */
-/** @import { Clock, Loaded } from "../live.js" */
-import { parameters, setParameters, useTitle } from "../address.js";
+/** @import { Actor, Children, Gpu, LabNode, Queue, QueuePart, VNode } from "../types.js" */
+/** @import { Choice } from "../components/inputs.js" */
+/** @import { Loaded } from "../use-api.js" */
 import { withQuery } from "../api.js";
-import { counted, fromNow, moment, number } from "../format.js";
-import { useClock, useLoaded } from "../live.js";
-import { Copyable, empty, jobLink, problem, quiet, section, sentence } from "../parts/basics.js";
-import { Box } from "../parts/boxes.js";
-import { filter, searchBox, userFilter } from "../parts/filters.js";
-import { JobTable } from "../parts/job-table.js";
+import { Copyable } from "../components/copyable.js";
+import {
+  emptyState,
+  errorAlert,
+  muted,
+  section,
+  sentence,
+} from "../components/elements.js";
+import { searchBox, selectFilter, userFilter } from "../components/filters.js";
+import { JobTable } from "../components/job-table.js";
+import { formatCount } from "../format.js";
+import { getQuery, updateQuery, useTitle } from "../router.js";
+import { useApi, useClock } from "../use-api.js";
 import { Fragment, h } from "../vendor/preact.js";
+import { NodePanel } from "./queue/node.js";
+import { describeFree, ownNextJob } from "./queue/summary.js";
 
-const ROWS = 50;
+const DEFAULT_ROWS = 50;
 /** More would make the page sluggish, and a search finds any job. */
-const MOST_ROWS = 500;
+const MAX_ROWS = 500;
 
-/** @type {[value: string, text: string][]} */
-const ORDERS = [
+/** @type {Choice[]} */
+const SORT_ORDERS = [
   ["", "Queue order"],
   ["-id", "Newest first"],
   ["id", "Oldest first"],
@@ -27,128 +37,134 @@ const ORDERS = [
 
 /** @param {{caller: Actor | null}} props */
 export function QueueView({ caller }) {
-  const { user, search, sort = "", rows } = parameters();
-  const limit = Math.min(Math.max(parseInt(rows ?? "") || ROWS, 1), MOST_ROWS);
+  const { user, search, sort = "", rows } = getQuery();
+  const wantedRows = parseInt(rows ?? "") || DEFAULT_ROWS;
+  const limit = Math.min(Math.max(wantedRows, 1), MAX_ROWS);
+  const query = {
+    user,
+    search,
+    sort: sort.replace("-", ""),
+    reverse: sort.startsWith("-"),
+    limit,
+  };
   /** @type {Loaded<Queue>} */
-  const loaded = useLoaded(
-    withQuery("queue", { user, search, sort: sort.replace("-", ""), reverse: sort.startsWith("-"), limit }),
-  );
+  const loaded = useApi(withQuery("queue", query));
   /** @type {LabNode[] | undefined} */
-  const nodes = useLoaded("nodes").data?.nodes;
+  const nodes = useApi("nodes").data?.nodes;
   /** @type {Gpu[] | undefined} */
-  const gpus = useLoaded("gpus").data?.gpus;
-  const [queue, clock] = [loaded.data, useClock(loaded)];
-  const free = nodes && gpus && whatIsFree(nodes, gpus);
+  const gpus = useApi("gpus").data?.gpus;
+  const queue = loaded.data;
+  const clock = useClock(loaded);
+  const free = nodes && gpus && describeFree(nodes, gpus);
   useTitle(free?.headline ?? "Queue");
   if (!nodes || !gpus || !free) return null;
 
-  const boxes = nodes.map((node) =>
-    h(Box, { key: node.name, node, gpus: gpus.filter((gpu) => gpu.node === node.name), caller }),
+  /** @type {(kind: "running" | "waiting", title: string, part: QueuePart) => Children} */
+  function tableSection(kind, title, { total, jobs }) {
+    if (total === 0) return null;
+    return section(
+      kind,
+      [title, " ", muted(formatCount(total))],
+      h(JobTable, { kind, jobs, clock, caller }),
+      total > jobs.length && showMore(total, limit),
+    );
+  }
+
+  const summary = h(
+    "div",
+    { id: "summary" },
+    h("div", null, h("h1", null, free.headline), muted(free.where)),
+    queue?.own_next && ownNextJob(queue.own_next, clock),
   );
-  const filters = [searchBox(), userFilter(caller?.user, queue?.users ?? []), filter("sort", "Order", ORDERS)];
+  const filters = h(
+    "div",
+    { class: "filters" },
+    searchBox(),
+    userFilter(caller?.user, queue?.users ?? []),
+    selectFilter("sort", "Order", SORT_ORDERS),
+  );
   const isFiltered = Boolean(user || search);
   const isEmpty = queue && queue.running.total + queue.waiting.total === 0;
-  /** @type {(kind: "running" | "waiting", title: string, part: QueuePart) => Children} */
-  const table = (kind, title, { total, jobs }) =>
-    total > 0 &&
-    section(
-      kind,
-      [title, " ", quiet(number(total))],
-      h(JobTable, { kind, jobs, clock, caller }),
-      total > jobs.length && more(total, limit),
-    );
+  const unfinished = h(
+    "div",
+    { id: "queue" },
+    (isFiltered || !isEmpty) && filters,
+    errorAlert(loaded.error),
+    isEmpty && (isFiltered ? noMatches() : noJobs(caller)),
+    queue && tableSection("running", "Running", queue.running),
+    queue && tableSection("waiting", "Waiting", queue.waiting),
+  );
+  const ended = queue?.ended ?? [];
   return h(
     Fragment,
     null,
-    h(
-      "div",
-      { id: "summary" },
-      h("div", null, h("h1", null, free.headline), quiet(free.where)),
-      queue?.own_next && ownNext(queue.own_next, clock),
-    ),
-    h(
-      "section",
-      { id: "nodes", "aria-label": "Boxes" },
-      nodes.length > 0 ? h("ul", { class: "panel" }, boxes) : noBoxes(),
-    ),
-    h(
-      "div",
-      { id: "queue" },
-      (isFiltered || !isEmpty) && h("div", { class: "filters" }, ...filters),
-      problem(loaded.refusal),
-      isEmpty &&
-        (isFiltered
-          ? empty(h("p", null, "No running or waiting job matches. ", h("a", { href: "/" }, "Show all")))
-          : noJobs(caller)),
-      queue && table("running", "Running", queue.running),
-      queue && table("waiting", "Waiting", queue.waiting),
-    ),
-    queue &&
-      queue.ended.length > 0 &&
-      section("finished", "Recently finished", h(JobTable, { kind: "ended", jobs: queue.ended, clock, caller })),
+    summary,
+    nodesSection(nodes, gpus, caller),
+    unfinished,
+    ended.length > 0 &&
+      section(
+        "finished",
+        "Recently finished",
+        h(JobTable, { kind: "ended", jobs: ended, clock, caller }),
+      ),
   );
 }
 
-/** @type {(nodes: LabNode[], gpus: Gpu[]) => {headline: string, where: string}} */
-function whatIsFree(nodes, gpus) {
-  if (nodes.length === 0) return { headline: "No boxes yet", where: "" };
-  if (gpus.length === 0) {
-    const all = nodes.reduce((sum, node) => sum + node.cpus, 0);
-    const free = nodes.reduce((sum, node) => sum + (node.reason ? 0 : Math.max(0, node.cpus - node.booked_cpus)), 0);
-    return { headline: `${number(free)} of ${counted(all, "CPU")} free`, where: "" };
-  }
-  const free = gpus.filter((gpu) => gpu.state === "free");
-  /** @type {(type: string) => string} */
-  const ofType = (type) => {
-    const cards = free.filter((gpu) => gpu.type === type);
-    return `${cards.length} × ${type} on ${[...new Set(cards.map((gpu) => gpu.node))].join(", ")}`;
-  };
-  const where = [...new Set(free.map((gpu) => gpu.type))].map(ofType).join(" · ");
-  return { headline: `${free.length} of ${counted(gpus.length, "GPU")} free`, where };
-}
-
-/** @type {(job: Row, clock: Clock) => VNode<any>} */
-function ownNext({ label, name, expected_start: start, reason }, clock) {
+/** @type {(nodes: LabNode[], gpus: Gpu[], caller: Actor | null) => VNode<any>} */
+function nodesSection(nodes, gpus, caller) {
+  const panels = nodes.map((node) => {
+    const ownGpus = gpus.filter((gpu) => gpu.node === node.name);
+    return h(NodePanel, { key: node.name, node, gpus: ownGpus, caller });
+  });
   return h(
-    "div",
-    { id: "own-next" },
-    h("p", { class: "lead" }, start ? `Your next job starts ${fromNow(start, clock.now)}` : "Your next job is waiting"),
-    h(
-      "p",
-      { class: "quiet" },
-      jobLink(label, `${name} (${label})`),
-      start ? `, around ${moment(start)}` : reason && `: ${reason.text.replaceAll("`", "")}`,
-    ),
+    "section",
+    { id: "nodes", "aria-label": "Boxes" },
+    nodes.length > 0 ? h("ul", { class: "panel" }, panels) : noNodes(),
   );
 }
 
 /** @type {(total: number, limit: number) => VNode<any>} */
-function more(total, limit) {
-  const show = () => setParameters({ rows: Math.min(limit * 3, MOST_ROWS) });
-  const mend = limit < MOST_ROWS ? h("button", { onClick: show }, "Show more") : "Search to find the rest.";
-  return h("p", { class: "more quiet" }, `The first ${number(limit)} of ${number(total)}. `, mend);
+function showMore(total, limit) {
+  const onClick = () => updateQuery({ rows: Math.min(limit * 3, MAX_ROWS) });
+  return h(
+    "p",
+    { class: "more muted" },
+    `The first ${formatCount(limit)} of ${formatCount(total)}. `,
+    limit < MAX_ROWS
+      ? h("button", { onClick }, "Show more")
+      : "Search to find the rest.",
+  );
 }
 
-const noBoxes = () =>
-  empty(
+/** @returns {VNode<any>} */
+function noNodes() {
+  return emptyState(
     h("h2", null, "No node has joined"),
     sentence("On the head, this makes a token with which a box joins:"),
     h(Copyable, { text: "labq token create --worker" }),
   );
+}
+
+/** @returns {VNode<any>} */
+function noMatches() {
+  const showAll = h("a", { href: "/" }, "Show all");
+  return emptyState(
+    h("p", null, "No running or waiting job matches. ", showAll),
+  );
+}
 
 /** @type {(caller: Actor | null) => VNode<any>} */
 function noJobs(caller) {
-  return empty(
-    h("h2", null, "No job is waiting or running"),
-    caller &&
-      h(
-        "p",
-        null,
-        "Run this on a lab box, or ",
-        h("a", { href: "/submit" }, "submit from here"),
-        ". It shows up at once.",
-      ),
-    caller && h(Copyable, { text: "labq submit -- echo hello" }),
-    caller && sentence("Add `--gpus 1` for a card. Scripts with `#SBATCH` lines work as they are.", "quiet"),
+  const title = h("h2", null, "No job is waiting or running");
+  if (!caller) return emptyState(title);
+  const link = h("a", { href: "/submit" }, "submit from here");
+  return emptyState(
+    title,
+    h("p", null, "Run this on a lab box, or ", link, ". It shows up at once."),
+    h(Copyable, { text: "labq submit -- echo hello" }),
+    sentence(
+      "Add `--gpus 1` for a card. Scripts with `#SBATCH` lines work as they are.",
+      "muted",
+    ),
   );
 }

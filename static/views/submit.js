@@ -1,169 +1,147 @@
-// Submitting a job, after the head has said what would become of it.
+// The view at /submit: a form that submits a job. What is typed survives a
+// reload of the tab.
 
-/** @import { Children, Cluster, Rehearsal, VNode } from "../types.js" */
-/** @import { Loaded } from "../live.js" */
-import { go, useTitle } from "../address.js";
-import { call, inWords, jobPath } from "../api.js";
-import { fromNow, moment } from "../format.js";
-import { sleep, useLoaded, useWork } from "../live.js";
-import { useAttempt } from "../parts/actions.js";
-import { Copyable, choice, problem, section, sentence, valueOf } from "../parts/basics.js";
+/** @import { Cluster } from "../types.js" */
+/** @import { Choice } from "../components/inputs.js" */
+/** @import { Loaded } from "../use-api.js" */
+import { callApi, jobPath } from "../api.js";
+import { errorAlert, sentence } from "../components/elements.js";
+import { select, valueHandler } from "../components/inputs.js";
+import { navigate, useTitle } from "../router.js";
+import { useAction } from "../use-action.js";
+import { useApi } from "../use-api.js";
 import { Fragment, h, useMemo, useState } from "../vendor/preact.js";
+import { curlSection } from "./submit/curl.js";
+import { forecastLines, useForecast } from "./submit/forecast.js";
 
-/** @typedef {{request: string, rehearsal?: Rehearsal, now?: number, refusal?: string}} Forecast */
-
-const TYPING_PAUSE_MS = 300;
-const FORECAST_PAUSE_MS = 10_000;
-
-/** The option, its label, and an example. */
+/** `name` is the job option's name in the API. */
 const FIELDS = [
-  ["gpus", "GPUs", "1, or a100:2"],
-  ["cpus_per_task", "CPUs", "4"],
-  ["mem", "Memory", "16G"],
-  ["time", "Time limit", "2h"],
-  ["name", "Name", "train"],
-  ["array", "Array", "0-99%10"],
-  ["chdir", "Folder", "/data/project"],
+  { name: "gpus", label: "GPUs", example: "1, or a100:2" },
+  { name: "cpus_per_task", label: "CPUs", example: "4" },
+  { name: "mem", label: "Memory", example: "16G" },
+  { name: "time", label: "Time limit", example: "2h" },
+  { name: "name", label: "Name", example: "train" },
+  { name: "array", label: "Array", example: "0-99%10" },
+  { name: "chdir", label: "Folder", example: "/data/project" },
 ];
 
-/** @type {(text: string) => string} */
-const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+/** @returns {Record<string, string>} */
+const loadDraft = () => JSON.parse(sessionStorage.getItem("draft") ?? "{}");
 
-/** @type {(request: string) => string} */
-const curlLine = (request) =>
-  `curl ${quoted(`${location.origin}/api/v1/jobs`)} -H "Authorization: Bearer $LABQ_TOKEN" -H 'Content-Type: application/json' -d ${quoted(request)}`;
-
-/** @type {(json: object, signal: AbortSignal) => Promise<Omit<Forecast, "request">>} */
-async function rehearse(json, signal) {
-  const response = await call("jobs", { method: "POST", json: { ...json, test_only: true }, signal });
-  return { rehearsal: await response.json(), now: Date.parse(response.headers.get("date") ?? "") };
+/**
+ * Leaves out blank fields, and trims all but the script.
+ *
+ * @type {(draft: Record<string, string>) => Record<string, string>}
+ */
+function jobFromDraft(draft) {
+  /** @type {Record<string, string>} */
+  const job = {};
+  for (const [name, value] of Object.entries(draft)) {
+    if (value.trim()) job[name] = name === "script" ? value : value.trim();
+  }
+  return job;
 }
 
 export function SubmitView() {
   useTitle("Submit");
   /** @type {Loaded<Cluster>} */
-  const cluster = useLoaded("cluster", 30_000);
-  const [draft, setDraft] = useState(
-    () => /** @type {Record<string, string>} */ (JSON.parse(sessionStorage.getItem("draft") ?? "{}")),
-  );
-  const [forecast, setForecast] = useState(/** @type {Forecast | null} */ (null));
-  const { attempt, refusal } = useAttempt();
-  const given = Object.entries(draft).filter(([, value]) => value.trim());
-  const json = Object.fromEntries(given.map(([name, value]) => [name, name === "script" ? value : value.trim()]));
-  const request = JSON.stringify(json);
-  // Pressing again after a lost answer must not make a second job.
-  const key = useMemo(() => crypto.getRandomValues(new Uint32Array(4)).join("-"), [request]);
-
-  useWork(
-    async (signal) => {
-      await sleep(TYPING_PAUSE_MS);
-      while (json.script && !signal.aborted) {
-        const answer = await rehearse(json, signal).catch((error) => ({ refusal: inWords(error) }));
-        if (!signal.aborted) setForecast({ request, ...answer });
-        await sleep(FORECAST_PAUSE_MS);
-      }
-    },
+  const cluster = useApi("cluster", 30_000);
+  const [draft, setDraft] = useState(loadDraft);
+  const { run, error } = useAction();
+  const job = jobFromDraft(draft);
+  const request = JSON.stringify(job);
+  const forecast = useForecast(job);
+  // Pressing again after a lost response must not make a second job.
+  const idempotencyKey = useMemo(
+    () => crypto.getRandomValues(new Uint32Array(4)).join("-"),
     [request],
   );
 
   /** @type {(name: string, value: string) => void} */
-  function set(name, value) {
-    setDraft({ ...draft, [name]: value });
-    sessionStorage.setItem("draft", JSON.stringify({ ...draft, [name]: value }));
+  function setField(name, value) {
+    const changed = { ...draft, [name]: value };
+    setDraft(changed);
+    sessionStorage.setItem("draft", JSON.stringify(changed));
   }
+
   /** @type {(name: string) => object} */
-  const bound = (name) => ({
+  const fieldProps = (name) => ({
     name,
     value: draft[name] ?? "",
     spellcheck: false,
     autocapitalize: "off",
     autocomplete: "off",
-    onInput: (/** @type {Event} */ event) => set(name, valueOf(event)),
+    onInput: valueHandler((value) => setField(name, value)),
   });
 
   /** @param {Event} event */
   function onSubmit(event) {
     event.preventDefault();
-    attempt(async () => {
-      const job = await (await call("jobs", { method: "POST", json, headers: { "idempotency-key": key } })).json();
-      go(`/${jobPath(job.label)}`);
+    run(async () => {
+      const headers = { "idempotency-key": idempotencyKey };
+      const response = await callApi("jobs", {
+        method: "POST",
+        json: job,
+        headers,
+      });
+      const { label } = await response.json();
+      navigate(`/${jobPath(label)}`);
     });
   }
 
   const partitions = cluster.data?.settings.partitions ?? [];
-  const named = partitions.map(({ name }) => /** @type {[string, string]} */ ([name, name]));
+  /** @type {Choice[]} */
+  const choices = [["", "The default"]];
+  for (const { name } of partitions) choices.push([name, name]);
+  const partitionField = h(
+    "label",
+    { class: "partition" },
+    "Partition",
+    select("Partition", draft.partition ?? "", choices, (name) =>
+      setField("partition", name),
+    ),
+  );
+  const scriptField = h(
+    "label",
+    { class: "script" },
+    "Script or command",
+    h("textarea", {
+      ...fieldProps("script"),
+      required: true,
+      wrap: "off",
+      placeholder: "python train.py --epochs 10",
+    }),
+  );
+  const isStale = job.script && forecast?.request !== request;
+  const options = h(
+    "div",
+    { class: "fields" },
+    ...FIELDS.map(({ name, label, example }) =>
+      h(
+        "label",
+        { class: name },
+        label,
+        h("input", { ...fieldProps(name), placeholder: `e.g. ${example}` }),
+      ),
+    ),
+    partitions.length > 1 && partitionField,
+    sentence(
+      "All are optional, and win over the script's `#SBATCH` lines. Without a folder, it runs in your home.",
+      "muted",
+    ),
+    h(
+      "div",
+      { id: "forecast", role: "status", class: isStale ? "stale" : "" },
+      ...forecastLines(job.script ? forecast : null),
+    ),
+    error !== forecast?.error && errorAlert(error),
+    h("button", { class: "primary" }, "Submit"),
+  );
   return h(
     Fragment,
     null,
     h("div", { class: "heading" }, h("h1", null, "Submit a job")),
-    h(
-      "form",
-      { id: "submit", onSubmit },
-      h(
-        "label",
-        { class: "script" },
-        "Script or command",
-        h("textarea", { ...bound("script"), required: true, wrap: "off", placeholder: "python train.py --epochs 10" }),
-      ),
-      h(
-        "div",
-        { class: "fields" },
-        ...FIELDS.map(([name, label, example]) =>
-          h("label", { class: name }, label, h("input", { ...bound(name), placeholder: `e.g. ${example}` })),
-        ),
-        partitions.length > 1 &&
-          h(
-            "label",
-            { class: "partition" },
-            "Partition",
-            choice("Partition", draft.partition ?? "", [["", "The default"], ...named], (name) =>
-              set("partition", name),
-            ),
-          ),
-        sentence(
-          "All are optional, and win over the script's `#SBATCH` lines. Without a folder, it runs in your home.",
-          "quiet",
-        ),
-        h(
-          "div",
-          { id: "forecast", role: "status", class: forecast?.request === request || !json.script ? "" : "stale" },
-          ...outlook(json.script ? forecast : null),
-        ),
-        refusal !== forecast?.refusal && problem(refusal),
-        h("button", { class: "primary" }, "Submit"),
-      ),
-    ),
-    json.script && asCurl(request),
+    h("form", { id: "submit", onSubmit }, scriptField, options),
+    job.script && curlSection(request),
   );
-}
-
-/** @type {(forecast: Forecast | null) => Children[]} */
-function outlook(forecast) {
-  if (!forecast) return [h("p", { class: "quiet" }, "The expected start shows here as you type.")];
-  if (!forecast.rehearsal) return [problem(forecast.refusal)];
-  const { allocation, expected_start: start, notices } = forecast.rehearsal;
-  const now = forecast.now ?? 0;
-  let words =
-    allocation.length > 0 ? "It would wait, and nothing says for how long." : "It would wait for a node to join.";
-  if (start && Date.parse(start) - now < 2000)
-    words = `It would start now, on ${allocation.map((share) => share.node).join(", ")}.`;
-  else if (start) words = `It would start ${fromNow(start, now)}, around ${moment(start)}.`;
-  return [h("p", null, h("b", null, words)), ...notices.map((notice) => sentence(notice, "note"))];
-}
-
-/** @type {(request: string) => VNode<any>} */
-function asCurl(request) {
-  const where = h(
-    "p",
-    { class: "quiet" },
-    "Set ",
-    h("code", null, "LABQ_TOKEN"),
-    " to a token from ",
-    h("a", { href: "/account" }, "your account"),
-    ".",
-  );
-  const trust =
-    location.protocol === "https:" &&
-    sentence("If this browser warned about the certificate, curl needs `--cacert` with a copy of it.", "quiet");
-  return section("curl", "The same with curl", h(Copyable, { text: curlLine(request) }), where, trust);
 }

@@ -1,0 +1,84 @@
+// Says when the job in the submit form would start, or why it would be refused.
+// It asks the head with `test_only`, which submits nothing.
+
+/** @import { Children, DryRun } from "../../types.js" */
+import { callApi, errorMessage, serverTime } from "../../api.js";
+import { sleep, useAsyncEffect } from "../../async.js";
+import { errorAlert, sentence } from "../../components/elements.js";
+import { formatFromNow, formatTime } from "../../format.js";
+import { h, useState } from "../../vendor/preact.js";
+
+/**
+ * @typedef {object} Forecast
+ * @property {string} request The JSON that it is for. The form may have changed since.
+ * @property {DryRun} [dryRun]
+ * @property {number} [now] The head's time, in milliseconds.
+ * @property {string} [error]
+ */
+
+const DEBOUNCE_MS = 300;
+const REFRESH_MS = 10_000;
+
+/** @type {(job: object, signal: AbortSignal) => Promise<Omit<Forecast, "request">>} */
+async function fetchForecast(job, signal) {
+  try {
+    const json = { ...job, test_only: true };
+    const response = await callApi("jobs", { method: "POST", json, signal });
+    return { dryRun: await response.json(), now: serverTime(response) };
+  } catch (error) {
+    return { error: errorMessage(error) };
+  }
+}
+
+/**
+ * @param {Record<string, string>} job The options and the script.
+ * @returns {Forecast | null}
+ */
+export function useForecast(job) {
+  const [forecast, setForecast] = useState(
+    /** @type {Forecast | null} */ (null),
+  );
+  const request = JSON.stringify(job);
+
+  /** @param {AbortSignal} signal */
+  async function keepFresh(signal) {
+    await sleep(DEBOUNCE_MS);
+    while (job.script && !signal.aborted) {
+      const result = await fetchForecast(job, signal);
+      if (!signal.aborted) setForecast({ request, ...result });
+      await sleep(REFRESH_MS);
+    }
+  }
+
+  useAsyncEffect(keepFresh, [request]);
+  return forecast;
+}
+
+/** @type {(dryRun: DryRun, now: number) => string} */
+function describeStart({ allocation, expected_start: start }, now) {
+  if (!start) {
+    return allocation.length > 0
+      ? "It would wait, and nothing says for how long."
+      : "It would wait for a node to join.";
+  }
+  if (Date.parse(start) - now < 2000) {
+    const nodes = allocation.map(({ node }) => node).join(", ");
+    return `It would start now, on ${nodes}.`;
+  }
+  return `It would start ${formatFromNow(start, now)}, around ${formatTime(start)}.`;
+}
+
+/** @type {(forecast: Forecast | null) => Children[]} */
+export function forecastLines(forecast) {
+  if (!forecast) {
+    return [
+      h("p", { class: "muted" }, "The expected start shows here as you type."),
+    ];
+  }
+  const { dryRun, now = 0, error } = forecast;
+  if (!dryRun) return [errorAlert(error)];
+  return [
+    h("p", null, h("b", null, describeStart(dryRun, now))),
+    ...dryRun.notices.map((notice) => sentence(notice, "note")),
+  ];
+}
