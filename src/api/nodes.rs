@@ -1,8 +1,6 @@
 //! Nodes and GPUs as the API shows them. Sizes are in MiB, and lengths of time in seconds.
 
-use crate::model::{
-    Gpu, Inventory, NodeAllocation, OutsideProcess, Readings, Selector, Time, Withdrawal,
-};
+use crate::model::{Gpu, Inventory, NodeAllocation, OutsideProcess, Readings, Selector, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -32,7 +30,7 @@ pub struct NodeView {
     pub state: NodeCondition,
     /// Why it takes no new work.
     pub reason: Option<String>,
-    pub withdrawal: Option<Withdrawal>,
+    pub withdrawal: Option<WithdrawalView>,
     /// What keeps some of its cards or memory from jobs.
     pub notes: Vec<String>,
     /// Null while its worker is connected.
@@ -71,7 +69,7 @@ pub struct GpuView {
     pub state: GpuCondition,
     /// Why no job can have it whole, other than that jobs hold it.
     pub reason: Option<String>,
-    pub withdrawal: Option<Withdrawal>,
+    pub withdrawal: Option<WithdrawalView>,
     /// In percent. Like the memory in use, it is null where nothing has measured it.
     pub utilization: Option<u32>,
     pub used_memory_mib: Option<u64>,
@@ -129,4 +127,16 @@ pub struct NodeQuery {
     pub reason: Option<String>,
     /// Drain or resume only the card with this index.
     pub gpu: Option<u32>,
+}
+
+/// Why a node takes no new work.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[schema(as = Withdrawal)]
+pub struct WithdrawalView {
+    /// Its attempts were given up; otherwise they run to their end.
+    pub down: bool,
+    pub reason: String,
+    /// Absent if labq did it by itself.
+    pub by: Option<String>,
+    pub at: Time,
 }

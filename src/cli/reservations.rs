@@ -3,6 +3,7 @@
 use crate::{
     api::NewReservation,
     client::{Client, CommandResult, Format},
+    explain,
     model::{Refusal, Reservation, Time, units},
     options::when::{self, Looking},
     sys, terminal,
@@ -76,8 +77,8 @@ pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
             let row = |one: &Reservation| {
                 [
                     one.name.clone(),
-                    one.hardware(),
-                    one.purpose(),
+                    explain::reserved_hardware(one),
+                    explain::reserved_for(one),
                     terminal::local_time(one.from),
                     terminal::local_time(one.until),
                 ]
@@ -109,8 +110,8 @@ async fn reserve(client: &Client, add: Add) -> CommandResult {
         let until = terminal::local_time(made.until);
         terminal::println(&format!(
             "{} is reserved for {} from {from} until {until}",
-            made.hardware(),
-            made.purpose()
+            explain::reserved_hardware(made),
+            explain::reserved_for(made)
         ));
         let running = nodes
             .iter()

@@ -2,9 +2,9 @@
 
 use super::queue;
 use crate::{
-    api::{JobView, UsageView},
+    api::{JobEvent, JobView, UsageView},
     client::{Client, CommandResult, Format},
-    model::{JobEvent, NodeAllocation, Selector, units},
+    model::{NodeAllocation, Selector, units},
     terminal,
 };
 

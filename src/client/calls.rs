@@ -4,12 +4,12 @@
 use super::{Client, Error, Patience, own_job};
 use crate::{
     api::{
-        ActionQuery, Affected, ClusterView, CreatedToken, FairShares, GpuList, GpuView, JobView,
-        LOG_OFFSET, ListQuery, LogQuery, NewJob, NewReservation, NewToken, NodeQuery, NodeView,
-        Nodes, Page, QueuePosition, Reloaded, Report, ReportQuery, ShowQuery, Submitted,
+        ActionQuery, Affected, ClusterView, CreatedToken, FairShares, GpuList, GpuView, JobEvent,
+        JobView, LOG_OFFSET, ListQuery, LogQuery, NewJob, NewReservation, NewToken, NodeQuery,
+        NodeView, Nodes, Page, QueuePosition, Reloaded, Report, ReportQuery, ShowQuery, Submitted,
         TestSubmission, UsageView, Why,
     },
-    model::{JobEvent, Reservation, Selector, Token, limits, signals},
+    model::{Reservation, Selector, Token, limits, signals},
 };
 use http_body_util::BodyExt;
 use hyper::{Method, body::Bytes};

@@ -1,1 +1,28 @@
+//! Turns causes, reasons and rejections into the sentences that people read.
+//!
+//! The scheduler and the cluster give only data, and no code branches on a sentence, so wording can change here freely.
+//! A sentence names the cause, and says what to do about it where something can be done.
 
+mod advice;
+mod causes;
+mod diagnosis;
+mod events;
+mod infeasible;
+mod limits;
+mod nodes;
+mod reasons;
+mod rejections;
+mod reservations;
+mod storage;
+mod why;
+
+pub use advice::advice;
+pub use causes::{end_reason, step_cause};
+pub use diagnosis::diagnose;
+pub use events::{event_detail, job_event};
+pub use nodes::{node_notes, partition_notices, withdrawal_view};
+pub use reasons::{reason, reasons};
+pub use rejections::{script_expired, split_notice, unknown_snapshot, update_notices};
+pub use reservations::{reserved_for, reserved_hardware};
+pub use storage::{storage_alert, storage_notices};
+pub use why::why;

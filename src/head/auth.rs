@@ -1,6 +1,6 @@
-//! Who is calling: by the kernel's word, a worker's word, or a token.
+//! Finds out who is calling: from the kernel over the Unix socket, from the worker that relays the call, or from a token.
 
-use super::{Head, turns::SEAT};
+use super::{Head, commands::session_secret, fair_queue::CONNECTION, listen::Peer};
 use crate::{
     model::{Actor, Code, Refusal, Token, TokenKind},
     sys::{self, connections::Holder, places},
@@ -16,10 +16,6 @@ use std::sync::Arc;
 /// Has the session's page key.
 pub const PAGE_HEADER: &str = "labq-page";
 
-pub fn session_secret(cookie: &str, page_key: &str) -> String {
-    format!("{cookie}.{page_key}")
-}
-
 /// A browser sets no header when it downloads a file, so for reading the key may be in the query.
 fn page_key(parts: &Parts) -> Option<&str> {
     let in_query = || {
@@ -33,13 +29,6 @@ fn page_key(parts: &Parts) -> Option<&str> {
         Some(value) => value.to_str().ok(),
         None => in_query().filter(|_| parts.method.is_safe()),
     }
-}
-
-#[derive(Clone)]
-pub enum Peer {
-    Local(Uid),
-    Relayed { node: String, user: String },
-    Network { tls: bool },
 }
 
 #[derive(Clone)]
@@ -126,13 +115,13 @@ impl Head {
     ) -> Result<Option<Token>, Refusal> {
         let token = self.token(secret, kind).await?;
         if token.is_none() && !secret.is_empty() {
-            self.failed_logins.count(&SEAT.get().origin)?;
+            self.failed_logins.count(&CONNECTION.get().origin)?;
         }
         Ok(token)
     }
 
     fn caller(&self, user: String, by_right: bool) -> Caller {
-        let admin = by_right || self.current.borrow().admins.contains(&user);
+        let admin = by_right || self.config.borrow().admins.contains(&user);
         Caller {
             actor: Actor { user, admin },
             by_right,
@@ -168,7 +157,8 @@ impl FromRequestParts<Arc<Head>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, head: &Arc<Head>) -> Result<Caller, Refusal> {
         let (caller, token) = Caller::identify(parts, head).await?;
-        SEAT.get()
+        CONNECTION
+            .get()
             .claim(Holder::User(caller.actor.user.clone()), token.as_ref())
             .map(|()| caller)
     }
@@ -222,9 +212,9 @@ impl Caller {
 }
 
 /// A caller or, where the configuration has `public_queue`, anybody.
-pub struct Onlooker(pub Option<Caller>);
+pub struct MaybeCaller(pub Option<Caller>);
 
-impl Onlooker {
+impl MaybeCaller {
     /// No user has an empty name, so a stranger owns nothing.
     pub fn into_actor(self) -> Actor {
         self.0.map_or(
@@ -237,16 +227,19 @@ impl Onlooker {
     }
 }
 
-impl FromRequestParts<Arc<Head>> for Onlooker {
+impl FromRequestParts<Arc<Head>> for MaybeCaller {
     type Rejection = Refusal;
 
-    async fn from_request_parts(parts: &mut Parts, head: &Arc<Head>) -> Result<Onlooker, Refusal> {
-        let is_public = head.current.borrow().public_queue && bearer(&parts.headers).is_none();
+    async fn from_request_parts(
+        parts: &mut Parts,
+        head: &Arc<Head>,
+    ) -> Result<MaybeCaller, Refusal> {
+        let is_public = head.config.borrow().public_queue && bearer(&parts.headers).is_none();
         match Caller::from_request_parts(parts, head).await {
             Err(refusal) if is_public && refusal.code == Code::Unauthenticated => {
-                Ok(Onlooker(None))
+                Ok(MaybeCaller(None))
             }
-            caller => caller.map(|caller| Onlooker(Some(caller))),
+            caller => caller.map(|caller| MaybeCaller(Some(caller))),
         }
     }
 }
@@ -265,7 +258,8 @@ impl FromRequestParts<Arc<Head>> for Worker {
         let name = token
             .ok_or_else(|| Code::Unauthenticated.because(unknown))?
             .subject;
-        SEAT.get()
+        CONNECTION
+            .get()
             .claim(Holder::Node(name.clone()), None)
             .map(|()| Worker(name))
     }

@@ -1,141 +1,37 @@
 //! Accepting connections, and telling the routes where each came from.
 
-use super::{auth::Peer, turns::SEAT};
+use super::{address::Address, fair_queue::CONNECTION};
 use crate::{
     model::limits,
-    sys::{
-        connections::{Connection, ConnectionLimits},
-        places,
-    },
+    sys::connections::{Connection, ConnectionLimits},
 };
-use anyhow::{Context, Result, bail};
 use axum::Router;
-use hyper::{Uri, server::conn::http1};
+use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
 use nix::unistd::Uid;
-use std::{
-    fmt,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, UnixListener},
 };
 use tokio_rustls::TlsAcceptor;
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-
+/// Where a connection comes from.
 #[derive(Clone)]
-pub struct Address {
-    pub tls: bool,
-    /// As it was written.
-    host: String,
-    bound: SocketAddr,
+pub enum Peer {
+    Local(Uid),
+    Relayed { node: String, user: String },
+    Network { tls: bool },
 }
 
-impl Address {
-    fn url(&self, host: &str) -> String {
-        format!(
-            "http{}://{host}:{}",
-            if self.tls { "s" } else { "" },
-            self.bound.port()
-        )
-    }
-
-    pub fn is_loopback(&self) -> bool {
-        self.bound.ip().is_loopback()
-    }
-
-    /// `HOST:PORT` for a box that may not know this one's name.
-    pub fn authority_for_others(&self) -> String {
-        let host = if self.bound.ip().is_unspecified() {
-            places::own_address().to_string()
-        } else {
-            self.host.clone()
-        };
-        format!("{host}:{}", self.bound.port())
-    }
-
-    /// The ways in which a client may reach it, best first. For a wildcard, this box's name and then its addresses.
-    pub fn reachable_at(&self) -> Vec<String> {
-        if !self.bound.ip().is_unspecified() {
-            return vec![self.to_string()];
-        }
-        let interfaces = nix::ifaddrs::getifaddrs().into_iter().flatten();
-        let mut addresses: Vec<Ipv4Addr> = interfaces
-            .filter_map(|i| Some(i.address?.as_sockaddr_in()?.ip()))
-            .collect();
-        addresses.sort_by_key(Ipv4Addr::is_loopback);
-        let hosts =
-            std::iter::once(places::hostname()).chain(addresses.iter().map(ToString::to_string));
-        hosts.map(|host| self.url(&host)).collect()
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.url(&self.host))
-    }
-}
-
-/// Whether it is HTTPS, its host, and where that is.
-pub async fn resolve(url: &str, allow_plain_http: bool) -> Result<(bool, String, Vec<SocketAddr>)> {
-    let uri = url.parse::<Uri>().unwrap_or_default();
-    let (Some(scheme @ ("http" | "https")), Some(host), Some(port)) =
-        (uri.scheme_str(), uri.host(), uri.port_u16())
-    else {
-        bail!(
-            "cannot listen at {url:?}; write it like http://127.0.0.1:7070 or https://0.0.0.0:7443"
-        );
-    };
-    let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
-    let addresses: Vec<SocketAddr> = found
-        .with_context(|| format!("cannot find the host of {url}"))?
-        .collect();
-    if scheme == "http"
-        && !allow_plain_http
-        && !addresses
-            .iter()
-            .map(SocketAddr::ip)
-            .all(|ip: IpAddr| ip.is_loopback())
-    {
-        bail!(
-            "{url} would send tokens unencrypted; use https://, or set `allow_plain_http = true` in the configuration"
-        );
-    }
-    Ok((scheme == "https", host.to_string(), addresses))
-}
-
-pub async fn bind(urls: &[String], allow_plain_http: bool) -> Result<Vec<(Address, TcpListener)>> {
-    let mut listeners = Vec::new();
-    for url in urls {
-        let (tls, host, addresses) = resolve(url, allow_plain_http).await?;
-        let listener = TcpListener::bind(&addresses[..]).await;
-        let listener = listener.map_err(|error| {
-            anyhow::anyhow!(
-                "cannot listen at {url}: {error}; choose another port with --listen, or `listen` in the configuration"
-            )
-        })?;
-        listeners.push((
-            Address {
-                tls,
-                host,
-                bound: listener.local_addr()?,
-            },
-            listener,
-        ));
-    }
-    Ok(listeners)
-}
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn serve_all(
     router: Router,
-    seats: Arc<ConnectionLimits>,
+    connections: Arc<ConnectionLimits>,
     mut socket: UnixListener,
     listeners: Vec<(Address, TcpListener)>,
     tls: TlsAcceptor,
@@ -143,7 +39,7 @@ pub fn serve_all(
     use axum::serve::Listener;
     for (address, mut listener) in listeners {
         let router = router.clone();
-        let seats = seats.clone();
+        let connections = connections.clone();
         let tls = address.tls.then(|| tls.clone());
         tokio::spawn(async move {
             loop {
@@ -151,16 +47,17 @@ pub fn serve_all(
                 let router = router.clone();
                 let tls = tls.clone();
                 _ = stream.set_nodelay(true);
-                let seat = seats.admit(from.ip().to_string());
+                let connection = connections.admit(from.ip().to_string());
                 tokio::spawn(async move {
                     let Some(tls) = tls else {
-                        return serve(stream, router, Peer::Network { tls: false }, seat).await;
+                        return serve(stream, router, Peer::Network { tls: false }, connection)
+                            .await;
                     };
-                    if let Some(Ok(Ok(stream))) = seat
+                    if let Some(Ok(Ok(stream))) = connection
                         .hold(tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)))
                         .await
                     {
-                        serve(stream, router, Peer::Network { tls: true }, seat).await;
+                        serve(stream, router, Peer::Network { tls: true }, connection).await;
                     }
                 });
                 // An evicted connection keeps its descriptor until its task has run.
@@ -177,7 +74,7 @@ pub fn serve_all(
                     stream,
                     router.clone(),
                     Peer::Local(uid),
-                    seats.admit(format!("uid {uid}")),
+                    connections.admit(format!("uid {uid}")),
                 ));
             }
             tokio::task::yield_now().await;
@@ -189,7 +86,7 @@ pub async fn serve(
     io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
     peer: Peer,
-    seat: Arc<Connection>,
+    connection: Arc<Connection>,
 ) {
     let routes = TowerToHyperService::new(router.clone());
     let service =
@@ -199,10 +96,12 @@ pub async fn serve(
             request.extensions_mut().insert(router.clone());
             hyper::service::Service::call(&routes, request)
         });
-    let connection = http1::Builder::new()
+    let serving = http1::Builder::new()
         .timer(TokioTimer::new())
         .max_buf_size(limits::HEADER_BYTES)
         .serve_connection(TokioIo::new(io), service)
         .with_upgrades();
-    seat.hold(SEAT.scope(seat.clone(), connection)).await;
+    connection
+        .hold(CONNECTION.scope(connection.clone(), serving))
+        .await;
 }

@@ -3,7 +3,7 @@
 
 use crate::{
     api::{GpuCondition, GpuView, NodeCondition, NodeView},
-    model::{Change, State, StateCounts},
+    model::{Change, EventKind, State, StateCounts},
 };
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -23,6 +23,7 @@ const MIB: f64 = 1024.0 * 1024.0;
 pub type Labels = Vec<(&'static str, String)>;
 
 /// What the loop has counted since the head started.
+#[derive(Clone)]
 pub struct Activity {
     ended: Family<Labels, Counter>,
     requeued: Counter,
@@ -61,15 +62,16 @@ impl Activity {
         for change in changes {
             match change {
                 Change::Task { task, .. } => _ = tasks.insert(task.id, task),
-                Change::Event(event) => match (event.kind.as_str(), tasks.get(&event.task)) {
-                    ("ended", Some(task)) => {
+                Change::Event(event) if let Some(task) = tasks.get(&event.task) => match event.kind
+                {
+                    EventKind::Ended(state, _) => {
                         _ = self
                             .ended
-                            .get_or_create(&state_label(task.state))
+                            .get_or_create(&state_label(state))
                             .inc_by(task.count())
                     }
-                    ("requeued", Some(task)) => _ = self.requeued.inc_by(task.count()),
-                    ("started", Some(task)) => self
+                    EventKind::Requeued(_) => _ = self.requeued.inc_by(task.count()),
+                    EventKind::Started(_) => self
                         .waits
                         .observe(event.at.millis_since(task.queued_at) as f64 / 1e3),
                     _ => {}

@@ -1,9 +1,7 @@
 //! Read-only connections, so that listings never hold up the loop.
 
-use crate::{
-    model::{Code, Refusal},
-    store::Store,
-};
+use super::fair_queue;
+use crate::{model::Refusal, store::Store};
 use std::{
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
@@ -14,7 +12,7 @@ const CONNECTIONS: usize = 8;
 
 pub struct Readers {
     pool: Arc<Pool>,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 struct Pool {
@@ -29,7 +27,7 @@ impl Readers {
                 path,
                 idle: Mutex::default(),
             }),
-            turns: Arc::new(Semaphore::new(CONNECTIONS)),
+            permits: Arc::new(Semaphore::new(CONNECTIONS)),
         }
     }
 
@@ -38,13 +36,10 @@ impl Readers {
         &self,
         query: impl FnOnce(&Store) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
+        let own = fair_queue::to_read().await;
+        let shared = self.permits.clone().acquire_owned().await;
         let pool = self.pool.clone();
-        let turn = (
-            super::turns::to_read().await,
-            self.turns.clone().acquire_owned().await,
-        );
         let run = move || {
-            let _turn = turn;
             let idle = pool
                 .idle
                 .lock()
@@ -60,8 +55,6 @@ impl Readers {
                 .push(store);
             result
         };
-        tokio::task::spawn_blocking(run)
-            .await
-            .map_err(|error| Code::Unavailable.because(error.to_string()))?
+        fair_queue::run_holding((own, shared), run).await?
     }
 }

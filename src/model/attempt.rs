@@ -1,6 +1,8 @@
 //! Attempts: each start of a task, what the head wants of it, and how it is judged to have ended.
 
-use super::{AttemptId, Exit, NodeAllocation, Request, SentSignal, State, Time, Usage, node_list};
+use super::{
+    AttemptId, Cause, Exit, NodeAllocation, Request, SentSignal, State, Time, Usage, node_list,
+};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -35,32 +37,31 @@ impl Attempt {
     }
 
     /// Why it ends or has ended.
-    pub fn cause(&self) -> Option<&String> {
+    pub fn cause(&self) -> Option<&Cause> {
         let verdict = self.verdict.as_ref().map(|verdict| &verdict.cause);
         verdict.or(self.stop.as_ref().map(|stop| &stop.cause))
     }
 
     /// Its first node did not take it, so the script never ran.
     pub fn was_turned_away(&self) -> bool {
-        let start = self
-            .allocation
-            .first()
-            .map(|share| turned_away_by(&share.node, ""));
-        self.verdict
+        let refusing_node = self
+            .verdict
             .as_ref()
-            .zip(start)
-            .is_some_and(|(verdict, start)| verdict.cause.starts_with(&start))
+            .and_then(|verdict| verdict.cause.refusing_node());
+        refusing_node.is_some_and(|node| node == self.first_node())
+    }
+
+    /// Where the batch script runs.
+    pub fn first_node(&self) -> &str {
+        self.allocation.first().map_or("", |share| &share.node)
     }
 }
 
-pub fn turned_away_by(node: &str, why: &str) -> String {
-    format!("{node} could not launch it: {why}")
-}
-
+/// How an attempt is judged to have ended, and what follows for its task.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     pub state: State,
-    pub cause: String,
+    pub cause: Cause,
     pub by: Option<String>,
     /// The task goes back into the queue.
     pub requeue: bool,
@@ -70,7 +71,7 @@ pub struct Verdict {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stop {
     pub kind: StopKind,
-    pub cause: String,
+    pub cause: Cause,
     pub by: Option<String>,
 }
 

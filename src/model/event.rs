@@ -1,20 +1,68 @@
-//! A job's event log.
+//! A job's event log. `explain/events.rs` words it.
+//!
+//! Events are stored as JSON, so variants and fields can be added, and none can be renamed.
 
-use super::{JobId, TaskId, Time};
+use super::{Cause, GpuOveruse, IdleGpus, JobId, State, TaskId, TaskName, Time};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-/// A line of a job's event log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct JobEvent {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
     pub at: Time,
     pub job: JobId,
     pub task: TaskId,
     /// The job or tasks concerned, such as `12_3`.
     pub label: String,
-    /// submitted, started, held, released, updated, signalled, warned, stopping, requeued or ended.
-    pub kind: String,
     /// Who asked for it.
     pub by: Option<String>,
-    pub detail: String,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    Submitted,
+    /// With its node list.
+    Started(String),
+    Held,
+    Released,
+    /// With the options as they were given.
+    Updated(String),
+    Signalled(i32),
+    OverGpuMemory(GpuOveruse),
+    IdleGpus(IdleGpus),
+    /// It will be ended for the waiting task, unless it uses its GPUs in time.
+    IdleWarning {
+        idle: IdleGpus,
+        waiting: TaskName,
+        grace_seconds: u64,
+    },
+    Stopping(Cause),
+    Requeued(Cause),
+    Ended(State, Cause),
+    /// As it was stored by a release that kept only the sentence.
+    Text {
+        name: String,
+        detail: String,
+    },
+}
+
+impl EventKind {
+    /// What the API calls it.
+    pub fn name(&self) -> &str {
+        match self {
+            EventKind::Submitted => "submitted",
+            EventKind::Started(_) => "started",
+            EventKind::Held => "held",
+            EventKind::Released => "released",
+            EventKind::Updated(_) => "updated",
+            EventKind::Signalled(_) => "signalled",
+            EventKind::OverGpuMemory(_) => "warned",
+            EventKind::IdleGpus(_) => "idle_gpu",
+            EventKind::IdleWarning { .. } => "idle_warning",
+            EventKind::Stopping(_) => "stopping",
+            EventKind::Requeued(_) => "requeued",
+            EventKind::Ended(..) => "ended",
+            EventKind::Text { name, .. } => name,
+        }
+    }
 }

@@ -1,8 +1,7 @@
 //! GPUs: what each is, its faults, and the processes on it.
 
-use super::{AttemptId, is_default, units};
+use super::{AttemptId, is_default};
 use serde::{Deserialize, Serialize};
-use std::fmt;
 use utoipa::ToSchema;
 
 /// A declared card has only its index and type.
@@ -94,7 +93,7 @@ impl GpuReading {
         self.outsiders.iter().filter(|outsider| !outsider.harmless)
     }
 
-    /// A squatter whose memory is unknown may have all of it.
+    /// A blocking process whose memory is unknown may have all of it.
     pub fn outside_memory_mib(&self) -> u64 {
         let amount = |outsider: &OutsideProcess| {
             outsider
@@ -110,39 +109,13 @@ impl GpuReading {
     pub fn memory_of(&self, attempt: AttemptId) -> Option<u64> {
         self.jobs.iter().find(|(id, _)| *id == attempt)?.1
     }
-
-    /// Follows "GPU 2".
-    pub fn outside_use(&self) -> Option<String> {
-        let mut names: Vec<String> = self
-            .blocking_processes()
-            .take(3)
-            .map(OutsideProcess::to_string)
-            .collect();
-        names.extend(
-            self.blocking_processes()
-                .count()
-                .checked_sub(4)
-                .map(|more| format!("{} more", more + 1)),
-        );
-        (!names.is_empty()).then(|| format!("is used outside labq by {}", names.join(" and ")))
-    }
 }
 
-impl fmt::Display for OutsideProcess {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let facts = [
-            self.pid.map(|pid| format!("pid {pid}")),
-            self.command.clone(),
-            self.memory_mib.map(units::size),
-        ];
-        let facts: Vec<String> = facts.into_iter().flatten().collect();
-        write!(
-            out,
-            "{} ({})",
-            self.user.as_deref().unwrap_or("an unseen process"),
-            facts.join(", ")
-        )
-    }
+/// A job has more of a shared GPU's memory than it declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuOveruse {
+    pub declared_mib: u64,
+    pub used_mib: u64,
 }
 
 /// The type by which jobs ask for a model: `a100` for "NVIDIA A100-SXM4-80GB".

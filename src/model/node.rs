@@ -62,14 +62,24 @@ pub enum Accounts {
 }
 
 /// Why a node takes no new work.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Withdrawal {
     /// Its attempts were given up; otherwise they run to their end.
     pub down: bool,
-    pub reason: String,
+    pub reason: WithdrawalReason,
     /// Absent if labq did it by itself.
     pub by: Option<String>,
     pub at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum WithdrawalReason {
+    /// In a person's own words.
+    Given(String),
+    Silent {
+        silent_seconds: u64,
+    },
 }
 
 /// Readings that change all the time, and are not stored.

@@ -129,6 +129,22 @@ pub struct Reservation {
     pub by: String,
 }
 
+impl Reservation {
+    /// Whether it keeps out a job of the user's that would run between these times.
+    pub fn shuts_out(&self, user: &str, from: Time, until: Time) -> bool {
+        from < self.until && until > self.from && !self.users.iter().any(|allowed| allowed == user)
+    }
+
+    pub fn overlaps(&self, other: &Reservation) -> bool {
+        let in_time = self.from < other.until && other.from < self.until;
+        let in_nodes = self.nodes.iter().any(|node| other.nodes.contains(node));
+        let in_gpus = self.gpus.is_empty()
+            || other.gpus.is_empty()
+            || self.gpus.iter().any(|gpu| other.gpus.contains(gpu));
+        in_time && in_nodes && in_gpus
+    }
+}
+
 impl Period {
     pub const ALL: [Period; 4] = [Period::Day, Period::Week, Period::Month, Period::Year];
 

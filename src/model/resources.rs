@@ -130,6 +130,28 @@ impl ResourceRequest {
         bounds.into_iter().flatten().fold(1, u32::max)
     }
 
+    /// The most nodes that the request allows.
+    pub fn max_nodes(&self) -> u32 {
+        let least = self.min_nodes();
+        let gpus = self.gpus.as_ref().map(|gpus| gpus.count);
+        let counts_per_node =
+            self.ranks_per_node.is_some() || (gpus.is_some() && self.gpus_per_node.is_some());
+        let may_split_gpus = self.span_nodes && !self.keep_together;
+        let most = match (self.nodes, self.ranks, gpus) {
+            (Some(nodes), _, _) => nodes.max,
+            _ if counts_per_node => least,
+            (None, Some(ranks), _) => ranks,
+            (None, None, Some(gpus)) if may_split_gpus => gpus,
+            (None, None, _) => least,
+        };
+        // Each node has at least one of the ranks, and one of the GPUs.
+        [self.total_ranks(), gpus]
+            .into_iter()
+            .flatten()
+            .fold(most, u32::min)
+            .max(least)
+    }
+
     /// The fewest ranks, CPUs and GPUs that the request can come to, for showing a task that waits.
     pub fn least(&self) -> MinimumResources {
         let nodes = self.min_nodes();

@@ -26,6 +26,9 @@ pub struct Settings {
     pub partitions: Vec<Partition>,
     #[serde(skip)]
     pub policy: Policy,
+    /// Of each user's unfinished jobs. An array is one.
+    #[serde(skip)]
+    pub max_jobs_per_user: Option<usize>,
     pub placement: PlacementPolicy,
     /// In this time, past use comes to count half.
     pub half_life: u64,
@@ -87,6 +90,7 @@ impl Default for Settings {
                 ..Partition::default()
             }],
             policy: Policy::Default,
+            max_jobs_per_user: None,
             placement: PlacementPolicy::Pack,
             half_life: 7 * 86_400,
             long_wait: 86_400,
@@ -141,6 +145,23 @@ impl Settings {
             cpus: self.rule(user, |rules| rules.max.cpus),
             jobs: self.rule(user, |rules| rules.max.jobs),
         }
+    }
+
+    /// The seconds that the request gets if it starts in the partition at `start`.
+    pub fn time_limit(
+        &self,
+        request: &super::Request,
+        partition: &str,
+        start: super::Time,
+    ) -> Option<u64> {
+        let asked = request.resources.time_limit;
+        let given = self
+            .partition(partition)
+            .map_or(asked, |partition| partition.time_limit(asked));
+        let to_deadline = request
+            .deadline
+            .map(|deadline| deadline.seconds_since(start).max(1));
+        given.into_iter().chain(to_deadline).min()
     }
 
     pub fn has_budgets(&self) -> bool {

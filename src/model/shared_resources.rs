@@ -1,9 +1,9 @@
 //! One copy of a resource request for all the jobs that have it, which keeps a long queue small in memory.
 
 use super::ResourceRequest;
+use imbl::HashMap;
 use serde::{Deserialize, Serialize};
 use std::{
-    collections::HashSet,
     ops::{Deref, DerefMut},
     sync::Arc,
 };
@@ -34,8 +34,8 @@ impl DerefMut for SharedResources {
     }
 }
 
-#[derive(Default)]
-pub struct RecentResources(HashSet<SharedResources>);
+#[derive(Clone, Default)]
+pub struct RecentResources(HashMap<SharedResources, SharedResources>);
 
 impl RecentResources {
     pub fn share(&mut self, resources: &mut SharedResources) {
@@ -44,7 +44,7 @@ impl RecentResources {
         }
         match self.0.get(resources) {
             Some(known) => *resources = known.clone(),
-            None => _ = self.0.insert(resources.clone()),
+            None => _ = self.0.insert(resources.clone(), resources.clone()),
         }
     }
 }

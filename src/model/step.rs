@@ -1,9 +1,16 @@
 //! Steps: the commands that run inside an allocation.
 
-use super::{AttemptId, Exit, NodeAllocation, ResourceRequest, State, Time, Usage};
+use super::{AttemptId, Cause, Exit, NodeAllocation, ResourceRequest, State, Time, Usage};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
 use utoipa::ToSchema;
+
+/// A step other than a batch script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StepId {
+    pub attempt: AttemptId,
+    pub number: u32,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
@@ -92,11 +99,17 @@ pub struct StepPlan {
     pub key: Option<String>,
     /// The node whose worker relays its client.
     pub relay: Option<String>,
-    /// Why it was stopped or failed, where its exit status does not say.
-    pub ending: Option<StepEnding>,
-    /// Some node has reported that its ranks did not end by themselves.
+    /// Set once the head wants it to end, and taken back if every rank has ended by itself first.
     #[serde(default)]
-    pub was_interrupted: bool,
+    pub stop: Option<Cause>,
+    /// The first report of a node whose ranks did not end by themselves.
+    pub ending: Option<StepEnding>,
+}
+
+impl StepPlan {
+    pub fn is_ending(&self) -> bool {
+        self.stop.is_some() || self.ending.is_some()
+    }
 }
 
 /// What a step has on one node.
@@ -160,15 +173,4 @@ pub enum StepEnding {
     JobEnded,
     /// The node could not run it, or lost it.
     Lost(String),
-}
-
-impl std::fmt::Display for StepEnding {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            StepEnding::Stopped(why) | StepEnding::Lost(why) => why,
-            StepEnding::TimedOut => "it reached its time limit; raise --time",
-            StepEnding::OutOfMemory => "its job ran out of memory; raise --mem",
-            StepEnding::JobEnded => "its job ended",
-        })
-    }
 }

@@ -36,19 +36,40 @@ impl Area {
             .copied()
     }
 
-    /// How far the user is over their quota, in words.
-    pub fn excess(&self, survey: &Survey, user: &str) -> Option<String> {
-        let used = survey.users.get(user)?.mib();
-        let quota = self.quota_of(user)?;
-        (used > quota).then(|| {
-            format!(
-                "{user} has {} in {}, over a quota of {}",
-                units::size(used),
-                self.path,
-                units::size(quota)
-            )
+    /// `None` unless the user is over their quota.
+    pub fn excess(&self, survey: &Survey, user: &str) -> Option<StorageExcess> {
+        let used_mib = survey.users.get(user)?.mib();
+        let quota_mib = self.quota_of(user)?;
+        (used_mib > quota_mib).then(|| StorageExcess {
+            user: user.to_string(),
+            path: self.path.clone(),
+            used_mib,
+            quota_mib,
         })
     }
+}
+
+/// A user has more in an area than their quota.
+#[derive(Clone, Debug)]
+pub struct StorageExcess {
+    pub user: String,
+    pub path: String,
+    pub used_mib: u64,
+    pub quota_mib: u64,
+}
+
+/// Something new about a user's files in an area, which they are to be told of.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StorageAlert {
+    pub user: String,
+    pub path: String,
+    pub kind: StorageAlertKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StorageAlertKind {
+    OverQuota,
+    PurgeAnnounced,
 }
 
 /// How a node finds an area.
@@ -119,26 +140,6 @@ pub struct PurgeNotice {
     pub unused_since: Time,
     pub due_at: Time,
     pub stale: DiskUsage,
-}
-
-impl PurgeNotice {
-    pub fn describe(&self, area: &Area, user: &str, now: Time) -> String {
-        let when = match self.due_at.seconds_since(now) {
-            0 => "once you have no job".to_string(),
-            left => format!(
-                "in {}",
-                units::duration(if left > 3600 {
-                    left - left % 3600
-                } else {
-                    left
-                })
-            ),
-        };
-        format!(
-            "{} in {}/{user} have long been unused, and will be removed {when}; `labq storage purge --dry-run` lists them",
-            self.stale, area.path
-        )
-    }
 }
 
 /// Files that have long been unused.

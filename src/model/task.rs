@@ -1,6 +1,9 @@
 //! Tasks: the unit that waits in the queue, runs and ends.
 
-use super::{Attempt, Dependency, IndexSet, JobId, Request, Selector, State, TaskId, Time};
+use super::{
+    Attempt, Cause, Condition, Dependency, IndexSet, Job, JobId, Request, Selector, State, TaskId,
+    Term, TermStatus, Time,
+};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use utoipa::ToSchema;
@@ -34,6 +37,74 @@ pub struct Task {
 }
 
 impl Task {
+    /// The task that a new job begins with. Its dependency has yet to be looked up.
+    pub fn first_of(job: &Job) -> Task {
+        Task {
+            id: job.id,
+            job: job.id,
+            indices: job.request.array.clone(),
+            request: job.request.clone(),
+            updated_alone: false,
+            state: State::Pending,
+            hold: job.request.hold.then(|| Hold {
+                by: job.user.clone(),
+                by_admin: false,
+            }),
+            dependency: None,
+            queued_at: job.submitted_at,
+            attempts: 0,
+            node_failures: 0,
+            avoided: Vec::new(),
+            backoff: None,
+            attempt: None,
+            end: None,
+        }
+    }
+
+    /// From when a pending task may start. `None` while it waits for a person or for another job.
+    pub fn eligible_at(&self) -> Option<Time> {
+        if self.hold.is_some() {
+            return None;
+        }
+        let begin = self
+            .request
+            .begin
+            .max(self.backoff.map(|backoff| backoff.until))
+            .unwrap_or_default();
+        match self.dependency.as_ref().map(Dependency::status) {
+            None => Some(begin),
+            Some(TermStatus::Met(time)) => Some(begin.max(time)),
+            Some(TermStatus::Open | TermStatus::Failed) => None,
+        }
+    }
+
+    /// The moment from which it can no longer end by its deadline.
+    pub fn latest_start(&self) -> Option<Time> {
+        Some(
+            self.request
+                .deadline?
+                .minus_seconds(self.request.resources.time_limit.unwrap_or(0)),
+        )
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.dependency
+            .iter()
+            .flat_map(|dependency| &dependency.terms)
+    }
+
+    pub fn is_singleton(&self) -> bool {
+        self.terms()
+            .any(|term| term.condition == Condition::Singleton)
+    }
+
+    /// Its attempt, while that holds an allocation.
+    pub fn running_attempt(&self) -> Option<&Attempt> {
+        self.attempt
+            .as_deref()
+            .filter(|_| self.state.holds_allocation())
+    }
+
     /// How many tasks this record stands for.
     pub fn count(&self) -> u64 {
         self.indices.as_ref().map_or(1, IndexSet::len)
@@ -103,8 +174,7 @@ pub struct Backoff {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct End {
     pub at: Time,
-    /// In plain words.
-    pub cause: String,
+    pub cause: Cause,
     /// Who cancelled it.
     pub by: Option<String>,
 }

@@ -18,6 +18,11 @@ impl Time {
         self.plus_millis(seconds.saturating_mul(1000))
     }
 
+    /// When something that began at this time ended. A report can be late, so the node's own measurement counts.
+    pub fn after_elapsed(self, elapsed_ms: Option<u64>, now: Time) -> Time {
+        elapsed_ms.map_or(now, |millis| self.plus_millis(millis).min(now))
+    }
+
     pub fn minus_seconds(self, seconds: u64) -> Time {
         Time(self.0.saturating_sub_unsigned(seconds.saturating_mul(1000)))
     }

@@ -96,6 +96,16 @@ impl Usage {
         sum_of_known(self.gpus.iter().map(|gpu| gpu.energy_millijoules))
     }
 
+    /// As [`Usage::merge`], for an attempt on `nodes` nodes. With several, each one's CPU time is kept too.
+    pub fn add_node(&mut self, node: &str, nodes: usize, other: &Usage) {
+        self.merge(node, other);
+        if nodes > 1
+            && let Some(millis) = other.cpu_ms()
+        {
+            self.cpu_ms_by_node.insert(node.to_string(), millis);
+        }
+    }
+
     /// Adds what was used on one more node.
     pub fn merge(&mut self, node: &str, other: &Usage) {
         self.user_cpu_ms = sum_of_known([self.user_cpu_ms, other.user_cpu_ms]);

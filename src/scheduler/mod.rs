@@ -1,1 +1,53 @@
+//! Decides which task starts next and where, and works out why the others wait.
+//!
+//! Everything here is a function of a read-only [`ClusterView`], and changes nothing. [`decide`] gives the cluster its
+//! next decision. The other functions answer people's questions, on a copy of the cluster and off the head's loop.
+//! [`Queue`], [`RunningTasks`], [`Namesakes`] and [`UsageLedger`] are the indexes that the cluster keeps for the scheduler.
 
+mod alternatives;
+mod claims;
+mod feasibility;
+mod forecast;
+mod free;
+mod idle;
+mod limits;
+mod namesakes;
+mod needs;
+mod order;
+mod outline;
+mod placement;
+mod plan;
+mod preemption;
+mod projection;
+mod queue;
+mod reason;
+mod reasons;
+mod running;
+mod search;
+mod shares;
+mod step_layout;
+mod timeline;
+mod usage;
+mod view;
+mod why;
+
+pub use alternatives::Alternative;
+pub use feasibility::{Infeasible, Resource, Shortage, UnusableNode, check_feasible};
+pub use forecast::{TestForecast, queue_positions, test_forecast};
+pub use idle::waiting_for_idle_tasks;
+pub use limits::{Exceeded, LimitHolder, Measure, QuotaRule, quota_too_small};
+pub use namesakes::Namesakes;
+pub use outline::outline;
+pub use placement::{Placement, PlacementRequest};
+pub use plan::{Decision, decide};
+pub use queue::Queue;
+pub use reason::{Obstacle, PendingReason, TaskReason, Trouble};
+pub use reasons::{ReasonCache, ReasonFinder};
+pub use running::{RunningTask, RunningTasks};
+pub use shares::fair_shares;
+pub use step_layout::{StepMisfit, lay_out_step};
+pub use usage::UsageLedger;
+pub use view::{ClusterView, JobMap, NodeMap, TaskMap};
+pub use why::{
+    Ahead, ExpectedEnd, Holder, Lack, NodeFindings, Precedence, WaitAnalysis, analyse_wait,
+};

@@ -3,8 +3,8 @@
 
 use super::{format, tres::Tres};
 use crate::{
-    api::NodeView,
-    model::{Gpu, Withdrawal},
+    api::{NodeView, WithdrawalView},
+    model::Gpu,
 };
 
 /// In the order in which Slurm numbers them, which sinfo sorts by.
@@ -98,8 +98,8 @@ impl Status {
 }
 
 /// Why it takes no work, as a withdrawal even if it is only silent.
-pub fn unavailability(node: &NodeView) -> Option<Withdrawal> {
-    let silence = |at| Withdrawal {
+pub fn unavailability(node: &NodeView) -> Option<WithdrawalView> {
+    let silence = |at| WithdrawalView {
         down: false,
         reason: "Not responding".to_string(),
         by: None,

@@ -1,11 +1,8 @@
 //! Copying the database while it is in use, and making an old copy safe to go on from.
 
-use super::{Result, Store, rows::Json};
-use crate::{
-    model::{AttemptId, Hold, State, TaskId, Time},
-    sys::state_dir,
-};
-use rusqlite::{Connection, params};
+use super::{Result, Store, migrate, rows::Json};
+use crate::model::{Hold, State, TaskId, Time};
+use rusqlite::params;
 use std::path::Path;
 
 /// More ids than a lab uses between two backups. Files such as slurm-12.out must not be written over.
@@ -16,17 +13,9 @@ pub struct Restored {
     pub next_id: TaskId,
 }
 
-/// One committed state, in a file that only its owner can read.
-pub(super) fn copy(connection: &Connection, to: &Path) -> Result<()> {
-    let file = state_dir::private_file(to)?;
-    file.set_len(0)?;
-    connection.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
-    Ok(file.sync_all()?)
-}
-
 impl Store {
     pub fn copy_to(&self, path: &Path) -> Result<()> {
-        copy(&self.connection, path)
+        migrate::copy(&self.connection, path)
     }
 
     /// Every waiting job is held, because it may have run since the copy was taken.
@@ -45,7 +34,7 @@ impl Store {
             self.forget_upload(digest, None)?;
         }
 
-        let last_id = (self.snapshot()?.last_id / IDS_SKIPPED + 2) * IDS_SKIPPED;
+        let last_id = (self.stored_state()?.last_id / IDS_SKIPPED + 2) * IDS_SKIPPED;
         self.execute("DELETE FROM sqlite_sequence WHERE name = 'tasks'", [])?;
         self.execute("INSERT INTO sqlite_sequence VALUES ('tasks', ?)", [last_id])?;
         let hold = Hold {
@@ -66,12 +55,5 @@ impl Store {
             held,
             next_id: last_id + 1,
         })
-    }
-
-    pub fn has_attempt(&self, id: AttemptId) -> Result<bool> {
-        let sql = "SELECT 1 FROM attempts WHERE task = ? AND number = ?";
-        Ok(!self
-            .all(sql, params![id.task, id.number], |_| Ok(()))?
-            .is_empty())
     }
 }

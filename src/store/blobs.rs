@@ -1,7 +1,7 @@
 //! Scripts and environments, the keys that make a repeated submission harmless, and their expiry.
 
 use super::{Result, Store, rows::Json};
-use crate::model::{JobId, Time};
+use crate::model::{Blob, Time};
 use rusqlite::params;
 use sha2::{Digest, Sha256};
 
@@ -18,13 +18,19 @@ pub fn digest(content: &[u8]) -> String {
         .collect()
 }
 
+pub fn blob(content: Vec<u8>) -> Blob {
+    Blob {
+        digest: digest(&content),
+        content,
+    }
+}
+
 impl Store {
-    pub fn put_blob(&self, digest: &str, content: &[u8]) -> Result<()> {
+    pub fn put_blob(&self, blob: &Blob) -> Result<usize> {
         self.execute(
             "INSERT OR IGNORE INTO blobs VALUES (?, ?)",
-            params![digest, content],
+            params![blob.digest, blob.content],
         )
-        .map(drop)
     }
 
     pub fn blob(&self, digest: &str) -> Result<Option<Vec<u8>>> {
@@ -35,27 +41,6 @@ impl Store {
                 |row| row.get(0),
             )?
             .pop())
-    }
-
-    /// The job that was submitted with this key, and the fingerprint of that submission.
-    pub fn submission(&self, user: &str, key: &str) -> Result<Option<(JobId, String)>> {
-        let sql = "SELECT job, fingerprint FROM submission_keys WHERE user = ? AND key = ?";
-        Ok(self.all(sql, [user, key], |row| row.try_into())?.pop())
-    }
-
-    pub fn put_submission(
-        &self,
-        user: &str,
-        key: &str,
-        fingerprint: &str,
-        job: JobId,
-        now: Time,
-    ) -> Result<()> {
-        self.execute(
-            "INSERT INTO submission_keys VALUES (?, ?, ?, ?, ?)",
-            params![user, key, fingerprint, job, now],
-        )
-        .map(drop)
     }
 
     /// Those that no job uses which is unfinished, or has ended since then.

@@ -150,21 +150,21 @@ impl Filter {
 }
 
 impl Store {
-    pub fn unfinished_headings(&self, filter: &Filter) -> Result<Vec<JobSummary>> {
-        self.headings(filter, "j.ended_at IS NULL")
+    pub fn unfinished_summaries(&self, filter: &Filter) -> Result<Vec<JobSummary>> {
+        self.summaries(filter, "j.ended_at IS NULL")
     }
 
-    pub fn latest_ended_headings(&self, filter: &Filter, limit: usize) -> Result<Vec<JobSummary>> {
+    pub fn latest_ended_summaries(&self, filter: &Filter, limit: usize) -> Result<Vec<JobSummary>> {
         let recent = format!(
             "SELECT id FROM jobs WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT {RECENT}"
         );
-        self.headings(
+        self.summaries(
             filter,
             &format!("j.id IN ({recent}) ORDER BY j.ended_at DESC LIMIT {limit}"),
         )
     }
 
-    fn headings(&self, filter: &Filter, last_condition: &str) -> Result<Vec<JobSummary>> {
+    fn summaries(&self, filter: &Filter, last_condition: &str) -> Result<Vec<JobSummary>> {
         let Conditions { sql, parameters } = filter.conditions();
         let sql = format!(
             "SELECT id, user, name, state, started_at FROM jobs j WHERE 1 {sql} AND {last_condition}"

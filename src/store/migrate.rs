@@ -1,12 +1,14 @@
 //! The files of migrations/, applied in order. `PRAGMA user_version` counts those that a database has had.
 
-use super::{Error, Result, backup};
+use super::{Error, Result};
+use crate::sys::state_dir;
 use rusqlite::Connection;
 use std::path::Path;
 
 pub const ALL: &[&str] = &[
     include_str!("../../migrations/0001_initial.sql"),
     include_str!("../../migrations/0002_requests_and_stops.sql"),
+    include_str!("../../migrations/0003_causes_as_data.sql"),
 ];
 
 /// 0 for a database that is empty.
@@ -22,7 +24,7 @@ pub fn run(connection: &mut Connection, path: &Path, migrations: &[&str]) -> Res
         known: migrations.len(),
     })?;
     if found > 0 && !due.is_empty() {
-        backup::copy(
+        copy(
             connection,
             &path.with_extension(format!("format-{found}.db")),
         )?;
@@ -33,6 +35,14 @@ pub fn run(connection: &mut Connection, path: &Path, migrations: &[&str]) -> Res
         transaction.pragma_update(None, "user_version", version)?;
     }
     Ok(transaction.commit()?)
+}
+
+/// One committed state, in a file that only its owner can read.
+pub(super) fn copy(connection: &Connection, to: &Path) -> Result<()> {
+    let file = state_dir::private_file(to)?;
+    file.set_len(0)?;
+    connection.execute("VACUUM INTO ?", [to.to_string_lossy()])?;
+    Ok(file.sync_all()?)
 }
 
 #[cfg(test)]

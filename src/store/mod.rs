@@ -1,8 +1,14 @@
 //! The SQLite file: the queue, its history, scripts and tokens.
+//!
+//! The head's loop has the one connection that writes. Listings use others, and see only what is committed. Each file
+//! here adds the queries of one topic to [`Store`], which has no state of its own beyond the connection.
 
+mod archive;
 mod backup;
 mod blobs;
 mod charges;
+mod connection;
+mod error;
 mod listing;
 mod migrate;
 mod outbox;
@@ -14,112 +20,8 @@ mod tokens;
 mod write;
 
 pub use backup::Restored;
-pub use blobs::digest;
+pub use blobs::{blob, digest};
+pub use connection::Store;
+pub use error::{Error, Result};
 pub use listing::{Filter, JobSummary};
 pub use storage::UNUSED_SNAPSHOT_SECONDS;
-
-use crate::model::{Code, Refusal};
-use rusqlite::{Connection, OpenFlags};
-use std::{path::Path, time::Duration};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("it has format {found}, and this labq reads up to {known}; upgrade labq")]
-    TooNew { found: usize, known: usize },
-    #[error("it could not be copied before its upgrade: {0}")]
-    NoCopy(#[from] std::io::Error),
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Refusal {
-        let is_full = matches!(&error, Error::Sqlite(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DiskFull));
-        Code::Unavailable.because(match is_full {
-true => "the head's disk is full, so nothing was changed; running jobs go on, and so does labq once there is room".to_string(),
-false => format!("the head's database failed, and nothing was changed: {error}"),
-})
-    }
-}
-
-pub struct Store {
-    connection: Connection,
-}
-
-impl Store {
-    /// Opens the file for the one writer, and brings it to the current format.
-    pub fn open(path: &Path) -> Result<Store> {
-        let mut store = Store::over(Connection::open(path)?)?;
-        store
-            .connection
-            .pragma_update(None, "journal_mode", "WAL")?;
-        store
-            .connection
-            .pragma_update(None, "synchronous", "FULL")?;
-        // In pages. Each submission writes two at random places, so a flood fills the default in a few commits.
-        store
-            .connection
-            .pragma_update(None, "wal_autocheckpoint", 4000)?;
-        migrate::run(&mut store.connection, path, migrate::ALL)?;
-        Ok(store)
-    }
-
-    /// Whether the file has a lab's data. It changes nothing.
-    pub fn has_data(path: &Path) -> Result<bool> {
-        // SQLite would delete the log of a file that has no bytes, and the log may be all that is left.
-        if !path.exists() || path.metadata().is_ok_and(|file| file.len() == 0) {
-            return Ok(false);
-        }
-        Ok(migrate::format(&Store::open_read_only(path)?.connection)? > 0)
-    }
-
-    pub fn open_read_only(path: &Path) -> Result<Store> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let store = Store::over(Connection::open_with_flags(path, flags)?)?;
-        // In pages. Each commit empties a reader's cache anyway.
-        store.connection.pragma_update(None, "cache_size", 100)?;
-        Ok(store)
-    }
-
-    fn over(connection: Connection) -> Result<Store> {
-        connection.busy_timeout(Duration::from_secs(2))?;
-        connection.set_prepared_statement_cache_capacity(64);
-        Ok(Store { connection })
-    }
-
-    pub fn begin(&self) -> Result<()> {
-        self.execute("BEGIN", []).map(drop)
-    }
-
-    pub fn commit(&self) -> Result<()> {
-        self.execute("COMMIT", []).map(drop)
-    }
-
-    /// SQLite has often rolled back by itself after an error, which is as good.
-    pub fn roll_back(&self) -> Result<()> {
-        if self.connection.is_autocommit() {
-            Ok(())
-        } else {
-            self.execute("ROLLBACK", []).map(drop)
-        }
-    }
-
-    fn execute(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<usize> {
-        Ok(self.connection.prepare_cached(sql)?.execute(parameters)?)
-    }
-
-    fn all<T>(
-        &self,
-        sql: &str,
-        parameters: impl rusqlite::Params,
-        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self
-            .connection
-            .prepare_cached(sql)?
-            .query_map(parameters, read)?
-            .collect::<rusqlite::Result<_>>()?)
-    }
-}

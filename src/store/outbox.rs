@@ -1,4 +1,4 @@
-//! Notices that wait for delivery, and the memory of what has been said.
+//! Notifications that wait for delivery, and the record of what people have been told already.
 
 use super::{
     Result, Store,
@@ -8,7 +8,7 @@ use crate::model::{JobId, Notice, OutboxMessage, Time};
 use rusqlite::{Row, params};
 use std::collections::BTreeMap;
 
-const LETTER: &str = "SELECT id, channel, recipient, notice, tries, due_at, error FROM outbox";
+const MESSAGE: &str = "SELECT id, channel, recipient, notice, tries, due_at, error FROM outbox";
 
 #[derive(Clone, Copy, Default)]
 pub struct Backlog {
@@ -30,8 +30,8 @@ fn read(row: &Row) -> rusqlite::Result<OutboxMessage> {
 }
 
 impl Store {
-    /// A new letter is due since 1970, so that it goes out whatever is done to the clock.
-    pub fn put_letter(
+    /// A new message is due since 1970, so that it goes out whatever is done to the clock.
+    pub fn put_message(
         &self,
         channel: &str,
         recipient: Option<&str>,
@@ -43,16 +43,16 @@ impl Store {
     }
 
     /// The one that is due first, and of equals the oldest.
-    pub fn next_letter(&self, channel: &str) -> Result<Option<OutboxMessage>> {
+    pub fn next_message(&self, channel: &str) -> Result<Option<OutboxMessage>> {
         let sql = format!(
-            "{LETTER} WHERE channel = ? AND due_at IS NOT NULL ORDER BY due_at, id LIMIT 1"
+            "{MESSAGE} WHERE channel = ? AND due_at IS NOT NULL ORDER BY due_at, id LIMIT 1"
         );
         Ok(self.all(&sql, [channel], read)?.pop())
     }
 
-    pub fn oldest_letters(&self, channel: &str, limit: u32) -> Result<Vec<OutboxMessage>> {
+    pub fn oldest_messages(&self, channel: &str, limit: u32) -> Result<Vec<OutboxMessage>> {
         self.all(
-            &format!("{LETTER} WHERE channel = ? ORDER BY id LIMIT ?"),
+            &format!("{MESSAGE} WHERE channel = ? ORDER BY id LIMIT ?"),
             params![channel, limit],
             read,
         )
@@ -74,36 +74,35 @@ impl Store {
         Ok(rows?.into_iter().collect())
     }
 
-    pub fn remove_letter(&self, id: u64) -> Result<()> {
+    pub fn remove_message(&self, id: u64) -> Result<usize> {
         self.execute("DELETE FROM outbox WHERE id = ?", [id])
-            .map(drop)
     }
 
-    pub fn note_failed_try(&self, id: u64, due_at: Option<Time>, error: &str) -> Result<()> {
+    pub fn note_failed_try(&self, id: u64, due_at: Option<Time>, error: &str) -> Result<usize> {
         let sql = "UPDATE outbox SET tries = tries + 1, due_at = ?, error = ? WHERE id = ?";
-        self.execute(sql, params![due_at, error, id]).map(drop)
+        self.execute(sql, params![due_at, error, id])
     }
 
-    /// Makes the letters of one channel or all due, refused ones too. Returns how many they are.
-    pub fn revive_letters(&self, channel: Option<&str>) -> Result<usize> {
+    /// Makes the messages of one channel or all due, refused ones too. Returns how many they are.
+    pub fn retry_messages(&self, channel: Option<&str>) -> Result<usize> {
         self.execute(
             "UPDATE outbox SET due_at = 0 WHERE ?1 IS NULL OR channel = ?1",
             [channel],
         )
     }
 
-    pub fn discard_letters(&self, channel: Option<&str>, queued_before: Time) -> Result<usize> {
+    pub fn discard_messages(&self, channel: Option<&str>, queued_before: Time) -> Result<usize> {
         let sql = "DELETE FROM outbox WHERE (?1 IS NULL OR channel = ?1) AND queued_at < ?2";
         self.execute(sql, params![channel, queued_before])
     }
 
     /// Notes that `topic` is raised now, unless it has been since `since`. Returns whether it is news.
-    pub fn raise_topic(&self, job: JobId, topic: &str, now: Time, since: Time) -> Result<bool> {
+    pub fn note_told(&self, job: JobId, topic: &str, now: Time, since: Time) -> Result<bool> {
         let sql = "INSERT INTO told_of_jobs VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = ?3 WHERE at < ?4";
         Ok(self.execute(sql, params![job, topic, now, since])? > 0)
     }
 
-    pub fn forget_topics(&self, job: JobId) -> Result<()> {
+    pub fn forget_told(&self, job: JobId) -> Result<()> {
         self.execute("DELETE FROM told_of_jobs WHERE job = ?", [job])
             .map(drop)
     }

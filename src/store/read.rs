@@ -5,14 +5,14 @@ use super::{
     rows::{ATTEMPT_COLUMNS, Columns, JOB, Json, select_tasks},
 };
 use crate::model::{
-    Archive, Attempt, AttemptId, IndexSet, Job, JobEvent, JobId, Ledger, Node, Payer,
-    RecentResources, Refusal, State, StateCounts, Step, StoredState, Task, TaskId,
+    Attempt, AttemptId, Event, EventKind, IndexSet, Job, JobId, Ledger, Node, Payer,
+    RecentResources, State, StateCounts, Step, StoredState, Task, TaskId,
 };
 use rusqlite::params;
 use std::collections::BTreeMap;
 
 impl Store {
-    pub fn snapshot(&self) -> Result<StoredState> {
+    pub fn stored_state(&self) -> Result<StoredState> {
         let mut recent_resources = RecentResources::default();
         let mut jobs = self.all(&format!("{JOB} WHERE ended_at IS NULL"), [], |row| {
             let mut job = Columns::of(row).job()?;
@@ -197,12 +197,6 @@ impl Store {
             .pop())
     }
 
-    pub fn step_with_key(&self, task: TaskId, key: &str) -> Result<Option<Step>> {
-        Ok(self
-            .steps_where("task = ? AND key = ?", params![task, key])?
-            .pop())
-    }
-
     fn steps_where(&self, condition: &str, parameters: impl rusqlite::Params) -> Result<Vec<Step>> {
         let columns = "task, attempt, number, name, state, layout, started_at, ended_at, exit_status, exit_signal, usage, plan";
         self.all(
@@ -230,49 +224,27 @@ impl Store {
     }
 
     /// The last `limit` events of the job, or of one task and the job's submission. Oldest first.
-    pub fn events(&self, job: JobId, task: Option<TaskId>, limit: u32) -> Result<Vec<JobEvent>> {
-        let sql = "SELECT at, task, label, kind, actor, detail FROM events \
+    pub fn events(&self, job: JobId, task: Option<TaskId>, limit: u32) -> Result<Vec<Event>> {
+        let sql = "SELECT at, task, label, actor, data, kind, detail FROM events \
                    WHERE job = ?1 AND (?2 IS NULL OR task = ?2 OR kind = 'submitted') ORDER BY id DESC LIMIT ?3";
         let mut events = self.all(sql, params![job, task, limit], |row| {
             let mut c = Columns::of(row);
-            Ok(JobEvent {
+            Ok(Event {
                 job,
                 at: c.get()?,
                 task: c.get()?,
                 label: c.get()?,
-                kind: c.get()?,
                 by: c.get()?,
-                detail: c.get()?,
+                kind: match c.optional_json()? {
+                    Some(kind) => kind,
+                    None => EventKind::Text {
+                        name: c.get()?,
+                        detail: c.get()?,
+                    },
+                },
             })
         })?;
         events.reverse();
         Ok(events)
-    }
-}
-
-impl Archive for Store {
-    fn job(&self, id: JobId) -> std::result::Result<Option<Job>, Refusal> {
-        Ok(self.find_job(id)?)
-    }
-
-    fn task(&self, id: TaskId) -> std::result::Result<Option<Task>, Refusal> {
-        Ok(self.find_task(id)?.map(|(_, task)| task))
-    }
-
-    fn tasks(
-        &self,
-        job: JobId,
-        indices: Option<&IndexSet>,
-        states: &[State],
-    ) -> std::result::Result<Vec<Task>, Refusal> {
-        let Some(job) = self.find_job(job)? else {
-            return Ok(Vec::new());
-        };
-        let mut tasks = match indices {
-            Some(indices) => self.tasks_among(&job, indices)?,
-            None => self.tasks_in_states(&job, states)?,
-        };
-        tasks.retain(|task| states.contains(&task.state));
-        Ok(tasks)
     }
 }

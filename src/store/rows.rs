@@ -1,4 +1,4 @@
-//! Between the model's types and columns.
+//! Converts between the model's types and SQLite's columns.
 
 use crate::model::{
     Attempt, AttemptId, End, Exit, IndexSet, Job, Request, State, Task, Time, TokenKind,
@@ -134,7 +134,7 @@ impl<'a> Columns<'a> {
             backoff: self.optional_json()?,
             updated_alone: self.get()?,
             end: match (self.get()?, self.get()?, self.get()?) {
-                (Some(at), Some(cause), by) => Some(End { at, cause, by }.into()),
+                (Some(at), Some(Json(cause)), by) => Some(End { at, cause, by }.into()),
                 _ => None,
             },
             attempt: if self.row.get_ref(self.at)? == ValueRef::Null {

@@ -1,4 +1,4 @@
-//! The cluster's changes, as rows.
+//! Writes the cluster's changes as rows, within the caller's transaction.
 
 use super::{Result, Store, rows::Json};
 use crate::model::{Attempt, Change, Exit, IndexSet, Task};
@@ -30,6 +30,12 @@ impl Store {
                     (job.first_request != job.request).then_some(Json(&job.first_request))
                 ],
             ),
+            Change::Blob(blob) => self.put_blob(blob),
+            Change::SubmissionKey { user, key, job, at } => self.execute(
+                "INSERT INTO submission_keys VALUES (?, ?, ?, ?, ?)",
+                params![user, key.key, key.fingerprint, job, at],
+            ),
+            Change::StorageAlert(_) => Ok(0),
             Change::LogEnd(attempt, end, at) => self.write_log_end(*attempt, end, *at),
             Change::Survey(path, survey) => self.write_survey(path, survey),
             Change::Task { task, own_request } => self.write_task(task, *own_request),
@@ -60,15 +66,15 @@ impl Store {
                 at,
             } => self.write_series(*attempt, node, series, *at),
             Change::Event(event) => self.execute(
-                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, '', ?)",
                 params![
                     event.job,
                     event.task,
                     event.at,
                     event.label,
-                    event.kind,
+                    event.kind.name(),
                     event.by,
-                    event.detail
+                    Json(&event.kind)
                 ],
             ),
             Change::Node(node) => self.execute(
@@ -121,7 +127,7 @@ impl Store {
                 Json(&task.avoided),
                 task.attempt.as_ref().map(|attempt| attempt.id.number),
                 end.map(|end| end.at),
-                end.map(|end| &end.cause),
+                end.map(|end| Json(&end.cause)),
                 end.and_then(|end| end.by.as_ref()),
                 task.updated_alone,
                 task.backoff.map(Json)

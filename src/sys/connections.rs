@@ -32,6 +32,7 @@ pub enum Holder {
 pub struct CallerQueues {
     pub reads: Arc<Semaphore>,
     pub events: Arc<Semaphore>,
+    pub forecasts: Arc<Semaphore>,
     pub body_bytes: Arc<Semaphore>,
     pub logs: Arc<Semaphore>,
     /// Of uploads that are still arriving, and are on the head's disk meanwhile.
@@ -50,6 +51,7 @@ impl Default for CallerQueues {
         CallerQueues {
             reads,
             events,
+            forecasts: Arc::new(Semaphore::new(1)),
             body_bytes,
             logs,
             arriving_bytes: AtomicU64::new(0),

@@ -16,7 +16,7 @@ const GROUPINGS: [Grouping; 6] = [
     Grouping::GpuType,
     Grouping::Job,
 ];
-const SHAPES: [&str; 6] = [
+const REQUESTS: [&str; 6] = [
     "-c 3",
     "--gpus 2 -A grant",
     "--gpu-mem 3G -w n4",
@@ -78,7 +78,7 @@ fn play(events: Vec<(u8, u64)>) -> Sim {
                 _ = sim
                     .try_submit(
                         ["ada", "bob"][usize::from(kind) % 2],
-                        SHAPES[choice as usize % SHAPES.len()],
+                        REQUESTS[choice as usize % REQUESTS.len()],
                     )
                     .unwrap()
             }
@@ -250,6 +250,6 @@ fn advice_comes_where_the_gap_is_large() {
             "",
         ),
     ] {
-        assert_eq!(efficiency.advice(state).join("; "), advice);
+        assert_eq!(labq::explain::advice(&efficiency, state).join("; "), advice);
     }
 }

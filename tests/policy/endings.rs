@@ -1,8 +1,8 @@
 //! Commands that meet a job as it ends, and requeues.
 
-use crate::sim::{Sim, machine, person};
+use crate::sim::{Sim, control_command, machine, submit_command};
 use labq::{
-    cluster::{Action, Selection},
+    cluster::{Action, NodeEvent},
     model::{Code, Ending, Exit, Outcome, Refusal, SignalTarget, State},
 };
 
@@ -13,15 +13,9 @@ const REQUEUE: Action = Action::Requeue {
 
 /// The command is acknowledged, and has not reached the node yet.
 fn send(sim: &mut Sim, id: &str, action: Action) -> Result<u64, Refusal> {
-    let selection = Selection {
-        selector: id.parse().unwrap(),
-        states: Vec::new(),
-    };
-    let answer = sim
-        .cluster
-        .control(&person("ada"), &selection, action, &sim.store);
+    let answer = sim.apply(control_command("ada", id.parse().unwrap(), action));
     hold_back_orders(sim);
-    answer
+    Ok(answer?.tasks)
 }
 
 fn hold_back_orders(sim: &mut Sim) {
@@ -62,9 +56,7 @@ fn a_script_that_exited_before_the_preemption_came_does_not_run_again() {
     let mut sim = Sim::new(&[machine(1, "", 0)]);
     sim.submit("--preemptible");
     let ordinary = crate::sim::submission("", sim.cluster.now()).unwrap();
-    sim.cluster
-        .submit(&person("bob"), ordinary, &sim.store)
-        .unwrap();
+    sim.apply(submit_command("bob", ordinary)).unwrap();
     hold_back_orders(&mut sim);
     assert_eq!(sim.states("1"), "CG");
     sim.exit("1", 0);
@@ -89,7 +81,7 @@ fn an_outcome_that_the_head_has_heard_of_survives_a_reboot_during_the_clean_up()
         exit: Some(Exit::Code(0)),
         ..Outcome::unmeasured(attempt, Ending::Exited)
     };
-    sim.cluster.record_ending("n1", &exited);
+    sim.hear("n1", NodeEvent::Ending(exited));
     hold_back_orders(&mut sim);
     sim.reboot("n1");
     assert_eq!(attempt_states(&sim, "1"), [State::Completed]);
@@ -150,7 +142,7 @@ fn a_requeued_pipeline_runs_in_order_again() {
 fn a_signal_is_refused_while_the_node_is_away_and_a_cancellation_waits_for_it() {
     let mut sim = Sim::new(&[machine(1, "", 0)]);
     sim.submit("");
-    sim.cluster.node_fell_silent("n1");
+    sim.hear("n1", NodeEvent::Disconnected);
     let refusal = sim
         .act(
             "ada",

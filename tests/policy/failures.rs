@@ -1,5 +1,8 @@
 use crate::sim::{Sim, machine};
-use labq::model::{Ending, Exit, Outcome, Settings, State};
+use labq::{
+    cluster::NodeEvent,
+    model::{Ending, Exit, Outcome, Settings, State},
+};
 
 fn two_nodes() -> Sim {
     Sim::new(&[machine(2, "", 0), machine(2, "", 0)])
@@ -9,7 +12,7 @@ fn two_nodes() -> Sim {
 fn a_silent_node_keeps_its_jobs_and_gets_no_more() {
     let mut sim = two_nodes();
     sim.submit("-w n1");
-    sim.cluster.node_fell_silent("n1");
+    sim.hear("n1", NodeEvent::Disconnected);
     sim.submit("-w n1");
     sim.pass(30 * 86_400);
     assert_eq!(
@@ -31,7 +34,7 @@ fn a_configured_timeout_gives_a_node_up_until_it_returns() {
     };
     let mut sim = Sim::with_settings(settings, &[machine(1, "", 0), machine(1, "", 0)]);
     sim.submit("");
-    sim.cluster.node_fell_silent("n1");
+    sim.hear("n1", NodeEvent::Disconnected);
     sim.pass(599);
     assert_eq!(sim.shares("1")[0].node, "n1");
     sim.pass(1);
@@ -105,7 +108,7 @@ fn a_repeated_or_stale_outcome_changes_nothing() {
 #[test]
 fn a_job_tries_a_node_that_failed_it_again_after_longer_and_longer_pauses() {
     let mut sim = two_nodes();
-    sim.cluster.node_fell_silent("n2");
+    sim.hear("n2", NodeEvent::Disconnected);
     sim.submit("");
     for pause in [5, 20] {
         let attempt = sim.task("1").attempt.unwrap().id;

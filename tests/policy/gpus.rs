@@ -1,7 +1,10 @@
 //! Placing by what the cards are, and by what workers see on their boxes.
 
 use crate::sim::{Sim, machine};
-use labq::model::{Ending, Inventory, Observation, Outcome, Readings, Settings, short_gpu_name};
+use labq::{
+    cluster::NodeEvent,
+    model::{Ending, Inventory, Observation, Outcome, Readings, Settings, short_gpu_name},
+};
 
 fn with_cards(cpus: u32, sizes_gib: &[u64]) -> Inventory {
     let mut inventory = machine(cpus, "a100", sizes_gib.len() as u32);
@@ -93,7 +96,7 @@ fn memory_used_outside_jobs_is_subtracted() {
         },
         ..Observation::default()
     };
-    sim.cluster.record_observation("n1", outside(10 << 10));
+    sim.hear("n1", NodeEvent::Observation(outside(10 << 10)));
     let fits = sim.submit("--mem 6G");
     let waits = sim.submit("--mem 1G");
     assert_eq!(sim.states(&format!("{fits} {waits}")), "R PD");
@@ -102,7 +105,7 @@ fn memory_used_outside_jobs_is_subtracted() {
         "{:?}",
         sim.reason(&waits)
     );
-    sim.cluster.record_observation("n1", outside(0));
+    sim.hear("n1", NodeEvent::Observation(outside(0)));
     sim.settle();
     assert_eq!(sim.states(&waits), "R");
 }

@@ -163,6 +163,12 @@ impl Crate {
 
     /// The file that defines what `path` names, through any re-exports.
     fn definer(&self, path: &[String]) -> Option<&Module> {
+        self.definer_from(path, &mut BTreeSet::new())
+    }
+    fn definer_from(&self, path: &[String], seen: &mut BTreeSet<ModulePath>) -> Option<&Module> {
+        if !seen.insert(path.to_vec()) {
+            return None;
+        }
         let module = (1..=path.len())
             .rev()
             .find_map(|length| self.0.get(&path[..length]))?;
@@ -183,7 +189,9 @@ impl Crate {
             .find_map(|passed_on| {
                 let (last, source) = passed_on.split_last()?;
                 let leads_on = (last == name || last == "*") && source != module.path;
-                leads_on.then(|| self.definer(&[source, std::slice::from_ref(name)].concat()))?
+                leads_on.then(|| {
+                    self.definer_from(&[source, std::slice::from_ref(name)].concat(), seen)
+                })?
             })
     }
 

@@ -18,7 +18,7 @@ fn hours_behind(sim: &mut Sim, id: &str, feed: &[(&str, &str)], lengths: &[u64],
                 .is_some_and(|attempt| now.seconds_since(attempt.started_at) >= length)
         };
         while sim.states(id) == "PD" {
-            let Some(over) = sim.cluster.snapshot().tasks.into_iter().find(is_over) else {
+            let Some(over) = sim.cluster.stored_state().tasks.into_iter().find(is_over) else {
                 break;
             };
             sim.exit(&over.label().to_string(), 0);
@@ -39,7 +39,7 @@ fn top_up(sim: &mut Sim, feed: &[(&str, &str)]) {
     for (kind, (user, options)) in feed.iter().enumerate() {
         let name = format!("feed{kind}");
         let waits = |task: &Task| task.request.name == name && task.state == State::Pending;
-        while !sim.cluster.snapshot().tasks.iter().any(waits) {
+        while !sim.cluster.stored_state().tasks.iter().any(waits) {
             sim.try_submit(user, &format!("-J {name} {options}"))
                 .unwrap();
         }

@@ -90,7 +90,7 @@ fn gpus_that_no_box_holds_are_split_with_a_notice_but_not_off_a_named_box() {
     let mut sim = mixed_lab();
     let id = sim.submit("--gpus 6 --span-nodes");
     assert_eq!(sim.shares(&id).len(), 2);
-    let notice = labq::cluster::split_notice(&sim.task(&id).request.resources).unwrap();
+    let notice = labq::explain::split_notice(&sim.task(&id).request.resources).unwrap();
     assert!(
         notice.contains("6 GPUs will be on several nodes"),
         "{notice}"
@@ -99,4 +99,31 @@ fn gpus_that_no_box_holds_are_split_with_a_notice_but_not_off_a_named_box() {
         .try_submit("ada", "--gpus 3 --span-nodes -w n2")
         .unwrap_err();
     assert!(refusal.detail.contains("the most is 2, on n2"), "{refusal}");
+}
+
+#[test]
+fn a_job_that_needs_a_capability_keeps_off_workers_that_lack_it() {
+    let mut sim = Sim::new(&[machine(4, "", 0), machine(4, "", 0)]);
+    sim.capabilities.clear();
+    sim.connect("n1");
+    let needs_it = "--array 0-1 -o own-%a -e shared";
+    sim.submit(needs_it);
+    assert_eq!(
+        [&sim.shares("1_0")[0].node, &sim.shares("1_1")[0].node],
+        ["n2", "n2"]
+    );
+    let plain = sim.submit("-w n1");
+    let waiting = sim.submit(&format!("{needs_it} -w n1"));
+    assert_eq!(sim.states(&format!("{plain} {waiting}")), "R PD");
+    assert!(
+        sim.reason(&waiting)
+            .text
+            .contains("the worker of n1 is too old"),
+        "{:?}",
+        sim.reason(&waiting)
+    );
+
+    sim.capabilities = labq::model::Capability::ALL.into();
+    sim.connect("n1");
+    assert_eq!(sim.states(&format!("{waiting}_0")), "R");
 }

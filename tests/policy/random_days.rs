@@ -1,10 +1,10 @@
 //! Seeded days of random events. The simulation checks its invariants after each.
 
-use crate::sim::{Sim, machine};
-use labq::{cluster::Action, model::Withdrawal};
+use crate::sim::{Sim, machine, service_command};
+use labq::cluster::{Action, NodeEvent, Service};
 use proptest::{prelude::*, test_runner::RngSeed};
 
-pub const SHAPES: [&str; 15] = [
+pub const REQUESTS: [&str; 15] = [
     "",
     "-c 3",
     "--gpus 1",
@@ -55,22 +55,21 @@ fn happen(sim: &mut Sim, kind: u8, choice: usize) {
         0..6 => {
             _ = sim.try_submit(
                 user,
-                &SHAPES[choice % SHAPES.len()].replace("ID", id.split('_').next().unwrap()),
+                &REQUESTS[choice % REQUESTS.len()].replace("ID", id.split('_').next().unwrap()),
             )
         }
         6..10 => _ = sim.act("admin", &id, actions[usize::from(kind) - 6]),
         10 => sim.reboot(&node),
-        11 => sim.cluster.node_fell_silent(&node),
+        11 => sim.hear(&node, NodeEvent::Disconnected),
         12 => sim.restart_head(),
         13 => sim.pass(choice as u64 % 300),
         14 => {
-            let down = Withdrawal {
-                down: true,
-                reason: String::new(),
-                by: None,
-                at: sim.cluster.now(),
+            let service = if choice.is_multiple_of(4) {
+                Service::Resume
+            } else {
+                Service::Down
             };
-            sim.cluster.withdraw_node(&node, Some(down)).unwrap();
+            sim.apply(service_command(&node, None, service)).unwrap();
             sim.settle();
         }
         _ => {
@@ -78,9 +77,9 @@ fn happen(sim: &mut Sim, kind: u8, choice: usize) {
                 .iter()
                 .filter(|task| task.state.holds_allocation())
                 .collect();
-            running
-                .get(choice % running.len().max(1))
-                .inspect(|task| sim.exit(&task.label().to_string(), choice as i32 % 2));
+            if let Some(task) = running.get(choice % running.len().max(1)) {
+                sim.exit(&task.label().to_string(), choice as i32 % 2);
+            }
         }
     }
 }
@@ -93,9 +92,13 @@ proptest! {
         let mut sim = Sim::new(&[machine(4, "a100", 2), machine(4, "a100", 1), machine(2, "", 0)]);
         for (kind, choice) in events { happen(&mut sim, kind, choice); }
 
+        for node in ["n1", "n2", "n3"] {
+            sim.apply(service_command(node, None, Service::Resume)).unwrap();
+        }
+        sim.settle();
         sim.restart_head();
         sim.pass(600);
-        while let Some(oldest) = sim.cluster.snapshot().tasks.into_iter().min_by_key(|task| (task.attempt.is_none(), task.job)) {
+        while let Some(oldest) = sim.cluster.stored_state().tasks.into_iter().min_by_key(|task| (task.attempt.is_none(), task.job)) {
             let id = oldest.label().to_string();
             match (&oldest.attempt, &oldest.hold) {
                 (Some(_), _) => sim.exit(&id, 0),

@@ -1,10 +1,12 @@
-//! A real cluster over a real store in memory. After each step it checks what must always hold.
+//! A real cluster over a real store in memory, with nodes that obey at once. After each step it checks what must always
+//! hold. Use it for tests of rules; `story.rs` has a shorter notation for tables of them.
 
 use labq::{
-    cluster::{Action, Cluster, Order, OrderKind, Selection, Submission, Updated},
+    cluster::{Action, Applied, Cluster, Command, NodeEvent, Order, OrderKind, Submission},
+    explain,
     model::*,
-    options::{self, Draft, Origin},
-    store::{Filter, Store},
+    options::{self, Draft, Origin, RequestEdit},
+    store::{Filter, Store, blob},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +17,8 @@ pub struct Sim {
     pub store: Store,
     /// What each node has been told to launch, and has not reported ended.
     pub live: BTreeMap<String, BTreeMap<AttemptId, NodeAllocation>>,
+    /// What each worker that connects from now on can do.
+    pub capabilities: Capabilities,
     launched: BTreeSet<(String, AttemptId)>,
     boots: BTreeMap<String, u32>,
 }
@@ -34,21 +38,46 @@ pub fn submission(options: &str, now: Time) -> Result<Submission, Refusal> {
     draft.finish()?;
     Ok(Submission {
         request: draft.request,
-        script: String::new(),
-        environment: None,
+        script: blob(b"true".to_vec()),
+        ..Submission::default()
     })
 }
 
-/// What an update with these options does to a request.
-pub fn change(options: &str, now: Time) -> impl Fn(&Request) -> Result<Request, Refusal> + use<> {
+pub fn submit_command(user: &str, submission: Submission) -> Command {
+    Command::Submit {
+        actor: person(user),
+        submission: submission.into(),
+    }
+}
+
+pub fn control_command(user: &str, selector: Selector, action: Action) -> Command {
+    Command::Control {
+        actor: person(user),
+        selector,
+        states: Vec::new(),
+        action,
+    }
+}
+
+pub fn update_command(user: &str, selector: Selector, options: &str, now: Time) -> Command {
     let (settings, _) =
         options::from_arguments(&shlex::split(options).unwrap(), &Origin::Argument).unwrap();
-    move |request| {
-        let mut draft = Draft::new(now, || jiff::tz::TimeZone::UTC);
-        draft.request = request.clone();
-        draft.apply_all(&settings)?;
-        draft.finish()?;
-        Ok(draft.request)
+    let edit = RequestEdit::new(settings, None, user, now, || jiff::tz::TimeZone::UTC).unwrap();
+    Command::Update {
+        actor: person(user),
+        selector,
+        edit: edit.into(),
+        summary: options.to_string(),
+    }
+}
+
+pub fn service_command(node: &str, gpu: Option<u32>, service: labq::cluster::Service) -> Command {
+    Command::SetService {
+        node: node.to_string(),
+        gpu,
+        service,
+        by: "admin".to_string(),
+        reason: String::new(),
     }
 }
 
@@ -83,6 +112,7 @@ impl Sim {
             store,
             live: BTreeMap::new(),
             launched: BTreeSet::new(),
+            capabilities: Capability::ALL.into(),
             boots: BTreeMap::new(),
         };
         for (number, inventory) in (1..).zip(machines) {
@@ -91,27 +121,36 @@ impl Sim {
         sim
     }
 
+    /// The cluster takes the command. Nothing is scheduled, stored or sent until [`Sim::settle`].
+    pub fn apply(&mut self, command: Command) -> Result<Applied, Refusal> {
+        Ok(self.cluster.apply(command, &self.store)?)
+    }
+
+    /// As [`Sim::apply`], for what a node says.
+    pub fn hear(&mut self, node: &str, event: NodeEvent) {
+        self.apply(Command::Node {
+            name: node.to_string(),
+            event,
+        })
+        .unwrap();
+    }
+
     fn connect_with(&mut self, node: &str, inventory: Inventory) {
-        let live = self
-            .live
-            .entry(node.to_string())
-            .or_default()
-            .clone()
-            .into_iter()
-            .collect();
-        let incarnation = self.boots.entry(node.to_string()).or_default().to_string();
-        self.cluster.reconcile(
-            node,
-            NodeReport {
-                inventory,
-                observation: Default::default(),
-                incarnation,
-                live,
-                ended: Vec::new(),
-                capabilities: Capability::ALL.into(),
-            },
-            |_| true,
-        );
+        let report = NodeReport {
+            inventory,
+            observation: Observation::default(),
+            incarnation: self.boots.entry(node.to_string()).or_default().to_string(),
+            live: self
+                .live
+                .entry(node.to_string())
+                .or_default()
+                .clone()
+                .into_iter()
+                .collect(),
+            ended: Vec::new(),
+            capabilities: self.capabilities.clone(),
+        };
+        self.hear(node, NodeEvent::Connected(report.into(), Vec::new()));
         self.settle();
     }
 
@@ -131,7 +170,7 @@ impl Sim {
     pub fn restart_head(&mut self) {
         self.cluster = Cluster::restore(
             self.cluster.settings().clone(),
-            self.store.snapshot().unwrap(),
+            self.store.stored_state().unwrap(),
             self.cluster.now(),
         );
         for node in self.boots.keys().cloned().collect::<Vec<_>>().iter() {
@@ -146,15 +185,10 @@ impl Sim {
         self.store.write(&self.cluster.take_changes()).unwrap();
         self.check();
         let mut stopped = Vec::new();
-        for Order {
-            node,
-            attempt,
-            kind,
-        } in self.cluster.take_orders()
-        {
+        for Order { node, kind } in self.cluster.take_orders() {
             match kind {
                 _ if self.cluster.node(&node).unwrap().silent_since.is_some() => {}
-                OrderKind::Launch => {
+                OrderKind::Launch(attempt) => {
                     assert!(
                         self.launched.insert((node.clone(), attempt)),
                         "{attempt} starts twice on {node}"
@@ -166,8 +200,8 @@ impl Sim {
                     let share = self.cluster.node(&node).unwrap().shares[&attempt].clone();
                     self.live.entry(node).or_default().insert(attempt, share);
                 }
-                OrderKind::Control(Control::Stop) => stopped.push((node, attempt)),
-                OrderKind::Control(_) | OrderKind::Acknowledge => {}
+                OrderKind::Control(attempt, Control::Stop) => stopped.push((node, attempt)),
+                _ => {}
             }
         }
         for (node, attempt) in stopped {
@@ -177,8 +211,8 @@ impl Sim {
 
     fn check(&self) {
         assert_eq!(
-            self.cluster.snapshot(),
-            self.store.snapshot().unwrap(),
+            self.cluster.stored_state(),
+            self.store.stored_state().unwrap(),
             "memory and store differ"
         );
         for state in self.cluster.nodes() {
@@ -201,7 +235,7 @@ impl Sim {
             .entry(node.to_string())
             .or_default()
             .remove(&outcome.attempt);
-        self.cluster.record_outcome(node, &outcome);
+        self.hear(node, NodeEvent::Ended(outcome));
         self.settle();
     }
 
@@ -222,14 +256,15 @@ impl Sim {
         self.settle();
     }
 
-    pub fn try_submit(&mut self, user: &str, options: &str) -> Result<String, Refusal> {
-        let id = self.cluster.submit(
-            &person(user),
-            submission(options, self.cluster.now())?,
-            &self.store,
-        );
+    fn apply_and_settle(&mut self, command: Command) -> Result<Applied, Refusal> {
+        let applied = self.apply(command);
         self.settle();
-        id.map(|id| id.to_string())
+        applied
+    }
+
+    pub fn try_submit(&mut self, user: &str, options: &str) -> Result<String, Refusal> {
+        let command = submit_command(user, submission(options, self.cluster.now())?);
+        Ok(self.apply_and_settle(command)?.job.unwrap().to_string())
     }
 
     #[track_caller]
@@ -238,28 +273,18 @@ impl Sim {
     }
 
     pub fn act(&mut self, user: &str, id: &str, action: Action) -> Result<u64, Refusal> {
-        let selection = Selection {
-            selector: id.parse().unwrap(),
-            states: Vec::new(),
-        };
-        let count = self
-            .cluster
-            .control(&person(user), &selection, action, &self.store);
-        self.settle();
-        count
+        Ok(self
+            .apply_and_settle(control_command(user, id.parse().unwrap(), action))?
+            .tasks)
     }
 
-    pub fn update(&mut self, id: &str, options: &str) -> Result<Updated, Refusal> {
-        let change = change(options, self.cluster.now());
-        let updated = self.cluster.update(
-            &person("ada"),
-            &id.parse().unwrap(),
-            &change,
+    pub fn update(&mut self, id: &str, options: &str) -> Result<Applied, Refusal> {
+        self.apply_and_settle(update_command(
+            "ada",
+            id.parse().unwrap(),
             options,
-            &self.store,
-        );
-        self.settle();
-        updated
+            self.cluster.now(),
+        ))
     }
 
     /// In the order of their indices.
@@ -300,8 +325,7 @@ impl Sim {
 
     #[track_caller]
     pub fn reason(&self, id: &str) -> Reason {
-        self.cluster
-            .explain(&[self.task(id).id])
+        explain::reasons(self.cluster.view(), &[self.task(id).id])
             .remove(0)
             .expect("it waits")
     }

@@ -34,6 +34,7 @@ fn a_folder_that_no_node_has_fails_the_job_and_pauses_no_node() {
                 .end
                 .unwrap()
                 .cause
+                .to_string()
                 .ends_with("submit with --snapshot")
         );
     }

@@ -13,7 +13,13 @@
 //! | `why a => TEXT`, `starts a 2h` | the long answer has the text; the expected start is so far off |
 
 use crate::sim::{Sim, machine};
-use labq::{api::Why, head::Config, model::*};
+use labq::{
+    api::Why,
+    cluster::{Command, NodeEvent},
+    explain,
+    head::Config,
+    model::*,
+};
 
 /// n1 to n3 have 80 cores, n4 to n6 one A2000, n7 one A100 of 40 GB, and n8 three of 80 GB.
 pub fn lab(config: &str) -> Sim {
@@ -83,9 +89,11 @@ impl<'a> Story<'a> {
     }
 
     fn why(&self, name: &str) -> Option<Why> {
-        self.sim
-            .cluster
-            .why(self.sim.tasks(&self.ids[name])[0].job, None)
+        explain::why(
+            &self.sim.cluster,
+            self.sim.tasks(&self.ids[name])[0].job,
+            None,
+        )
     }
 
     fn take(&mut self, step: &'a str) -> Result<(), String> {
@@ -110,7 +118,12 @@ impl<'a> Story<'a> {
             }
             ["pass", time] => self.sim.pass(seconds(time)),
             ["restart"] => self.sim.restart_head(),
-            ["configure", toml @ ..] => self.sim.cluster.reconfigure(settings(&toml.join(" "))),
+            ["configure", toml @ ..] => {
+                _ = self
+                    .sim
+                    .apply(Command::Reconfigure(settings(&toml.join(" ")).into()))
+                    .unwrap()
+            }
             ["end", names @ ..] => {
                 for name in names {
                     let label = self
@@ -149,9 +162,10 @@ impl<'a> Story<'a> {
                     jobs: attempts.iter().map(progress).collect(),
                     ..Observation::default()
                 };
-                self.sim
-                    .cluster
-                    .record_observation(&attempts[0].allocation[0].node, observation);
+                self.sim.hear(
+                    &attempts[0].allocation[0].node,
+                    NodeEvent::Observation(observation),
+                );
             }
             ["told", name, count] => {
                 let events = self
@@ -162,7 +176,7 @@ impl<'a> Story<'a> {
                 expect(
                     events
                         .iter()
-                        .filter(|event| event.kind.starts_with("idle_"))
+                        .filter(|event| event.kind.name().starts_with("idle_"))
                         .count()
                         .to_string()
                         == *count,
@@ -183,8 +197,7 @@ impl<'a> Story<'a> {
                     by: "admin".to_string(),
                 };
                 self.sim
-                    .cluster
-                    .reserve(reservation)
+                    .apply(Command::Reserve(reservation))
                     .map_err(|refusal| refusal.to_string())?;
             }
             ["runs", names @ ..] => {

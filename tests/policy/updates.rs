@@ -1,7 +1,10 @@
 //! An update changes what it names, where that can take effect, and nothing else.
 
 use crate::sim::{Sim, machine};
-use labq::{cluster::Action, model::Code};
+use labq::{
+    cluster::{Action, NodeEvent},
+    model::Code,
+};
 
 #[test]
 fn updating_a_running_job_does_not_release_its_singleton_successor() {
@@ -25,7 +28,8 @@ fn finished_tasks_and_attempts_keep_the_request_that_they_ran_with() {
     let finished = sim.task("1_0");
     let updated = sim.update("1", "--mem 1G -o new-%a").unwrap();
     assert!(
-        updated.tasks == 1 && updated.notices[0].contains("leaves out 1 running task"),
+        updated.tasks == 1
+            && labq::explain::update_notices(&updated)[0].contains("leaves out 1 running task"),
         "{updated:?}"
     );
     sim.restart_head();
@@ -89,7 +93,7 @@ fn a_new_deadline_shortens_a_running_jobs_time() {
 fn while_its_node_is_away_a_job_can_be_shortened_and_not_extended() {
     let mut sim = Sim::new(&[machine(1, "", 0)]);
     sim.submit("-t 10");
-    sim.cluster.node_fell_silent("n1");
+    sim.hear("n1", NodeEvent::Disconnected);
     assert_eq!(
         sim.update("1", "-t 20").unwrap_err().code,
         Code::Unavailable

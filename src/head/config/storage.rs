@@ -1,6 +1,6 @@
 //! The tables `[areas.NAME]` and `[snapshots]`.
 
-use super::{duration, nodes, size};
+use super::values::{duration, nodes, size};
 use crate::model::{Area, Settings, check_name};
 use serde::Deserialize;
 use std::{

@@ -1,36 +1,29 @@
 //! Which of a job's events become notices, and for whom. An array speaks once for all its tasks.
 
-use super::{Desk, wording};
+use super::{outbox::Outbox, wording};
 use crate::{
-    cluster::Cluster,
+    explain,
     model::{
-        Change, Job, JobEvent, JobId, Notice, NoticeKind, Request, State, Task, TaskId, TermStatus,
-        Time, units,
+        Change, Event, EventKind, Job, JobId, Notice, NoticeKind, Request, State, Task, TermStatus,
+        Time,
     },
     store::Result,
 };
 use lettre::Address;
-use std::collections::BTreeMap;
 
 const SECONDS_BETWEEN_IDLE_NOTICES: u64 = 3600;
-/// The parts of its time limit that a job can ask to hear of, in percent.
-const MILESTONES: [(u64, &str); 3] = [
-    (50, "TIME_LIMIT_50"),
-    (80, "TIME_LIMIT_80"),
-    (90, "TIME_LIMIT_90"),
-];
-const EVER: Time = Time(i64::MIN);
+pub const EVER: Time = Time(i64::MIN);
 
 /// Something that has happened to a task.
-struct News<'a> {
-    occasion: NoticeKind,
+pub struct JobUpdate<'a> {
+    pub kind: NoticeKind,
     /// The `--mail-type` words that ask for it.
-    mail_types: &'a [&'a str],
+    pub mail_types: &'a [&'a str],
     /// Follows "Job 12 (name)".
-    what: String,
+    pub what: String,
 }
 
-fn asks_for(request: &Request, mail_type: &str) -> bool {
+pub fn asks_for(request: &Request, mail_type: &str) -> bool {
     let in_all = ["BEGIN", "END", "FAIL", "REQUEUE", "INVALID_DEPEND"].contains(&mail_type);
     request
         .mail_types
@@ -39,85 +32,85 @@ fn asks_for(request: &Request, mail_type: &str) -> bool {
 }
 
 /// As in Slurm, END covers failures too, and being cancelled is no failure.
-fn ending(state: State, what: String) -> News<'static> {
-    let (occasion, mail_types): (_, &[&str]) = match state {
+fn ending(state: State, what: String) -> JobUpdate<'static> {
+    let (kind, mail_types): (_, &[&str]) = match state {
         State::Timeout => (NoticeKind::Fail, &["END", "FAIL", "TIME_LIMIT"]),
         _ if state.is_failure() => (NoticeKind::Fail, &["END", "FAIL"]),
         _ => (NoticeKind::End, &["END"]),
     };
-    News {
-        occasion,
+    JobUpdate {
+        kind,
         mail_types,
         what,
     }
 }
 
-pub fn report(desk: &Desk, changes: &[Change]) -> Result<()> {
+pub fn report(outbox: &Outbox, changes: &[Change]) -> Result<()> {
     let finished = || {
         changes.iter().filter_map(|change| match change {
             Change::Job(job) if job.ended_at.is_some() => Some(job),
             _ => None,
         })
     };
-    if desk.settings.mail.is_some() || !desk.settings.webhooks.is_empty() {
+    if outbox.settings.mail.is_some() || !outbox.settings.webhooks.is_empty() {
         for change in changes {
             match change {
-                Change::Task { task, .. } => desk.report_dependency(task)?,
-                Change::Event(event) => desk.report_event(event)?,
+                Change::Task { task, .. } => outbox.report_dependency(task)?,
+                Change::Event(event) => outbox.report_event(event)?,
                 _ => {}
             }
         }
         finished()
             .filter(|job| job.request.array.is_some())
-            .try_for_each(|job| desk.report_end_of_array(job))?;
+            .try_for_each(|job| outbox.report_end_of_array(job))?;
     }
-    finished().try_for_each(|job| desk.store.forget_topics(job.id))
+    finished().try_for_each(|job| outbox.store.forget_told(job.id))
 }
 
-impl Desk<'_> {
-    fn report_event(&self, event: &JobEvent) -> Result<()> {
-        let detail = &event.detail;
-        let news = match event.kind.as_str() {
-            "started" => News {
-                occasion: NoticeKind::Begin,
-                mail_types: &["BEGIN"],
-                what: format!("began {detail}"),
-            },
-            "requeued" => News {
-                occasion: NoticeKind::Requeue,
-                mail_types: &["REQUEUE"],
-                what: format!("was requeued: {detail}"),
-            },
-            "idle_gpu" => News {
-                occasion: NoticeKind::IdleGpu,
-                mail_types: &[],
-                what: format!("needs a look: {detail}"),
-            },
+impl Outbox<'_> {
+    fn report_event(&self, event: &Event) -> Result<()> {
+        let (kind, mail_types, verb): (_, &[&str], _) = match event.kind {
+            EventKind::Started(_) => (NoticeKind::Begin, &["BEGIN"], "began"),
+            EventKind::Requeued(_) => (NoticeKind::Requeue, &["REQUEUE"], "was requeued:"),
+            EventKind::IdleGpus(_) => (NoticeKind::IdleGpu, &[], "needs a look:"),
             // A topic of its own, so that an array's earlier notice does not silence it.
-            "idle_warning" => News {
-                occasion: NoticeKind::IdleGpu,
-                mail_types: &["IDLE_WARNING"],
-                what: format!("is about to be ended: {detail}"),
-            },
-            "ended" => return self.report_end_of_task(event),
+            EventKind::IdleWarning { .. } => (
+                NoticeKind::IdleGpu,
+                &["IDLE_WARNING"],
+                "is about to be ended:",
+            ),
+            EventKind::Ended(..) => return self.report_end_of_task(event),
             _ => return Ok(()),
         };
-        self.store
-            .find_task(event.task)?
-            .map_or(Ok(()), |(job, task)| self.tell(&job, &task, &news))
-    }
-
-    fn report_end_of_task(&self, event: &JobEvent) -> Result<()> {
         let Some((job, task)) = self.store.find_task(event.task)? else {
             return Ok(());
         };
-        let news = ending(task.state, format!("ended {}", event.detail));
+        let what = format!("{verb} {}", explain::event_detail(&event.kind));
+        self.tell(
+            &job,
+            &task,
+            &JobUpdate {
+                kind,
+                mail_types,
+                what,
+            },
+        )
+    }
+
+    fn report_end_of_task(&self, event: &Event) -> Result<()> {
+        let Some((job, task)) = self.store.find_task(event.task)? else {
+            return Ok(());
+        };
+        let update = ending(
+            task.state,
+            format!("ended {}", explain::event_detail(&event.kind)),
+        );
         let is_array = job.request.array.is_some();
         if !is_array || asks_for(&task.request, "ARRAY_TASKS") {
-            let notice = self.about_task(&job, &task, &news);
+            let notice = self.about_task(&job, &task, &update);
             return self.post(
                 &notice,
-                &self.addresses(&job, &task.request, &news),
+                &self.addresses(&job, &task.request, &update),
                 !is_array,
             );
         }
@@ -130,16 +123,16 @@ impl Desk<'_> {
         } else {
             job.counts.summary()
         };
-        let news = ending(worst, format!("ended: {}", wording::counts(&job.counts)));
+        let update = ending(worst, format!("ended: {}", wording::counts(&job.counts)));
         let failures = self.store.tasks_that_failed(job, wording::FAILURES_NAMED)?;
-        let notice = wording::of_array(self.cluster, job, news.occasion, &news.what, &failures);
+        let notice = wording::of_array(self.cluster, job, update.kind, &update.what, &failures);
         let by_task = asks_for(&job.request, "ARRAY_TASKS");
         self.post(
             &notice,
             &if by_task {
                 Vec::new()
             } else {
-                self.addresses(job, &job.request, &news)
+                self.addresses(job, &job.request, &update)
             },
             true,
         )
@@ -159,20 +152,20 @@ impl Desk<'_> {
             return Ok(());
         }
         let what = format!("cannot start: its dependency {dependency} can never be met");
-        let news = News {
-            occasion: NoticeKind::InvalidDepend,
+        let update = JobUpdate {
+            kind: NoticeKind::InvalidDepend,
             mail_types: &["INVALID_DEPEND"],
             what,
         };
         self.store
             .find_job(task.job)?
-            .map_or(Ok(()), |job| self.tell(&job, task, &news))
+            .map_or(Ok(()), |job| self.tell(&job, task, &update))
     }
 
     /// Of an array, only the first task that it happens to is reported, but for mail with ARRAY_TASKS.
-    fn tell(&self, job: &Job, task: &Task, news: &News) -> Result<()> {
+    pub fn tell(&self, job: &Job, task: &Task, update: &JobUpdate) -> Result<()> {
         let is_array = job.request.array.is_some();
-        let is_idle = news.occasion == NoticeKind::IdleGpu;
+        let is_idle = update.kind == NoticeKind::IdleGpu;
         let since = if is_idle {
             self.cluster
                 .now()
@@ -180,13 +173,13 @@ impl Desk<'_> {
         } else {
             EVER
         };
-        let topic = news.mail_types.first().unwrap_or(&"IDLE_GPU");
+        let topic = update.mail_types.first().unwrap_or(&"IDLE_GPU");
         let is_first = !is_array || self.is_new(job.id, topic, since)?;
         let by_task = !is_idle && asks_for(&task.request, "ARRAY_TASKS");
         if !is_first && !by_task {
             return Ok(());
         }
-        let mut notice = self.about_task(job, task, news);
+        let mut notice = self.about_task(job, task, update);
         if is_array && !by_task {
             let how_often = if is_idle {
                 "at most once an hour"
@@ -198,126 +191,36 @@ impl Desk<'_> {
                 .push(format!("This is said {how_often} for the whole array."));
         }
         // How near a job is to its limit is its owner's business.
-        let to_webhooks = is_first && news.occasion != NoticeKind::TimeLimit;
+        let to_webhooks = is_first && update.kind != NoticeKind::TimeLimit;
         self.post(
             &notice,
-            &self.addresses(job, &task.request, news),
+            &self.addresses(job, &task.request, update),
             to_webhooks,
         )
     }
 
-    fn about_task(&self, job: &Job, task: &Task, news: &News) -> Notice {
-        wording::of_task(self.cluster, job, task, news.occasion, &news.what)
+    fn about_task(&self, job: &Job, task: &Task, update: &JobUpdate) -> Notice {
+        wording::of_task(self.cluster, job, task, update.kind, &update.what)
     }
 
-    fn is_new(&self, job: JobId, topic: &str, since: Time) -> Result<bool> {
-        self.store
-            .raise_topic(job, topic, self.cluster.now(), since)
+    pub fn is_new(&self, job: JobId, topic: &str, since: Time) -> Result<bool> {
+        self.store.note_told(job, topic, self.cluster.now(), since)
     }
 
     /// Idle GPUs are reported unasked, and a mistyped `--mail-user` is no way out of that.
-    fn addresses(&self, job: &Job, request: &Request, news: &News) -> Vec<Address> {
+    fn addresses(&self, job: &Job, request: &Request, update: &JobUpdate) -> Vec<Address> {
         let Some(mail) = &self.settings.mail else {
             return Vec::new();
         };
         let named = || mail.addresses_of(request.mail_user.as_deref().unwrap_or(&job.user));
-        match news.occasion {
+        match update.kind {
             NoticeKind::IdleGpu => named()
                 .or_else(|_| mail.addresses_of(&job.user))
                 .unwrap_or_default(),
-            _ if news.mail_types.iter().any(|word| asks_for(request, word)) => {
+            _ if update.mail_types.iter().any(|word| asks_for(request, word)) => {
                 named().unwrap_or_default()
             }
             _ => Vec::new(),
         }
-    }
-}
-
-/// The running tasks that asked to hear when their time runs low, and when each needs the next look.
-#[derive(Default)]
-pub struct TimeLimits(BTreeMap<TaskId, Time>);
-
-/// Those that the task asked for, in order, and when it reaches each.
-fn milestones(task: &Task) -> impl Iterator<Item = (Time, u64, &'static str)> {
-    let attempt = task
-        .attempt
-        .as_ref()
-        .filter(|_| task.state == State::Running);
-    MILESTONES
-        .into_iter()
-        .filter(|(_, word)| asks_for(&task.request, word))
-        .filter_map(move |(percent, word)| {
-            let millis = attempt?.time_limit?.saturating_mul(10 * percent);
-            Some((attempt?.started_at.plus_millis(millis), percent, word))
-        })
-}
-
-impl TimeLimits {
-    pub fn of(cluster: &Cluster) -> TimeLimits {
-        let mut limits = TimeLimits::default();
-        let attempts = cluster.nodes().flat_map(|node| node.shares.keys());
-        for task in attempts.filter_map(|attempt| cluster.task(attempt.task)) {
-            limits.watch(task, EVER);
-        }
-        limits
-    }
-
-    pub fn follow(&mut self, changes: &[Change]) {
-        for change in changes {
-            if let Change::Task { task, .. } = change {
-                self.watch(task, EVER);
-            }
-        }
-    }
-
-    fn watch(&mut self, task: &Task, after: Time) {
-        match milestones(task).find(|&(at, ..)| at > after) {
-            Some((at, ..)) => self.0.insert(task.id, at),
-            None => self.0.remove(&task.id),
-        };
-    }
-
-    pub fn next_timer(&self) -> Option<Time> {
-        self.0.values().copied().min()
-    }
-
-    pub fn report(&mut self, desk: &Desk) -> Result<()> {
-        let now = desk.cluster.now();
-        let due: Vec<TaskId> = self
-            .0
-            .extract_if(.., |_, at| *at <= now)
-            .map(|(id, _)| id)
-            .collect();
-        for task in due.into_iter().filter_map(|id| desk.cluster.task(id)) {
-            self.watch(task, now);
-            // After the head was away, only the latest is worth saying.
-            let reached = milestones(task).take_while(|&(at, ..)| at <= now).last();
-            let limit = task.attempt.as_ref().and_then(|attempt| attempt.time_limit);
-            let (Some((_, percent, word)), Some(limit), Some(job)) =
-                (reached, limit, desk.cluster.job(task.job))
-            else {
-                continue;
-            };
-            if desk.is_new(
-                job.id,
-                &format!("{word} of {limit} for {}.{}", task.id, task.attempts),
-                EVER,
-            )? {
-                let what = format!(
-                    "has used {percent}% of its time limit of {}",
-                    units::duration(limit)
-                );
-                desk.tell(
-                    job,
-                    task,
-                    &News {
-                        occasion: NoticeKind::TimeLimit,
-                        mail_types: &[word],
-                        what,
-                    },
-                )?;
-            }
-        }
-        Ok(())
     }
 }

@@ -1,7 +1,7 @@
-//! Handing one letter to an SMTP server or to sendmail.
+//! Handing one message to an SMTP server or to sendmail.
 
 use super::{
-    courier::{Failure, message_id},
+    channel::{Failure, message_id},
     settings::{Encryption, Mail, Route},
 };
 use crate::{
@@ -15,14 +15,14 @@ use lettre::{
 };
 use std::time::{Duration, UNIX_EPOCH};
 
-/// Replies that are about the server or the login, so that no other letter would fare better.
+/// Replies that are about the server or the login, so that no other message would fare better.
 const ABOUT_THE_SERVER: [u16; 7] = [421, 454, 504, 530, 534, 535, 538];
 const LONGEST_SUBJECT: usize = 200;
 
 type Smtp = AsyncSmtpTransport<Tokio1Executor>;
 
-pub async fn send(mail: &Mail, letter: &OutboxMessage) -> Result<(), Failure> {
-    let message = compose(mail, letter).map_err(|error| Failure::Refused(error.to_string()))?;
+pub async fn send(mail: &Mail, queued: &OutboxMessage) -> Result<(), Failure> {
+    let message = compose(mail, queued).map_err(|error| Failure::Refused(error.to_string()))?;
     match &mail.route {
         Route::Sendmail(program) => {
             let sent = AsyncSendmailTransport::<Tokio1Executor>::new_with_command(program)
@@ -56,8 +56,8 @@ pub async fn send(mail: &Mail, letter: &OutboxMessage) -> Result<(), Failure> {
     }
 }
 
-fn compose(mail: &Mail, letter: &OutboxMessage) -> anyhow::Result<Message> {
-    let notice = &letter.notice;
+fn compose(mail: &Mail, queued: &OutboxMessage) -> anyhow::Result<Message> {
+    let notice = &queued.notice;
     // Keeps out-of-office replies away.
     let automatic = HeaderValue::new(
         HeaderName::new_from_ascii_str("Auto-Submitted"),
@@ -65,7 +65,7 @@ fn compose(mail: &Mail, letter: &OutboxMessage) -> anyhow::Result<Message> {
     );
     let message = Message::builder()
         .from(mail.from.clone())
-        .to(letter
+        .to(queued
             .recipient
             .as_deref()
             .unwrap_or_default()
@@ -78,7 +78,7 @@ fn compose(mail: &Mail, letter: &OutboxMessage) -> anyhow::Result<Message> {
         .date(UNIX_EPOCH + Duration::from_millis(notice.at.millis_since(Time::default())))
         .message_id(Some(format!(
             "<{}@{}>",
-            message_id(letter),
+            message_id(queued),
             mail.from.email.domain()
         )))
         .raw_header(automatic)

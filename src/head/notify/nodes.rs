@@ -1,10 +1,9 @@
 //! Sick nodes and cards. A trouble is reported once it has lasted, so that a restart or a hiccup wakes nobody, and
 //! again when it has passed.
 
-use super::{Desk, wording};
+use super::{outbox::Outbox, wording};
 use crate::{
-    cluster::NodeState,
-    model::{Notice, NoticeKind, Time},
+    model::{NodeState, Notice, NoticeKind, Time},
     store::{Result, Store},
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +18,7 @@ pub struct Troubles {
     /// As in the store.
     told: BTreeSet<Key>,
     /// Not yet reported: when each was first seen, and when it will be.
-    ripening: BTreeMap<Key, (Time, Time)>,
+    unreported: BTreeMap<Key, (Time, Time)>,
 }
 
 /// By part, what is wrong with it.
@@ -28,9 +27,14 @@ fn troubles_of(state: &NodeState) -> BTreeMap<String, String> {
     let silence = state
         .silent_since
         .map(|_| (LINK.to_string(), "it is not responding".to_string()));
-    let launches = state
-        .launch_trouble()
-        .map(|why| ("launching jobs".to_string(), why));
+    let failures = &state.launch_failures;
+    let launches = failures.is_persistent().then(|| {
+        let text = format!(
+            "it failed {} launches in a row ({})",
+            failures.count, failures.last_error
+        );
+        ("launching jobs".to_string(), text)
+    });
     let driver = (!inventory.gpu_problems.is_empty())
         .then(|| ("finding GPUs".into(), inventory.gpu_problems.join("; ")));
     let cards = inventory.supported_gpus().filter_map(|gpu| {
@@ -51,19 +55,19 @@ impl Troubles {
     pub fn restore(store: &Store) -> Result<Troubles> {
         Ok(Troubles {
             told: store.told_troubles()?.into_iter().collect(),
-            ripening: BTreeMap::new(),
+            unreported: BTreeMap::new(),
         })
     }
 
     pub fn next_timer(&self) -> Option<Time> {
-        self.ripening.values().map(|&(_, due)| due).min()
+        self.unreported.values().map(|&(_, due)| due).min()
     }
 
-    pub fn report(&mut self, desk: &Desk) -> Result<()> {
-        let seen_before = std::mem::take(&mut self.ripening);
+    pub fn report(&mut self, outbox: &Outbox) -> Result<()> {
+        let seen_before = std::mem::take(&mut self.unreported);
         // What nobody could hear is still news once somebody can.
-        if desk.settings.webhooks.is_empty()
-            && desk
+        if outbox.settings.webhooks.is_empty()
+            && outbox
                 .settings
                 .mail
                 .as_ref()
@@ -73,13 +77,13 @@ impl Troubles {
         }
         for (node, part) in self
             .told
-            .extract_if(.., |(node, _)| desk.cluster.node(node).is_err())
+            .extract_if(.., |(node, _)| outbox.cluster.node(node).is_err())
         {
-            desk.store.remove_trouble(&node, &part)?;
+            outbox.store.remove_trouble(&node, &part)?;
         }
-        for state in desk.cluster.nodes() {
+        for state in outbox.cluster.nodes() {
             let troubles = troubles_of(state);
-            self.report_passed(desk, state, &troubles)?;
+            self.report_passed(outbox, state, &troubles)?;
             // Whoever takes a node out of service expects it to be away, and knows why.
             if state
                 .node
@@ -87,7 +91,7 @@ impl Troubles {
                 .as_ref()
                 .is_none_or(|withdrawal| withdrawal.by.is_none())
             {
-                self.report_lasting(desk, &state.node.name, troubles, &seen_before)?;
+                self.report_lasting(outbox, &state.node.name, troubles, &seen_before)?;
             }
         }
         Ok(())
@@ -95,12 +99,12 @@ impl Troubles {
 
     fn report_lasting(
         &mut self,
-        desk: &Desk,
+        outbox: &Outbox,
         node: &str,
         troubles: BTreeMap<String, String>,
         seen_before: &BTreeMap<Key, (Time, Time)>,
     ) -> Result<()> {
-        let now = desk.cluster.now();
+        let now = outbox.cluster.now();
         let mut lasting = Vec::new();
         for (part, text) in troubles {
             let key = (node.to_string(), part);
@@ -108,11 +112,11 @@ impl Troubles {
                 continue;
             }
             let since = seen_before.get(&key).map_or(now, |&(since, _)| since);
-            let due = since.plus_seconds(desk.settings.sick_after);
+            let due = since.plus_seconds(outbox.settings.sick_after);
             if due > now {
-                self.ripening.insert(key, (since, due));
+                self.unreported.insert(key, (since, due));
             } else {
-                desk.store.put_trouble(node, &key.1)?;
+                outbox.store.put_trouble(node, &key.1)?;
                 self.told.insert(key);
                 lasting.push(text);
             }
@@ -128,12 +132,12 @@ impl Troubles {
             Vec::new()
         };
         details.push(format!("More: labq doctor {node}"));
-        post(desk, node, NoticeKind::NodeSick, &summary, &details)
+        post(outbox, node, NoticeKind::NodeSick, &summary, &details)
     }
 
     fn report_passed(
         &mut self,
-        desk: &Desk,
+        outbox: &Outbox,
         state: &NodeState,
         troubles: &BTreeMap<String, String>,
     ) -> Result<()> {
@@ -153,18 +157,18 @@ impl Troubles {
         }
         passed
             .iter()
-            .try_for_each(|part| desk.store.remove_trouble(name, part))?;
+            .try_for_each(|part| outbox.store.remove_trouble(name, part))?;
         let left: Vec<String> = troubles
             .values()
             .map(|text| format!("Still wrong: {text}"))
             .collect();
         let summary = format!("Node {name} is over its trouble with {}", passed.join(", "));
-        post(desk, name, NoticeKind::NodeWell, &summary, &left)
+        post(outbox, name, NoticeKind::NodeWell, &summary, &left)
     }
 }
 
 fn post(
-    desk: &Desk,
+    outbox: &Outbox,
     node: &str,
     event: NoticeKind,
     summary: &str,
@@ -172,11 +176,15 @@ fn post(
 ) -> Result<()> {
     let notice = Notice {
         node: Some(node.to_string()),
-        ..wording::notice(desk.cluster, event, summary, details)
+        ..wording::notice(outbox.cluster, event, summary, details)
     };
-    desk.post(
+    outbox.post(
         &notice,
-        desk.settings.mail.as_ref().map_or(&[], |mail| &mail.admins),
+        outbox
+            .settings
+            .mail
+            .as_ref()
+            .map_or(&[], |mail| &mail.admins),
         true,
     )
 }

@@ -1,13 +1,13 @@
 //! The `mail`, `webhooks` and `notify` tables of the head's file. docs/notifications.md lists their keys.
 
 use crate::{
-    head::config::{Words, duration},
+    head::config::values::{Words, duration},
     model::{MAIL_CHANNEL, Notice, NoticeKind, Request, State, check_name},
 };
+use hyper::Uri;
 use lettre::{Address, message::Mailbox, transport::smtp::authentication::Credentials};
 use serde::{Deserialize, Deserializer, de};
 use std::{collections::BTreeMap, net::IpAddr, path::PathBuf};
-use ureq::http::Uri;
 
 const DEFAULT_SICK_AFTER: u64 = 120;
 const DEFAULT_GIVE_UP_AFTER: u64 = 3 * 86_400;
@@ -223,10 +223,10 @@ impl Webhook {
                     tasks.of(State::Timeout) > 0
                 })
         });
-        let named = |occasion: &NoticeKind| match (occasion, notice.event) {
+        let named = |kind: &NoticeKind| match (kind, notice.event) {
             (NoticeKind::End, NoticeKind::Fail) => true,
             (NoticeKind::TimeLimit, NoticeKind::Fail) => ran_out_of_time,
-            (occasion, event) => *occasion == event,
+            (kind, event) => *kind == event,
         };
         let of_user = self
             .users

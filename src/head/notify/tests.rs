@@ -1,10 +1,12 @@
 //! What takes hours to show, on a virtual clock.
 
-use super::{Config, Couriers, Notifier};
+use super::{Notifier, Senders};
 use crate::{
     cluster::Cluster,
+    head::Config,
     model::{
-        Change, IndexSet, Job, JobEvent, Request, State, StateCounts, StoredState, Task, Time,
+        Change, Event, EventKind, IdleGpus, IndexSet, Job, Request, State, StateCounts,
+        StoredState, Task, Time,
     },
     store::Store,
 };
@@ -51,7 +53,7 @@ fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
     };
     store
         .write(&[
-            Change::Job(job),
+            Change::Job(job.into()),
             Change::Task {
                 task: task.into(),
                 own_request: false,
@@ -59,37 +61,37 @@ fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
         ])
         .unwrap();
     let mut cluster = Cluster::restore(config.settings.clone(), StoredState::default(), start);
-    let mut notifier = Notifier::new(watch::channel(config).1, &Couriers::default());
+    let mut notifier = Notifier::new(watch::channel(config).1, &Senders::default());
     for at in minutes.iter().map(|minute| start.plus_seconds(60 * minute)) {
         cluster.advance(at);
-        let label = "1".into();
-        let kind = "idle_gpu".into();
-        let detail = "GPU 0 on n1 has been idle for 30m".into();
-        let event = JobEvent {
+        let kind = EventKind::IdleGpus(IdleGpus {
+            gpus: vec![("n1".into(), 0)],
+            seconds: 1800,
+        });
+        let event = Event {
             at,
             job: 1,
             task: 1,
-            label,
-            kind,
+            label: "1".into(),
             by: None,
-            detail,
+            kind,
         };
         notifier
             .note_changes(&[Change::Event(event)], &cluster, &store)
             .unwrap();
     }
-    let mails = store.oldest_letters("mail", 100).unwrap();
+    let mails = store.oldest_messages("mail", 100).unwrap();
     assert!(mails.iter().all(|mail| {
         mail.notice
             .summary
-            .ends_with("GPU 0 on n1 has been idle for 30m")
+            .ends_with("it has left GPU 0 of n1 idle for 30m")
     }));
     (
         mails
             .into_iter()
             .filter_map(|mail| mail.recipient)
             .collect(),
-        store.oldest_letters("ops", 100).unwrap().len(),
+        store.oldest_messages("ops", 100).unwrap().len(),
     )
 }
 

@@ -1,17 +1,16 @@
 //! Changing jobs.
 
 use super::{
-    Answer, Shared,
-    extract::{self, Path, Query},
-    jobs, submit,
+    extract::{self, Answer, Path, Query, Shared},
+    jobs, submission,
 };
 use crate::{
     api::{ActionQuery, Affected, FROM_ATTEMPT},
-    cluster::{Action, Selection},
-    head::{Head, auth::Caller, event_loop::Core, views},
+    cluster::{Action, Applied, Command},
+    explain,
+    head::{Head, auth::Caller, views},
     model::{Code, Refusal, Request, Selector, limits, signals},
     options::RequestEdit,
-    store::Store,
 };
 use axum::{Json, body::Body, http::HeaderMap};
 use std::time::{Duration, Instant};
@@ -43,53 +42,28 @@ async fn act(
             "{name}: it belongs to another action; remove it"
         )));
     }
-    let selection = Selection {
-        selector,
-        states: jobs::parse_states(query.state.as_deref())?,
-    };
-    let tasks = once_nodes_answer(&head, move |core| {
-        if let Action::Requeue { .. } = action {
-            check_repeatable(&core.store, &selection.selector)?;
-        }
-        core.cluster
-            .control(&caller.actor, &selection, action, &core.store)
-    });
+    let states = jobs::parse_states(query.state.as_deref())?;
+    let applied = once_nodes_answer(
+        &head,
+        Command::Control {
+            actor: caller.actor,
+            selector,
+            states,
+            action,
+        },
+    )
+    .await?;
     Ok(Json(Affected {
-        tasks: tasks.await?,
+        tasks: applied.tasks,
         notices: Vec::new(),
     }))
 }
 
-fn check_repeatable(store: &Store, id: &Selector) -> Result<(), Refusal> {
-    let (job, _) = views::find(store, id)?;
-    if job.request.interactive {
-        let detail = format!(
-            "job {} is interactive, and has no script to run again; start a new one",
-            job.id
-        );
-        return Err(Code::Conflict.because(detail));
-    }
-    for digest in job.environment.iter().chain([&job.script]) {
-        store.blob(digest)?.ok_or_else(|| jobs::expired(id))?;
-    }
-    if let Some(snapshot) = &job.request.snapshot
-        && store.upload(&snapshot.id, &job.user)?.is_none()
-    {
-        return Err(Code::Conflict.because(format!(
-            "the snapshot of job {id} is no longer kept; submit it again"
-        )));
-    }
-    Ok(())
-}
-
 /// For a command that is refused while a node is away. After a restart of the head, every node is for a moment.
-pub async fn once_nodes_answer<T: Send + 'static>(
-    head: &Head,
-    command: impl FnOnce(&mut Core) -> Result<T, Refusal> + Clone + Send + 'static,
-) -> Result<T, Refusal> {
+pub async fn once_nodes_answer(head: &Head, command: Command) -> Result<Applied, Refusal> {
     let give_up_at = Instant::now() + TIME_TO_RECONNECT;
     loop {
-        match head.events.call(command.clone()).await {
+        match head.event_loop.send(command.clone()).await {
             Err(refusal) if refusal.code == Code::Unavailable && Instant::now() < give_up_at => {
                 tokio::time::sleep(TIME_TO_RECONNECT / 16).await;
             }
@@ -197,7 +171,7 @@ pub async fn update(
         .remove("throttle")
         .map(|value| count(value).ok_or_else(wrong))
         .transpose()?;
-    let settings = submit::field_settings(fields)?;
+    let settings = submission::field_settings(fields)?;
     let selector = id.clone();
     let (job, _) = head
         .readers
@@ -221,18 +195,19 @@ pub async fn update(
             mail_user,
             ..edit.named.clone()
         };
-        notices.extend(head.current.borrow().notify.objection(&job.user, &request));
+        notices.extend(head.config.borrow().notify.objection(&job.user, &request));
     }
-    let change = move |request: &Request| edit.applied_to(request);
     let summary = format!("{summary:.1000}");
-    let update = move |core: &mut Core| {
-        core.cluster
-            .update(&caller.actor, &id, &change, &summary, &core.store)
+    let command = Command::Update {
+        actor: caller.actor,
+        selector: id,
+        edit: edit.into(),
+        summary,
     };
-    let updated = once_nodes_answer(&head, update).await?;
-    notices.extend(updated.notices);
+    let applied = once_nodes_answer(&head, command).await?;
+    notices.extend(explain::update_notices(&applied));
     Ok(Json(Affected {
-        tasks: updated.tasks,
+        tasks: applied.tasks,
         notices,
     }))
 }

@@ -2,7 +2,7 @@
 
 use super::extract::Path;
 use crate::{
-    head::{Head, listen::Address},
+    head::{Head, address::Address},
     model::{Code, Refusal},
     wire::tokens::PINNED_NAME,
 };
@@ -45,7 +45,7 @@ pub fn install_line(head: &Head, address: &Address, token: &str) -> String {
     let place = address.authority_for_others();
     let key = &head.key_pin;
     // Beside an admin's certificate, the head shows its own only to those who ask for it by name.
-    let source = match head.config.tls {
+    let source = match head.first_config.tls {
         Some(_) => format!("--connect-to '::{place}' \"https://{PINNED_NAME}"),
         None => format!("\"https://{place}"),
     };

@@ -1,7 +1,10 @@
 //! Reading a request's parts, so that every fault becomes a problem document.
 
 use crate::{
-    head::turns::{self, Arriving, Turn},
+    head::{
+        Head,
+        fair_queue::{self, Arriving, Permit},
+    },
     model::{Code, Refusal, limits, units},
 };
 use axum::{
@@ -13,6 +16,7 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use std::{
     io::{self, Read, Seek, Write},
+    sync::Arc,
     time::Duration,
 };
 use tempfile::SpooledTempFile;
@@ -20,6 +24,9 @@ use tempfile::SpooledTempFile;
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A longer body waits on disk until all of it is there.
 const BODY_BYTES_IN_MEMORY: usize = 128 << 10;
+
+pub type Shared = extract::State<Arc<Head>>;
+pub type Answer<T> = Result<axum::Json<T>, Refusal>;
 
 pub struct Query<T>(pub T);
 
@@ -49,7 +56,7 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T>
 /// A body, which counts against its sender for as long as it is in memory.
 struct Counted {
     bytes: Vec<u8>,
-    _turn: Turn,
+    _permit: Permit,
 }
 
 impl AsRef<[u8]> for Counted {
@@ -76,21 +83,24 @@ fn not_stored(error: io::Error) -> Refusal {
     ))
 }
 
-/// A body takes its sender's turn only once it is whole, so one that stalls holds up no other.
+/// A body counts against its sender's memory only once it is whole, so one that stalls holds up no other.
 pub async fn bytes(body: Body) -> Result<Bytes, Refusal> {
     if body.size_hint().lower() > limits::BODY_BYTES as u64 {
         return Err(too_large());
     }
-    let mut arriving = Arriving::new();
+    let mut arriving = Arriving::begin();
     let received = tokio::time::timeout(BODY_TIMEOUT, receive(body, &mut arriving)).await;
     let (mut spool, length) = received.map_err(|_| stalled())??;
-    let _turn = turns::to_hold(length as u32).await;
+    let permit = fair_queue::to_hold_in_memory(length as u32).await;
     let mut bytes = Vec::with_capacity(length);
     spool
         .rewind()
         .and_then(|()| spool.read_to_end(&mut bytes))
         .map_err(not_stored)?;
-    Ok(Bytes::from_owner(Counted { bytes, _turn }))
+    Ok(Bytes::from_owner(Counted {
+        bytes,
+        _permit: permit,
+    }))
 }
 
 async fn receive(body: Body, arriving: &mut Arriving) -> Result<(SpooledTempFile, usize), Refusal> {

@@ -1,31 +1,25 @@
 //! Looking at jobs.
 
-use super::{
-    Answer, Shared,
-    extract::{Path, Query},
-};
+use super::extract::{Answer, Path, Query, Shared};
 use crate::{
-    api::{JobView, ListQuery, Page, ShowQuery},
+    api::{JobEvent, JobView, ListQuery, Page, ShowQuery},
+    explain,
     head::{
         Head,
         auth::Caller,
+        fair_queue,
         views::{self, Unexplained, Viewer},
+        waiting::{until, within},
     },
-    model::{Code, Job, JobEvent, Refusal, Selector, State, hostlist, limits},
+    model::{Job, Refusal, Selector, State, hostlist, limits},
     options::when,
     store::Filter,
     sys,
 };
 use axum::{Json, http::header, response::IntoResponse};
-use std::time::Duration;
-use tokio::time::Instant;
 
 const DEFAULT_PAGE_ROWS: u32 = 100;
 const MAX_EVENTS: u32 = 1000;
-const LONGEST_WAIT_SECONDS: f64 = 300.0;
-/// A busy head commits all the time, and each waiter need not look after every commit.
-const RECHECK_INTERVAL: Duration = Duration::from_millis(10);
-
 pub fn parse_states(text: Option<&str>) -> Result<Vec<State>, Refusal> {
     let group = |word: &str| match word.to_ascii_lowercase().as_str() {
         "unfinished" => Ok(State::UNFINISHED.to_vec()),
@@ -92,34 +86,33 @@ fn cursor<T>(query: &ListQuery, parse: impl Fn(&str) -> Option<T>) -> Result<Opt
         .transpose()
 }
 
+/// Adds what only the cluster knows of unfinished tasks: why they wait, and what they have used so far.
 pub async fn explained(head: &Head, rows: Vec<Unexplained>) -> Result<Vec<JobView>, Refusal> {
     let ids: Vec<u64> = rows.iter().filter_map(|(_, task)| *task).collect();
-    let ask = move |core: &mut crate::head::event_loop::Core| {
-        let live = ids.iter().map(|&id| core.cluster.live_use(id));
-        Ok(core
-            .cluster
-            .explain(&ids)
-            .into_iter()
-            .zip(live)
-            .collect::<Vec<_>>())
-    };
-    let mut answers = if rows.iter().all(|(_, task)| task.is_none()) {
-        Vec::new()
-    } else {
-        head.events.call(ask).await?
+    if ids.is_empty() {
+        return Ok(rows.into_iter().map(|(view, _)| view).collect());
     }
-    .into_iter();
-    let explain = |(view, task): Unexplained| {
-        let (reason, live) = task.and_then(|_| answers.next()).unwrap_or_default();
-        views::with_live_use(
-            JobView {
-                reason: reason.or(view.reason),
-                ..view
-            },
-            live,
-        )
+    let cluster = head.event_loop.cluster().await?;
+    let needs_a_plan = ids
+        .iter()
+        .any(|&id| cluster.view().queue.find(id).is_some());
+    let complete_rows = move || {
+        let mut reasons = explain::reasons(cluster.view(), &ids).into_iter();
+        let mut complete = Vec::new();
+        for (mut view, task) in rows {
+            if let Some(task) = task {
+                view.reason = reasons.next().flatten().or(view.reason);
+                view = views::with_live_use(view, cluster.live_use(task));
+            }
+            complete.push(view);
+        }
+        complete
     };
-    Ok(rows.into_iter().map(explain).collect())
+    if needs_a_plan {
+        fair_queue::forecast(complete_rows).await
+    } else {
+        Ok(complete_rows())
+    }
 }
 
 async fn look<T: Send + 'static>(
@@ -228,44 +221,6 @@ pub async fn list_tasks(
     }))
 }
 
-/// Asks `probe` after each change, until it has an answer.
-pub async fn until<T, F: Future<Output = Result<Option<T>, Refusal>>>(
-    head: &Head,
-    probe: impl Fn() -> F,
-) -> Result<T, Refusal> {
-    let mut revision = head.events.revision();
-    loop {
-        let not_before = Instant::now() + RECHECK_INTERVAL;
-        if let Some(answer) = probe().await? {
-            return Ok(answer);
-        }
-        revision
-            .changed()
-            .await
-            .map_err(|_| Code::Unavailable.because("the head is stopping; try again"))?;
-        tokio::time::sleep_until(not_before).await;
-    }
-}
-
-/// Waits as long as a call's `wait` parameter says, and without one not at all.
-pub async fn within<T>(
-    seconds: Option<f64>,
-    answer: impl Future<Output = Result<T, Refusal>>,
-) -> Result<Option<T>, Refusal> {
-    let Some(seconds) = seconds else {
-        return Ok(None);
-    };
-    if !(0.0..=LONGEST_WAIT_SECONDS).contains(&seconds) {
-        return Err(Refusal::invalid(format!(
-            "wait: give 0 to {LONGEST_WAIT_SECONDS} seconds, and call again for more"
-        )));
-    }
-    tokio::time::timeout(Duration::from_secs_f64(seconds), answer)
-        .await
-        .ok()
-        .transpose()
-}
-
 /// Shows a job, a task (`12_3`) or a range of tasks (`12_[1-5]`).
 #[utoipa::path(get, path = "/api/v1/jobs/{id}", params(("id" = String, Path), ShowQuery),
     responses((status = 200, description = "The job", body = JobView)))]
@@ -275,7 +230,7 @@ pub async fn show(
     Path(id): Path<Selector>,
     Query(query): Query<ShowQuery>,
 ) -> Answer<JobView> {
-    let ended = until(&head, || {
+    let ended = until(&head.event_loop, || {
         let id = id.clone();
         head.readers.read(move |store| {
             let (job, tasks) = views::find(store, &id)?;
@@ -299,15 +254,13 @@ pub async fn events(head: Shared, _: Caller, Path(id): Path<Selector>) -> Answer
         let task = tasks
             .filter(|tasks| tasks.len() == 1)
             .map(|tasks| tasks[0].id);
-        Ok(store.events(job.id, task, MAX_EVENTS)?)
+        Ok(store
+            .events(job.id, task, MAX_EVENTS)?
+            .into_iter()
+            .map(explain::job_event)
+            .collect())
     });
     events.await.map(Json)
-}
-
-pub fn expired(id: &Selector) -> Refusal {
-    Code::Conflict.because(format!(
-        "the script of job {id} is no longer kept (see `keep_scripts`); submit it again"
-    ))
 }
 
 async fn private_blob(
@@ -322,7 +275,11 @@ async fn private_blob(
             return Err(Refusal::not_owner(&id, &job.user));
         }
         digest(job)
-            .map(|digest| store.blob(&digest)?.ok_or_else(|| expired(&id)))
+            .map(|digest| {
+                store
+                    .blob(&digest)?
+                    .ok_or_else(|| explain::script_expired(&id))
+            })
             .transpose()
     });
     read.await

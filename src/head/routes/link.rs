@@ -1,24 +1,20 @@
 //! The routes that workers use: joining, the control link, bulk streams, and relayed callers.
 
-use super::{
-    Answer, Shared,
-    extract::{self, Query},
-};
+use super::extract::{self, Answer, Query, Shared};
 use crate::{
+    cluster::NodeEvent,
     head::{
         Head,
-        auth::{self, Peer, Worker},
-        event_loop::Core,
-        listen,
-        turns::SEAT,
-    },
-    model::{Accounts, Code, Refusal, Token, TokenKind, VERSION, check_name},
-    wire::{
-        link::{
-            HEARTBEAT, JoinRequest, Joined, RAW_STREAM, READ_BYTES, SILENCE, ToHead, ToWorker,
-            protocol_version,
+        auth::{self, Worker},
+        commands::{
+            ConnectWorker, DisconnectWorker, EnrolNode, HearWorker, JoinNode, spent_join_token,
         },
-        tokens,
+        fair_queue::CONNECTION,
+        listen::{self, Peer},
+    },
+    model::{Accounts, Code, Refusal, TokenKind, VERSION, check_name},
+    wire::link::{
+        HEARTBEAT, JoinRequest, Joined, PROTOCOL, RAW_STREAM, READ_BYTES, SILENCE, ToHead, ToWorker,
     },
 };
 use axum::{
@@ -31,47 +27,22 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use futures_util::{SinkExt, StreamExt};
-use hyper::upgrade::{OnUpgrade, Upgraded};
+use futures_util::{
+    SinkExt, StreamExt,
+    stream::{SplitSink, SplitStream},
+};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::timeout,
-};
+use tokio::{sync::mpsc, time::timeout};
 
-const DIAL_BACK_TIMEOUT: Duration = Duration::from_secs(10);
 /// Anyone can send one.
 const JOIN_BODY_BYTES: usize = 1024;
 
-pub fn put_node_credential(core: &mut Core, name: &str, secret: &str) -> Result<(), Refusal> {
-    core.write(|store, now| {
-        store.revoke_node(name)?;
-        let token = Token {
-            id: 0,
-            kind: TokenKind::Node,
-            subject: name.into(),
-            admin: false,
-            created_at: now,
-            expires_at: None,
-            made_with: None,
-        };
-        store.put_token(&token, secret).map(drop)
-    })
-}
-
 pub async fn join(head: Shared, headers: HeaderMap, body: Body) -> Answer<Joined> {
-    let spent = || {
-        Code::Unauthenticated.because(
-            "the join token is used or expired; make another with `labq token create --worker`",
-        )
-    };
-    let ticket = auth::bearer(&headers).ok_or_else(spent)?.to_string();
+    let ticket = auth::bearer(&headers)
+        .ok_or_else(spent_join_token)?
+        .to_string();
     let body = timeout(
         extract::BODY_TIMEOUT,
         axum::body::to_bytes(body, JOIN_BODY_BYTES),
@@ -99,27 +70,16 @@ pub async fn join(head: Shared, headers: HeaderMap, body: Body) -> Answer<Joined
     if !is_valid {
         return head
             .failed_logins
-            .count(&SEAT.get().origin)
-            .and(Err(spent()));
+            .count(&CONNECTION.get().origin)
+            .and(Err(spent_join_token()));
     }
-    let joined = head.events.call(move |core| {
-        let now = core.cluster.now();
-        let token = core
-            .store
-            .token(&ticket, now)?
-            .filter(|token| token.kind == TokenKind::Join)
-            .ok_or_else(spent)?;
-        if core.cluster.node(&name).is_ok() {
-            let mend =
-                format!("choose another with --name, or free it with `labq node remove {name}`");
-            return Err(
-                Code::Conflict.because(format!("the lab has a node named {name} already; {mend}"))
-            );
-        }
-        core.write(|store, _| store.retire_token(token.id))?;
-        put_node_credential(core, &name, &secret)
-    });
-    joined.await.map(|()| welcome)
+    head.event_loop
+        .send(JoinNode {
+            join_secret: ticket,
+            node: EnrolNode { name, secret },
+        })
+        .await?;
+    Ok(welcome)
 }
 
 #[derive(Deserialize)]
@@ -133,14 +93,11 @@ pub async fn connect(
     Query(version): Query<Version>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
-    if version.protocol.abs_diff(protocol_version()) > 1 {
-        let mend = match version.protocol < protocol_version() {
-            true => {
-                "upgrade this worker, with the line that `sudo labq node add` prints on the head"
-            }
-            false => {
-                "upgrade the head, by running `sudo labq install` there with the newer executable"
-            }
+    if version.protocol.abs_diff(PROTOCOL) > 1 {
+        let mend = if version.protocol < PROTOCOL {
+            "upgrade this worker, with the line that `sudo labq node add` prints on the head"
+        } else {
+            "upgrade the head, by running `sudo labq install` there with the newer executable"
         };
         let release = VERSION;
         return Err(Code::Conflict.because(format!(
@@ -150,94 +107,87 @@ pub async fn connect(
     Ok(upgrade
         .read_buffer_size(READ_BYTES)
         .on_upgrade(async move |socket| {
-            let why = converse(&head.0, &name, socket)
+            let why = serve_link(&head.0, &name, socket)
                 .await
                 .unwrap_or("its connection closed");
             tracing::warn!("node {name} is silent: {why}");
         }))
 }
 
-async fn converse(head: &Arc<Head>, name: &str, socket: WebSocket) -> Option<&'static str> {
-    let (mut sink, mut source) = socket.split();
-    let mut receive = async || loop {
+/// Returns once the link is lost, with why if that is not simply that its connection closed.
+async fn serve_link(head: &Head, name: &str, socket: WebSocket) -> Option<&'static str> {
+    let (sink, mut source) = socket.split();
+    let ToHead::Hello(report, step_outcomes) = receive(&mut source, name).await? else {
+        return Some("it did not introduce itself");
+    };
+    let (link, outbox) = mpsc::unbounded_channel();
+    let disconnect = DisconnectWorker {
+        name: name.to_string(),
+        link: link.downgrade(),
+    };
+    head.event_loop
+        .send(ConnectWorker {
+            name: name.to_string(),
+            report,
+            step_outcomes,
+            link,
+        })
+        .await
+        .ok()?;
+    tracing::info!("node {name} is connected");
+    tokio::select! {
+        () = send_all(sink, outbox) => {}
+        () = receive_all(head, source, name) => {}
+    }
+    head.event_loop.post(disconnect);
+    None
+}
+
+/// `None` once the connection has closed, or has been silent for too long.
+async fn receive(source: &mut SplitStream<WebSocket>, name: &str) -> Option<ToHead> {
+    loop {
         if let Message::Text(text) = timeout(SILENCE, source.next()).await.ok()??.ok()? {
-            match serde_json::from_str::<ToHead>(&text) {
+            match serde_json::from_str(&text) {
                 Ok(message) => return Some(message),
                 Err(error) => tracing::warn!(
                     "passed over a message from node {name} ({error}); upgrade the head"
                 ),
             }
         }
-    };
-    let ToHead::Hello(report, steps) = receive().await? else {
-        return Some("it did not introduce itself");
-    };
-    let (link, mut outbox) = mpsc::unbounded_channel();
-    let node = name.to_string();
-    let own = link.downgrade();
-    let reconciled = head.events.call(move |core| {
-        // It may have been removed since its credential was checked.
-        let now = core.cluster.now();
-        if core
-            .store
-            .tokens(now)?
-            .iter()
-            .any(|token| token.kind == TokenKind::Node && token.subject == node)
-        {
-            // First, since the end of an attempt gives up on the steps that it has left.
-            for outcome in steps.iter() {
-                core.cluster.record_step_outcome(&node, outcome);
-            }
-            core.cluster.reconcile(&node, *report, |attempt| {
-                core.store.has_attempt(attempt).unwrap_or(false)
-            });
-            _ = link.send(crate::head::storage::areas_for(&core.cluster, &node));
-            core.links.insert(node, link);
-        }
-        Ok(())
-    });
-    reconciled.await.ok()?;
-    tracing::info!("node {name} is connected");
-    let speak = async {
-        let mut message = Some(ToWorker::Welcome);
-        loop {
-            let text = message.map(|message| serde_json::to_string(&message).unwrap_or_default());
-            sink.send(text.map_or(Message::Ping(Default::default()), Message::text))
-                .await
-                .ok()?;
-            message = timeout(HEARTBEAT, outbox.recv())
-                .await
-                .map_or(Some(None), |next| next.map(Some))?;
-        }
-    };
-    let listen = async {
-        loop {
-            let message = receive().await?;
-            let node = name.to_string();
-            head.events.post(move |core| match message {
-                ToHead::Ended(outcome) => core.cluster.record_outcome(&node, &outcome),
-                ToHead::Ending(outcome) => core.cluster.record_ending(&node, &outcome),
-                ToHead::StepEnded(outcome) => core.cluster.record_step_outcome(&node, &outcome),
-                ToHead::Inventory(inventory) => core.cluster.record_inventory(&node, inventory),
-                ToHead::Observation(observation) => {
-                    core.cluster.record_observation(&node, observation);
-                    core.announce_change();
-                }
-                ToHead::Hello(..) => {}
-            });
-        }
-    };
-    let _: Option<()> = tokio::select! { ended = speak => ended, ended = listen => ended };
-    let node = name.to_string();
-    head.events.post(move |core| {
-        // Only the loop holds a link's sender, so this one lives exactly as long as no newer connection has replaced it.
-        if own.upgrade().is_some() {
-            core.links.remove(&node);
-            core.cluster.node_fell_silent(&node);
-            core.announce_change();
-        }
-    });
-    None
+    }
+}
+
+async fn receive_all(head: &Head, mut source: SplitStream<WebSocket>, name: &str) {
+    while let Some(message) = receive(&mut source, name).await {
+        let event = match message {
+            ToHead::Ended(outcome) => NodeEvent::Ended(outcome),
+            ToHead::Ending(outcome) => NodeEvent::Ending(outcome),
+            ToHead::StepEnded(outcome) => NodeEvent::StepEnded(outcome),
+            ToHead::Inventory(inventory) => NodeEvent::Inventory(inventory),
+            ToHead::Observation(observation) => NodeEvent::Observation(observation),
+            ToHead::Hello(..) => continue,
+        };
+        head.event_loop.post(HearWorker {
+            name: name.to_string(),
+            event,
+        });
+    }
+}
+
+async fn send_all(
+    mut sink: SplitSink<WebSocket, Message>,
+    mut outbox: mpsc::UnboundedReceiver<ToWorker>,
+) {
+    let as_frame =
+        |message: ToWorker| Message::text(serde_json::to_string(&message).unwrap_or_default());
+    let mut frame = as_frame(ToWorker::Welcome);
+    while sink.send(frame).await.is_ok() {
+        frame = match timeout(HEARTBEAT, outbox.recv()).await {
+            Ok(Some(message)) => as_frame(message),
+            Ok(None) => return,
+            Err(_) => Message::Ping(Default::default()),
+        };
+    }
 }
 
 pub fn switch_protocols(request: &mut Request) -> (OnUpgrade, Response) {
@@ -264,20 +214,17 @@ pub async fn relay(
     Extension(router): Extension<Router>,
     mut request: Request,
 ) -> Result<Response, Refusal> {
-    let name = node.clone();
-    let accounts = head.events.call(move |core| {
-        Ok(core
-            .cluster
-            .node(&name)
-            .ok()
-            .map(|state| state.node.inventory.accounts.clone()))
-    });
-    match accounts.await? {
+    let cluster = head.event_loop.cluster().await?;
+    match cluster
+        .node(&node)
+        .ok()
+        .map(|state| &state.node.inventory.accounts)
+    {
         None => {
             return Err(Code::HeadUnreachable
                 .because(format!("{node} has not finished joining; try again")));
         }
-        Some(Accounts::Only(only)) if only != user => {
+        Some(Accounts::Only(only)) if *only != user => {
             return Err(Code::Forbidden.because(format!(
                 "the worker on {node} is not root, so it speaks only for {only}; use a token"
             )));
@@ -285,10 +232,10 @@ pub async fn relay(
         Some(_) => {}
     }
     let (upgrade, response) = switch_protocols(&mut request);
-    let seat = SEAT.get();
+    let connection = CONNECTION.get();
     tokio::spawn(async move {
         if let Ok(io) = upgrade.await {
-            let guest = seat.admit_relayed(format!("{user:.64?} on {node}"));
+            let guest = connection.admit_relayed(format!("{user:.64?} on {node}"));
             listen::serve(
                 TokioIo::new(io),
                 router,
@@ -299,54 +246,6 @@ pub async fn relay(
         }
     });
     Ok(response)
-}
-
-/// Streams that a worker has been asked to dial back for, by node and id.
-#[derive(Default)]
-pub struct Streams(Mutex<HashMap<(String, String), oneshot::Sender<OnUpgrade>>>);
-
-impl Streams {
-    fn expected(&self) -> MutexGuard<'_, HashMap<(String, String), oneshot::Sender<OnUpgrade>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub async fn open(
-        &self,
-        head: &Head,
-        node: &str,
-        ask: impl FnOnce(String) -> ToWorker,
-    ) -> Result<TokioIo<Upgraded>, Refusal> {
-        let (sender, dialled) = oneshot::channel();
-        let id = tokens::new_secret();
-        let name = node.to_string();
-        self.expected().retain(|_, sender| !sender.is_closed());
-        self.expected().insert((name.clone(), id.clone()), sender);
-        let message = ask(id);
-        let asked = head
-            .events
-            .call(move |core| {
-                Ok(core
-                    .links
-                    .get(&name)
-                    .and_then(|link| link.send(message).ok()))
-            })
-            .await?;
-        let stream = async {
-            asked?;
-            dialled.await.ok()?.await.ok()
-        };
-        let unreachable = || {
-            Code::Unavailable.because(format!(
-                "the output is on {node}, which is unreachable; try again later"
-            ))
-        };
-        timeout(DIAL_BACK_TIMEOUT, stream)
-            .await
-            .ok()
-            .flatten()
-            .map(TokioIo::new)
-            .ok_or_else(unreachable)
-    }
 }
 
 #[derive(Deserialize)]
@@ -361,12 +260,8 @@ pub async fn stream(
     mut request: Request,
 ) -> Result<Response, Refusal> {
     let (upgrade, response) = switch_protocols(&mut request);
-    let taken = head
-        .streams
-        .expected()
-        .remove(&(node, id))
-        .and_then(|waiting| waiting.send(upgrade).ok());
-    taken
-        .map(|()| response)
-        .ok_or_else(|| Code::NotFound.because("nobody waits for that stream any more"))
+    if !head.streams.accept(node, id, upgrade) {
+        return Err(Code::NotFound.because("nobody waits for that stream any more"));
+    }
+    Ok(response)
 }

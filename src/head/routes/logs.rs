@@ -1,16 +1,19 @@
 //! A job's output, fetched from the node that wrote it.
 
-use super::{
-    Shared,
-    extract::{Path, Query},
-    jobs::until,
-};
+use super::extract::{Path, Query, Shared};
 use crate::{
     api::{LOG_OFFSET, LOG_SIZE, LogQuery},
-    head::{Head, auth::Caller, turns, views},
+    head::{
+        Head,
+        auth::Caller,
+        fair_queue,
+        streams::{BUFFER_BYTES, read_header},
+        views,
+        waiting::until,
+    },
     model::{Actor, AttemptId, Code, Refusal, Selector, State},
     store::Store,
-    wire::link::{LogHeader, LogRequest, StreamRequest, ToWorker},
+    wire::link::{LogHeader, LogRequest, StreamRequest},
 };
 use axum::{
     body::{Body, Bytes},
@@ -18,9 +21,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use std::{io, sync::Arc, time::Duration};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
-const CHUNK_BYTES: usize = 64 << 10;
 /// For a node to open the file. A hung mount must not hang the caller.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -96,7 +98,7 @@ fn find_source(
     Ok(Some(Source {
         node,
         attempt: attempt.id,
-        cause: attempt.cause().cloned(),
+        cause: attempt.cause().map(ToString::to_string),
         request,
     }))
 }
@@ -117,7 +119,7 @@ pub async fn log(
         attempt,
         cause,
         request,
-    } = until(&head, || {
+    } = until(&head.event_loop, || {
         let actor = caller.actor.clone();
         let id = id.clone();
         let query = query.clone();
@@ -126,13 +128,11 @@ pub async fn log(
     })
     .await?;
     let follow = request.follow;
-    let turn = turns::to_open_a_log()?;
+    let permit = fair_queue::to_open_a_log()?;
     let path = request.path.clone();
     let stream = match head
         .streams
-        .open(&head, &node, |stream| {
-            ToWorker::OpenStream(StreamRequest::Log { stream, request })
-        })
+        .open(&node, |stream| StreamRequest::Log { stream, request })
         .await
     {
         Ok(stream) => stream,
@@ -143,41 +143,38 @@ pub async fn log(
         }
     };
     let (reader, writer) = tokio::io::split(stream);
-    let mut reader = BufReader::with_capacity(CHUNK_BYTES, reader);
+    let mut reader = BufReader::with_capacity(BUFFER_BYTES, reader);
     let finisher = AbortOnDrop(tokio::spawn(finish_with(
         head.0.clone(),
         attempt,
         follow,
         writer,
     )));
-    let mut line = String::new();
-    _ = tokio::time::timeout(
-        OPEN_TIMEOUT,
-        (&mut reader).take(CHUNK_BYTES as u64).read_line(&mut line),
-    )
-    .await;
-    let (offset, size) = match serde_json::from_str(&line) {
-        Ok(LogHeader::Found { offset, size }) => (offset, size),
-        Ok(LogHeader::Missing(path)) => {
+    let header = tokio::time::timeout(OPEN_TIMEOUT, read_header(&mut reader)).await;
+    let (offset, size) = match header.ok().flatten() {
+        Some(LogHeader::Found { offset, size }) => (offset, size),
+        Some(LogHeader::Missing(path)) => {
             let cause = cause.map(|cause| format!("; {cause}")).unwrap_or_default();
             return Err(Code::NotFound
                 .because(format!("job {id} has no output at {path} on {node}{cause}")));
         }
-        Ok(LogHeader::Refused(why)) => {
+        Some(LogHeader::Refused(why)) => {
             return Err(Code::Conflict.because(format!("{node} cannot read the output: {why}")));
         }
-        Err(_) => {
+        None => {
             let late = Code::Unavailable
                 .because(format!("{node} did not open the output in time; try again"));
             return kept_end(&head, attempt, path, &query).await?.ok_or(late);
         }
     };
-    let chunks =
-        futures_util::stream::try_unfold((reader, (finisher, turn)), async |(mut reader, kept)| {
+    let chunks = futures_util::stream::try_unfold(
+        (reader, (finisher, permit)),
+        async |(mut reader, kept)| {
             let chunk = Bytes::copy_from_slice(reader.fill_buf().await?);
             reader.consume(chunk.len());
             Ok::<_, io::Error>((!chunk.is_empty()).then_some((chunk, (reader, kept))))
-        });
+        },
+    );
     let mut response = (
         [(header::CONTENT_TYPE, "text/plain; charset=utf-8")],
         Body::from_stream(chunks),
@@ -244,16 +241,12 @@ async fn finish_with(
     follow: bool,
     mut writer: impl AsyncWrite + Unpin,
 ) {
-    let ended = until(&head, || {
-        head.events.call(move |core| {
-            let running = core
-                .cluster
-                .task(attempt.task)
-                .and_then(|task| task.attempt.as_ref());
-            Ok(running
-                .is_none_or(|running| running.id != attempt)
-                .then_some(()))
-        })
+    let ended = until(&head.event_loop, || async {
+        let cluster = head.event_loop.cluster().await?;
+        let has_ended = cluster
+            .attempt(attempt.task)
+            .is_none_or(|running| running.id != attempt);
+        Ok(has_ended.then_some(()))
     });
     if follow {
         _ = ended.await;

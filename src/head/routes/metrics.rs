@@ -1,8 +1,8 @@
 //! `GET /metrics`.
 
-use super::Shared;
+use super::extract::Shared;
 use crate::{
-    head::{auth::Caller, metrics, node_views},
+    head::{auth::Caller, metrics, views},
     model::{Code, Refusal, VERSION},
 };
 use axum::{http::header, response::IntoResponse};
@@ -14,38 +14,19 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 #[utoipa::path(get, path = "/metrics",
     responses((status = 200, description = "In the OpenMetrics text format", content_type = "application/openmetrics-text")))]
 pub async fn metrics(head: Shared, _: Caller) -> Result<impl IntoResponse, Refusal> {
-    let looked = head.events.call(|core| {
-        let cluster = &core.cluster;
-        let mut registry = Registry::with_prefix("labq");
-        core.activity.register(&mut registry);
-        let nodes: Vec<_> = cluster
-            .nodes()
-            .map(|state| node_views::node(cluster, state))
-            .collect();
-        let cards = cluster.nodes().flat_map(|state| {
-            state
-                .node
-                .inventory
-                .gpus
-                .iter()
-                .map(move |gpu| (state, gpu))
-        });
-        let cards: Vec<_> = cards
-            .map(|(state, gpu)| node_views::gpu(cluster, state, gpu))
-            .collect();
-        Ok((registry, nodes, cards))
-    });
-    let (mut registry, nodes, cards) = looked.await?;
+    let mut registry = Registry::with_prefix("labq");
+    head.activity.register(&mut registry);
+    let cluster = head.event_loop.cluster().await?;
     let (unfinished, mut backlogs) = head
         .readers
         .read(|store| Ok((store.queue_counts()?, store.backlogs()?)))
         .await?;
     metrics::add_queue(&mut registry, &unfinished);
-    metrics::add_nodes(&mut registry, &nodes);
-    metrics::add_gpus(&mut registry, &cards);
+    metrics::add_nodes(&mut registry, &views::all_nodes(&cluster));
+    metrics::add_gpus(&mut registry, &views::all_gpus(&cluster));
 
-    for (name, _) in head.current.borrow().notify.channels() {
-        head.couriers.delivered_by(&name);
+    for (name, _) in head.config.borrow().notify.channels() {
+        head.senders.delivered_by(&name);
         backlogs.entry(name).or_default();
     }
     let undelivered = backlogs.iter().flat_map(|(channel, backlog)| {
@@ -64,7 +45,7 @@ pub async fn metrics(head: Shared, _: Caller) -> Result<impl IntoResponse, Refus
     registry.register(
         "notifications_delivered",
         "Messages that were accepted",
-        head.couriers.delivered.clone(),
+        head.senders.delivered.clone(),
     );
     let started = (
         vec![("version", VERSION.to_string())],

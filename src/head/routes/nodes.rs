@@ -1,77 +1,52 @@
 //! Looking at nodes and their cards, and taking them out of service.
 
-use super::{
-    Answer, Shared,
-    extract::{Path, Query},
-};
+use super::extract::{Answer, Path, Query, Shared};
 use crate::{
-    api::{GpuList, GpuView, NodeQuery, NodeView, Nodes},
+    api::{GpuList, NodeQuery, NodeView, Nodes},
+    cluster::{Command, Service},
     head::{
-        auth::{Caller, Onlooker},
-        node_views,
+        auth::{Caller, MaybeCaller},
+        commands::RemoveNode,
+        views,
     },
-    model::{Code, Refusal, Withdrawal, hostlist, limits},
-    wire::link::ToWorker,
+    model::{Refusal, limits},
 };
 use axum::Json;
 
 /// Lists the nodes.
 #[utoipa::path(get, path = "/api/v1/nodes", responses((status = 200, description = "All nodes", body = Nodes)))]
-pub async fn list_nodes(head: Shared, _: Onlooker) -> Answer<Nodes> {
-    let views = head.events.call(|core| {
-        Ok(core
-            .cluster
-            .nodes()
-            .map(|state| node_views::node(&core.cluster, state))
-            .collect())
-    });
-    let mut nodes: Vec<NodeView> = views.await?;
-    nodes.sort_by(|a, b| hostlist::natural_order(&a.name).cmp(&hostlist::natural_order(&b.name)));
-    Ok(Json(Nodes { nodes }))
+pub async fn list_nodes(head: Shared, _: MaybeCaller) -> Answer<Nodes> {
+    Ok(Json(Nodes {
+        nodes: views::all_nodes(&head.event_loop.cluster().await?),
+    }))
 }
 
 /// Lists every card, with what it is doing and for whom.
 #[utoipa::path(get, path = "/api/v1/gpus", responses((status = 200, description = "All cards", body = GpuList)))]
-pub async fn list_gpus(head: Shared, _: Onlooker) -> Answer<GpuList> {
-    let views = head.events.call(|core| {
-        let cards = core.cluster.nodes().flat_map(|state| {
-            state
-                .node
-                .inventory
-                .gpus
-                .iter()
-                .map(move |gpu| (state, gpu))
-        });
-        Ok(cards
-            .map(|(state, gpu)| node_views::gpu(&core.cluster, state, gpu))
-            .collect())
-    });
-    let mut gpus: Vec<GpuView> = views.await?;
-    gpus.sort_by(|a, b| hostlist::natural_order(&a.node).cmp(&hostlist::natural_order(&b.node)));
-    Ok(Json(GpuList { gpus }))
+pub async fn list_gpus(head: Shared, _: MaybeCaller) -> Answer<GpuList> {
+    Ok(Json(GpuList {
+        gpus: views::all_gpus(&head.event_loop.cluster().await?),
+    }))
 }
 
 /// Shows a node.
 #[utoipa::path(get, path = "/api/v1/nodes/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "The node", body = NodeView)))]
 pub async fn show_node(head: Shared, _: Caller, Path(name): Path<String>) -> Answer<NodeView> {
-    head.events
-        .call(move |core| {
-            Ok(Json(node_views::node(
-                &core.cluster,
-                core.cluster.node(&name)?,
-            )))
-        })
-        .await
+    view_of(&head, &name).await
 }
 
-/// `down` is `None` to put the node back.
-async fn withdraw(
+async fn view_of(head: &Shared, name: &str) -> Answer<NodeView> {
+    let cluster = head.event_loop.cluster().await?;
+    Ok(Json(views::node(&cluster, cluster.node(name)?)))
+}
+
+async fn set_service(
     head: Shared,
     caller: Caller,
     name: String,
     query: NodeQuery,
-    down: Option<bool>,
+    service: Service,
 ) -> Answer<NodeView> {
     caller.require_admin_of(&name)?;
     let user = caller.actor.user;
@@ -82,43 +57,15 @@ async fn withdraw(
             limits::LABEL_BYTES
         )));
     }
-    let changed = head.events.call(move |core| {
-        let withdrawal = down.map(|down| Withdrawal {
-            down,
-            reason,
-            by: Some(user),
-            at: core.cluster.now(),
-        });
-        match (query.gpu, down) {
-            (None, _) => core.cluster.withdraw_node(&name, withdrawal)?,
-            (Some(_), Some(true)) => {
-                return Err(Refusal::invalid(
-                    "gpu: only a whole node can be downed; drain the card",
-                ));
-            }
-            (Some(index), Some(false)) => core.cluster.withdraw_gpu(&name, index, withdrawal)?,
-            (Some(index), None) => {
-                // The worker keeps the card's record of faults.
-                if core.cluster.gpu(&name, index)?.fatal_fault().is_some() {
-                    let sent = core
-                        .links
-                        .get(&name)
-                        .and_then(|link| link.send(ToWorker::ClearGpu(index)).ok());
-                    sent.ok_or_else(|| {
-                        Code::Unavailable.because(format!(
-                            "{name} is not connected; start its worker, then clear the card"
-                        ))
-                    })?;
-                }
-                core.cluster.withdraw_gpu(&name, index, None)?;
-            }
-        }
-        Ok(Json(node_views::node(
-            &core.cluster,
-            core.cluster.node(&name)?,
-        )))
-    });
-    changed.await
+    let command = Command::SetService {
+        node: name.clone(),
+        gpu: query.gpu,
+        service,
+        by: user,
+        reason,
+    };
+    head.event_loop.send(command).await?;
+    view_of(&head, &name).await
 }
 
 /// Gives a node or one card no new work, and lets its jobs finish. For admins, and for root on that node.
@@ -130,7 +77,7 @@ pub async fn drain(
     Path(name): Path<String>,
     Query(query): Query<NodeQuery>,
 ) -> Answer<NodeView> {
-    withdraw(head, caller, name, query, Some(false)).await
+    set_service(head, caller, name, query, Service::Drain).await
 }
 
 /// Gives up on a node: its jobs end as NODE_FAIL and are requeued.
@@ -142,7 +89,7 @@ pub async fn down(
     Path(name): Path<String>,
     Query(query): Query<NodeQuery>,
 ) -> Answer<NodeView> {
-    withdraw(head, caller, name, query, Some(true)).await
+    set_service(head, caller, name, query, Service::Down).await
 }
 
 /// Puts a node or one card back into service. A sick card is cleared, and a missing one forgotten.
@@ -154,7 +101,7 @@ pub async fn resume(
     Path(name): Path<String>,
     Query(query): Query<NodeQuery>,
 ) -> Answer<NodeView> {
-    withdraw(head, caller, name, query, None).await
+    set_service(head, caller, name, query, Service::Resume).await
 }
 
 /// Forgets a node that runs nothing, and revokes its credential.
@@ -166,14 +113,7 @@ pub async fn remove_node(
     Path(name): Path<String>,
 ) -> Answer<NodeView> {
     caller.require_admin_of(&name)?;
-    let removed = head.events.call(move |core| {
-        let view = node_views::node(&core.cluster, core.cluster.node(&name)?);
-        core.cluster.remove_node(&name)?;
-        core.links.remove(&name);
-        core.write(|store, _| store.revoke_node(&name))
-            .map(|()| Json(view))
-    });
-    removed
-        .await
-        .inspect(|node| head.seats.close_by_node(&node.name))
+    let removed = head.event_loop.send(RemoveNode(name)).await?;
+    head.connections.close_by_node(&removed.name);
+    Ok(Json(removed))
 }

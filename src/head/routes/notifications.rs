@@ -1,17 +1,16 @@
 //! Mail and webhooks, for admins: what is stuck, and whether they work.
 
-use super::{Answer, Shared, extract::Query};
+use super::extract::{Answer, Query, Shared};
 use crate::{
     api::{ChannelQuery, ChannelView, Channels, MessageCount, Trial, TrialQuery, Undelivered},
-    head::{auth::Caller, notify},
+    head::{auth::Caller, commands::ChangeOutbox, notify},
     model::{Code, OutboxMessage, Refusal, Time},
-    store::{self, Store},
 };
 use axum::Json;
 
-const LETTERS_SHOWN: u32 = 10;
+const MESSAGES_SHOWN: u32 = 10;
 
-fn undelivered(letter: OutboxMessage) -> Undelivered {
+fn undelivered(queued: OutboxMessage) -> Undelivered {
     let OutboxMessage {
         recipient,
         notice,
@@ -19,7 +18,7 @@ fn undelivered(letter: OutboxMessage) -> Undelivered {
         due_at,
         error,
         ..
-    } = letter;
+    } = queued;
     Undelivered {
         queued_at: notice.at,
         recipient,
@@ -35,7 +34,7 @@ fn undelivered(letter: OutboxMessage) -> Undelivered {
 pub async fn channels(head: Shared, caller: Caller) -> Answer<Channels> {
     caller.require_admin("see notifications")?;
     let (configured, warning) = {
-        let config = head.current.borrow();
+        let config = head.config.borrow();
         (config.notify.channels(), config.warning.clone())
     };
     let shared = head.0.clone();
@@ -52,11 +51,11 @@ pub async fn channels(head: Shared, caller: Caller) -> Answer<Channels> {
         let view = |(name, via): (String, Option<String>)| {
             let backlog = backlogs.get(&name).copied().unwrap_or_default();
             let oldest = store
-                .oldest_letters(&name, LETTERS_SHOWN)?
+                .oldest_messages(&name, MESSAGES_SHOWN)?
                 .into_iter()
                 .map(undelivered)
                 .collect();
-            let delivered = shared.couriers.delivered_by(&name).get();
+            let delivered = shared.senders.delivered_by(&name).get();
             Ok(ChannelView {
                 name,
                 via,
@@ -102,8 +101,15 @@ pub async fn retry_messages(
     Query(query): Query<ChannelQuery>,
 ) -> Answer<MessageCount> {
     caller.require_admin("retry notifications")?;
-    let revived = change(&head, query.channel, Store::revive_letters).await?;
-    head.couriers.hurry();
+    let revived = change(
+        &head,
+        query.channel.clone(),
+        ChangeOutbox::Retry {
+            channel: query.channel,
+        },
+    )
+    .await?;
+    head.senders.retry_now();
     Ok(Json(revived))
 }
 
@@ -116,24 +122,20 @@ pub async fn discard_messages(
     Query(query): Query<ChannelQuery>,
 ) -> Answer<MessageCount> {
     caller.require_admin("discard notifications")?;
-    change(&head, query.channel, |store, channel| {
-        store.discard_letters(channel, Time::MAX)
-    })
-    .await
-    .map(Json)
+    let discard = ChangeOutbox::Discard {
+        channel: query.channel.clone(),
+        queued_before: Time::MAX,
+    };
+    change(&head, query.channel, discard).await.map(Json)
 }
 
 async fn change(
     head: &Shared,
     channel: Option<String>,
-    write: fn(&Store, Option<&str>) -> store::Result<usize>,
+    change: ChangeOutbox,
 ) -> Result<MessageCount, Refusal> {
-    let only = channel.clone();
-    let messages = head
-        .events
-        .call(move |core| core.write(|store, _| write(store, only.as_deref())))
-        .await?;
-    let configured = head.current.borrow().notify.channels();
+    let messages = head.event_loop.send(change).await?;
+    let configured = head.config.borrow().notify.channels();
     match channel.filter(|name| messages == 0 && configured.iter().all(|(other, _)| other != name))
     {
         Some(name) => Err(Code::NotFound.because(format!(

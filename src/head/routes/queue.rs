@@ -1,13 +1,18 @@
 //! `GET /api/v1/queue`: the head of a queue of any length, in one call.
 
-use super::{Answer, Shared, extract::Query, jobs};
+use super::{
+    extract::{Answer, Query, Shared},
+    jobs,
+};
 use crate::{
     api::{QueueOrder, QueuePart, QueuePosition, QueueQuery, QueueRow, QueueView},
     head::{
-        auth::Onlooker,
+        auth::MaybeCaller,
+        fair_queue,
         views::{Unexplained, Viewer},
     },
     model::{JobId, Refusal, State},
+    scheduler,
     store::{Filter, JobSummary},
     sys,
 };
@@ -23,7 +28,7 @@ fn place(turns: &Turns, job: &JobSummary) -> (usize, JobId) {
     (
         turns
             .get(&job.id)
-            .map_or(usize::MAX, |standing| standing.position),
+            .map_or(usize::MAX, |position| position.position),
         job.id,
     )
 }
@@ -59,22 +64,21 @@ fn views<'a>(
     responses((status = 200, description = "The queue", body = QueueView)))]
 pub async fn queue(
     head: Shared,
-    onlooker: Onlooker,
+    caller: MaybeCaller,
     Query(query): Query<QueueQuery>,
 ) -> Answer<QueueView> {
     let limit = jobs::page_rows(query.limit)?;
-    let standings = head
-        .events
-        .call(|core| Ok(core.cluster.standings()))
-        .await?;
-    let ended_rows = if onlooker.0.is_some() { ENDED_ROWS } else { 0 };
-    let actor = onlooker.into_actor();
+    let cluster = head.event_loop.cluster().await?;
+    let positions =
+        fair_queue::forecast(move || scheduler::queue_positions(cluster.view())).await?;
+    let ended_rows = if caller.0.is_some() { ENDED_ROWS } else { 0 };
+    let actor = caller.into_actor();
     let now = sys::now();
     let read = head.readers.read(move |store| {
-        let turns: Turns = standings
+        let turns: Turns = positions
             .into_iter()
             .rev()
-            .map(|standing| (standing.label.id, standing))
+            .map(|position| (position.label.id, position))
             .collect();
         let viewer = Viewer {
             store,
@@ -82,7 +86,7 @@ pub async fn queue(
             now,
             with_attempts: false,
         };
-        let all = store.unfinished_headings(&Filter::default())?;
+        let all = store.unfinished_summaries(&Filter::default())?;
         let users: BTreeSet<&String> = all.iter().map(|job| &job.user).collect();
         let users: Vec<String> = users.into_iter().cloned().collect();
         let own = all
@@ -97,7 +101,7 @@ pub async fn queue(
         };
         let is_filtered = query.user.is_some() || query.search.is_some();
         let mut matching = if is_filtered {
-            store.unfinished_headings(&filter)?
+            store.unfinished_summaries(&filter)?
         } else {
             all
         };
@@ -106,7 +110,7 @@ pub async fn queue(
         let parts = [
             views(&viewer, running.iter().take(limit))?,
             views(&viewer, waiting.iter().take(limit))?,
-            views(&viewer, &store.latest_ended_headings(&filter, ended_rows)?)?,
+            views(&viewer, &store.latest_ended_summaries(&filter, ended_rows)?)?,
             own_next,
         ];
         Ok((parts, [running.len(), waiting.len()], users, turns))
@@ -117,8 +121,8 @@ pub async fn queue(
         .await?
         .into_iter()
         .map(|job| {
-            let standing = turns.get(&job.id);
-            QueueRow::of(job, standing)
+            let position = turns.get(&job.id);
+            QueueRow::of(job, position)
         });
     let [running, waiting, ended, mut own_next] =
         lengths.map(|length| rows.by_ref().take(length).collect::<Vec<_>>());

@@ -1,13 +1,13 @@
 //! The queue's order and its reasons, fair share, reservations, and reloading the rules.
 
-use super::{
-    Answer, Shared,
-    extract::{self, Path, Query},
-};
+use super::extract::{self, Answer, Path, Query, Shared};
 use crate::{
     api::{FairShares, NewReservation, OutlineQuery, QueuePosition, Reloaded, Why},
-    head::{auth::Caller, views},
+    cluster::Command,
+    explain,
+    head::{auth::Caller, fair_queue, reload, views},
     model::{IndexSet, Reason, Refusal, Reservation, Selector, hostlist},
+    scheduler, sys,
 };
 use axum::{Json, body::Body};
 
@@ -34,39 +34,35 @@ pub async fn why(head: Shared, _: Caller, Path(id): Path<Selector>) -> Answer<Wh
     });
     let (indices, task) = found.await?;
     let job = task.job;
-    let unfinished = head
-        .events
-        .call(move |core| Ok(core.cluster.why(job, indices.as_ref())))
-        .await?;
+    let cluster = head.event_loop.cluster().await?;
+    let unfinished =
+        fair_queue::forecast(move || explain::why(&cluster, job, indices.as_ref())).await?;
     let reason = task
         .end
         .as_ref()
-        .map(|end| Reason::new("None", end.cause.clone()));
+        .map(|end| Reason::new("None", end.cause.to_string()));
     Ok(Json(unfinished.unwrap_or(Why::briefly(&task, reason))))
 }
 
 /// Lists the tasks that wait only for their turn, in order, with their expected starts.
 #[utoipa::path(get, path = "/api/v1/standings", responses((status = 200, description = "Up to some 10,000", body = Vec<QueuePosition>)))]
 pub async fn standings(head: Shared, _: Caller) -> Answer<Vec<QueuePosition>> {
-    head.events
-        .call(|core| Ok(Json(core.cluster.standings())))
-        .await
+    let cluster = head.event_loop.cluster().await?;
+    fair_queue::forecast(move || Json(scheduler::queue_positions(cluster.view()))).await
 }
 
 /// Lists each user's recent use, weight, limits and budget.
 #[utoipa::path(get, path = "/api/v1/shares", responses((status = 200, description = "Users and accounts", body = FairShares)))]
 pub async fn shares(head: Shared, _: Caller) -> Answer<FairShares> {
-    head.events
-        .call(|core| Ok(Json(core.cluster.shares())))
-        .await
+    let cluster = head.event_loop.cluster().await?;
+    fair_queue::compute(move || Ok(Json(scheduler::fair_shares(cluster.view())))).await
 }
 
 /// Lists the reservations that have not ended.
 #[utoipa::path(get, path = "/api/v1/reservations", responses((status = 200, description = "By name", body = Vec<Reservation>)))]
 pub async fn reservations(head: Shared, _: Caller) -> Answer<Vec<Reservation>> {
-    head.events
-        .call(|core| Ok(Json(core.cluster.reservations().cloned().collect())))
-        .await
+    let cluster = head.event_loop.cluster().await?;
+    Ok(Json(cluster.reservations().cloned().collect()))
 }
 
 /// Sets nodes or cards aside. Jobs that already run there run on. For admins.
@@ -87,22 +83,20 @@ pub async fn reserve(
     } = extract::json(&extract::bytes(body).await?)?;
     let nodes =
         hostlist::expand(&nodes).map_err(|why| Refusal::invalid(format!("nodes: {why}")))?;
-    let made = head.events.call(move |core| {
-        let from = from.unwrap_or(core.cluster.now());
-        let reservation = Reservation {
-            name,
-            nodes,
-            gpus,
-            users,
-            from,
-            until,
-            by: caller.actor.user,
-        };
-        core.cluster
-            .reserve(reservation.clone())
-            .map(|()| Json(reservation))
-    });
-    made.await
+    let from = from.unwrap_or_else(sys::now);
+    let reservation = Reservation {
+        name,
+        nodes,
+        gpus,
+        users,
+        from,
+        until,
+        by: caller.actor.user,
+    };
+    head.event_loop
+        .send(Command::Reserve(reservation.clone()))
+        .await?;
+    Ok(Json(reservation))
 }
 
 /// Ends a reservation. For admins.
@@ -111,18 +105,21 @@ pub async fn unreserve(
     head: Shared,
     caller: Caller,
     Path(name): Path<String>,
-) -> Answer<Reservation> {
+) -> Answer<Option<Reservation>> {
     caller.require_admin("end a reservation")?;
-    head.events
-        .call(move |core| core.cluster.unreserve(&name).map(Json))
-        .await
+    Ok(Json(
+        head.event_loop
+            .send(Command::Unreserve(name))
+            .await?
+            .reservation,
+    ))
 }
 
 /// Reads the configuration file again. A bad one changes nothing. For admins.
 #[utoipa::path(post, path = "/api/v1/reload", responses((status = 200, description = "It is in force", body = Reloaded)))]
 pub async fn reload(head: Shared, caller: Caller) -> Answer<Reloaded> {
     caller.require_admin("reload the configuration")?;
-    head.reload().await.map(Json)
+    reload::reload(&head).await.map(Json)
 }
 
 /// Lists the id and name of each unfinished job. Those in one group are one user's, and wait for the same resources and
@@ -135,7 +132,12 @@ pub async fn outline(
     _: Caller,
     Query(query): Query<OutlineQuery>,
 ) -> Answer<Vec<Vec<(u64, String)>>> {
-    head.events
-        .call(move |core| Ok(Json(core.cluster.outline(query.user.as_deref()))))
-        .await
+    let cluster = head.event_loop.cluster().await?;
+    fair_queue::compute(move || {
+        Ok(Json(scheduler::outline(
+            cluster.view(),
+            query.user.as_deref(),
+        )))
+    })
+    .await
 }

@@ -3,24 +3,22 @@
 //! A session's secret has two halves. Browsers send the cookie to every port of the head's host, where anyone may run a
 //! server, so it is only one of them. The other is the page key, which the page keeps where only its own origin can read.
 
-use super::{Answer, Shared, extract::Query, tokens::put_token};
+use super::extract::{Answer, Query, Shared};
 use crate::{
     api::SessionView,
     head::{
         Head,
-        auth::{self, Caller, Peer},
-        event_loop::Core,
+        auth::{self, Caller},
+        commands::{OpenSession, RedeemLoginLink, RetireToken, SESSION_SECONDS},
+        listen::Peer,
     },
     model::{Code, Refusal, Token, TokenKind},
-    wire::tokens,
 };
 use axum::{
     Extension, Json,
     http::{HeaderMap, HeaderName, StatusCode, header, request::Parts},
     response::{IntoResponse, Redirect},
 };
-
-const SESSION_SECONDS: u64 = 90 * 86_400;
 
 fn cookie(head: &Head, peer: &Peer, secret: &str, seconds: u64) -> [(HeaderName, String); 1] {
     let name = head.cookie_name();
@@ -33,33 +31,6 @@ fn cookie(head: &Head, peer: &Peer, secret: &str, seconds: u64) -> [(HeaderName,
         header::SET_COOKIE,
         format!("{name}={secret}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}"),
     )]
-}
-
-struct Opened {
-    cookie: String,
-    page_key: String,
-}
-
-/// A session that speaks for whom `token` does.
-fn open(core: &mut Core, token: Token) -> Result<Opened, Refusal> {
-    let now = core.cluster.now();
-    let opened = Opened {
-        cookie: tokens::new_secret(),
-        page_key: tokens::new_secret(),
-    };
-    let expires_at = Some(now.plus_seconds(SESSION_SECONDS));
-    let session = Token {
-        kind: TokenKind::Session,
-        created_at: now,
-        expires_at,
-        ..token
-    };
-    put_token(
-        core,
-        session,
-        &auth::session_secret(&opened.cookie, &opened.page_key),
-    )?;
-    Ok(opened)
 }
 
 #[derive(serde::Deserialize)]
@@ -75,15 +46,11 @@ pub async fn follow_link(
 ) -> Result<impl IntoResponse, Refusal> {
     // Anyone can call this, so only a good code gets to the loop.
     let is_good = head.log_in(&code, TokenKind::Login).await?.is_some();
-    let opened = head.events.call(move |core| {
-        let login = core.store.token(&code, core.cluster.now())?;
-        let Some(login) = login.filter(|token| token.kind == TokenKind::Login) else {
-            return Ok(None);
-        };
-        core.write(|store, _| store.retire_token(login.id))?;
-        open(core, login).map(Some)
-    });
-    let opened = if is_good { opened.await? } else { None };
+    let opened = if is_good {
+        head.event_loop.send(RedeemLoginLink { code }).await?
+    } else {
+        None
+    };
     let cookie = opened
         .as_ref()
         .map(|opened| cookie(&head, &peer, &opened.cookie, SESSION_SECONDS));
@@ -107,7 +74,7 @@ pub async fn show_session(
         known => Some(known?.actor),
     };
     let id = head.session(&parts).await?.map(|session| session.id);
-    let public_queue = head.current.borrow().public_queue;
+    let public_queue = head.config.borrow().public_queue;
     Ok(Json(SessionView {
         id,
         caller,
@@ -134,16 +101,11 @@ pub async fn log_in(
         .await?;
     let token = token.ok_or_else(|| Code::Unauthenticated.because(unknown))?;
     let opened = head
-        .events
-        .call(move |core| {
-            open(
-                core,
-                Token {
-                    made_with: Some(token.id),
-                    ..token
-                },
-            )
-        })
+        .event_loop
+        .send(OpenSession(Token {
+            made_with: Some(token.id),
+            ..token
+        }))
         .await?;
     let cookie = cookie(&head, &peer, &opened.cookie, SESSION_SECONDS);
     Ok((
@@ -162,9 +124,7 @@ pub async fn log_out(
 ) -> Result<impl IntoResponse, Refusal> {
     let none = || Code::Unauthenticated.because("this browser is not logged in; reload the page");
     let session = head.session(&parts).await?.ok_or_else(none)?;
-    head.events
-        .call(move |core| core.write(|store, _| store.retire_token(session.id)))
-        .await?;
-    head.seats.close_by_token(session.id);
+    head.event_loop.send(RetireToken(session.id)).await?;
+    head.connections.close_by_token(session.id);
     Ok((StatusCode::NO_CONTENT, cookie(&head, &peer, "", 0)))
 }

@@ -1,19 +1,16 @@
 //! Snapshots on their way from people to nodes, and results on their way back.
 
-use super::{
-    Answer, Shared,
-    extract::{self, Path, Query},
-};
+use super::extract::{self, Answer, Path, Query, Shared};
 use crate::{
     api::{RESULTS_BYTES, ResultsQuery, SnapshotView},
+    explain,
     head::{
-        Head,
         auth::{Caller, Worker},
-        event_loop::Core,
-        storage, turns, views,
+        commands::{StoreSnapshot, not_stored, over_cap},
+        fair_queue, views,
     },
     model::{Actor, Code, DiskUsage, Refusal, Selector, TaskId, units},
-    store::{Store, UNUSED_SNAPSHOT_SECONDS},
+    store::Store,
     sys::{self, archive},
     wire::storage::StorageRequest,
 };
@@ -26,10 +23,9 @@ use axum::{
 use futures_util::StreamExt;
 use sha2::{Digest, Sha256};
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::DirBuilder,
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
-    path::PathBuf,
     time::Duration,
 };
 use tempfile::NamedTempFile;
@@ -44,52 +40,6 @@ const PACKAGING_BYTES: u64 = 128 << 20;
 
 /// What a file takes of a disk, however little is in it.
 const LEAST_ARCHIVE_BYTES: u64 = 4096;
-
-impl Head {
-    fn snapshots_dir(&self) -> PathBuf {
-        self.state_dir.join(crate::head::backup::SNAPSHOTS)
-    }
-
-    pub(in crate::head) async fn expire_snapshots(&self) {
-        let Ok(entries) = fs::read_dir(self.snapshots_dir()) else {
-            return;
-        };
-        let Ok(kept) = self
-            .events
-            .call(|core| core.write(Store::expire_uploads))
-            .await
-        else {
-            return;
-        };
-        for entry in entries
-            .flatten()
-            .filter(|entry| !kept.contains(&*entry.file_name().to_string_lossy()))
-        {
-            // A young file may be an upload that is about to be recorded.
-            let age = entry
-                .metadata()
-                .and_then(|found| found.modified())
-                .ok()
-                .and_then(|at| at.elapsed().ok());
-            _ = age.is_some_and(|age| age.as_secs() > UNUSED_SNAPSHOT_SECONDS)
-                && fs::remove_file(entry.path()).is_ok();
-        }
-    }
-}
-
-fn not_stored(error: io::Error) -> Refusal {
-    Code::Unavailable.because(format!(
-        "the head cannot store the snapshot: {error}; ask an admin to free space there"
-    ))
-}
-
-fn over_cap(cap_bytes: u64) -> Refusal {
-    Code::TooMany.because(format!(
-        "your snapshots would take over {} on the head (`snapshots.max_per_user`); wait for your jobs to end, or leave \
-         data out with .labqignore. A snapshot that no job has used is dropped after a day",
-        units::bytes(cap_bytes)
-    ))
-}
 
 /// Returns the digest, or `None` if the body went on beyond `most_bytes`.
 async fn receive(
@@ -133,15 +83,15 @@ pub async fn upload_snapshot(
     body: Body,
 ) -> Result<Response, Refusal> {
     let dir = head.snapshots_dir();
-    let most_mib = head.current.borrow().settings.snapshot_limit_mib;
-    let cap_bytes = head.current.borrow().settings.snapshots_per_user_mib << 20;
+    let most_mib = head.config.borrow().settings.snapshot_limit_mib;
+    let cap_bytes = head.config.borrow().settings.snapshots_per_user_mib << 20;
     DirBuilder::new()
         .recursive(true)
         .mode(0o700)
         .create(&dir)
         .map_err(not_stored)?;
     let mut draft = NamedTempFile::new_in(&dir).map_err(not_stored)?;
-    let mut arriving = turns::Arriving::new();
+    let mut arriving = fair_queue::Arriving::begin();
     let is_within_cap = |bytes| {
         if arriving.add(bytes) <= cap_bytes {
             Ok(())
@@ -157,7 +107,7 @@ pub async fn upload_snapshot(
     )
     .await?;
 
-    let (draft, view, archive_bytes) = turns::compute(move || {
+    let (draft, view, archive_bytes) = fair_queue::compute(move || {
         // Even of an archive that was cut short, this can name the largest files.
         let content = archive::inspect(draft.reopen().map_err(not_stored)?, most_mib)?;
         let too_large = || {
@@ -180,77 +130,19 @@ pub async fn upload_snapshot(
     })
     .await?;
 
-    // Files come and go only on the loop, so that one user's clean-up cannot take what another has just sent.
-    let folder = dir.clone();
-    let keep = move |core: &mut Core| {
-        let user = &caller.actor.user;
-        let dropped = choose_to_drop(&core.store, user, &view.id, archive_bytes, cap_bytes)?;
-        draft
-            .persist(folder.join(&view.id))
-            .map_err(|failure| not_stored(failure.error))?;
-        folder
-            .ancestors()
-            .take(2)
-            .try_for_each(|dir| File::open(dir)?.sync_all())
-            .map_err(not_stored)?;
-        core.write(|store, now| {
-            dropped
-                .iter()
-                .try_for_each(|digest| store.forget_upload(digest, Some(user)))?;
-            store.put_upload(&view.id, user, view.content, archive_bytes, now)
-        })?;
-        Ok((view, dropped))
+    let command = StoreSnapshot {
+        user: caller.actor.user,
+        snapshot: view,
+        archive: draft,
+        archive_bytes,
+        folder: dir,
+        cap_bytes,
     };
-    let view = head
-        .events
-        .call_then(keep, move |(view, dropped), committed| {
-            if !dropped.is_empty() {
-                let kept = committed.store.upload_digests()?;
-                for digest in dropped.iter().filter(|digest| !kept.contains(*digest)) {
-                    _ = fs::remove_file(dir.join(digest));
-                }
-            }
-            Ok(view)
-        });
-    Ok((StatusCode::CREATED, Json(view.await?)).into_response())
-}
-
-/// The snapshots of finished jobs that must go for a new one to fit under the user's cap. They only served a requeue.
-fn choose_to_drop(
-    store: &Store,
-    user: &str,
-    new: &str,
-    bytes: u64,
-    cap_bytes: u64,
-) -> Result<Vec<String>, Refusal> {
-    let mut total = store.upload_bytes_of(user)? + bytes;
-    let mut dropped = Vec::new();
-    if total <= cap_bytes || store.upload(new, user)?.is_some() {
-        return Ok(dropped);
-    }
-    for upload in store
-        .uploads_of(user)?
-        .into_iter()
-        .filter(|upload| !upload.is_needed)
-    {
-        total -= upload.archive_bytes;
-        dropped.push(upload.digest);
-        if total <= cap_bytes {
-            return Ok(dropped);
-        }
-    }
-    Err(over_cap(cap_bytes))
-}
-
-pub fn find_upload(store: &Store, user: &str, id: &str) -> Result<DiskUsage, Refusal> {
-    let unknown = || {
-        format!(
-            "{user} has uploaded no snapshot {id:.64}, or it has expired; send it to /api/v1/snapshots"
-        )
-    };
-    store
-        .upload(id, user)?
-        .ok_or_else(|| Code::NotFound.because(unknown()))
+    Ok((
+        StatusCode::CREATED,
+        Json(head.event_loop.send(command).await?),
+    )
+        .into_response())
 }
 
 /// One of the caller's snapshots, by its archive's SHA-256. If it is found, it need not be sent again.
@@ -262,7 +154,11 @@ pub async fn show_snapshot(
     Path(id): Path<String>,
 ) -> Answer<SnapshotView> {
     let find = move |store: &Store| {
-        find_upload(store, &caller.actor.user, &id).map(|content| SnapshotView { id, content })
+        let user = &caller.actor.user;
+        let content = store
+            .upload(&id, user)?
+            .ok_or_else(|| explain::unknown_snapshot(user, &id))?;
+        Ok(SnapshotView { id, content })
     };
     head.readers.read(find).await.map(Json)
 }
@@ -282,28 +178,25 @@ pub async fn fetch(
     Worker(node): Worker,
     Query(OfTask { task }): Query<OfTask>,
 ) -> Result<Response, Refusal> {
-    let digest = head.events.call(move |core| {
-        let is_booked = core
-            .cluster
-            .node(&node)?
-            .shares
-            .keys()
-            .any(|attempt| attempt.task == task);
-        let snapshot = core
-            .cluster
-            .task(task)
-            .filter(|_| is_booked)
-            .and_then(|task| task.request.snapshot.clone());
-        snapshot
-            .map(|snapshot| snapshot.id)
-            .ok_or_else(|| Refusal::no_job(task))
-    });
+    let cluster = head.event_loop.cluster().await?;
+    let is_booked = cluster
+        .node(&node)?
+        .shares
+        .keys()
+        .any(|attempt| attempt.task == task);
+    let digest = match cluster
+        .task(task)
+        .and_then(|task| task.request.snapshot.as_ref())
+    {
+        Some(snapshot) if is_booked => &snapshot.id,
+        _ => return Err(Refusal::no_job(task)),
+    };
     let gone = |error| {
         Code::NotFound.because(format!(
             "its snapshot has expired ({error}); submit it again"
         ))
     };
-    let file = tokio::fs::File::open(head.snapshots_dir().join(digest.await?))
+    let file = tokio::fs::File::open(head.snapshots_dir().join(digest))
         .await
         .map_err(gone)?;
     let length = file.metadata().await.map_err(gone)?.len();
@@ -396,24 +289,26 @@ pub async fn results(
     Path(id): Path<Selector>,
     Query(query): Query<ResultsQuery>,
 ) -> Result<Response, Refusal> {
-    let turn = turns::to_open_a_log()?;
+    let permit = fair_queue::to_open_a_log()?;
     let label = id.to_string();
-    let (node, errand) = head
+    let (node, request) = head
         .readers
         .read(move |store| locate(store, &caller.actor, &id, query.node))
         .await?;
-    let (total, rest) = storage::send::<DiskUsage>(&head, &node, errand)
+    let (total, rest) = head
+        .streams
+        .ask_about_storage::<DiskUsage>(&node, request)
         .await
         .map_err(|refusal| {
             refusal
                 .code
                 .because(format!("cannot read the results of job {label}: {refusal}"))
         })?;
-    // The turn is held for as long as the body is.
+    // The permit is held for as long as the body is.
     let body = Body::from_stream(
         streamed(rest)
             .into_data_stream()
-            .inspect(move |_| _ = &turn),
+            .inspect(move |_| _ = &permit),
     );
     Ok((
         [(header::CONTENT_TYPE, "application/x-tar")],

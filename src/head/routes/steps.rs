@@ -1,26 +1,32 @@
 //! Steps, and jobs that consist of nothing else.
 
 use super::{
-    Answer, Shared, control,
-    extract::{self, Path, Query},
-    jobs::{self, until},
-    link, submit,
+    control,
+    extract::{self, Answer, Path, Query, Shared},
+    jobs, link, step_request, submit,
 };
 use crate::{
     api::{
         Affected, Allocation, AttendQuery, Finish, SignalQuery, StepDetail, StepQuery, StreamQuery,
         WaitQuery,
     },
-    cluster::{Attended, NewStep},
-    head::{Head, attendance::Presence, auth::Caller, launch, turns::SEAT, variables, views},
-    model::{
-        Actor, AttemptId, Code, Memory, Refusal, Selector, State, Step, StepRequest, Task, TaskId,
-        limits, output::is_shared_by_tasks, signals,
+    cluster::{Client, ClientTarget, Command, NewStep, Rejection},
+    explain,
+    head::{
+        Head,
+        auth::Caller,
+        commands::StartStepIfFree,
+        fair_queue::CONNECTION,
+        launch, variables, views,
+        waiting::{until, within},
     },
-    options::environment::Export,
+    model::{
+        Actor, AttemptId, Code, NodeState, Refusal, Selector, State, Step, StepRequest, Task,
+        signals,
+    },
     store::Store,
     wire::{
-        link::{HEARTBEAT, StreamRequest, ToWorker},
+        link::{HEARTBEAT, StreamRequest},
         step_stream::CHUNK_BYTES,
     },
 };
@@ -32,7 +38,7 @@ use axum::{
     response::Response,
 };
 use hyper_util::rt::TokioIo;
-use std::{convert::Infallible, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
 /// The one task that is meant. An array's own id is also the plain id of its last task, which is the one meant here.
 fn find_task(store: &Store, actor: &Actor, id: &Selector) -> Result<Task, Refusal> {
@@ -96,10 +102,11 @@ fn detail(head: &Head, step: Step) -> Result<StepDetail, Refusal> {
         .plan
         .zip(step.number)
         .ok_or_else(|| Refusal::invalid("that is the batch script"))?;
-    let attended = Attended {
+    let target = ClientTarget {
         task: step.attempt.task,
         step: Some(number).filter(|_| !plan.request.ends_job),
     };
+    let cause = explain::step_cause(&plan);
     Ok(StepDetail {
         task: step.attempt.task,
         attempt: step.attempt.number,
@@ -109,10 +116,10 @@ fn detail(head: &Head, step: Step) -> Result<StepDetail, Refusal> {
         layout: step.layout,
         ranks: plan.parts.into_iter().map(|part| part.ranks).collect(),
         exit: step.exit,
-        cause: plan.ending.map(|ending| ending.to_string()),
+        cause: cause,
         has_terminal: plan.request.terminal.is_some(),
         ends_job: plan.request.ends_job,
-        is_attended: head.attendance.has_client(attended),
+        is_attended: head.clients.has_one(target),
     })
 }
 
@@ -125,30 +132,23 @@ pub async fn allocation(
     Path(id): Path<Selector>,
     Query(query): Query<WaitQuery>,
 ) -> Answer<Allocation> {
-    let started = until(&head, async || {
+    let started = until(&head.event_loop, async || {
         Ok((task(&head, &caller, &id).await?.state != State::Pending).then_some(()))
     });
-    jobs::within(query.wait, started).await?;
+    within(query.wait, started).await?;
     let task = task(&head, &caller, &id).await?;
     let job = jobs::view(&head, &caller, task.label()).await?;
-    let actor = caller.actor.clone();
-    let variables = head.events.call(move |core| {
-        let Ok((job, task, attempt)) = core.cluster.running(&actor, task.id) else {
-            return Ok(Vec::new());
-        };
-        let own = variables::for_job(core.cluster.settings(), job, task, attempt).into_iter();
-        let defaults = launch::defaults(&core.cluster, attempt)
-            .into_iter()
-            .map(|(name, value)| (name, Some(value)));
-        Ok(own
-            .map(|(name, value)| (name.to_string(), value))
-            .chain(defaults)
-            .collect())
-    });
-    Ok(Json(Allocation {
-        job,
-        variables: variables.await?.into_iter().collect(),
-    }))
+    let cluster = head.event_loop.cluster().await?;
+    let mut variables = BTreeMap::new();
+    if let Ok((job, task, attempt)) = cluster.running_task(&caller.actor, task.id) {
+        for (name, value) in variables::for_job(cluster.settings(), job, task, attempt) {
+            variables.insert(name.to_string(), value);
+        }
+        for (name, value) in launch::defaults(&cluster, attempt) {
+            variables.insert(name, Some(value));
+        }
+    }
+    Ok(Json(Allocation { job, variables }))
 }
 
 /// Holds an interactive job or a step for as long as the connection lasts.
@@ -160,14 +160,17 @@ pub async fn attend(
     Path(id): Path<Selector>,
     Query(query): Query<AttendQuery>,
 ) -> Result<Body, Refusal> {
-    let attended = Attended {
+    let target = ClientTarget {
         task: task(&head, &caller, &id).await?.id,
         step: query.step,
     };
-    let presence = Presence::new(head.0.clone(), attended, caller.relay);
+    let attachment = head.clients.attach(Client {
+        target,
+        relay: caller.relay,
+    });
     // Writing is what finds out that the other side has gone without a word.
     let beats = futures_util::stream::unfold(
-        (presence, tokio::time::interval(HEARTBEAT)),
+        (attachment, tokio::time::interval(HEARTBEAT)),
         async |mut state| {
             state.1.tick().await;
             Some((Ok::<_, Infallible>("\n"), state))
@@ -195,103 +198,17 @@ pub async fn finish(
         ));
     }
     let id = task(&head, &caller, &id).await?.id;
-    head.events
-        .call(move |core| core.cluster.finish(&caller.actor, id, exit))
+    head.event_loop
+        .send(Command::Finish {
+            actor: caller.actor,
+            task: id,
+            exit,
+        })
         .await?;
     Ok(Json(Affected {
         tasks: 1,
         notices: Vec::new(),
     }))
-}
-
-/// Refuses what would be ignored or could not be started, and fills in what the job decides.
-fn check(mut request: StepRequest, task: &Task) -> Result<StepRequest, Refusal> {
-    let Some(program) = request
-        .command
-        .first()
-        .filter(|program| !program.is_empty())
-    else {
-        return Err(Refusal::invalid(
-            "command: it is missing; give a program and its arguments",
-        ));
-    };
-    if request.name.is_empty() {
-        request.name = program.rsplit('/').next().unwrap_or(program).to_string();
-    }
-    let paths = [
-        &request.chdir,
-        &request.input,
-        &request.output,
-        &request.error,
-    ]
-    .into_iter()
-    .flatten();
-    let texts: Vec<&String> = request.command.iter().chain(paths).collect();
-    if texts
-        .iter()
-        .any(|text| text.contains('\0') || text.len() >= limits::OPTION_BYTES)
-        || texts.iter().map(|text| text.len() + 1).sum::<usize>() > limits::ENVIRONMENT_BYTES
-        || request.name.len() > limits::LABEL_BYTES
-    {
-        return Err(Refusal::invalid(
-            "the command, a path or the name has a NUL byte, or is too long; shorten it",
-        ));
-    }
-    let resources = &request.resources;
-    let gpus = [
-        &resources.gpus,
-        &resources.gpus_per_node,
-        &resources.gpus_per_rank,
-    ]
-    .map(|gpus| Some(gpus.as_ref()?.count));
-    let counts = [
-        resources.ranks,
-        resources.ranks_per_node,
-        resources.ranks_per_gpu,
-        resources.cpus_per_rank,
-        resources.cpus_per_gpu,
-    ];
-    let nodes = resources
-        .nodes
-        .into_iter()
-        .flat_map(|nodes| [nodes.min, nodes.max]);
-    let memory = resources
-        .memory
-        .map(|(Memory::PerNode(mib) | Memory::PerCpu(mib) | Memory::PerGpu(mib))| mib);
-    if !counts
-        .into_iter()
-        .chain(gpus)
-        .flatten()
-        .chain(nodes)
-        .all(|count| (1..=limits::COUNT).contains(&count))
-        || memory.is_some_and(|mib| mib > limits::MEMORY_MIB)
-    {
-        return Err(Refusal::invalid(format!(
-            "resources: a number is out of range; count from 1 to {}",
-            limits::COUNT
-        )));
-    }
-    let for_jobs = [
-        resources.constraint.is_some(),
-        resources.gpu_memory_mib.is_some(),
-        resources.min_cpus_per_node.is_some(),
-    ];
-    if for_jobs.contains(&true)
-        || !resources.partitions.is_empty()
-        || resources.exclusive
-        || resources.span_nodes
-    {
-        return Err(Refusal::invalid(
-            "resources: a step counts only nodes, ranks, CPUs, GPUs, memory and time; ask for the rest in the job",
-        ));
-    }
-    request.env = Export::default().select(&request.env)?;
-    request.chdir = request.chdir.or_else(|| task.request.chdir.clone());
-    request.umask = request.umask.or(task.request.umask);
-    let is_shared =
-        |file: &String| !file.starts_with("/dev/") && is_shared_by_tasks(&task.request, file);
-    request.append |= request.output.iter().chain(&request.error).any(is_shared);
-    Ok(request)
 }
 
 /// Starts a step in a running job. With `wait`, it waits that long for other steps to make room.
@@ -312,74 +229,43 @@ pub async fn start(
     let request = extract::json(&extract::bytes(body).await?)?;
     let key = submit::idempotency_key(&headers)?;
     let task = task(&head, &caller, &id).await?;
-    let mut request = check(request, &task)?;
-    let actor = caller.actor.clone();
-    let id = task.id;
-    let describing = head.events.call(move |core| {
-        let running = core.cluster.running(&actor, id).ok();
-        Ok(running.map(|(job, task, attempt)| {
-            variables::for_share(core.cluster.settings(), job, task, attempt, 0)
-        }))
-    });
-    variables::remove_inherited(&mut request.env, &describing.await?.unwrap_or_default());
-    let request = Arc::new(request);
-    let attempt = AttemptId {
-        task: id,
-        number: task.attempts,
-    };
-    let try_once = || {
-        let actor = caller.actor.clone();
-        let relay = caller.relay.clone();
-        let request = request.clone();
-        let key = key.clone();
-        head.events.call(move |core| {
-            if let Some(earlier) = key
-                .as_ref()
-                .map(|key| core.store.step_with_key(id, key))
-                .transpose()?
-                .flatten()
-            {
-                return Ok(Some((earlier.attempt, earlier.number.unwrap_or_default())));
-            }
-            let number = core
-                .store
-                .step(attempt, None)?
-                .and_then(|last| last.number)
-                .map_or(0, |last| last + 1);
-            let started = core.cluster.start_step(
-                &actor,
-                NewStep {
-                    attempt,
-                    number,
-                    request,
-                    key,
-                    relay,
-                },
-            )?;
-            Ok(started.then_some((attempt, number)))
-        })
-    };
-    // A try that the wait cuts short may still succeed, so the last word is a try of its own, which the key makes safe.
-    let waits = query.wait.filter(|_| key.is_some());
-    if waits != query.wait {
+    let mut request = step_request::check(request, &task)?;
+    if query.wait.is_some() && key.is_none() {
         return Err(Refusal::invalid(
             "wait: it needs an Idempotency-Key; send one",
         ));
     }
-    let started = match jobs::within(waits, until(&head, try_once)).await? {
-        None => try_once().await?,
-        started => started,
+    let cluster = head.event_loop.cluster().await?;
+    let describing = match cluster.running_task(&caller.actor, task.id) {
+        Ok((job, task, attempt)) => variables::for_share(cluster.settings(), job, task, attempt, 0),
+        Err(_) => Vec::new(),
     };
-    let busy =
-        || Code::Unavailable.because(format!("other steps of job {id} hold what this one needs"));
-    let (attempt, number) = started.ok_or_else(busy)?;
-    Ok((
-        StatusCode::CREATED,
-        Json(detail(
-            &head,
-            step(&head, &task, Some(attempt.number), number).await?,
-        )?),
-    ))
+    drop(cluster);
+    variables::remove_inherited(&mut request.env, &describing);
+
+    let attempt = AttemptId {
+        task: task.id,
+        number: task.attempts,
+    };
+    let new = NewStep {
+        attempt,
+        request: Arc::new(request),
+        key,
+        relay: caller.relay,
+    };
+    let command = StartStepIfFree {
+        actor: caller.actor,
+        step: new,
+    };
+    let try_once = || head.event_loop.send(command.clone());
+    let mut started = within(query.wait, until(&head.event_loop, try_once)).await?;
+    if started.is_none() {
+        // A try that the wait cut short may still succeed, so the last one is not cut short. The key makes that safe.
+        started = try_once().await?;
+    }
+    let id = started.ok_or(Rejection::StepMustWait(task.id))?;
+    let step = step(&head, &task, Some(id.attempt.number), id.number).await?;
+    Ok((StatusCode::CREATED, Json(detail(&head, step)?)))
 }
 
 /// Shows a step.
@@ -394,9 +280,9 @@ pub async fn show_step(
 ) -> Answer<StepDetail> {
     let task = task(&head, &caller, &id).await?;
     let read = || step(&head, &task, query.attempt, number);
-    jobs::within(
+    within(
         query.wait,
-        until(&head, async || {
+        until(&head.event_loop, async || {
             Ok(read().await?.state.is_final().then_some(()))
         }),
     )
@@ -404,17 +290,8 @@ pub async fn show_step(
     detail(&head, read().await?).map(Json)
 }
 
-async fn tell(
-    head: &Head,
-    actor: Actor,
-    id: TaskId,
-    number: u32,
-    signal: Option<i32>,
-) -> Answer<Affected> {
-    control::once_nodes_answer(head, move |core| {
-        core.cluster.signal_step(&actor, id, number, signal)
-    })
-    .await?;
+async fn tell(head: &Head, command: Command) -> Answer<Affected> {
+    control::once_nodes_answer(head, command).await?;
     Ok(Json(Affected {
         tasks: 1,
         notices: Vec::new(),
@@ -430,7 +307,15 @@ pub async fn cancel_step(
     Path((id, number)): Path<(Selector, u32)>,
 ) -> Answer<Affected> {
     let id = task(&head, &caller, &id).await?.id;
-    tell(&head, caller.actor, id, number, None).await
+    tell(
+        &head,
+        Command::CancelStep {
+            actor: caller.actor,
+            task: id,
+            number,
+        },
+    )
+    .await
 }
 
 /// Sends a signal to every process of a step.
@@ -446,7 +331,16 @@ pub async fn signal_step(
     let signal =
         signals::parse(&query.signal).map_err(|why| Refusal::invalid(format!("signal: {why}")))?;
     let id = task(&head, &caller, &id).await?.id;
-    tell(&head, caller.actor, id, number, Some(signal)).await
+    tell(
+        &head,
+        Command::SignalStep {
+            actor: caller.actor,
+            task: id,
+            number,
+            signal,
+        },
+    )
+    .await
 }
 
 /// Turns the connection into the stream of a step's input and output on one node. Send `Upgrade: labq-stream`.
@@ -472,38 +366,37 @@ pub async fn step_stream(
         .find(|share| share.node == node)
         .ok_or_else(elsewhere)?
         .released;
-    let name = node.clone();
-    let is_given_up = head.events.call(move |core| {
-        let is_down = |state: &crate::cluster::NodeState| {
-            state.node.withdrawal.as_ref().is_some_and(|why| why.down)
-        };
-        Ok(core.cluster.node(&name).map_or(true, is_down))
-    });
-    if has_ended && is_given_up.await? {
+    if has_ended
+        && head
+            .event_loop
+            .cluster()
+            .await?
+            .node(&node)
+            .map_or(true, NodeState::is_down)
+    {
         return Err(Code::AlreadyEnded.because(format!(
             "{node} is down, and the step's output there is lost"
         )));
     }
-    let ask = |stream| {
-        ToWorker::OpenStream(StreamRequest::Step {
-            stream,
-            attempt: step.attempt,
-            number,
-            has_ended,
-        })
+    let ask = |stream| StreamRequest::Step {
+        stream,
+        attempt: step.attempt,
+        number,
+        has_ended,
     };
-    let mut worker = head.streams.open(&head, &node, ask).await?;
+    let mut worker = head.streams.open(&node, ask).await?;
     let (upgrade, response) = link::switch_protocols(&mut request);
-    let seat = SEAT.get();
+    let connection = CONNECTION.get();
     tokio::spawn(async move {
         let mut client = TokioIo::new(upgrade.await.ok()?);
-        seat.hold(tokio::io::copy_bidirectional_with_sizes(
-            &mut client,
-            &mut worker,
-            CHUNK_BYTES,
-            CHUNK_BYTES,
-        ))
-        .await
+        connection
+            .hold(tokio::io::copy_bidirectional_with_sizes(
+                &mut client,
+                &mut worker,
+                CHUNK_BYTES,
+                CHUNK_BYTES,
+            ))
+            .await
     });
     Ok(response)
 }

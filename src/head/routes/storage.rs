@@ -1,11 +1,12 @@
 //! Shared areas, their use and their purge.
 
-use super::{Answer, Shared, extract::Query};
+use super::extract::{Answer, Query, Shared};
 use crate::{
     api::{AreaUser, AreaView, PurgeQuery, Purged, ScratchView, StorageView},
-    cluster::{Cluster, NodeState},
+    cluster::Cluster,
+    explain,
     head::{auth::Caller, storage},
-    model::{Area, Code, DiskUsage},
+    model::{Area, Code, DiskUsage, NodeState},
 };
 use axum::Json;
 use std::cmp::Reverse;
@@ -56,31 +57,28 @@ fn scratch_view(state: &NodeState) -> ScratchView {
 /// The shared areas with each user's use as last measured, and each node's scratch disk.
 #[utoipa::path(get, path = "/api/v1/storage", responses((status = 200, description = "The lab's storage", body = StorageView)))]
 pub async fn storage_use(head: Shared, caller: Caller) -> Answer<StorageView> {
-    let view = head.events.call(move |core| {
-        let cluster = &core.cluster;
-        Ok(StorageView {
-            areas: cluster
-                .settings()
-                .areas
-                .iter()
-                .map(|area| area_view(cluster, area))
-                .collect(),
-            local_scratch: cluster
-                .nodes()
-                .filter(|state| state.node.inventory.cpus > 0)
-                .map(scratch_view)
-                .collect(),
-            notices: cluster.storage_notices(&caller.actor.user),
-        })
-    });
-    view.await.map(Json)
+    let cluster = head.event_loop.cluster().await?;
+    Ok(Json(StorageView {
+        areas: cluster
+            .settings()
+            .areas
+            .iter()
+            .map(|area| area_view(&cluster, area))
+            .collect(),
+        local_scratch: cluster
+            .nodes()
+            .filter(|state| state.node.inventory.cpus > 0)
+            .map(scratch_view)
+            .collect(),
+        notices: explain::storage_notices(cluster.view(), &caller.actor.user),
+    }))
 }
 
 /// Measures the shared areas now, which can take long, and then answers as `GET /storage` does.
 #[utoipa::path(post, path = "/api/v1/storage/refresh",
     responses((status = 200, description = "The lab's storage", body = StorageView)))]
 pub async fn refresh_storage(head: Shared, caller: Caller) -> Answer<StorageView> {
-    let areas = head.current.borrow().settings.areas.clone();
+    let areas = head.config.borrow().settings.areas.clone();
     let mut failures = Vec::new();
     for area in areas {
         let failure = storage::measure(&head, &area).await.err();
@@ -104,7 +102,7 @@ pub async fn purge(
     if !dry_run {
         caller.require_admin("purge, other than as a dry run")?;
     }
-    let mut areas = head.current.borrow().settings.areas.clone();
+    let mut areas = head.config.borrow().settings.areas.clone();
     areas.retain(|area| area.purge_after.is_some());
     if areas.is_empty() {
         return Err(Code::Conflict.because(

@@ -1,48 +1,20 @@
 //! Making, listing and revoking tokens.
 
-use super::{
-    Answer, Shared,
-    extract::{self, Path},
-};
+use super::extract::{self, Answer, Path, Shared};
 use crate::{
     api::{CreatedToken, NewToken},
-    head::{Head, auth::Caller, event_loop::Core},
-    model::{Code, Refusal, Token, TokenKind, check_name, limits, units},
+    head::{
+        Head,
+        auth::Caller,
+        commands::{CreateToken, RevokeToken},
+    },
+    model::{Code, Refusal, Token, TokenKind, check_name, units},
     sys,
     wire::tokens::{self, Ticket},
 };
 use axum::{Json, body::Body, http::StatusCode};
 
 const SINGLE_USE_SECONDS: u64 = 3600;
-
-/// Stores a token, which then lasts no longer than any personal token that it stems from.
-pub fn put_token(core: &mut Core, mut token: Token, secret: &str) -> Result<Token, Refusal> {
-    let all = core.store.tokens(core.cluster.now())?;
-    if all
-        .iter()
-        .filter(|other| other.subject == token.subject)
-        .count()
-        >= limits::TOKENS
-    {
-        let user = &token.subject;
-        let most = limits::TOKENS;
-        return Err(Code::TooMany.because(format!(
-            "{user} has {most} tokens and sessions, which is the most; end some with `labq token revoke`"
-        )));
-    }
-    let find = |id: Option<u64>| all.iter().find(|other| Some(other.id) == id);
-    if token.made_with.is_some() && find(token.made_with).is_none() {
-        return Err(Code::Unauthenticated
-            .because("the token has just been revoked, or has expired; get another"));
-    }
-    let makers = std::iter::successors(find(token.made_with), |maker| find(maker.made_with));
-    let expiries = makers
-        .filter(|maker| maker.kind == TokenKind::Personal)
-        .filter_map(|maker| maker.expires_at);
-    token.expires_at = expiries.chain(token.expires_at).min();
-    token.id = core.write(|store, _| store.put_token(&token, secret))?;
-    Ok(token)
-}
 
 pub async fn create_token(
     head: &Head,
@@ -123,8 +95,11 @@ pub async fn create_token(
         made_with,
     };
     let record = head
-        .events
-        .call(move |core| put_token(core, record, &secret))
+        .event_loop
+        .send(CreateToken {
+            token: record,
+            secret,
+        })
         .await?;
     if let Some(end) = record
         .expires_at
@@ -190,12 +165,8 @@ pub async fn revoke_token(head: Shared, caller: Caller, Path(id): Path<u64>) -> 
         .into_iter()
         .find(|token| token.id == id)
         .ok_or_else(unknown)?;
-    for revoked in head
-        .events
-        .call(move |core| core.write(|store, _| store.revoke_token(id)))
-        .await?
-    {
-        head.seats.close_by_token(revoked);
+    for revoked in head.event_loop.send(RevokeToken(id)).await? {
+        head.connections.close_by_token(revoked);
     }
     Ok(Json(token))
 }

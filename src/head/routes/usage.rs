@@ -1,18 +1,18 @@
 //! What a job used, why it failed, and reports over a period.
 
 use super::{
-    Answer, Shared,
-    extract::{Path, Query},
+    extract::{Answer, Path, Query, Shared},
     logs,
 };
 use crate::{
     api::{
         DaysQuery, FailureGroup, LogQuery, Report, ReportQuery, ReportRow, TaskSpread, UsageView,
     },
+    explain::{self, diagnose},
     head::{auth::Caller, views},
     model::{
         Attempt, Charge, Code, DAY_MS, Efficiency, Grouping, IndexSet, Refusal, Selector, Spread,
-        State, Sums, Task, Time, diagnose,
+        State, Sums, Task, Time,
     },
     store::{Filter, Store},
     sys,
@@ -28,7 +28,7 @@ const TASKS_LOOKED_AT: usize = 20_000;
 const FAILURES_QUOTED: usize = 5;
 const LINES_QUOTED: usize = 10;
 const BYTES_READ: u16 = 8192;
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_DAYS: i64 = 366;
 const MAX_JOB_ROWS: usize = 200_000;
 
@@ -80,7 +80,7 @@ fn group_failures(failed: Vec<Task>) -> Vec<FailureGroup> {
         cause: tasks[0]
             .end
             .as_ref()
-            .map(|end| end.cause.clone())
+            .map(|end| end.cause.to_string())
             .unwrap_or_default(),
         last_lines: Vec::new(),
         diagnosis: None,
@@ -116,7 +116,7 @@ fn of_several(tasks: &[Task], now: Time) -> UsageView {
     let efficiency = each.into_iter().reduce(Efficiency::widest);
     let advice = efficiency
         .as_ref()
-        .map(|widest| widest.advice(state))
+        .map(|widest| explain::advice(widest, state))
         .unwrap_or_default();
     UsageView {
         spread: efficiency.as_ref().map(|_| spread),
@@ -133,16 +133,12 @@ async fn of_one(head: &Shared, mut attempt: Attempt) -> Result<UsageView, Refusa
         .read(move |store| Ok(store.series(id)?))
         .await?;
     if attempt.state.holds_allocation() {
-        let stored = attempt.clone();
-        attempt.usage = head
-            .events
-            .call(move |core| Ok(core.cluster.usage_so_far(&stored)))
-            .await?;
+        attempt.usage = head.event_loop.cluster().await?.usage_so_far(&attempt);
     }
     series.retain(|_, series| !series.points.is_empty());
     let efficiency = Efficiency::of(&attempt, sys::now());
     Ok(UsageView {
-        advice: efficiency.advice(attempt.state),
+        advice: explain::advice(&efficiency, attempt.state),
         efficiency: Some(efficiency),
         series,
         ..UsageView::default()
@@ -201,7 +197,7 @@ pub async fn usage(head: Shared, caller: Caller, Path(id): Path<Selector>) -> An
         .iter_mut()
         .take(FAILURES_QUOTED)
         .map(|group| quote(&head, &caller, group));
-    _ = tokio::time::timeout(PATIENCE, futures_util::future::join_all(quotes)).await;
+    _ = tokio::time::timeout(TIMEOUT, futures_util::future::join_all(quotes)).await;
     let view = match &tasks[..] {
         [
             Task {
@@ -273,10 +269,9 @@ pub async fn days(
 ) -> Answer<Vec<Report>> {
     let days = Some(days.unwrap_or(30)).filter(|days| (1..=MAX_DAYS).contains(days));
     let days = days.ok_or_else(|| Refusal::invalid(format!("days: ask for 1 to {MAX_DAYS}")))?;
-    let (now, open) = head
-        .events
-        .call(|core| Ok((core.cluster.now(), core.cluster.open_charges())))
-        .await?;
+    let cluster = head.event_loop.cluster().await?;
+    let now = cluster.now();
+    let open = cluster.open_charges();
     let today = now.0.div_euclid(DAY_MS);
     let reports = head.readers.read(move |store| {
         let of = |day: i64| {
@@ -307,10 +302,9 @@ pub async fn report(
             .transpose()
             .map_err(|why| Refusal::invalid(format!("{name}: {why}")))
     };
-    let (now, open) = head
-        .events
-        .call(|core| Ok((core.cluster.now(), core.cluster.open_charges())))
-        .await?;
+    let cluster = head.event_loop.cluster().await?;
+    let now = cluster.now();
+    let open = cluster.open_charges();
     let until = time("until", &query.until)?.unwrap_or(now.plus_millis(1));
     let since = time("since", &query.since)?.unwrap_or(until.minus_seconds(30 * 86_400));
     if since == until {

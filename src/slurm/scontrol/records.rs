@@ -349,7 +349,7 @@ pub fn node(view: &NodeView, details: bool) -> Vec<String> {
         "CurrentWatts=0 AveWatts=0".to_string(),
         "ExtSensorsJoules=n/s ExtSensorsWatts=0 ExtSensorsTemp=n/s".to_string(),
     ]);
-    let reason = |why: crate::model::Withdrawal| {
+    let reason = |why: crate::api::WithdrawalView| {
         format!(
             "Reason={} [{}@{}]",
             why.reason,

@@ -1,8 +1,8 @@
 //! The fields of sinfo's formats, and the group of nodes that each line describes.
 
 use crate::{
-    api::NodeView,
-    model::{Partition, Withdrawal, hostlist},
+    api::{NodeView, WithdrawalView},
+    model::{Partition, hostlist},
     slurm::{
         field::{Field, Overrun, field, unused},
         format::{self, NULL, or_else},
@@ -42,7 +42,7 @@ impl Group {
             .map_or(-1, |node| Status::of(node).rank())
     }
 
-    fn unavailability(&self, text: fn(Withdrawal) -> Option<String>, absent: &str) -> String {
+    fn unavailability(&self, text: fn(WithdrawalView) -> Option<String>, absent: &str) -> String {
         or_else(
             self.nodes
                 .first()

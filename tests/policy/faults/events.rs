@@ -5,15 +5,15 @@ use super::{
     world::{Fate, NODES, World},
 };
 use crate::{
-    random_days::SHAPES,
-    sim::{change, person, submission},
+    random_days::REQUESTS,
+    sim::{control_command, person, service_command, submission, submit_command, update_command},
 };
 use labq::{
-    cluster::{Action, Attended, NewStep, Selection},
+    cluster::{Action, Client, ClientTarget, Command, NewStep, NodeEvent, Service},
     model::*,
 };
 
-const MORE_SHAPES: [&str; 6] = [
+const MORE_REQUESTS: [&str; 6] = [
     "--gpus 2 --span-nodes",
     "--gpus 3 --span-nodes",
     "-d afterok:ID",
@@ -80,13 +80,14 @@ impl World {
             43 => self.worker(node).disconnect(),
             44 => {
                 self.worker(node).disconnect();
-                self.turn(fate, |cluster, _| cluster.node_fell_silent(node));
+                self.hear(node, NodeEvent::Disconnected, fate);
             }
             45 if dice.one_in(2) => self.worker(node).reboot(dice.one_in(2)),
+            47 if dice.one_in(2) => self.observe(node, &mut dice, fate),
             46 => {
                 self.clock =
                     Time(self.clock.0 + [1, 70, 400, 90_000, -46_800][dice.below(5)] * 1000);
-                self.turn(fate, |_, _| ());
+                self.turn(fate, None);
             }
             _ => self.worker(node).receive(0, false),
         }
@@ -121,7 +122,9 @@ impl World {
     }
 
     fn submit(&mut self, dice: &mut Dice, fate: Fate) {
-        let options = dice.pick(&[&SHAPES[..], &MORE_SHAPES].concat()).unwrap();
+        let options = dice
+            .pick(&[&REQUESTS[..], &MORE_REQUESTS].concat())
+            .unwrap();
         let mut new = submission(
             &options.replace("ID", &self.some_job(dice).to_string()),
             self.clock,
@@ -129,15 +132,25 @@ impl World {
         .unwrap();
         new.request.interactive = options.ends_with("interactive");
         new.request.no_requeue |= new.request.interactive;
-        let user = person(["ada", "bob"][dice.below(2)]);
+        let user = ["ada", "bob"][dice.below(2)];
         if dice.one_in(16) {
-            self.turn(fate, |cluster, store| {
-                cluster.rehearse(&user, new, store).is_ok()
-            });
-        } else if let Some(Ok(id)) =
-            self.turn(fate, |cluster, store| cluster.submit(&user, new, store))
-        {
-            self.check_submission(id);
+            if let Ok(job) = self
+                .cluster
+                .check_submission(&person(user), &new, &self.store)
+            {
+                labq::scheduler::test_forecast(self.cluster.view(), job);
+            }
+            return;
+        }
+        let key = dice
+            .one_in(8)
+            .then(|| format!("{user}'s {}", dice.below(2)));
+        new.key = key.clone().map(|key| IdempotencyKey {
+            key,
+            fingerprint: String::new(),
+        });
+        if let Some(applied) = self.send(fate, submit_command(user, new)) {
+            self.check_submission(applied.job.unwrap(), key);
         }
     }
 
@@ -161,19 +174,18 @@ impl World {
 
     pub fn act(&mut self, selector: Selector, action: Action, fate: Fate) {
         let before = self.tasks(Some(selector.clone()));
-        let selection = Selection {
-            selector,
-            states: Vec::new(),
-        };
         if matches!(action, Action::Requeue { .. }) && fate != Fate::IsUndone {
             self.promises.note_requeue(&before);
         }
-        let answer = self.turn(fate, |cluster, store| {
-            cluster.control(&person("admin"), &selection, action, store)
-        });
-        match (answer, action) {
-            (Some(Ok(_)), Action::Cancel) => self.promises.note_cancellation(selection.selector),
-            (Some(Ok(_)), Action::Signal { signal, .. }) => self.check_signal(&before, signal),
+        if self
+            .send(fate, control_command("admin", selector.clone(), action))
+            .is_none()
+        {
+            return;
+        }
+        match action {
+            Action::Cancel => self.promises.note_cancellation(selector),
+            Action::Signal { signal, .. } => self.check_signal(&before, signal),
             _ => {}
         }
     }
@@ -185,11 +197,10 @@ impl World {
             .unwrap()
             .replace("ID", &self.some_job(dice).to_string());
         let before = self.tasks(Some(target.id.into()));
-        let change = change(&options, self.clock);
-        let answer = self.turn(fate, |cluster, store| {
-            cluster.update(&person("admin"), &target, &change, "", store)
-        });
-        if let Some(Ok(_)) = answer {
+        if self
+            .send(fate, update_command("admin", target, &options, self.clock))
+            .is_some()
+        {
             self.check_update(&before);
         }
     }
@@ -199,12 +210,14 @@ impl World {
         let Some(id) = dice.pick(&Vec::from_iter(self.workers[node].live.keys().copied())) else {
             return;
         };
-        let admin = person("admin");
+        let actor = person("admin");
+        let task = id.task;
         let last_step = self
             .store
             .step(id, None)
             .unwrap()
             .and_then(|step| step.number);
+        let number = last_step.unwrap_or(0);
         let is_stopped = |run: &Run| {
             run.outcome
                 .as_ref()
@@ -221,110 +234,169 @@ impl World {
                     ..StepRequest::default()
                 }
                 .into();
-                let number = last_step.map_or(0, |last| last + 1);
-                let new = NewStep {
+                let step = NewStep {
                     attempt: id,
-                    number,
                     request,
                     key: None,
                     relay: None,
                 };
-                self.turn(fate, |cluster, _| cluster.start_step(&admin, new).is_ok());
+                self.send(fate, Command::StartStep { actor, step });
+            }
+            4 | 5 if dice.one_in(3) => {
+                _ = self.send(
+                    fate,
+                    Command::CancelStep {
+                        actor,
+                        task,
+                        number,
+                    },
+                )
             }
             4 | 5 => {
-                let signal = (!dice.one_in(3)).then(|| self.promises.next_signal());
-                let number = last_step.unwrap_or(0);
+                let signal = self.promises.next_signal();
                 let before = self
                     .store
                     .step(id, Some(number))
                     .unwrap()
                     .filter(|step| !step.state.is_final());
-                let answer = self.turn(fate, |cluster, _| {
-                    cluster.signal_step(&admin, id.task, number, signal)
-                });
-                if let (Some(Ok(())), Some(signal), Some(step)) = (answer, signal, before) {
+                if self
+                    .send(
+                        fate,
+                        Command::SignalStep {
+                            actor,
+                            task,
+                            number,
+                            signal,
+                        },
+                    )
+                    .is_some()
+                    && let Some(step) = before
+                {
                     self.expect_signal(id, &step.layout, signal);
                 }
             }
             6 => {
-                _ = self.turn(fate, |cluster, _| {
-                    cluster.finish(&admin, id.task, Exit::Code(0))
-                })
+                _ = self.send(
+                    fate,
+                    Command::Finish {
+                        actor,
+                        task,
+                        exit: Exit::Code(0),
+                    },
+                )
             }
             _ => {
-                let attended = self
-                    .cluster
-                    .attended()
-                    .into_iter()
-                    .map(|(attended, _)| attended);
-                if let Some(attended) = dice.pick(&attended.collect::<Vec<Attended>>()) {
-                    self.turn(fate, |cluster, _| cluster.abandon(attended));
-                }
+                let target = ClientTarget {
+                    task,
+                    step: dice.one_in(2).then_some(number),
+                };
+                let seen = vec![Client {
+                    target,
+                    relay: Some(node.to_string()),
+                }];
+                self.send(
+                    fate,
+                    Command::CheckClients {
+                        seen,
+                        elapsed_ms: [200_000, 400_000][dice.below(2)],
+                    },
+                );
             }
         }
     }
 
     fn requeue_itself(&mut self, id: AttemptId, fate: Fate) {
         let (_, task) = self.store.find_task(id.task).unwrap().unwrap();
-        let selection = Selection {
-            selector: task.label(),
-            states: Vec::new(),
-        };
-        let action = Action::Requeue {
-            hold: false,
-            from: Some(id),
-        };
         self.promises.note_own_requeue(id);
-        self.turn(fate, |cluster, store| {
-            cluster
-                .control(&person("admin"), &selection, action, store)
-                .is_ok()
-        });
+        self.send(
+            fate,
+            control_command(
+                "admin",
+                task.label(),
+                Action::Requeue {
+                    hold: false,
+                    from: Some(id),
+                },
+            ),
+        );
     }
 
     fn administer(&mut self, node: &str, dice: &mut Dice, fate: Fate) {
-        let withdrawal = |down| Withdrawal {
-            down,
-            reason: String::new(),
-            by: Some("admin".into()),
-            at: self.clock,
-        };
-        let down = Some(withdrawal(true));
-        let drain = Some(withdrawal(false));
-        let reservation = Reservation {
-            name: node.to_string(),
-            nodes: vec![node.to_string()],
-            gpus: Vec::new(),
-            users: vec!["ada".to_string()],
-            from: self.clock,
-            until: self.clock.plus_seconds(300),
-            by: "admin".to_string(),
-        };
-        let settings = Settings {
-            node_timeout: Some(3600),
-            ..Settings::default()
-        };
-        let choice = dice.below(16);
-        let removed = self.turn(fate, |cluster, _| {
-            let done = match choice {
-                0..3 => cluster.withdraw_node(node, down),
-                3 => cluster.withdraw_node(node, drain),
-                4 => cluster.withdraw_gpu(node, 0, drain),
-                5 => cluster.withdraw_gpu(node, 0, None),
-                6 => cluster.reserve(reservation),
-                7 => cluster.unreserve(node).map(drop),
-                8 => cluster.remove_node(node),
-                9 => {
-                    cluster.reconfigure(settings);
-                    Ok(())
+        let command = match dice.below(18) {
+            0..3 => service_command(node, None, Service::Down),
+            3 => service_command(node, None, Service::Drain),
+            4 => service_command(node, Some(0), Service::Drain),
+            5 => service_command(node, Some(0), Service::Resume),
+            6 => Command::Reserve(Reservation {
+                name: node.to_string(),
+                nodes: vec![node.to_string()],
+                gpus: Vec::new(),
+                users: vec!["ada".to_string()],
+                from: self.clock,
+                until: self.clock.plus_seconds(300),
+                by: "admin".to_string(),
+            }),
+            7 => Command::Unreserve(node.to_string()),
+            8 => Command::RemoveNode(node.to_string()),
+            9 => Command::Reconfigure(
+                Settings {
+                    node_timeout: Some(3600),
+                    ..Settings::default()
                 }
-                _ => cluster.withdraw_node(node, None),
-            };
-            done.is_ok() && choice == 8
-        });
-        if removed == Some(true) {
+                .into(),
+            ),
+            10 => Command::RecordAreaUsage {
+                area: Area {
+                    path: "/scratch".into(),
+                    quotas: [("*".into(), 1)].into(),
+                    ..Area::default()
+                },
+                users: [(
+                    "ada".into(),
+                    DiskUsage {
+                        files: 1,
+                        bytes: (dice.below(4) as u64) << 20,
+                    },
+                )]
+                .into(),
+                unreadable_folders: 0,
+            },
+            11 => {
+                let notice = PurgeNotice {
+                    unused_since: self.clock,
+                    due_at: self.clock,
+                    stale: DiskUsage::default(),
+                };
+                Command::SetPurgeNotice {
+                    path: "/scratch".into(),
+                    user: "ada".into(),
+                    notice: dice.one_in(2).then_some(notice),
+                }
+            }
+            _ => service_command(node, None, Service::Resume),
+        };
+        let removes_the_node = matches!(command, Command::RemoveNode(_));
+        if self.send(fate, command).is_some() && removes_the_node {
             self.worker(node).disconnect();
         }
+    }
+
+    /// The worker says what it has, or that someone has begun or ceased to use its first GPU outside any job.
+    fn observe(&mut self, node: &str, dice: &mut Dice, fate: Fate) {
+        let outsiders = Vec::from_iter(dice.one_in(2).then(OutsideProcess::default));
+        let gpus = vec![GpuReading {
+            outsiders,
+            ..GpuReading::default()
+        }];
+        let event = if dice.one_in(4) {
+            NodeEvent::Inventory(self.workers[node].inventory.clone())
+        } else {
+            NodeEvent::Observation(Observation {
+                gpus,
+                ..Observation::default()
+            })
+        };
+        self.hear(node, event, fate);
     }
 
     fn work_on_node(&mut self, node: &str, dice: &mut Dice) {
@@ -360,7 +432,7 @@ impl World {
         let sent = up.and_then(|up| up.remove(dice.below(up.len())));
         worker.stray.extend(sent.clone());
         if let Some(message) = sent.or_else(|| dice.pick(&worker.stray)) {
-            self.hear(node, &message, fate);
+            self.hear(node, message, fate);
         }
     }
 }

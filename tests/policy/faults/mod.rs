@@ -6,9 +6,13 @@ mod node;
 mod promises;
 mod world;
 
-use crate::random_days::seeded;
+use crate::{random_days::seeded, sim::service_command};
 use events::Dice;
-use labq::{cluster::Action, model::*};
+use labq::{
+    cluster::{Action, Command, Service},
+    explain,
+    model::*,
+};
 use proptest::prelude::*;
 use world::{Fate, NODES, World};
 
@@ -42,7 +46,7 @@ impl World {
         // The first node alone can run whatever fits on one.
         self.put_in_service(&NODES[..1]);
         self.let_work_end();
-        for task in self.cluster.snapshot().tasks {
+        for task in self.cluster.stored_state().tasks {
             let resources = &task.request.resources;
             let fits = resources.min_nodes() == 1 && resources.least().gpus <= 2;
             assert!(
@@ -56,7 +60,7 @@ impl World {
             self.let_work_end();
             let Some(oldest) = self
                 .cluster
-                .snapshot()
+                .stored_state()
                 .tasks
                 .into_iter()
                 .min_by_key(|task| task.job)
@@ -91,26 +95,24 @@ impl World {
     }
 
     fn reason(&self, task: &Task) -> Reason {
-        self.cluster
-            .explain(&[task.id])
+        explain::reasons(self.cluster.view(), &[task.id])
             .remove(0)
             .expect("it waits")
     }
 
     fn put_in_service(&mut self, nodes: &[&str]) {
         for node in NODES {
-            let drain = Withdrawal {
-                down: false,
-                reason: String::new(),
-                by: Some("admin".into()),
-                at: self.clock,
+            let service = if nodes.contains(&node) {
+                Service::Resume
+            } else {
+                Service::Drain
             };
-            self.turn(Fate::Commits, |cluster, _| {
-                cluster
-                    .withdraw_node(node, (!nodes.contains(&node)).then_some(drain))
-                    .unwrap();
-                _ = cluster.withdraw_gpu(node, 0, None);
-            });
+            self.send(Fate::Commits, service_command(node, None, service))
+                .unwrap();
+            self.send(
+                Fate::Commits,
+                service_command(node, Some(0), Service::Resume),
+            );
         }
     }
 
@@ -121,7 +123,7 @@ impl World {
                 let link = self.worker(node).link.as_mut().unwrap();
                 is_busy |= !link.up.is_empty() || !link.down.is_empty();
                 match link.up.pop_front() {
-                    Some(message) => self.hear(node, &message, Fate::Commits),
+                    Some(message) => self.hear(node, message, Fate::Commits),
                     None => self.worker(node).receive(0, false),
                 }
             }
@@ -132,21 +134,18 @@ impl World {
     fn let_work_end(&mut self) {
         loop {
             self.clock = self.clock.plus_seconds(10 * 86_400);
-            self.turn(Fate::Commits, |_, _| ());
+            self.turn(Fate::Commits, None);
             self.deliver_all();
             if self.workers.values().all(|worker| worker.live.is_empty()) {
                 return;
             }
-            self.turn(Fate::Commits, |cluster, _| {
-                let attended: Vec<_> = cluster
-                    .attended()
-                    .into_iter()
-                    .map(|(attended, _)| attended)
-                    .collect();
-                for one in attended {
-                    cluster.abandon(one);
-                }
-            });
+            self.send(
+                Fate::Commits,
+                Command::CheckClients {
+                    seen: Vec::new(),
+                    elapsed_ms: 86_400_000,
+                },
+            );
             for worker in self.workers.values_mut() {
                 for id in Vec::from_iter(worker.live.keys().copied()) {
                     worker.exit_script(id, 0);

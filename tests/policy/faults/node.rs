@@ -1,6 +1,6 @@
 //! A worker and its supervisors as the head relies on them to behave, and the worker's connection.
 
-use labq::model::*;
+use labq::{cluster::NodeEvent, model::*};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 /// From the head.
@@ -15,18 +15,10 @@ pub enum Down {
     Acknowledge,
 }
 
-/// To the head.
-#[derive(Clone)]
-pub enum Up {
-    Ending(Outcome),
-    Ended(Outcome),
-    StepEnded(StepOutcome),
-}
-
 #[derive(Default)]
 pub struct Link {
     pub down: VecDeque<(AttemptId, Down)>,
-    pub up: VecDeque<Up>,
+    pub up: VecDeque<NodeEvent>,
 }
 
 /// An attempt that has a supervisor.
@@ -48,7 +40,7 @@ pub struct Worker {
     pub inventory: Inventory,
     pub link: Option<Link>,
     /// What was on its way when a connection broke. It may still arrive, at any time.
-    pub stray: Vec<Up>,
+    pub stray: Vec<NodeEvent>,
     pub live: BTreeMap<AttemptId, Run>,
     /// The exit codes of the scripts that ended by themselves.
     pub exits: BTreeMap<AttemptId, i32>,
@@ -208,7 +200,7 @@ impl Worker {
             .clone()
             .filter(|outcome| outcome.ending.is_jobs_own())
         {
-            self.send(Up::Ending(outcome));
+            self.send(NodeEvent::Ending(outcome));
         }
     }
 
@@ -248,15 +240,15 @@ impl Worker {
             usage: Usage::default(),
         };
         self.ended_steps.insert((attempt, number), outcome.clone());
-        self.send(Up::StepEnded(outcome));
+        self.send(NodeEvent::StepEnded(outcome));
     }
 
     fn end(&mut self, outcome: Outcome) {
         self.ended.insert(outcome.attempt, outcome.clone());
-        self.send(Up::Ended(outcome));
+        self.send(NodeEvent::Ended(outcome));
     }
 
-    fn send(&mut self, message: Up) {
+    fn send(&mut self, message: NodeEvent) {
         if let Some(link) = &mut self.link {
             link.up.push_back(message);
         }

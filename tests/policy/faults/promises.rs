@@ -1,7 +1,7 @@
 //! What the head's clients were promised, and the checks that it holds.
 
 use super::world::World;
-use labq::{cluster::split_notice, model::*};
+use labq::{explain::split_notice, model::*};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
@@ -11,6 +11,8 @@ pub struct Promises {
     /// After these attempts a person has asked for another.
     requeued: BTreeSet<AttemptId>,
     requeued_themselves: BTreeSet<AttemptId>,
+    /// The job that each key was acknowledged for.
+    keys: BTreeMap<String, JobId>,
     last_signal: i32,
     /// Those that were acknowledged, each with a node that must get it.
     signals: Vec<(AttemptId, String, i32)>,
@@ -47,9 +49,15 @@ impl Promises {
 }
 
 impl World {
-    pub fn check_submission(&mut self, id: JobId) {
+    pub fn check_submission(&mut self, id: JobId, key: Option<String>) {
+        // The answer to an earlier try with this key may have been lost.
+        let has_key = key.is_some();
+        if let Some(earlier) = key.and_then(|key| self.promises.keys.insert(key, id)) {
+            return assert_eq!(id, earlier, "a repeated submission makes another job");
+        }
         assert!(
-            self.promises.submitted.last() < Some(&id),
+            !self.promises.submitted.contains(&id)
+                && (has_key || self.promises.submitted.last() < Some(&id)),
             "the id {id} is used again"
         );
         self.promises.submitted.insert(id);
@@ -73,10 +81,10 @@ impl World {
     }
 
     pub fn check_commit(&mut self) {
-        let snapshot = self.cluster.snapshot();
+        let snapshot = self.cluster.stored_state();
         assert_eq!(
             snapshot,
-            self.store.snapshot().unwrap(),
+            self.store.stored_state().unwrap(),
             "memory and store differ"
         );
         for (node, worker) in &self.workers {

@@ -1,12 +1,12 @@
 //! A head that commits as the real loop does, and its workers.
 
 use super::{
-    node::{Down, Link, Up, Worker},
+    node::{Down, Link, Worker},
     promises::Promises,
 };
 use crate::sim::{START, machine};
 use labq::{
-    cluster::{Cluster, Order, OrderKind},
+    cluster::{Applied, Cluster, Command, NodeEvent, Order, OrderKind, Rejection},
     model::*,
     store::{Filter, Store},
 };
@@ -56,69 +56,80 @@ impl World {
     }
 
     /// The answer, if the caller gets one.
-    pub fn turn<T>(
+    pub fn turn(
         &mut self,
         fate: Fate,
-        event: impl FnOnce(&mut Cluster, &Store) -> T,
-    ) -> Option<T> {
-        let save = |world: &mut World| world.store.write(&world.cluster.take_changes()).unwrap();
+        command: Option<Command>,
+    ) -> Option<Result<Applied, Rejection>> {
         self.store.begin().unwrap();
         self.cluster.advance(self.clock);
-        save(self);
-        let answer = event(&mut self.cluster, &self.store);
-        save(self);
+        self.save();
+        let answer = command.map(|command| self.cluster.apply(command, &self.store));
+        let changes = self.save();
+        assert!(
+            !matches!(answer, Some(Err(_))) || changes == 0,
+            "a rejected command changes something"
+        );
         self.cluster.schedule();
-        save(self);
+        self.save();
         if fate == Fate::IsUndone {
-            self.store.roll_back()
+            self.store.roll_back().unwrap();
         } else {
-            self.store.commit()
+            self.store.commit().unwrap();
         }
-        .unwrap();
         if fate != Fate::Commits {
             self.cluster = Cluster::restore(
                 Settings::default(),
-                self.store.snapshot().unwrap(),
+                self.store.stored_state().unwrap(),
                 self.clock,
             );
-            self.workers.values_mut().for_each(Worker::disconnect);
+            for worker in self.workers.values_mut() {
+                worker.disconnect();
+            }
         }
         for order in self.cluster.take_orders() {
-            self.send(order);
+            self.deliver(order);
         }
         self.check_commit();
-        (fate == Fate::Commits).then_some(answer)
+        if fate == Fate::Commits { answer } else { None }
     }
 
-    fn send(
-        &mut self,
-        Order {
-            node,
-            attempt: id,
-            kind,
-        }: Order,
-    ) {
-        let launch = || {
-            let task = self.cluster.task(id.task)?;
-            let attempt = task.attempt.as_ref().filter(|attempt| attempt.id == id)?;
-            let position = attempt
-                .allocation
-                .iter()
-                .position(|share| share.node == node && !share.released)?;
-            Some(Down::Launch {
-                share: attempt.allocation[position].clone(),
-                has_script: position == 0 && !task.request.interactive,
-                time_limit: attempt.time_limit,
-            })
-        };
+    /// What the command has done, if it is accepted and the caller hears so.
+    pub fn send(&mut self, fate: Fate, command: Command) -> Option<Applied> {
+        self.turn(fate, Some(command))?.ok()
+    }
+
+    /// Returns how many changes there were.
+    fn save(&mut self) -> usize {
+        let changes = self.cluster.take_changes();
+        self.store.write(&changes).unwrap();
+        changes.len()
+    }
+
+    fn deliver(&mut self, Order { node, kind }: Order) {
         let message = match kind {
-            OrderKind::Launch => launch(),
-            OrderKind::Control(control) => Some(Down::Control(control)),
-            OrderKind::Acknowledge => Some(Down::Acknowledge),
+            OrderKind::Launch(id) => self.launch_message(&node, id).map(|launch| (id, launch)),
+            OrderKind::Control(id, control) => Some((id, Down::Control(control))),
+            OrderKind::Acknowledge(id) => Some((id, Down::Acknowledge)),
+            OrderKind::ClearGpu(_) | OrderKind::WatchAreas(_) => None,
         };
-        if let Some((link, message)) = self.worker(&node).link.as_mut().zip(message) {
-            link.down.push_back((id, message));
+        if let Some(link) = &mut self.worker(&node).link {
+            link.down.extend(message);
         }
+    }
+
+    fn launch_message(&self, node: &str, id: AttemptId) -> Option<Down> {
+        let task = self.cluster.task(id.task)?;
+        let attempt = task.attempt.as_ref().filter(|attempt| attempt.id == id)?;
+        let position = attempt
+            .allocation
+            .iter()
+            .position(|share| share.node == node && !share.released)?;
+        Some(Down::Launch {
+            share: attempt.allocation[position].clone(),
+            has_script: position == 0 && !task.request.interactive,
+            time_limit: attempt.time_limit,
+        })
     }
 
     /// As they are stored. Without a selector, all.
@@ -140,19 +151,16 @@ impl World {
         worker.disconnect();
         worker.link = Some(Link::default());
         let (report, steps) = worker.report();
-        self.turn(fate, |cluster, store| {
-            for outcome in &steps {
-                cluster.record_step_outcome(node, outcome);
-            }
-            cluster.reconcile(node, report, |attempt| store.has_attempt(attempt).unwrap())
-        });
+        self.hear(node, NodeEvent::Connected(report.into(), steps), fate);
     }
 
-    pub fn hear(&mut self, node: &str, message: &Up, fate: Fate) {
-        self.turn(fate, |cluster, _| match message {
-            Up::Ending(outcome) => cluster.record_ending(node, outcome),
-            Up::Ended(outcome) => cluster.record_outcome(node, outcome),
-            Up::StepEnded(outcome) => cluster.record_step_outcome(node, outcome),
-        });
+    pub fn hear(&mut self, node: &str, event: NodeEvent, fate: Fate) {
+        self.send(
+            fate,
+            Command::Node {
+                name: node.to_string(),
+                event,
+            },
+        );
     }
 }

@@ -1,0 +1,156 @@
+//! Starts attempts, and tells their nodes to stop them. `outcomes.rs` ends them, once the nodes have reported.
+
+use crate::{
+    cluster::{order::OrderKind, state::Cluster},
+    model::{
+        Attempt, AttemptId, Control, EventKind, IndexSet, NodeAllocation, State, Step, Stop,
+        StopKind, Task, TaskId, Usage,
+    },
+    scheduler::Placement,
+};
+use std::ops::Range;
+
+/// Above Lightning's own ports, and below torchrun's and those that the kernel hands out.
+const PORTS: Range<u16> = 25_000..29_400;
+
+/// Starts the task, or the first of its indices.
+pub fn start(cluster: &mut Cluster, id: TaskId, placement: Placement) {
+    let first_index = cluster
+        .known_task(id)
+        .indices
+        .as_ref()
+        .and_then(IndexSet::first)
+        .map(IndexSet::one);
+    let Some(id) = cluster.split_off(id, first_index.as_ref()) else {
+        return;
+    };
+    let Placement {
+        partition,
+        mut allocation,
+    } = placement;
+    let port = free_port(cluster, id, &allocation);
+    for share in &mut allocation {
+        share.port = port;
+    }
+    let task = cluster.known_task(id);
+    let attempt = Attempt {
+        id: next_attempt_id(cluster, task),
+        state: State::Running,
+        time_limit: cluster
+            .settings()
+            .time_limit(&task.request, &partition, cluster.now()),
+        partition,
+        allocation,
+        queued_at: task.queued_at,
+        started_at: cluster.now(),
+        ended_at: None,
+        request: None,
+        stop: None,
+        signals: Vec::new(),
+        verdict: None,
+        exit: None,
+        usage: Usage::default(),
+    };
+    if let Some(step) = batch_step(task, &attempt) {
+        cluster.steps.put(step);
+    }
+    for share in &attempt.allocation {
+        cluster.order(&share.node, OrderKind::Launch(attempt.id));
+    }
+    cluster.log(id, None, EventKind::Started(attempt.node_list()));
+    cluster.edit_task(id, |task| {
+        task.state = State::Running;
+        task.attempts = attempt.id.number;
+        task.attempt = Some(attempt.into());
+    });
+}
+
+/// After a restore, a node may still run an attempt of the task that the head has no record of.
+fn next_attempt_id(cluster: &Cluster, task: &Task) -> AttemptId {
+    let unbooked = cluster
+        .nodes()
+        .flat_map(|state| state.unbooked.keys())
+        .filter(|other| other.task == task.id);
+    let last = unbooked
+        .map(|other| other.number)
+        .fold(task.attempts, u32::max);
+    AttemptId {
+        task: task.id,
+        number: last + 1,
+    }
+}
+
+/// One that no other job on any of the nodes has.
+fn free_port(cluster: &Cluster, id: TaskId, allocation: &[NodeAllocation]) -> Option<u16> {
+    let nodes = allocation
+        .iter()
+        .filter_map(|share| cluster.nodes.get(&share.node));
+    let taken: Vec<u16> = nodes
+        .flat_map(|state| state.shares.values())
+        .filter_map(|share| share.port)
+        .collect();
+    let mut ports = PORTS
+        .cycle()
+        .skip((id % PORTS.len() as u64) as usize)
+        .take(PORTS.len());
+    ports.find(|port| !taken.contains(port))
+}
+
+/// The step that stands for the script. An interactive job has none.
+pub fn batch_step(task: &Task, attempt: &Attempt) -> Option<Step> {
+    if task.request.interactive {
+        return None;
+    }
+    let first = attempt.allocation.first()?;
+    Some(Step {
+        attempt: attempt.id,
+        number: None,
+        name: "batch".to_string(),
+        state: attempt.state,
+        layout: vec![NodeAllocation {
+            ranks: 1,
+            released: false,
+            ..first.clone()
+        }],
+        started_at: attempt.started_at,
+        ended_at: attempt.ended_at,
+        exit: attempt.exit,
+        usage: attempt.usage.clone(),
+        plan: None,
+    })
+}
+
+/// Tells the nodes to end a running task. What that comes to is decided once they have reported.
+pub fn stop(cluster: &mut Cluster, id: TaskId, stop: Stop) {
+    cluster.log(
+        id,
+        stop.by.as_deref(),
+        EventKind::Stopping(stop.cause.clone()),
+    );
+    if stop.kind == StopKind::Preempt {
+        cluster.tell_nodes(id, &Control::Yield);
+    }
+    cluster.edit_attempt(id, |attempt| {
+        attempt.stop = Some(match attempt.stop.take() {
+            Some(earlier) if earlier.kind == StopKind::Cancel => earlier,
+            // The job only reacts to being stopped, so the cause is still the first.
+            Some(earlier) if stop.kind == StopKind::OwnRequeue => Stop {
+                kind: stop.kind,
+                ..earlier
+            },
+            _ => stop,
+        });
+    });
+    begin_completing(cluster, id);
+}
+
+/// The attempt is ending, so it is stopped on every node that still has it.
+pub fn begin_completing(cluster: &mut Cluster, id: TaskId) {
+    cluster.edit_task(id, |task| {
+        task.state = State::Completing;
+        if let Some(attempt) = &mut task.attempt {
+            attempt.state = State::Completing;
+        }
+    });
+    cluster.tell_nodes(id, &Control::Stop);
+}

@@ -1,0 +1,25 @@
+//! What each command does to the cluster. A rule first checks all that could reject the command, and only then changes
+//! anything.
+
+pub mod attempts;
+mod avoidance;
+mod checks;
+pub mod clients;
+pub mod control;
+pub mod dependencies;
+mod idle;
+pub mod nodes;
+pub mod observations;
+pub mod outcomes;
+pub mod reconcile;
+mod requeue;
+pub mod reservations;
+mod signals;
+pub mod steps;
+pub mod storage;
+pub mod submit;
+pub mod tasks;
+pub mod update;
+mod verdicts;
+
+pub use checks::{GpuSplit, gpu_split};

@@ -1,0 +1,50 @@
+//! The lines of a job's event log.
+
+use crate::{
+    api::JobEvent,
+    model::{Event, EventKind, signals, units},
+};
+
+pub fn job_event(event: Event) -> JobEvent {
+    let Event {
+        at,
+        job,
+        task,
+        label,
+        by,
+        kind,
+    } = event;
+    JobEvent {
+        at,
+        job,
+        task,
+        label,
+        by,
+        kind: kind.name().to_string(),
+        detail: event_detail(&kind),
+    }
+}
+
+/// What follows the event's name.
+pub fn event_detail(kind: &EventKind) -> String {
+    match kind {
+        EventKind::Submitted | EventKind::Held | EventKind::Released => String::new(),
+        EventKind::Started(nodes) => format!("on {nodes}"),
+        EventKind::Signalled(signal) => signals::name(*signal),
+        EventKind::OverGpuMemory(overuse) => overuse.to_string(),
+        EventKind::IdleGpus(idle) => idle.to_string(),
+        EventKind::IdleWarning {
+            idle,
+            waiting,
+            grace_seconds,
+        } => {
+            let grace = units::duration(*grace_seconds);
+            format!(
+                "{idle}, and {waiting} waits; it will be ended in {grace} unless it uses the GPU"
+            )
+        }
+        EventKind::Stopping(cause) | EventKind::Requeued(cause) => cause.to_string(),
+        EventKind::Ended(state, cause) => format!("{state}: {cause}"),
+        EventKind::Updated(text) | EventKind::Text { detail: text, .. } => text.clone(),
+    }
+}

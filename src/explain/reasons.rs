@@ -1,0 +1,265 @@
+//! Why a task waits, or what is amiss while it runs. Each reason gets Slurm's code for it, where Slurm has one.
+//!
+//! The codes are listed in docs/scheduling.md.
+
+use super::{infeasible::infeasible, limits::limit_reason, reservations};
+use crate::{
+    model::{
+        Condition, JobId, Reason, ResourceRequest, Selector, TaskId, Term, Time, hostlist, units,
+    },
+    scheduler::{ClusterView, PendingReason, ReasonCache, ReasonFinder, TaskReason, Trouble},
+};
+
+const TERMS_NAMED: usize = 3;
+const PARTS_NAMED: usize = 4;
+
+/// For each of the tasks, unless it runs without trouble or has ended.
+pub fn reasons(view: ClusterView, ids: &[TaskId]) -> Vec<Option<Reason>> {
+    let mut cache = ReasonCache::new();
+    let mut finder = ReasonFinder::new(view, &mut cache);
+    ids.iter()
+        .map(|&id| Some(reason(&finder.reason(id)?, view.now)))
+        .collect()
+}
+
+pub fn reason(found: &TaskReason, now: Time) -> Reason {
+    match found {
+        TaskReason::Running(trouble) => trouble_reason(trouble),
+        TaskReason::Pending {
+            label,
+            reason,
+            behind,
+            avoided,
+        } => {
+            let mut reason = pending_reason(label, reason, now);
+            if let Some(leader) = behind {
+                reason = Reason::new(
+                    "Priority",
+                    format!("behind job {leader}, which is {}", reason.text),
+                );
+            }
+            if !avoided.is_empty() {
+                reason.text += &format!(
+                    "; it keeps away from {}, for a missing folder or a failed launch (see `labq show {}`)",
+                    hostlist::compress(avoided),
+                    label.id
+                );
+            }
+            reason
+        }
+    }
+}
+
+fn trouble_reason(trouble: &Trouble) -> Reason {
+    match trouble {
+        Trouble::NodeUnreachable { node } => Reason::new(
+            "NodeUnreachable",
+            format!(
+                "{node} is unreachable; if it is gone for good, an admin runs `labq node down {node}`"
+            ),
+        ),
+        Trouble::OverGpuMemory(overuse) => Reason::new("OverGpuMemory", overuse.to_string()),
+        Trouble::SlowLoginProfile { user, node } => Reason::new(
+            "LoginProfile",
+            format!(
+                "it waits for the login profile of {user} on {node}, and fails if that takes a minute; see what makes \
+                 a login there slow, or submit the job with an environment"
+            ),
+        ),
+        Trouble::OutsideUse {
+            node,
+            index,
+            obstacle,
+        } => Reason::new(
+            "OutsideUse",
+            format!("its GPU {index} on {node} {obstacle}"),
+        ),
+    }
+}
+
+fn pending_reason(id: &Selector, reason: &PendingReason, now: Time) -> Reason {
+    let time_until = |time: &Time| units::duration(time.millis_since(now).div_ceil(1000));
+    match reason {
+        PendingReason::Held(hold) if hold.by_admin => Reason::new(
+            "JobHeldAdmin",
+            format!(
+                "held by {}; an admin's `labq release {id}` lets it start",
+                hold.by
+            ),
+        ),
+        PendingReason::Held(hold) => Reason::new(
+            "JobHeldUser",
+            format!("held by {}; `labq release {id}` lets it start", hold.by),
+        ),
+        PendingReason::BackingOff {
+            quick_requeues,
+            until,
+        } => Reason::new(
+            "BeginTime",
+            format!(
+                "it was requeued {quick_requeues} times in a row within seconds of starting, so it waits another {}; \
+                 `labq release {id}` ends that",
+                time_until(until)
+            ),
+        ),
+        PendingReason::BeginTime(time) => Reason::new(
+            "BeginTime",
+            format!("it may not start for another {}", time_until(time)),
+        ),
+        PendingReason::DependencyDelay(time) => Reason::new(
+            "Dependency",
+            format!("it may not start for another {}", time_until(time)),
+        ),
+        PendingReason::DependencyFailed(term) => {
+            let other = term.target();
+            let fate = if term.condition == Condition::AfterNotOk {
+                "succeeded"
+            } else {
+                "did not succeed"
+            };
+            Reason::new(
+                "DependencyNeverSatisfied",
+                format!(
+                    "its dependency {term} can never be met: job {other} {fate}. Requeue {other}, or cancel {id}"
+                ),
+            )
+        }
+        PendingReason::Dependency {
+            unmet,
+            any,
+            namesake,
+        } => {
+            let mut parts: Vec<String> = unmet
+                .iter()
+                .take(TERMS_NAMED)
+                .map(|term| awaited(term, *namesake))
+                .collect();
+            if unmet.len() > TERMS_NAMED {
+                parts.push(format!("{} more", unmet.len() - TERMS_NAMED));
+            }
+            Reason::new(
+                "Dependency",
+                format!(
+                    "waiting for {}",
+                    parts.join(if *any { " or " } else { " and " })
+                ),
+            )
+        }
+        PendingReason::NoUsablePartition => Reason::new(
+            "PartitionConfig",
+            "its partition is gone, or no longer allows its owner or its time limit; update the job or cancel it",
+        ),
+        PendingReason::Infeasible(why) => Reason::new("BadConstraints", infeasible(why).detail),
+        PendingReason::OverLimit(exceeded) => limit_reason(exceeded, now),
+        PendingReason::NoNodeHasJoined { partitions } => Reason::new(
+            "ReqNodeNotAvail",
+            format!(
+                "no node of the partition {} that could run it has joined yet",
+                partitions.join(",")
+            ),
+        ),
+        PendingReason::Obstructed {
+            obstacles,
+            nodes_are_in_service,
+        } => {
+            let code = if *nodes_are_in_service {
+                "Resources"
+            } else {
+                "ReqNodeNotAvail"
+            };
+            Reason::new(
+                code,
+                first_few(obstacles.iter().map(ToString::to_string).collect()),
+            )
+        }
+        PendingReason::Reserved(all) => Reason::new(
+            "Reservation",
+            first_few(
+                all.iter()
+                    .map(|one| reservations::describe(one, now))
+                    .collect(),
+            ),
+        ),
+        PendingReason::Preempting => {
+            Reason::new("Resources", "preemptible jobs are making room for it")
+        }
+        PendingReason::Claimed { by, is_strict } => {
+            let rule = if *is_strict {
+                "; only a job whose --time ends before that one can start may pass"
+            } else {
+                ""
+            };
+            Reason::new("Priority", format!("what is free is kept for {by}{rule}"))
+        }
+        PendingReason::Resources {
+            wanted,
+            behind,
+            obstacles,
+        } => {
+            let mut first = format!("waiting for {} to come free", least_needed(wanted));
+            if let Some(other) = behind {
+                first += &format!(", behind {other}");
+            }
+            let mut parts = vec![first];
+            parts.extend(obstacles.iter().map(ToString::to_string));
+            Reason::new(
+                if behind.is_some() {
+                    "Priority"
+                } else {
+                    "Resources"
+                },
+                first_few(parts),
+            )
+        }
+    }
+}
+
+fn awaited(term: &Term, namesake: Option<JobId>) -> String {
+    let other = term.target();
+    match term.condition {
+        Condition::After => format!("job {other} to start"),
+        Condition::AfterOk => format!("job {other} to succeed"),
+        Condition::AfterNotOk => format!("job {other} to fail"),
+        Condition::AfterAny => format!("job {other} to end"),
+        Condition::AfterCorr => format!("the same index of job {} to succeed", term.job),
+        Condition::Singleton => format!(
+            "job {} of the same name to end",
+            namesake.unwrap_or_default()
+        ),
+    }
+}
+
+fn least_needed(resources: &ResourceRequest) -> String {
+    let least = resources.least();
+    if resources.exclusive {
+        return units::counted(least.nodes, "whole node");
+    }
+    let mut parts = Vec::new();
+    let gpus = units::counted(least.gpus, "GPU");
+    match (resources.gpu_slice(), resources.gpu_memory_mib) {
+        (Some(slice), _) => parts.push(format!("{} of a GPU", units::size(slice))),
+        (None, Some(size)) => parts.push(format!("{gpus} of {} or more", units::size(size))),
+        (None, None) if least.gpus > 0 => parts.push(gpus),
+        (None, None) => {}
+    }
+    parts.push(units::counted(least.cpus, "CPU"));
+    if let Some(mib @ 1..) = least.memory_mib {
+        parts.push(format!("{} of memory", units::size(mib)));
+    }
+    if resources.tmp_mib > 0 {
+        parts.push(format!("{} of scratch", units::size(resources.tmp_mib)));
+    }
+    match least.nodes {
+        1 => parts.join(", "),
+        nodes => format!("{} on {nodes} nodes", parts.join(", ")),
+    }
+}
+
+fn first_few(mut parts: Vec<String>) -> String {
+    if parts.len() > PARTS_NAMED {
+        let more = parts.len() - PARTS_NAMED;
+        parts.truncate(PARTS_NAMED);
+        parts.push(format!("and {more} more in `labq nodes`"));
+    }
+    parts.join("; ")
+}

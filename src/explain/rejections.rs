@@ -1,0 +1,220 @@
+//! The cluster's answers to commands: the refusal for each rejection, and notices about what was accepted.
+
+use super::{
+    infeasible::{infeasible, step_misfit},
+    limits::quota_rule,
+    reservations::reserved_hardware,
+};
+use crate::{
+    cluster::{Applied, Rejection, Unchangeable, UrgentCommand, gpu_split},
+    model::{Code, Refusal, ResourceRequest, Selector, units},
+};
+
+impl From<Rejection> for Refusal {
+    fn from(rejection: Rejection) -> Refusal {
+        use Code::{
+            AlreadyEnded, BadDependency, Conflict, Forbidden, Invalid, NotFound, TimeLimit,
+            TooMany, Unavailable,
+        };
+        match rejection {
+            Rejection::Refused(refusal) => refusal,
+            Rejection::NoSuchJob(job) => Refusal::no_job(job),
+            Rejection::NotOwner { job, owner } => Refusal::not_owner(job, &owner),
+            Rejection::NodeUnreachable { job, node, command } => {
+                let what = match command {
+                    UrgentCommand::Signal => "the signal",
+                    UrgentCommand::Extension => "the extension",
+                };
+                Unavailable.because(format!(
+                    "job {job} runs on {node}, which is unreachable, so {what} might come too late; nothing was done. \
+                     Try again once `labq nodes` shows that it is back"
+                ))
+            }
+
+            Rejection::KeyReused(job) => {
+                Conflict.because(format!("that Idempotency-Key was used for another job, {job}; use a new one"))
+            }
+            Rejection::TooManyJobs { user, most } => TooMany.because(format!(
+                "{user} has {most} unfinished jobs, which is the most (`max_jobs_per_user`); wait, cancel some, or use \
+                 an array"
+            )),
+            Rejection::NoSuchSnapshot { user, digest } => unknown_snapshot(&user, &digest),
+            Rejection::NegativeNice => Forbidden.because("only an admin may set a negative --nice; use 0 or more"),
+            Rejection::NoSuchPartition { name, known } => Code::UnknownPartition
+                .because(format!("there is no partition {name:?}; use one of {}, or name none", known.join(", "))),
+            Rejection::PartitionClosed { partition, user } => {
+                Forbidden.because(format!("partition {partition} is not open to {user}; use another, or ask an admin"))
+            }
+            Rejection::TimeTooLong { partition, asked, most } => TimeLimit.because(format!(
+                "the job asks for {}; partition {partition} allows at most {}. Shorten --time, or use another",
+                units::duration(asked),
+                units::duration(most)
+            )),
+            Rejection::DeadlineTooSoon => {
+                Invalid.because("the job cannot end before its --deadline; move that, or shorten --time")
+            }
+            Rejection::AccountClosed { account, user } => {
+                Forbidden.because(format!("{user} may not charge the account {account}; name another, or none"))
+            }
+            Rejection::OverQuota(rule) => {
+                Code::Unsatisfiable.because(format!("{}; ask for less, or submit with --preemptible", quota_rule(&rule)))
+            }
+            Rejection::Infeasible(why) => infeasible(&why),
+            Rejection::DependsOnUnknownJob(term) => {
+                BadDependency.because(format!("dependency {term}: {}", Refusal::no_job(term.target())))
+            }
+            Rejection::CircularDependency(term) => {
+                BadDependency.because(format!("dependency {term} is circular; name another job"))
+            }
+            Rejection::MissingIndices(term, indices) => {
+                BadDependency.because(format!("dependency {term}: that array has only the indices {indices}; use afterok"))
+            }
+
+            Rejection::Unchangeable(what) => Invalid.because(unchangeable(what)),
+            Rejection::NothingToUpdate(job) => AlreadyEnded.because(format!("job {job} has already ended")),
+            Rejection::FixedWhileRunning(job) => Conflict.because(format!(
+                "job {job} is already running, so only its time limit, deadline, labels, mail, requeueing and a name \
+                 that no file has can change; requeue it with a hold first"
+            )),
+            Rejection::TimeFixedWhileEnding(job) => {
+                Conflict.because(format!("job {job} is already ending, so its time cannot change"))
+            }
+            Rejection::ExtensionTooLong { job, partition, most } => {
+                TimeLimit.because(format!("job {job} runs in {partition}, which allows at most {}", units::duration(most)))
+            }
+
+            Rejection::NoTaskInStates(job, states) => {
+                let states: Vec<&str> = states.iter().map(|state| state.word()).collect();
+                Conflict.because(format!("job {job} has no such task that is {}; nothing was done", states.join(" or ")))
+            }
+            Rejection::AlreadyWaiting(job) => Conflict.because(format!("job {job} is already waiting in the queue")),
+            Rejection::NotRunningYet(job) => Conflict.because(format!("job {job} is not running yet; try again once it is")),
+            Rejection::AlreadyEnded(job) => {
+                AlreadyEnded.because(format!("job {job} has already ended; `labq show {job}` says how"))
+            }
+            Rejection::HeldByAdmin { job, by } => {
+                Forbidden.because(format!("job {job} was held by {by}; ask an admin to release it"))
+            }
+            Rejection::BeingCancelled(job) => {
+                Conflict.because(format!("job {job} is being cancelled; it can be requeued once its processes have ended"))
+            }
+            Rejection::AttemptGivenUp(job) => {
+                Conflict.because(format!("this run of job {job} has been given up, and can no longer requeue it"))
+            }
+            Rejection::RequeueForbidden(job) => Conflict
+                .because(format!("job {job} was submitted with --no-requeue; cancel it, and requeue it once it has ended")),
+            Rejection::RequeueOfInteractive(job) => {
+                Conflict.because(format!("job {job} is interactive, and has no script to run again; start a new one"))
+            }
+            Rejection::ScriptExpired(job) => script_expired(&job),
+            Rejection::SnapshotExpired(job) => {
+                Conflict.because(format!("the snapshot of job {job} is no longer kept; submit it again"))
+            }
+
+            Rejection::EndedOrEnding(job) => {
+                AlreadyEnded.because(format!("job {job} has ended or is ending; `labq show {job}` says how"))
+            }
+            Rejection::RequeuedSince(job) => AlreadyEnded.because(format!("job {job} has been requeued since")),
+            Rejection::StepCannotEndBatchJob => Invalid.because("ends_job: a job that has a script ends with that; remove it"),
+            Rejection::FinishOfBatchJob(job) => Conflict.because(format!("job {job} ends with its script; cancel it instead")),
+            Rejection::StepMisfit(misfit) => step_misfit(&misfit),
+            Rejection::StepMustWait(job) => Unavailable.because(format!("other steps of job {job} hold what this one needs")),
+            Rejection::NoSuchRank { rank, ranks } => {
+                let ranks = units::counted(ranks, "task");
+                Invalid.because(format!("--input: there is no task {rank} among {ranks}; count from 0"))
+            }
+            Rejection::StepNotRunning(job, number) => {
+                AlreadyEnded.because(format!("step {job}.{number} is not running; `squeue --steps` lists those that are"))
+            }
+
+            Rejection::NoSuchNode(name) => NotFound.because(format!("there is no node {name:?}; `labq nodes` lists them")),
+            Rejection::NoSuchGpu { node, index } => {
+                NotFound.because(format!("{node} has no GPU {index}; `labq gpus` lists them"))
+            }
+            Rejection::GpuCannotBeDown => Invalid.because("gpu: only a whole node can be downed; drain the card"),
+            Rejection::ClearNeedsWorker(node) => {
+                Unavailable.because(format!("{node} is not connected; start its worker, then clear the card"))
+            }
+            Rejection::NodeStillBusy { node, jobs } => Conflict.because(format!(
+                "{node} still runs {}; wait for them, or give them up with `labq node down {node}`",
+                units::counted(jobs as u64, "job")
+            )),
+            Rejection::ReservationWithoutNodes => Invalid.because("nodes: name at least one"),
+            Rejection::ReservationEndsTooSoon => {
+                Invalid.because("until: the reservation must end after it begins, and in the future")
+            }
+            Rejection::ReservationNameTaken(name) => reservation_clash(&name, "that name"),
+            Rejection::ReservationOverlaps(other) => {
+                reservation_clash(&other.name, &format!("{} in that time", reserved_hardware(&other)))
+            }
+            Rejection::NoSuchReservation(name) => {
+                NotFound.because(format!("there is no reservation {name:?}; `labq reservation list` shows them"))
+            }
+        }
+    }
+}
+
+fn unchangeable(what: Unchangeable) -> &'static str {
+    match what {
+        Unchangeable::IndicesOrHold => {
+            "neither the indices nor the hold can be updated; use cancel, hold or release"
+        }
+        Unchangeable::ThrottleWithoutArray => "throttle: the job is not an array; remove it",
+        Unchangeable::FolderOfSnapshot => {
+            "chdir: the job runs in its snapshot; submit it again from the other folder"
+        }
+        Unchangeable::RequeueOfInteractive => {
+            "requeue: an interactive job has no script to run again; remove it"
+        }
+        Unchangeable::FilesOfInteractive => {
+            "the files of an interactive job are its client's to choose; start it again"
+        }
+    }
+}
+
+fn reservation_clash(name: &str, what: &str) -> Refusal {
+    Code::Conflict.because(format!(
+        "the reservation {name} has {what}; `labq reservation remove {name}` frees it"
+    ))
+}
+
+pub fn script_expired(job: &Selector) -> Refusal {
+    Code::Conflict.because(format!(
+        "the script of job {job} is no longer kept (see `keep_scripts`); submit it again"
+    ))
+}
+
+pub fn unknown_snapshot(user: &str, digest: &str) -> Refusal {
+    Code::NotFound
+        .because(format!("{user} has uploaded no snapshot {digest:.64}, or it has expired; send it to /api/v1/snapshots"))
+}
+
+/// For a request that has been accepted, if its GPUs will be on several nodes unasked.
+pub fn split_notice(resources: &ResourceRequest) -> Option<String> {
+    let split = gpu_split(resources)?;
+    let why = if split.by_nodelist {
+        "--nodelist means all of those nodes"
+    } else {
+        "no node can hold the job alone"
+    };
+    Some(format!(
+        "{why}, so its {} GPUs will be on several nodes. The script sees only those of the first, and needs srun to \
+         use the rest",
+        split.gpus
+    ))
+}
+
+pub fn update_notices(applied: &Applied) -> Vec<String> {
+    let mut notices = Vec::new();
+    if let Some(first) = applied.passed_over.first() {
+        let tasks = units::counted(applied.passed_over.len() as u64, "running task");
+        notices.push(format!(
+            "this leaves out {tasks}: {}",
+            Refusal::from(first.clone())
+        ));
+    }
+    if let Some(request) = &applied.new_request {
+        notices.extend(split_notice(&request.resources));
+    }
+    notices
+}

@@ -1,0 +1,297 @@
+//! The limits that keep a task from starting however much is free: quotas, budgets and an array's throttle.
+//!
+//! Preemptible jobs neither obey quotas and budgets nor count against them.
+
+use super::{
+    placement::PlacementRequest,
+    queue::Group,
+    running::{Amount, RunningTask},
+    usage::payers,
+    view::ClusterView,
+};
+use crate::model::{Job, Partition, Payer, Period, Quota, Request, State, StorageExcess};
+
+/// A limit that a task has reached.
+#[derive(Clone, Debug)]
+pub enum Exceeded {
+    ArrayThrottle(u32),
+    Storage(StorageExcess),
+    Budget {
+        payer: Payer,
+        measure: Measure,
+        spent_hours: f64,
+        budget_hours: u32,
+        period: Period,
+    },
+    Quota {
+        rule: QuotaRule,
+        held: f64,
+    },
+}
+
+/// One figure of a quota: `holder` may have `most` of `measure` at once.
+#[derive(Clone, Debug)]
+pub struct QuotaRule {
+    pub holder: LimitHolder,
+    pub name: String,
+    pub measure: Measure,
+    pub most: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum LimitHolder {
+    User,
+    EachUserOfPartition,
+    Partition,
+    Group,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Measure {
+    Gpus,
+    Cpus,
+    Jobs,
+}
+
+/// A quota, and which tasks count against it.
+struct Limit<'a> {
+    quota: Quota,
+    holder: LimitHolder,
+    name: &'a str,
+    user: Option<&'a str>,
+    members: Option<&'a [String]>,
+    partition: Option<&'a str>,
+}
+
+impl Limit<'_> {
+    fn counts(&self, task: &RunningTask) -> bool {
+        !task.preemptible
+            && self.user.is_none_or(|user| user == task.user)
+            && self
+                .members
+                .is_none_or(|members| members.contains(&task.user))
+            && self.partition.is_none_or(|name| name == task.partition)
+    }
+
+    /// The first figure that one more task would pass, and how much of it the running ones hold.
+    fn passed_by<'a>(
+        &self,
+        more: Amount,
+        running: impl Iterator<Item = &'a RunningTask>,
+    ) -> Option<(QuotaRule, f64)> {
+        let mut held = Amount::default();
+        let mut jobs = 0.0;
+        for task in running.filter(|task| self.counts(task)) {
+            held.gpus += task.amount.gpus;
+            held.cpus += task.amount.cpus;
+            jobs += 1.0;
+        }
+        for (measure, most, held, more) in [
+            (Measure::Gpus, self.quota.gpus, held.gpus, more.gpus),
+            (Measure::Cpus, self.quota.cpus, held.cpus, more.cpus),
+            (Measure::Jobs, self.quota.jobs, jobs, 1.0),
+        ] {
+            // Slices add up with rounding errors.
+            if let Some(most) = most
+                && more > 0.0
+                && held + more > f64::from(most) + 1e-6
+            {
+                return Some((
+                    QuotaRule {
+                        holder: self.holder,
+                        name: self.name.to_string(),
+                        measure,
+                        most,
+                    },
+                    held,
+                ));
+            }
+        }
+        None
+    }
+}
+
+/// Those that apply to a job of the user's in the partition.
+fn limits<'a>(
+    view: ClusterView<'a>,
+    user: &'a str,
+    partition: &'a Partition,
+) -> impl Iterator<Item = Limit<'a>> {
+    let limit = |quota, holder, name| Limit {
+        quota,
+        holder,
+        name,
+        user: None,
+        members: None,
+        partition: None,
+    };
+    let name = partition.name.as_str();
+    let own = Limit {
+        user: Some(user),
+        ..limit(view.settings.quota_of(user), LimitHolder::User, user)
+    };
+    let own_in_partition = Limit {
+        user: Some(user),
+        partition: Some(name),
+        ..limit(
+            partition.max_per_user,
+            LimitHolder::EachUserOfPartition,
+            name,
+        )
+    };
+    let of_partition = Limit {
+        partition: Some(name),
+        ..limit(partition.max, LimitHolder::Partition, name)
+    };
+    let of_groups = view
+        .settings
+        .groups_of(user)
+        .map(move |(name, group)| Limit {
+            members: Some(&group.members),
+            ..limit(group.max, LimitHolder::Group, name)
+        });
+    [own, own_in_partition, of_partition]
+        .into_iter()
+        .chain(of_groups)
+        .filter(|limit| limit.quota != Quota::default())
+}
+
+/// The least that a request takes. For whole nodes and slices, that depends on the hardware.
+fn least_amount(view: ClusterView, request: PlacementRequest, partition: &Partition) -> Amount {
+    let resources = request.resources;
+    let least = resources.least();
+    let asked = Amount {
+        gpus: least.gpus.into(),
+        cpus: least.cpus.into(),
+        cpu_equivalent: 0.0,
+    };
+    if !resources.exclusive && resources.gpu_slice().is_none() {
+        return asked;
+    }
+    let Some(allocation) = request.place_in(partition, view.settings, &view.ideal_nodes(|_| true))
+    else {
+        return asked;
+    };
+    let placed = view.amount_of(&allocation);
+    if resources.exclusive {
+        placed
+    } else {
+        Amount {
+            cpus: asked.cpus,
+            ..placed
+        }
+    }
+}
+
+/// `promised` are about to start. Without `amount`, the least that the task could take is meant.
+pub fn over_quota(
+    view: ClusterView,
+    group: &Group,
+    partition: &Partition,
+    amount: Option<Amount>,
+    promised: &[RunningTask],
+) -> Option<Exceeded> {
+    if group.preemptible {
+        return None;
+    }
+    let request = PlacementRequest::of(&group.resources, &group.user);
+    limits(view, &group.user, partition).find_map(|limit| {
+        let amount = amount.unwrap_or_else(|| least_amount(view, request, partition));
+        let (rule, held) = limit.passed_by(amount, view.running.iter().chain(promised))?;
+        Some(Exceeded::Quota { rule, held })
+    })
+}
+
+fn over_budget(view: ClusterView, group: &Group) -> Option<Exceeded> {
+    if group.preemptible || !view.settings.has_budgets() {
+        return None;
+    }
+    for payer in payers(&group.user, group.account.as_ref()) {
+        let Some(budget) = view.settings.budget_of(&payer) else {
+            continue;
+        };
+        let spent = view.spent(&payer, budget.per);
+        let gpu_hours = if group.least.gpus > 0 {
+            budget.gpu_hours
+        } else {
+            None
+        };
+        for (measure, most, spent_hours) in [
+            (Measure::Gpus, gpu_hours, spent.gpu),
+            (Measure::Cpus, budget.cpu_hours, spent.cpu),
+        ] {
+            if let Some(budget_hours) = most
+                && spent_hours >= f64::from(budget_hours)
+            {
+                return Some(Exceeded::Budget {
+                    payer,
+                    measure,
+                    spent_hours,
+                    budget_hours,
+                    period: budget.per,
+                });
+            }
+        }
+    }
+    None
+}
+
+fn over_storage_quota(view: ClusterView, user: &str) -> Option<Exceeded> {
+    let mut strict = view
+        .settings
+        .areas
+        .iter()
+        .filter(|area| area.hold_over_quota);
+    strict
+        .find_map(|area| area.excess(view.surveys.get(&area.path)?, user))
+        .map(Exceeded::Storage)
+}
+
+fn over_throttle(job: &Job, promised: &[RunningTask]) -> Option<Exceeded> {
+    let most = job.request.throttle?;
+    let about_to_start = promised.iter().filter(|other| other.job == job.id).count() as u64;
+    let at_once = job.counts.count(State::holds_allocation) + about_to_start;
+    (at_once >= u64::from(most)).then_some(Exceeded::ArrayThrottle(most))
+}
+
+/// The first partition's objection, if every partition has one.
+fn if_all_object<T>(mut objections: impl Iterator<Item = Option<T>>) -> Option<T> {
+    let first = objections.next()??;
+    objections
+        .all(|objection| objection.is_some())
+        .then_some(first)
+}
+
+/// Why the group's next task, which belongs to `job`, may not start. `promised` are about to start.
+pub fn limit_reached(
+    view: ClusterView,
+    group: &Group,
+    job: &Job,
+    promised: &[RunningTask],
+) -> Option<Exceeded> {
+    let partitions = group.placement_request().partitions(view.settings);
+    over_throttle(job, promised)
+        .or_else(|| over_storage_quota(view, &group.user))
+        .or_else(|| over_budget(view, group))
+        .or_else(|| {
+            if_all_object(
+                partitions.map(|partition| over_quota(view, group, partition, None, promised)),
+            )
+        })
+}
+
+/// A quota that the request would pass even if nothing else ran.
+pub fn quota_too_small(view: ClusterView, request: &Request, user: &str) -> Option<QuotaRule> {
+    if request.preemptible {
+        return None;
+    }
+    let request = PlacementRequest::of(&request.resources, user);
+    if_all_object(request.partitions(view.settings).map(|partition| {
+        let passed = |limit: Limit| {
+            limit.passed_by(least_amount(view, request, partition), std::iter::empty())
+        };
+        limits(view, user, partition)
+            .find_map(passed)
+            .map(|(rule, _)| rule)
+    }))
+}
