@@ -50,8 +50,11 @@ impl Head {
     }
 
     fn mib(&self) -> Result<u64> {
-        let status = procfs::process::Process::new(self.0.id().cast_signed())?.status()?;
-        Ok(status.vmhwm.context("no peak of memory")? >> 10)
+        // sysinfo does not give a process's peak of memory.
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let kib = peak.context("no peak of memory")?.trim_end_matches("kB");
+        Ok(kib.trim().parse::<u64>()? >> 10)
     }
 }
 

@@ -1,62 +1,45 @@
-//! The helpers that a worker starts from its own executable: an allocation's supervisor, a step's keeper, a log's
-//! reader, an errand in storage, and the probe of the GPUs.
+//! The helper processes that run jobs on a node, and act for users there. Each is this executable with a hidden command
+//! word, started through `sys::helper`, and [`run`] lists them all.
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | `allocation` | The supervisor of an allocation on one node, which outlives the worker |
+//! | `step` | The supervisor of a step on one node, a child of that one |
+//! | `job` | What both give to a job's processes: folders and environment |
+//! | `user_helpers` | Short-lived helpers that read logs and work on storage as a user |
+//! | `spool` | The files through which the worker and the supervisors share an attempt |
+//! | `hooks`, `scratch_disk` | Settings of the node that the worker hands to them |
 
-mod account;
-pub mod assignment;
-pub mod cgroup;
-pub mod devices;
-pub mod errands;
-pub mod gpu_probe;
+pub mod allocation;
 pub mod hooks;
-mod keeper;
-mod keepers;
-mod log_ends;
-mod log_reader;
-mod login;
-mod processes;
-mod spawn;
+mod job;
+pub mod scratch_disk;
 pub mod spool;
-mod supervisor;
-pub mod tree;
-pub mod workspace;
+mod step;
+pub mod user_helpers;
 
-pub use login::MARKER as LOGIN_MARKER;
-pub use processes::Beginning;
+pub use job::login::MARKER as LOGIN_MARKER;
 
+use crate::gpu::probe;
 use std::process::ExitCode;
+use user_helpers::{log_reader, storage};
 
-pub const SUPERVISE: &str = "__supervise";
-const KEEP_STEP: &str = "__keep-step";
-pub const PROBE_GPUS: &str = "__probe-gpus";
-pub const ERRAND: &str = "__errand";
-pub const READ_LOG: &str = "__read-log";
-
-/// This very program, even if its file has since been replaced by an upgrade.
-pub fn helper(role: &str) -> tokio::process::Command {
-    let mut command = tokio::process::Command::new("/proc/self/exe");
-    command
-        .arg0("labq")
-        .arg(role)
-        .current_dir("/")
-        .stderr(std::process::Stdio::null());
-    command
-}
-
-/// `None` if the arguments ask for no helper.
+/// Runs the helper that the arguments name. `None` if they name none.
 pub fn run(arguments: &[String]) -> Option<ExitCode> {
-    let done = match arguments {
-        [role] if role == SUPERVISE => supervisor::run(),
-        [role, dir, number] if role == KEEP_STEP => {
-            keeper::run(&spool::Claim::at(dir.into()), number.parse().ok()?)
+    let (word, rest) = arguments.split_first()?;
+    let result = match (word.as_str(), rest) {
+        (allocation::COMMAND, []) => allocation::run(),
+        (step::COMMAND, [dir, number]) => {
+            step::run(&spool::Claim::at(dir.into()), number.parse().ok()?)
         }
-        [role, accounts, request] if role == READ_LOG => log_reader::run(accounts, request),
-        [role, porter, errand] if role == ERRAND => errands::run(porter, errand),
-        [role] if role == PROBE_GPUS => gpu_probe::run(),
+        (log_reader::COMMAND, [node, request]) => log_reader::run(node, request),
+        (storage::COMMAND, [node, request]) => storage::run(node, request),
+        (probe::COMMAND, []) => probe::run(None),
+        (probe::COMMAND, [vendor]) => probe::run(Some(vendor)),
         _ => return None,
     };
-    Some(if done.is_ok() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
+    Some(match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
     })
 }

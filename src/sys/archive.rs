@@ -15,7 +15,7 @@ use tar::{Archive, EntryType};
 /// For one entry's headers, which the tar reader takes into memory whatever size they claim.
 const HEADER_BYTES: u64 = 64 << 10;
 const PATH_BYTES: usize = 1024;
-const LARGEST_NAMED: usize = 5;
+const LARGEST_FILES_NAMED: usize = 5;
 
 pub fn decompressed(file: File) -> io::Result<Box<dyn Read>> {
     let mut reader = BufReader::new(file);
@@ -35,40 +35,40 @@ pub fn hexadecimal(hash: Sha256) -> String {
 }
 
 /// Adds up the files, or refuses them as too many or too large.
-pub fn check_size(mut files: Vec<(u64, PathBuf)>, most_mib: u64) -> Result<DiskUsage, Refusal> {
+pub fn check_size(mut files: Vec<(u64, PathBuf)>, max_mib: u64) -> Result<DiskUsage, Refusal> {
     let mut total = DiskUsage::default();
     for &(bytes, _) in files.iter() {
         total.add(DiskUsage { files: 1, bytes });
     }
-    let mend = "Leave data and environments out with .gitignore or .labqignore";
+    let advice = "Leave data and environments out with .gitignore or .labqignore";
     if files.len() > limits::SNAPSHOT_FILES {
         let most = limits::SNAPSHOT_FILES;
         return Err(
-            Code::TooLarge.because(format!("the snapshot has more than {most} files. {mend}"))
+            Code::TooLarge.because(format!("the snapshot has more than {most} files. {advice}"))
         );
     }
-    if total.mib() <= most_mib {
+    if total.mib() <= max_mib {
         return Ok(total);
     }
     files.sort_unstable_by(|a, b| b.cmp(a));
     let named = files
         .iter()
-        .take(LARGEST_NAMED)
+        .take(LARGEST_FILES_NAMED)
         .map(|(bytes, path)| format!("{} ({})", path.display(), units::bytes(*bytes)));
     Err(Code::TooLarge.because(format!(
-        "the snapshot is over the limit of {}; its largest files are {}. {mend}",
-        units::size(most_mib),
+        "the snapshot is over the limit of {}; its largest files are {}. {advice}",
+        units::size(max_mib),
         named.collect::<Vec<_>>().join(", ")
     )))
 }
 
 /// Yields no more than `left` allows.
-struct Rationed<'a> {
+struct LimitedReader<'a> {
     source: Box<dyn Read>,
     left: &'a Cell<u64>,
 }
 
-impl Read for Rationed<'_> {
+impl Read for LimitedReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.by_ref().take(self.left.get()).read(buffer)?;
         self.left.set(self.left.get() - count as u64);
@@ -85,7 +85,7 @@ fn confined(path: &Path) -> Option<PathBuf> {
 }
 
 /// Reads an archive through, and says what is in it or why it will not do.
-pub fn inspect(file: File, most_mib: u64) -> Result<DiskUsage, Refusal> {
+pub fn inspect(file: File, max_mib: u64) -> Result<DiskUsage, Refusal> {
     let broken = |error: io::Error| {
         let error = error.to_string();
         Refusal::invalid(format!(
@@ -93,7 +93,7 @@ pub fn inspect(file: File, most_mib: u64) -> Result<DiskUsage, Refusal> {
         ))
     };
     let left = Cell::new(HEADER_BYTES);
-    let mut archive = Archive::new(Rationed {
+    let mut archive = Archive::new(LimitedReader {
         source: decompressed(file).map_err(broken)?,
         left: &left,
     });
@@ -139,9 +139,9 @@ pub fn inspect(file: File, most_mib: u64) -> Result<DiskUsage, Refusal> {
         }
         kinds.insert(path, kind);
         bytes = bytes.saturating_add(size);
-        if bytes > most_mib << 20 || files.len() > limits::SNAPSHOT_FILES {
+        if bytes > max_mib << 20 || files.len() > limits::SNAPSHOT_FILES {
             // What is not read must not pass as checked.
-            return check_size(files, most_mib).and(Err(refuse("makes it too large")));
+            return check_size(files, max_mib).and(Err(refuse("makes it too large")));
         }
         left.set(size);
         if io::copy(&mut entry, &mut io::sink()).map_err(broken)? < size {
@@ -154,5 +154,5 @@ pub fn inspect(file: File, most_mib: u64) -> Result<DiskUsage, Refusal> {
             "the snapshot has no file; send the archive with curl --data-binary @FILE",
         ));
     }
-    check_size(files, most_mib)
+    check_size(files, max_mib)
 }

@@ -1,6 +1,7 @@
-//! Making the folders that people name.
+//! Making the folders that people name, and measuring the disks that they are on.
 
 use crate::model::paths;
+use nix::sys::statvfs::statvfs;
 use std::{fs, io, path::Path};
 
 /// Refuses to make a folder such as `~` or `$HOME`: the obvious way to remove it would remove its maker's home.
@@ -17,8 +18,32 @@ pub fn check_new(path: &Path) -> io::Result<()> {
     }
 }
 
-/// With those above it that are missing.
+/// Makes the folder, and those above it that are missing.
 pub fn make(path: &Path) -> io::Result<()> {
     check_new(path)?;
     fs::create_dir_all(path)
+}
+
+pub struct DiskSpace {
+    pub size_mib: u64,
+    /// What a user who is not root can still fill.
+    pub free_mib: u64,
+}
+
+pub fn disk_space(path: &Path) -> io::Result<DiskSpace> {
+    let disk = statvfs(path)?;
+    let mib = |blocks: u64| blocks.saturating_mul(disk.fragment_size()) >> 20;
+    Ok(DiskSpace {
+        size_mib: mib(disk.blocks()),
+        free_mib: mib(disk.blocks_available()),
+    })
+}
+
+/// The names in a folder that can be read as a `T`. A folder that cannot be read has none.
+pub fn names_in<T: std::str::FromStr>(folder: &Path) -> Vec<T> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect()
 }

@@ -1,7 +1,7 @@
-//! Where a daemon's socket and state are when nobody says, and who this process is.
+//! Where a daemon's socket and state are by default, and the user, host name and address that this process goes by.
 
 use nix::{
-    ifaddrs::{InterfaceAddress, getifaddrs},
+    ifaddrs::getifaddrs,
     net::if_::InterfaceFlags,
     unistd::{Uid, User},
 };
@@ -57,28 +57,42 @@ pub fn hostname() -> String {
         .into_owned()
 }
 
-/// That of the interface with the default route, or else of any that is up. A host's name often resolves to loopback.
+/// The address of the interface with the default route, or else of any that is up. A host's name often resolves to
+/// loopback, so it is no help.
 pub fn own_address() -> Ipv4Addr {
-    let routes = std::fs::read_to_string("/proc/net/route").unwrap_or_default();
-    let default =
-        routes.lines().find_map(
-            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-                [interface, "00000000", ..] => Some(interface),
-                _ => None,
-            },
-        );
-    let candidate = |interface: InterfaceAddress| {
-        let address = interface.address?.as_sockaddr_in()?.ip();
-        let is_other = Some(interface.interface_name.as_str()) != default;
-        interface
-            .flags
-            .contains(InterfaceFlags::IFF_RUNNING)
-            .then_some(((is_other, address.is_loopback()), address))
-    };
-    let best = getifaddrs()
+    let default = default_route_interface();
+    let mut candidates = Vec::new();
+    for interface in getifaddrs().into_iter().flatten() {
+        if let Some(address) = interface
+            .address
+            .as_ref()
+            .and_then(|any| any.as_sockaddr_in())
+            && interface.flags.contains(InterfaceFlags::IFF_RUNNING)
+        {
+            let is_default = default.as_ref() == Some(&interface.interface_name);
+            candidates.push((is_default, address.ip()));
+        }
+    }
+    let best = candidates
         .into_iter()
-        .flatten()
-        .filter_map(candidate)
-        .min_by_key(|(rank, _)| *rank);
+        .min_by_key(|(is_default, address)| (!is_default, address.is_loopback()));
     best.map_or(Ipv4Addr::LOCALHOST, |(_, address)| address)
+}
+
+/// This reads `/proc` by hand, because sysinfo does not give routes.
+fn default_route_interface() -> Option<String> {
+    let routes = std::fs::read_to_string("/proc/net/route").ok()?;
+    routes.lines().find_map(
+        |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [interface, "00000000", ..] => Some(interface.to_string()),
+            _ => None,
+        },
+    )
+}
+
+/// A file of `/sys`. `LABQ_SYSFS` names a folder that stands in for it, as for a lab with mock GPUs.
+pub fn sysfs(path: &str) -> PathBuf {
+    env::var_os("LABQ_SYSFS")
+        .map_or("/sys".into(), PathBuf::from)
+        .join(path)
 }

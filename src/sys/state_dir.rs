@@ -38,8 +38,10 @@ pub fn replace_durably(path: &Path, content: &[u8]) -> io::Result<()> {
     file.write_all(content)?;
     file.sync_all()?;
     fs::rename(draft, path)?;
-    path.parent()
-        .map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+    if let Some(dir) = path.parent() {
+        File::open(dir)?.sync_all()?;
+    }
+    Ok(())
 }
 
 /// Makes the folder, and keeps a second `role` out of it for as long as the file stays open.
@@ -73,7 +75,9 @@ pub fn listen(socket: &Path) -> Result<UnixListener> {
         );
     }
     let bind = || {
-        socket.parent().map(make_passable).transpose()?;
+        if let Some(dir) = socket.parent() {
+            make_passable(dir)?;
+        }
         _ = fs::remove_file(socket);
         let listener = UnixListener::bind(socket)?;
         fs::set_permissions(socket, Permissions::from_mode(0o666)).map(|()| listener)

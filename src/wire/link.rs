@@ -1,4 +1,5 @@
-//! Between head and worker: JSON over a WebSocket, and further connections for bulk streams.
+//! The messages between head and worker: JSON over a WebSocket, and further connections for bulk streams. Each message
+//! names its attempt, so one that is repeated or stale changes nothing.
 
 use crate::model::{
     AttemptId, Control, Inventory, NodeAllocation, NodeReport, Observation, Outcome, StepOutcome,
@@ -77,6 +78,16 @@ pub enum StreamRequest {
         /// The node has reported the step's end, so its supervisor cannot be still to come.
         has_ended: bool,
     },
+}
+
+impl StreamRequest {
+    pub fn stream_id(&self) -> &str {
+        match self {
+            StreamRequest::Storage { stream, .. }
+            | StreamRequest::Log { stream, .. }
+            | StreamRequest::Step { stream, .. } => stream,
+        }
+    }
 }
 
 /// One node's part in an attempt.

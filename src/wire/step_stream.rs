@@ -1,8 +1,8 @@
-//! Between a step's client and its keeper on one node: input, output, signals and MPI's wiring.
+//! Between a step's client and its supervisor on one node: input, output, signals and MPI's wiring.
 //!
 //! A frame is four bytes of length, a line of JSON, and any bytes that belong to it. Each side numbers what it says and
 //! keeps it until the other has confirmed it, so a connection may break at any moment and nothing is lost or doubled.
-//! Keepers outlive upgrades: add messages, and change none.
+//! Supervisors outlive upgrades: add messages, and change none.
 
 use crate::model::{Exit, StepOutcome, Window};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -16,7 +16,7 @@ use tokio_util::{
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// A client sends no more input while a node has this much that its ranks have not taken.
 pub const INPUT_WINDOW: usize = 256 << 10;
-/// A keeper speaks at least this often.
+/// A step's supervisor speaks at least this often.
 pub const BEAT: Duration = Duration::from_secs(10);
 
 /// Keys and values that MPI's ranks publish for each other.
@@ -69,7 +69,7 @@ pub enum Command {
 #[serde(rename_all = "snake_case")]
 pub enum ToClient {
     Event(u64, Event),
-    /// The keeper has every command below `next`, and this much input waits for the slowest rank.
+    /// The supervisor has every command below `next`, and this much input waits for the slowest rank.
     Status {
         next: u64,
         waiting: usize,

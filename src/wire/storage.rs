@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 pub enum StorageRequest {
     /// Gives a `Mount`.
     Probe { path: String },
-    /// Gives a [`AreaUsage`].
+    /// Gives an [`AreaUsage`].
     Measure { path: String },
     /// Gives the [`AreaUsage`] of one folder of an area, as its owner sees it.
     MeasureFolder { path: String, name: Vec<u8> },

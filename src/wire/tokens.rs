@@ -47,16 +47,16 @@ pub fn split(token: &str) -> (&str, Option<&str>) {
 
 /// Without its whole pin, a token would fail as if the head's certificate were at fault.
 pub fn check_personal(token: &str) -> Result<(), String> {
-    let mend = "make one with `labq token create` on a lab box";
+    let advice = "make one with `labq token create` on a lab box";
     if token.starts_with(JOIN) {
         return Err(format!(
-            "that token is for a worker to join with, and not for a person; {mend}"
+            "that token is for a worker to join with, and not for a person; {advice}"
         ));
     }
     match split(token).1 {
         Some(pin) if pin.len() == pin_of(b"").len() => Ok(()),
         _ => Err(format!(
-            "the token is cut short or damaged; paste all of it, from {PERSONAL} on, or {mend}"
+            "the token is cut short or damaged; paste all of it, from {PERSONAL} on, or {advice}"
         )),
     }
 }
@@ -84,9 +84,9 @@ impl Ticket {
 
     pub fn decode(token: &str) -> Result<Ticket, String> {
         let token: String = token.split_whitespace().collect();
-        let mend = "make one on the head with `labq token create --worker`";
+        let advice = "make one on the head with `labq token create --worker`";
         let body = token.strip_prefix(JOIN).ok_or(format!(
-            "that is not a join token (they begin {JOIN}); {mend}"
+            "that is not a join token (they begin {JOIN}); {advice}"
         ))?;
         let text = BASE64
             .decode(body)
@@ -105,7 +105,7 @@ impl Ticket {
                 urls: fields.collect(),
             }),
             _ => Err(format!(
-                "the join token is cut short or damaged; paste all of it, or {mend}"
+                "the join token is cut short or damaged; paste all of it, or {advice}"
             )),
         }
     }

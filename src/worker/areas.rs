@@ -1,21 +1,14 @@
-//! Watching the shared areas and running the head's errands in them, always through another process.
+//! Watching whether the shared areas are there on this node. Each check runs in a helper, so a mount that hangs never
+//! blocks the worker.
 
-use super::gpus;
+use super::interval::scan_interval;
 use crate::{
-    client::Client,
-    model::Mount,
-    runner::{self, errands::Porter},
-    wire::{link::RAW_STREAM, storage::StorageRequest},
+    model::Mount, runner::user_helpers::storage::StorageHelper, sys::helper,
+    wire::storage::StorageRequest,
 };
-use anyhow::{Context, Result};
-use std::{collections::BTreeMap, io, process::Stdio};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    process::Child,
-    sync::watch,
-    task::AbortHandle,
-    time::timeout,
-};
+use anyhow::Result;
+use std::collections::BTreeMap;
+use tokio::{sync::watch, task::AbortHandle, time::timeout};
 
 const INTERVALS_BETWEEN_PROBES: u32 = 5;
 const INTERVALS_UNTIL_HUNG: u32 = 15;
@@ -24,15 +17,15 @@ const INTERVALS_UNTIL_HUNG: u32 = 15;
 type Mounts = BTreeMap<String, Mount>;
 
 pub struct Areas {
-    pub porter: Porter,
+    storage: StorageHelper,
     watchers: BTreeMap<String, AbortHandle>,
     mounts: watch::Sender<Mounts>,
 }
 
 impl Areas {
-    pub fn new(porter: Porter) -> Areas {
+    pub fn new(storage: StorageHelper) -> Areas {
         Areas {
-            porter,
+            storage,
             watchers: BTreeMap::new(),
             mounts: watch::Sender::default(),
         }
@@ -48,16 +41,10 @@ impl Areas {
         self.mounts
             .send_modify(|mounts| mounts.retain(|path, _| paths.contains(path)));
         for path in paths {
-            let start = |path: &String| {
-                tokio::spawn(keep_probing(
-                    self.porter.clone(),
-                    path.clone(),
-                    self.mounts.clone(),
-                ))
-            };
-            self.watchers
-                .entry(path)
-                .or_insert_with_key(|path| start(path).abort_handle());
+            self.watchers.entry(path).or_insert_with_key(|path| {
+                let probing = keep_probing(self.storage.clone(), path.clone(), self.mounts.clone());
+                tokio::spawn(probing).abort_handle()
+            });
         }
     }
 
@@ -66,33 +53,21 @@ impl Areas {
     }
 }
 
-fn send_on(porter: &Porter, errand: &StorageRequest) -> io::Result<Child> {
-    let mut command = runner::helper(runner::ERRAND);
-    command
-        .args(porter.arguments(errand)?)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
+async fn probe(storage: &StorageHelper, path: &str) -> Result<Mount> {
+    let path = path.to_string();
+    let mut running = storage
+        .for_request(&StorageRequest::Probe { path })?
+        .start()?;
+    let answer: Result<Mount, String> = helper::read_answer(&mut running.output, None).await?;
+    running.process.wait().await?;
+    answer.map_err(anyhow::Error::msg)
 }
 
-async fn probe(porter: &Porter, path: &str) -> Result<Mount> {
-    let output = send_on(
-        porter,
-        &StorageRequest::Probe {
-            path: path.to_string(),
-        },
-    )?
-    .wait_with_output()
-    .await?;
-    serde_json::from_slice::<Result<Mount, String>>(&output.stdout)?.map_err(anyhow::Error::msg)
-}
-
-async fn keep_probing(porter: Porter, path: String, mounts: watch::Sender<Mounts>) {
+async fn keep_probing(storage: StorageHelper, path: String, mounts: watch::Sender<Mounts>) {
     let publish = |mount| mounts.send_modify(|mounts| _ = mounts.insert(path.clone(), mount));
     loop {
-        let mut probing = std::pin::pin!(probe(&porter, &path));
-        let found = match timeout(gpus::interval() * INTERVALS_UNTIL_HUNG, &mut probing).await {
+        let mut probing = std::pin::pin!(probe(&storage, &path));
+        let found = match timeout(scan_interval() * INTERVALS_UNTIL_HUNG, &mut probing).await {
             Ok(found) => found,
             Err(_) => {
                 publish(Mount::Faulty("does not answer".into()));
@@ -101,29 +76,6 @@ async fn keep_probing(porter: Porter, path: String, mounts: watch::Sender<Mounts
             }
         };
         publish(found.unwrap_or_else(|error| Mount::Faulty(format!("cannot be checked: {error}"))));
-        tokio::time::sleep(gpus::interval() * INTERVALS_BETWEEN_PROBES).await;
+        tokio::time::sleep(scan_interval() * INTERVALS_BETWEEN_PROBES).await;
     }
-}
-
-/// The errand ends as soon as the head closes the stream.
-pub async fn run_errand(
-    client: Client,
-    porter: Porter,
-    id: String,
-    errand: StorageRequest,
-) -> Result<()> {
-    let stream = client
-        .upgrade(
-            client.request(hyper::Method::GET, "link/stream", &[("id", id)])?,
-            RAW_STREAM,
-        )
-        .await?;
-    let (mut from_head, mut to_head) = tokio::io::split(stream);
-    let mut child = send_on(&porter, &errand)?;
-    let mut output = child.stdout.take().context("the errand has no output")?;
-    tokio::select! {
-        copied = tokio::io::copy(&mut output, &mut to_head) => { copied?; }
-        _ = from_head.read_u8() => {}
-    }
-    Ok(to_head.shutdown().await?)
 }

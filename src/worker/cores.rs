@@ -1,6 +1,6 @@
-//! Which cores a job gets: whole ones, near its cards.
+//! Choosing a job's CPUs. It gets whole physical cores where it can, near its cards, and never a CPU of another job.
 
-use super::inventory::sysfs;
+use crate::sys::places::sysfs;
 use std::{collections::BTreeMap, fs};
 
 /// Groups logical CPUs by the physical core that they are threads of.
@@ -33,21 +33,21 @@ pub fn choose(
     };
     let mut free: Vec<(Vec<usize>, usize)> = cores.iter().map(free_threads).collect();
     let mut chosen = Vec::new();
-    let mut turns = near.iter().cycle();
+    let mut cards_in_turn = near.iter().cycle();
     while chosen.len() < wanted {
         let missing = wanted - chosen.len();
-        let card = turns.next();
+        let card = cards_in_turn.next();
         let best = free
             .iter_mut()
             .filter(|(threads, _)| !threads.is_empty())
             .min_by_key(|(threads, size)| {
                 let is_far = |cpus: &&[usize]| !cpus.contains(&threads[0]);
-                // An odd thread comes from a core that is broken already.
-                let misfit = (threads.len() == *size) != (missing >= *size);
+                // An odd thread comes from a core that is partly taken already.
+                let is_poor_fit = (threads.len() == *size) != (missing >= *size);
                 (
                     card.is_some_and(is_far),
                     near.iter().all(is_far),
-                    misfit,
+                    is_poor_fit,
                     threads[0],
                 )
             });

@@ -1,11 +1,10 @@
-//! Finding a place for jobs' cgroups.
+//! Finding the place in the cgroup hierarchy for jobs' cgroups, and which limits can be enforced there. Cgroups are made
+//! only below the worker's own, or in a scope that systemd has delegated.
 
 use crate::{
+    gpu::{device_filter, vendors},
     model::{AttemptId, Enforcement},
-    runner::{
-        cgroup::{Cgroup, write},
-        devices,
-    },
+    sys::cgroup::{Cgroup, write},
 };
 use nix::unistd::Uid;
 use std::{
@@ -32,10 +31,10 @@ pub struct Hierarchy {
     /// Begins each cgroup's name, so that several workers can share a machine.
     prefix: String,
     /// Where supervisors go, if staying with the worker would end them with its service.
-    pub refuge: Option<PathBuf>,
+    pub supervisor_cgroup: Option<PathBuf>,
     pub filters_gpus: bool,
-    /// Keeps the scope alive while it has no job, and exits with this process.
-    sleeper: Option<Child>,
+    /// An idle process that keeps the scope alive while it has no job, and exits with this process.
+    placeholder: Option<Child>,
 }
 
 impl Hierarchy {
@@ -62,7 +61,7 @@ impl Hierarchy {
         let trial = found.parent.child(&format!("{prefix}-filter"));
         let filters_gpus = trial
             .make()
-            .and_then(|()| devices::allow_only(&trial, &[]))
+            .and_then(|()| device_filter::allow_only(&trial, vendors::default(), &[]))
             .is_ok();
         trial.remove();
         Hierarchy {
@@ -72,12 +71,12 @@ impl Hierarchy {
         }
     }
 
-    /// Gets a new scope if the last has lost its sleeper, as when an admin stopped it to end every job.
+    /// Gets a new scope if the last has lost its placeholder, as when an admin stopped it to end every job.
     pub fn renew(&mut self) {
         if self
-            .sleeper
+            .placeholder
             .as_mut()
-            .is_some_and(|sleeper| !matches!(sleeper.try_wait(), Ok(None)))
+            .is_some_and(|placeholder| !matches!(placeholder.try_wait(), Ok(None)))
         {
             match in_scope(&self.prefix) {
                 Ok(renewed) => {
@@ -115,7 +114,7 @@ impl Hierarchy {
     }
 }
 
-/// A process's folder for a v1 controller, or on v2.
+/// A process's folder for a v1 controller, or on v2. This reads `/proc` by hand, because sysinfo does not give it.
 fn cgroup_of(process: &str, controller: Option<&str>) -> Option<PathBuf> {
     let lines = fs::read_to_string(format!("/proc/{process}/cgroup")).ok()?;
     let path = lines.lines().find_map(|line| {
@@ -131,9 +130,9 @@ fn cgroup_of(process: &str, controller: Option<&str>) -> Option<PathBuf> {
     let point = mount.canonicalize().ok()?;
     let root = mounts.lines().rev().find_map(|line| {
         let mut fields = line.split(' ').skip(3);
-        fields
-            .next()
-            .filter(|_| fields.next().map(Path::new) == Some(&point))
+        let root = fields.next()?;
+        let mount_point = Path::new(fields.next()?);
+        (mount_point == point).then_some(root)
     })?;
     Some(point.join(Path::new(path).strip_prefix(root).ok()?))
 }
@@ -146,20 +145,16 @@ fn can_make_children(dir: &Path, name: &str) -> bool {
 }
 
 fn version_1(prefix: &str) -> Cgroup {
-    let usable = |controller: &str| {
-        Some((
-            controller.to_string(),
-            cgroup_of("self", Some(controller)).filter(|dir| can_make_children(dir, prefix))?,
-        ))
-    };
-    let wanted = CONTROLLERS
-        .iter()
-        .map(|(controller, _)| *controller)
-        .chain(["devices"]);
-    Cgroup {
-        unified: None,
-        controllers: wanted.filter_map(usable).collect(),
+    let mut parent = Cgroup::default();
+    let limiting = CONTROLLERS.map(|(controller, _)| controller);
+    for controller in limiting.into_iter().chain(["devices"]) {
+        if let Some(dir) = cgroup_of("self", Some(controller))
+            && can_make_children(&dir, prefix)
+        {
+            parent.controllers.insert(controller.to_string(), dir);
+        }
     }
+    parent
 }
 
 /// Makes a v2 cgroup fit to be jobs' parent. With other processes than `occupant` in it, it can hand down no limits.
@@ -169,11 +164,11 @@ fn delegate(dir: &Path, occupant: u32) -> Cgroup {
     }
     let read = |name: &str| fs::read_to_string(dir.join(name)).unwrap_or_default();
     let is_root = !dir.join("cgroup.type").exists();
-    let vacate = || {
+    let move_to_leaf = || {
         fs::create_dir_all(dir.join(LEAF))
             .and_then(|()| write(&dir.join(LEAF).join("cgroup.procs"), occupant))
     };
-    if is_root || (read("cgroup.procs").trim() == occupant.to_string() && vacate().is_ok()) {
+    if is_root || (read("cgroup.procs").trim() == occupant.to_string() && move_to_leaf().is_ok()) {
         for (controller, _) in CONTROLLERS {
             _ = write(
                 &dir.join("cgroup.subtree_control"),
@@ -197,15 +192,16 @@ fn delegate(dir: &Path, occupant: u32) -> Cgroup {
 fn in_scope(prefix: &str) -> io::Result<Hierarchy> {
     let is_root = Uid::effective().is_root();
     // Only root may move processes in from outside, so any other worker moves in itself and its children follow.
-    let sleeper = is_root.then(|| {
-        Command::new("cat")
+    let mut placeholder = None;
+    if is_root {
+        let idle = Command::new("cat")
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            .spawn()
-    });
-    let sleeper = sleeper.transpose()?;
-    let occupant = sleeper.as_ref().map_or(std::process::id(), Child::id);
+            .spawn()?;
+        placeholder = Some(idle);
+    }
+    let occupant = placeholder.as_ref().map_or(std::process::id(), Child::id);
     let unit = format!("{prefix}-{occupant}.scope");
     let asked = Command::new("busctl")
         .args([
@@ -249,9 +245,9 @@ fn in_scope(prefix: &str) -> io::Result<Hierarchy> {
             return Ok(Hierarchy {
                 parent,
                 prefix: prefix.to_string(),
-                refuge: is_root.then(|| dir.join(LEAF)),
+                supervisor_cgroup: is_root.then(|| dir.join(LEAF)),
                 filters_gpus: false,
-                sleeper,
+                placeholder,
             });
         }
         std::thread::sleep(Duration::from_millis(5));

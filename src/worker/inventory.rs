@@ -1,4 +1,5 @@
-//! What this box has, and how busy it is.
+//! Measuring the box: the CPUs and memory that it has, and how busy it is. The figures come from sysinfo, except for the
+//! boot id and ZFS's cache, which sysinfo does not give.
 
 use super::cores;
 use crate::{
@@ -10,7 +11,6 @@ use nix::{
     sched::{CpuSet, sched_getaffinity},
     unistd::Pid,
 };
-use std::path::PathBuf;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// Smaller changes in the memory used outside jobs are noise.
@@ -135,11 +135,4 @@ fn zfs_cache_mib() -> Option<u64> {
         })
     };
     Some(stat("size ")?.saturating_sub(stat("c_min ")?) >> 20)
-}
-
-/// A file of `/sys`, or of what stands in for it.
-pub fn sysfs(path: &str) -> PathBuf {
-    std::env::var_os("LABQ_SYSFS")
-        .map_or("/sys".into(), PathBuf::from)
-        .join(path)
 }

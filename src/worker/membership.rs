@@ -1,4 +1,5 @@
-//! Which lab a worker belongs to, under which name, and how it comes to belong.
+//! Joining a lab, and the node's name and credential that come of it. They are stored durably, and a join that was
+//! interrupted can be repeated with the same token.
 
 use crate::{
     client::{Client, Error},

@@ -2,10 +2,15 @@
 //! the head's absence and the worker's restart.
 
 use super::{
-    census::{Census, Family},
-    gpus::{self, Cards, Load},
+    interval::scan_interval,
+    process_usage::{self, ProcessUsage},
 };
-use crate::model::{AttemptId, GpuUse, Point, Progress, Series, Usage};
+use crate::{
+    gpu::{GpuMonitor, Load},
+    model::{AttemptId, GpuUse, Point, Progress, Series, Usage},
+    runner::spool::JobStart,
+    sys::process_table::ProcessTable,
+};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeMap,
@@ -18,21 +23,40 @@ use std::{
 
 /// A card that only holds a context flickers up to this, in per cent.
 const IDLE_UTILIZATION: u32 = 1;
-/// In looks at the box. Processes are counted at each look while a job is young, and then less and less often.
-const MAX_LOOKS_BETWEEN_COUNTS: u32 = 10;
+/// Processes are counted at each scan while a job is young, and then less and less often.
+const MAX_SCANS_BETWEEN_COUNTS: u32 = 10;
 
 /// An attempt, or one of its steps.
 pub type Key = (AttemptId, Option<u32>);
 
+/// Something to measure.
 pub struct Subject {
     pub key: Key,
-    /// The supervisor or the step's keeper, from which all its processes descend.
-    pub root: crate::runner::Beginning,
+    /// The attempt's or the step's supervisor, from which all its processes descend.
+    pub root: JobStart,
     pub cards: Vec<u32>,
     pub has_whole_cards: bool,
     /// From its cgroup, which counts the pages that processes share only once.
     pub memory_kib: Option<u64>,
     pub dir: PathBuf,
+}
+
+impl Subject {
+    /// By card. Nothing is known of cards that were only declared.
+    fn loads(&self, gpus: &GpuMonitor) -> Vec<(u32, Load)> {
+        if !gpus.is_probing() {
+            return Vec::new();
+        }
+        let root = if self.has_whole_cards {
+            None
+        } else {
+            Some(self.root.pid)
+        };
+        self.cards
+            .iter()
+            .map(|&index| (index, gpus.load(index, root)))
+            .collect()
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +68,7 @@ struct Meter {
     /// As of the series' last point.
     before: Usage,
     #[serde(skip)]
-    looked_at: Option<Instant>,
+    scanned_at: Option<Instant>,
     #[serde(skip)]
     counted_at: Option<Instant>,
     #[serde(skip)]
@@ -82,11 +106,11 @@ impl Meter {
     fn add_loads(&mut self, loads: &[(u32, Load)]) {
         // Of a gap, as when the driver hung, nothing is known.
         let since = self
-            .looked_at
+            .scanned_at
             .replace(Instant::now())
-            .map_or(gpus::interval() / 2, |then| then.elapsed());
+            .map_or(scan_interval() / 2, |then| then.elapsed());
         let millis = since
-            .min(gpus::interval() * MAX_LOOKS_BETWEEN_COUNTS)
+            .min(scan_interval() * MAX_SCANS_BETWEEN_COUNTS)
             .as_millis() as u64;
         self.usage.gpus.resize_with(loads.len(), GpuUse::default);
         self.card_memory_mib.resize(loads.len(), None);
@@ -123,22 +147,16 @@ impl Meter {
             self.series.points.last().map_or(0, |last| last.until_ms),
         );
         self.counted_at.is_none_or(|then| {
-            then.elapsed() >= (age / 60).min(gpus::interval() * MAX_LOOKS_BETWEEN_COUNTS)
+            then.elapsed() >= (age / 60).min(scan_interval() * MAX_SCANS_BETWEEN_COUNTS)
         })
     }
 
-    fn add_count(
-        &mut self,
-        Family {
-            age_ms,
-            usage: now,
-            mapped_kib,
-            waits_for_profile,
-        }: Family,
-        memory_kib: Option<u64>,
-    ) {
-        self.waits_for_profile = waits_for_profile;
-        let memory_kib = memory_kib.or(now.peak_memory_kib);
+    /// Adds a count of the processes, and with it a point to the series.
+    fn add_count(&mut self, count: ProcessUsage, cgroup_memory_kib: Option<u64>) {
+        let now = count.usage;
+        let age_ms = count.age_ms;
+        self.waits_for_profile = count.waits_for_profile;
+        let memory_kib = cgroup_memory_kib.or(now.peak_memory_kib);
         // A process that is reaped during the count is missed once, so nothing may go down.
         let usage = &mut self.usage;
         usage.user_cpu_ms = usage.user_cpu_ms.max(now.user_cpu_ms);
@@ -146,7 +164,7 @@ impl Meter {
         usage.read_bytes = usage.read_bytes.max(now.read_bytes);
         usage.written_bytes = usage.written_bytes.max(now.written_bytes);
         usage.peak_memory_kib = usage.peak_memory_kib.max(memory_kib);
-        self.mapped_kib = self.mapped_kib.max(mapped_kib);
+        self.mapped_kib = self.mapped_kib.max(count.mapped_kib);
         self.counted_at = Some(Instant::now());
 
         let before = std::mem::replace(&mut self.before, usage.clone());
@@ -176,62 +194,51 @@ impl Meter {
 }
 
 impl Meters {
-    pub fn look(&mut self, subjects: &[Subject], cards: &Cards) {
-        let mut census = None;
+    /// To be called after each scan.
+    pub fn sample(&mut self, subjects: &[Subject], gpus: &GpuMonitor) {
         self.meters
             .retain(|(attempt, _), _| subjects.iter().any(|subject| subject.key.0 == *attempt));
+        let mut table = None;
         for subject in subjects {
-            let dir = &subject.dir;
-            let step = subject.key.1;
-            let meter = self
-                .meters
-                .entry(subject.key)
-                .or_insert_with(|| Meter::load(dir, step).unwrap_or_default());
-            let root = Some(subject.root.pid).filter(|_| !subject.has_whole_cards);
-            let loads = subject
-                .cards
-                .iter()
-                .filter(|_| cards.are_watched())
-                .map(|&index| (index, cards.load(index, root)));
-            meter.add_loads(&loads.collect::<Vec<_>>());
-            if meter.is_due()
-                && let Some(family) = census
-                    .get_or_insert_with(Census::take)
-                    .family(&subject.root)
-            {
-                meter.add_count(family, subject.memory_kib);
-                meter.save(dir, step);
+            let (_, step) = subject.key;
+            let stored = || Meter::load(&subject.dir, step).unwrap_or_default();
+            let meter = self.meters.entry(subject.key).or_insert_with(stored);
+            meter.add_loads(&subject.loads(gpus));
+            if !meter.is_due() {
+                continue;
+            }
+            let table = table.get_or_insert_with(ProcessTable::read);
+            if let Some(used) = process_usage::since(&subject.root, table) {
+                meter.add_count(used, subject.memory_kib);
+                meter.save(&subject.dir, step);
             }
         }
     }
 
     /// Adds what was sampled to the kernel's exact figures for something that has ended.
     pub fn finish(&mut self, key: Key, dir: &Path, usage: &mut Usage) -> Series {
-        let running = self
-            .meters
-            .remove(&key)
-            .inspect(|meter| meter.save(dir, key.1));
-        let Some(Meter {
-            usage: sampled,
-            mapped_kib,
-            series,
-            ..
-        }) = running.or_else(|| Meter::load(dir, key.1))
-        else {
+        let (_, step) = key;
+        let meter = if let Some(meter) = self.meters.remove(&key) {
+            meter.save(dir, step);
+            meter
+        } else if let Some(stored) = Meter::load(dir, step) {
+            stored
+        } else {
             return Series::default();
         };
+        let sampled = meter.usage;
         *usage = Usage {
             user_cpu_ms: usage.user_cpu_ms.max(sampled.user_cpu_ms),
             system_cpu_ms: usage.system_cpu_ms.max(sampled.system_cpu_ms),
             peak_memory_kib: usage
                 .peak_memory_kib
-                .map(|kib| kib.saturating_sub(mapped_kib))
+                .map(|kib| kib.saturating_sub(meter.mapped_kib))
                 .max(sampled.peak_memory_kib),
             read_bytes: usage.read_bytes.or(sampled.read_bytes),
             written_bytes: usage.written_bytes.or(sampled.written_bytes),
             ..sampled
         };
-        series
+        meter.series
     }
 
     pub fn progress(&self) -> Vec<Progress> {

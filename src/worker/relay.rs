@@ -21,7 +21,7 @@ use tokio::{
 };
 
 pub async fn serve(mut socket: UnixListener, client: watch::Receiver<Client>) {
-    let seats = ConnectionLimits::new();
+    let limits = ConnectionLimits::new();
     loop {
         let (caller, _) = Listener::accept(&mut socket).await;
         let Ok(uid) = caller
@@ -30,9 +30,13 @@ pub async fn serve(mut socket: UnixListener, client: watch::Receiver<Client>) {
         else {
             continue;
         };
-        let seat = seats.admit(format!("uid {uid}"));
+        let connection = limits.admit(format!("uid {uid}"));
         let client = client.borrow().clone();
-        tokio::spawn(async move { seat.hold(relay(caller, uid, &seat, client)).await });
+        tokio::spawn(async move {
+            connection
+                .hold(relay(caller, uid, &connection, client))
+                .await
+        });
         // An evicted connection keeps its descriptor until its task has run.
         tokio::task::yield_now().await;
     }
@@ -41,25 +45,19 @@ pub async fn serve(mut socket: UnixListener, client: watch::Receiver<Client>) {
 async fn relay(
     mut caller: UnixStream,
     uid: Uid,
-    seat: &Connection,
+    connection: &Connection,
     client: Client,
 ) -> anyhow::Result<()> {
     let user = tokio::task::spawn_blocking(move || places::user_name(uid)).await?;
-    if let Err(refusal) = seat.claim(Holder::User(user.clone()), None) {
+    if let Err(refusal) = connection.claim(Holder::User(user.clone()), None) {
         return refuse(caller, refusal).await;
     }
     // The head holds a worker that is not root to its own user.
-    let refusal = match client
-        .upgrade(
-            client.request(Method::GET, "link/relay", &[("user", user)])?,
-            RAW_STREAM,
-        )
-        .await
-    {
+    let request = client.request(Method::GET, "link/relay", &[("user", user)])?;
+    let refusal = match client.upgrade(request, RAW_STREAM).await {
         Ok(mut head) => {
-            return Ok(tokio::io::copy_bidirectional(&mut caller, &mut head)
-                .await
-                .map(drop)?);
+            tokio::io::copy_bidirectional(&mut caller, &mut head).await?;
+            return Ok(());
         }
         Err(Error::Refused(refusal)) => refusal,
         Err(Error::Unreachable(why)) => {

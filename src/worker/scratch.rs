@@ -1,10 +1,14 @@
-//! The node's scratch disk: what is left on it from before, how much room it has, and who is far over their `--tmp`.
+//! The node's scratch disk: what is left on it from before, how much room it has, and which jobs are far over their
+//! `--tmp`. It is measured in the background, so a large folder never blocks the worker.
 
-use super::gpus;
+use super::interval::scan_interval;
 use crate::{
     model::{AttemptId, Ending},
-    runner::{errands::space, tree, workspace::Disk},
-    sys::state_dir,
+    runner::scratch_disk::{ScratchDisk, TRASH_PREFIX},
+    sys::{
+        folders::{disk_space, names_in},
+        state_dir, tree,
+    },
 };
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
@@ -30,14 +34,14 @@ struct Measured {
 
 pub struct Scratch {
     pub size_mib: u64,
-    promised: watch::Sender<Amounts>,
+    booked: watch::Sender<Amounts>,
     measured: watch::Receiver<Measured>,
 }
 
 /// `place` may be a folder that anyone can write to.
-pub fn prepare(place: &Path, spool_id: &str) -> Result<Disk> {
+pub fn prepare(place: &Path, spool_id: &str) -> Result<ScratchDisk> {
     let prepare = || {
-        let disk = Disk(place.canonicalize()?.join(format!("tmp-{spool_id}")));
+        let disk = ScratchDisk(place.canonicalize()?.join(format!("tmp-{spool_id}")));
         _ = DirBuilder::new().mode(0o711).create(&disk.0);
         let found = disk
             .0
@@ -64,30 +68,22 @@ pub fn prepare(place: &Path, spool_id: &str) -> Result<Disk> {
     })
 }
 
-/// The names in a folder that can be read as a `T`.
-pub fn named<T: std::str::FromStr>(folder: &Path) -> Vec<T> {
-    fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .collect()
-}
-
 pub async fn remove(path: std::path::PathBuf) {
     let removal = move || {
-        tree::remove(&path)
-            .inspect_err(|error| tracing::warn!("cannot remove {}: {error}", path.display()))
+        if let Err(error) = tree::remove(&path) {
+            tracing::warn!("cannot remove {}: {error}", path.display());
+        }
     };
     _ = spawn_blocking(removal).await;
 }
 
-fn measure(disk: &Disk, promised: &Amounts) -> Measured {
-    let free_mib = || space(&disk.0).map_or(0, |(_, free_mib)| free_mib);
+fn measure(disk: &ScratchDisk, booked: &Amounts) -> Measured {
+    let free_mib = || disk_space(&disk.0).map_or(0, |space| space.free_mib);
     let mut measured = Measured::default();
     let free_before = free_mib();
-    for (&id, &limit_mib) in promised {
+    for (&id, &limit_mib) in booked {
         let used_mib = tree::bytes_in(&disk.tmpdir(id)) >> 20;
-        // The head takes the whole promise off the room, so what has been used of it must not be missing as well.
+        // The head takes the whole booking off the room, so what has been used of it must not be missing as well.
         measured.room_mib += used_mib.min(limit_mib);
         if used_mib > limit_mib + limit_mib / 2 {
             measured.overfull.push((
@@ -106,44 +102,43 @@ fn measure(disk: &Disk, promised: &Amounts) -> Measured {
 
 impl Scratch {
     /// Removes, in the background, the `$TMPDIR` of each attempt that is not live, as after a reboot.
-    pub fn watch(disk: Disk, is_live: impl Fn(AttemptId) -> bool) -> Result<Scratch> {
-        for id in named(&disk.0).into_iter().filter(|&id| !is_live(id)) {
+    pub fn watch(disk: ScratchDisk, is_live: impl Fn(AttemptId) -> bool) -> Result<Scratch> {
+        for id in names_in(&disk.0).into_iter().filter(|&id| !is_live(id)) {
             // The same attempt may be launched again at once.
-            let trash = disk
-                .0
-                .join(format!("trash-{}", crate::wire::tokens::new_secret()));
-            _ = fs::rename(disk.tmpdir(id), trash);
+            _ = fs::rename(disk.tmpdir(id), disk.new_trash_name());
         }
-        for name in named::<String>(&disk.0)
+        for name in names_in::<String>(&disk.0)
             .into_iter()
-            .filter(|name| name.starts_with("trash-"))
+            .filter(|name| name.starts_with(TRASH_PREFIX))
         {
             tokio::spawn(remove(disk.0.join(name)));
         }
-        let (size_mib, _) = space(&disk.0).context("cannot measure the scratch disk")?;
-        let (promised, wanted) = watch::channel(Amounts::new());
+        let size_mib = disk_space(&disk.0)
+            .context("cannot measure the scratch disk")?
+            .size_mib;
+        let (booked, wanted) = watch::channel(Amounts::new());
         let (publish, measured) = watch::channel(measure(&disk, &Amounts::new()));
         tokio::spawn(async move {
             loop {
                 let disk = disk.clone();
-                let promised = wanted.borrow().clone();
+                let booked = wanted.borrow().clone();
                 let began = Instant::now();
-                _ = spawn_blocking(move || measure(&disk, &promised))
-                    .await
-                    .map(|now| publish.send_replace(now));
-                tokio::time::sleep(gpus::interval().max(began.elapsed() * REST_PER_WORK)).await;
+                if let Ok(now) = spawn_blocking(move || measure(&disk, &booked)).await {
+                    publish.send_replace(now);
+                }
+                tokio::time::sleep(scan_interval().max(began.elapsed() * REST_PER_WORK)).await;
             }
         });
         Ok(Scratch {
             size_mib,
-            promised,
+            booked,
             measured,
         })
     }
 
-    pub fn set_promises(&self, promised: impl Iterator<Item = (AttemptId, u64)>) {
-        self.promised
-            .send_replace(promised.filter(|&(_, mib)| mib > 0).collect());
+    pub fn set_bookings(&self, booked: impl Iterator<Item = (AttemptId, u64)>) {
+        self.booked
+            .send_replace(booked.filter(|&(_, mib)| mib > 0).collect());
     }
 
     pub fn room_mib(&self) -> u64 {

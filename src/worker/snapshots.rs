@@ -1,12 +1,13 @@
-//! Fetching a job's snapshot before it starts, the cache of those, and the end of copies whose time is over.
+//! Fetching a job's snapshot before it starts, the cache of those, and the removal of copies whose time is over. Only an
+//! archive that matches its digest gets into the cache.
 
-use super::{gpus, scratch};
+use super::{interval::scan_interval, scratch};
 use crate::{
     client::{Client, Error},
     model::{AttemptId, Code, Control, Ending, TaskId, is_digest},
-    runner::workspace::Disk,
-    sys::archive,
-    wire::{link::Launch, tokens},
+    runner::scratch_disk::ScratchDisk,
+    sys::{archive, folders::names_in},
+    wire::link::Launch,
 };
 use http_body_util::BodyExt;
 use hyper::Method;
@@ -28,7 +29,7 @@ use tokio::{
 const CACHED_FOR: Duration = Duration::from_secs(2 * 86_400);
 const INTERVALS_BETWEEN_SWEEPS: u32 = 60;
 const PAUSE_WITHOUT_HEAD: Duration = Duration::from_secs(1);
-const LONGEST_STALL: Duration = Duration::from_secs(60);
+const MAX_STALL: Duration = Duration::from_secs(60);
 
 /// A launch that waits for its snapshot, and what the head has said about it meanwhile.
 pub struct Waiting {
@@ -38,23 +39,23 @@ pub struct Waiting {
 }
 
 pub struct Snapshots {
-    disk: Disk,
+    disk: ScratchDisk,
     client: watch::Receiver<Client>,
-    pub waiting: BTreeMap<AttemptId, Waiting>,
+    waiting: BTreeMap<AttemptId, Waiting>,
     fetches: JoinSet<(AttemptId, Result<(), Ending>)>,
     /// One download at a time, so that the tasks of an array share theirs.
-    turn: Arc<Mutex<()>>,
+    download_lock: Arc<Mutex<()>>,
 }
 
 impl Snapshots {
-    pub fn start(disk: Disk, spool: PathBuf, client: watch::Receiver<Client>) -> Snapshots {
+    pub fn start(disk: ScratchDisk, spool: PathBuf, client: watch::Receiver<Client>) -> Snapshots {
         tokio::spawn(sweep_regularly(disk.clone(), spool, client.clone()));
         Snapshots {
             disk,
             client,
             waiting: BTreeMap::new(),
             fetches: JoinSet::new(),
-            turn: Arc::default(),
+            download_lock: Arc::default(),
         }
     }
 
@@ -62,11 +63,14 @@ impl Snapshots {
         let id = launch.attempt;
         let disk = self.disk.clone();
         let client = self.client.clone();
-        let turn = self.turn.clone();
+        let download_lock = self.download_lock.clone();
         self.waiting.entry(id).or_insert_with(|| {
-            let fetch = self
-                .fetches
-                .spawn(async move { (id, obtain(&disk, &client, &turn, id.task, &digest).await) });
+            let fetch = self.fetches.spawn(async move {
+                (
+                    id,
+                    obtain(&disk, &client, &download_lock, id.task, &digest).await,
+                )
+            });
             Waiting {
                 launch,
                 controls: Vec::new(),
@@ -75,13 +79,22 @@ impl Snapshots {
         });
     }
 
-    pub fn give_up(&mut self, id: AttemptId) {
-        self.waiting
-            .remove(&id)
-            .inspect(|waiting| waiting.fetch.abort());
+    pub fn cancel(&mut self, id: AttemptId) {
+        if let Some(waiting) = self.waiting.remove(&id) {
+            waiting.fetch.abort();
+        }
     }
 
-    /// `None` while nothing is being fetched. It may be cancelled.
+    pub fn launches(&self) -> impl Iterator<Item = &Launch> {
+        self.waiting.values().map(|waiting| &waiting.launch)
+    }
+
+    /// `None` unless the attempt's launch waits here.
+    pub fn held_controls(&mut self, id: AttemptId) -> Option<&mut Vec<Control>> {
+        Some(&mut self.waiting.get_mut(&id)?.controls)
+    }
+
+    /// `None` while nothing is being fetched. It is safe to cancel.
     pub async fn next_fetched(&mut self) -> Option<(Waiting, Result<(), Ending>)> {
         loop {
             let Ok((id, result)) = self.fetches.join_next().await? else {
@@ -102,9 +115,9 @@ fn is_cached(path: &Path) -> bool {
 }
 
 async fn obtain(
-    disk: &Disk,
+    disk: &ScratchDisk,
     client: &watch::Receiver<Client>,
-    turn: &Mutex<()>,
+    download_lock: &Mutex<()>,
     task: TaskId,
     digest: &str,
 ) -> Result<(), Ending> {
@@ -113,7 +126,7 @@ async fn obtain(
     }
     let path = disk.cache().join(digest);
     while !is_cached(&path) {
-        let _turn = turn.lock().await;
+        let _guard = download_lock.lock().await;
         let client = client.borrow().clone();
         if is_cached(&path) {
             break;
@@ -144,7 +157,7 @@ async fn download(client: &Client, task: TaskId, digest: &str, path: &Path) -> a
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     let mut hash = Sha256::new();
     let broke = || Error::Unreachable("the download broke off".into());
-    while let Some(frame) = tokio::time::timeout(LONGEST_STALL, body.frame())
+    while let Some(frame) = tokio::time::timeout(MAX_STALL, body.frame())
         .await
         .map_err(|_| broke())?
     {
@@ -157,33 +170,36 @@ async fn download(client: &Client, task: TaskId, digest: &str, path: &Path) -> a
         .as_file()
         .set_permissions(PermissionsExt::from_mode(0o444))?;
     block_in_place(|| draft.as_file().sync_all())?;
-    Ok(draft.persist(path).map(drop).map_err(io::Error::from)?)
+    draft.persist(path).map_err(io::Error::from)?;
+    Ok(())
 }
 
-async fn sweep_regularly(disk: Disk, spool: PathBuf, client: watch::Receiver<Client>) {
+async fn sweep_regularly(disk: ScratchDisk, spool: PathBuf, client: watch::Receiver<Client>) {
     loop {
-        tokio::time::sleep(gpus::interval() * INTERVALS_BETWEEN_SWEEPS).await;
+        tokio::time::sleep(scan_interval() * INTERVALS_BETWEEN_SWEEPS).await;
         for entry in fs::read_dir(disk.cache()).into_iter().flatten().flatten() {
             let age = entry
                 .metadata()
                 .and_then(|found| found.modified())
                 .ok()
                 .and_then(|used| used.elapsed().ok());
-            _ = age.is_some_and(|age| age > CACHED_FOR) && fs::remove_file(entry.path()).is_ok();
+            if age.is_some_and(|age| age > CACHED_FOR) {
+                _ = fs::remove_file(entry.path());
+            }
         }
         let client = client.borrow().clone();
         // The head has stated the time, so only its word ends a copy.
-        for tasks in scratch::named::<TaskId>(&disk.copies()).chunks(10_000) {
+        for tasks in names_in::<TaskId>(&disk.copies()).chunks(10_000) {
             let expired: Vec<TaskId> = client
                 .send_json(Method::POST, "link/expired", &tasks, false)
                 .await
                 .unwrap_or_default();
             for task in expired {
-                let is_requeued = scratch::named::<AttemptId>(&spool)
+                let is_requeued = names_in::<AttemptId>(&spool)
                     .iter()
                     .any(|attempt| attempt.task == task);
-                let trash = disk.0.join(format!("trash-{}", tokens::new_secret()));
-                if !is_requeued && fs::rename(disk.holder(task), &trash).is_ok() {
+                let trash = disk.new_trash_name();
+                if !is_requeued && fs::rename(disk.task_dir(task), &trash).is_ok() {
                     tracing::info!("the results of job {task} have expired, and are removed");
                     scratch::remove(trash).await;
                 }

@@ -1,6 +1,6 @@
 //! State folders of other releases.
 
-use crate::lab::{LABQ, Lab, Ran, assert_has};
+use crate::lab::{LABQ, Lab, Ran, assert_has, until};
 use serde_json::Value;
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
@@ -17,6 +17,50 @@ fn a_newer_database_is_refused_and_left_alone() {
     lab.labq("--head --state-dir ../head")
         .fails(1, "upgrade labq");
     assert_eq!(lab.shell("cksum ../head/labq.db").ok(), before);
+}
+
+#[test]
+fn a_spool_of_a_later_format_is_refused_and_left_alone() {
+    let lab = Lab::new();
+    let script = "echo >>began; until [ -e go ]; do sleep 0.05; done; exit 3";
+    let id = lab.submit("", script);
+    lab.read_when_written("began");
+    lab.kill("n1");
+    let file = lab.shell("echo -n ../n1/worker/spool-*/1.1/spec").ok();
+    let spec = lab.read(&file);
+    let mut same_fields: Value = serde_json::from_str(&spec).unwrap();
+    same_fields["format"] = 2.into();
+    let files = || {
+        lab.shell("find ../n1/worker ../n1/tmp-* -type f -exec cksum {} + -o -print | sort")
+            .ok()
+    };
+    let assert_refused = || {
+        for later in [same_fields.to_string(), r#"{"format": 2}"#.to_string()] {
+            lab.write(&file, later);
+            let before = files();
+            lab.labq("--worker --state-dir ../n1 --cpus 4 --mem 4G")
+                .fails(
+                    1,
+                    "in format 2, and this one reads up to format 1; upgrade labq",
+                );
+            assert_eq!(files(), before);
+        }
+    };
+    assert_refused();
+    lab.write("go", "");
+    until("the outcome is written", || {
+        lab.shell("grep -qs '^{.attempt' ../n1/worker/spool-*/1.1/outcome")
+            .status
+            == 0
+    });
+    assert_refused();
+    assert_eq!(lab.job(&id)["state"], "RUNNING");
+
+    // This stands for the upgrade, after which the worker can read the spec.
+    lab.write(&file, spec);
+    lab.start("n1");
+    assert_eq!(lab.await_state(&id, "FAILED")["exit_code"], 3);
+    assert_eq!(lab.read("began"), "\n");
 }
 
 /// Later releases may add fields, and word their sentences otherwise.

@@ -1,0 +1,120 @@
+//! Starting the batch script. Its folder and its files are opened only after the process has become the user.
+
+use super::setup::node_failed_to;
+use crate::{
+    model::Ending,
+    runner::{
+        job::{
+            environment,
+            workspace::{self, path_error},
+        },
+        spool::{Claim, Spec},
+    },
+    sys::{
+        account::Account,
+        files,
+        spawn::{self, Child},
+        state_dir,
+    },
+    wire::link::Batch,
+};
+use nix::unistd::{self, AccessFlags};
+use std::{
+    convert::Infallible,
+    fs::{File, Permissions},
+    io::{self, Write},
+    os::unix::{
+        fs::{PermissionsExt, fchown},
+        process::CommandExt,
+    },
+    path::Path,
+    process::Command,
+};
+
+pub fn start(
+    spec: &Spec,
+    claim: &Claim,
+    batch: &Batch,
+    account: &Account,
+) -> Result<Child, Ending> {
+    let script = claim.script();
+    write(&script, batch, account).map_err(node_failed_to("write the script to the spool"))?;
+    let in_child = || exec(spec, batch, account, &script);
+    spawn::start(&spec.cgroup, account, &spec.cores, in_child)
+        .map_err(node_failed_to("start a process"))
+}
+
+fn write(script: &Path, batch: &Batch, account: &Account) -> io::Result<()> {
+    let mut file = state_dir::private_file(script)?;
+    file.write_all(&batch.script)?;
+    file.set_permissions(Permissions::from_mode(0o500))?;
+    fchown(file, Some(account.uid.as_raw()), None)
+}
+
+fn exec(
+    spec: &Spec,
+    batch: &Batch,
+    account: &Account,
+    script: &Path,
+) -> Result<Infallible, Ending> {
+    if let Err(error) = unistd::access(script, AccessFlags::R_OK) {
+        let user = &account.name;
+        let script = script.display();
+        return Err(Ending::BadNode(format!(
+            "{user} cannot read {script} ({error}); give the worker a --state-dir that everyone may enter"
+        )));
+    }
+    let named = account.folder(batch.chdir.as_deref());
+    if spec.launch.snapshot.is_none() && named.try_exists().is_ok_and(|exists| !exists) {
+        return Err(Ending::NoFolder(named.display().to_string()));
+    }
+    let folder = workspace::enter(spec, account, batch.chdir.as_deref(), batch.umask)?;
+    let [input, output, errors] = open_streams(batch, account, &folder)?;
+    let Some((program, options)) = batch.interpreter.split_first() else {
+        return Err(Ending::BadJob("it has no interpreter".into()));
+    };
+    let mut command = Command::new(program);
+    command
+        .args(options)
+        .arg(script)
+        .args(&batch.args)
+        .stdin(input)
+        .stdout(output)
+        .stderr(errors);
+    environment::set(
+        &mut command,
+        spec,
+        account,
+        &batch.environment,
+        batch.login_environment,
+        &folder,
+    )?;
+    let failure = path_error("run the interpreter", Path::new(program), command.exec());
+    if let Ending::BadJob(why) = &failure {
+        // Standard error is the job's file by now, which is where people look first.
+        _ = writeln!(io::stderr(), "labq: {why}");
+    }
+    Err(failure)
+}
+
+/// Returns standard input, output and error.
+fn open_streams(batch: &Batch, account: &Account, folder: &Path) -> Result<[File; 3], Ending> {
+    let stdin = account.path(folder, &batch.stdin);
+    let stdout = account.path(folder, &batch.stdout);
+    let stderr = account.path(folder, &batch.stderr);
+    let create = |path: &Path, append| {
+        files::open_output(path, append)
+            .map_err(|error| path_error("write the output to", path, error))
+    };
+    let output = create(&stdout, batch.append)?;
+    let errors = if stderr == stdout {
+        output
+            .try_clone()
+            .map_err(|error| Ending::BadNode(error.to_string()))?
+    } else {
+        create(&stderr, batch.append_errors.unwrap_or(batch.append))?
+    };
+    let input =
+        File::open(&stdin).map_err(|error| path_error("read the input from", &stdin, error))?;
+    Ok([input, output, errors])
+}

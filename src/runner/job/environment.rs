@@ -1,0 +1,61 @@
+//! The environment of a job's process. Nothing of the worker's own gets into it.
+//!
+//! Later sources win: labq's defaults, the login environment, what was submitted, and the job's own variables.
+
+use super::{
+    login,
+    workspace::{self, path_error},
+};
+use crate::{model::Ending, runner::spool::Spec, sys::account::Account};
+use nix::unistd::{Gid, Pid, Uid};
+use std::{collections::BTreeMap, path::Path, process::Command};
+
+/// Has the `TMPDIR` that labq chose, which tells it from one that the script set.
+const CHOSEN_TMPDIR: &str = "LABQ_JOB_TMPDIR";
+
+/// `folder` is the one that the process has entered.
+pub fn set(
+    command: &mut Command,
+    spec: &Spec,
+    account: &Account,
+    submitted: &BTreeMap<String, String>,
+    with_login: bool,
+    folder: &Path,
+) -> Result<(), Ending> {
+    command.env_clear().envs(&spec.launch.defaults);
+    if with_login {
+        let variables = login::capture(account)
+            .map_err(|error| path_error("get the login environment from", &account.shell, error))?;
+        command.envs(variables);
+    }
+    command
+        .envs(submitted)
+        .envs(&spec.launch.variables)
+        .env("SLURM_JOB_UID", Uid::current().to_string())
+        .env("SLURM_JOB_GID", Gid::current().to_string())
+        .env("SLURM_TASK_PID", Pid::this().to_string())
+        .env("PWD", folder);
+    set_folders(command, spec, submitted);
+    Ok(())
+}
+
+fn set_folders(command: &mut Command, spec: &Spec, submitted: &BTreeMap<String, String>) {
+    let attempt = spec.launch.attempt;
+    let inherited = submitted
+        .get(CHOSEN_TMPDIR)
+        .filter(|path| Path::new(path).ends_with(attempt.to_string()));
+    let set_by_script = inherited
+        .zip(submitted.get("TMPDIR"))
+        .is_some_and(|(chosen, now)| chosen != now);
+    if !set_by_script && !spec.launch.own_tmpdir {
+        command.env("TMPDIR", spec.disk.tmpdir(attempt));
+    }
+    command.env(CHOSEN_TMPDIR, spec.disk.tmpdir(attempt));
+    if let Some(scratch) = workspace::shared_scratch(spec) {
+        command.env("SCRATCH", scratch);
+    }
+    if spec.launch.snapshot.is_some() {
+        // Many scripts begin by going there.
+        command.env("SLURM_SUBMIT_DIR", spec.disk.copy(attempt.task));
+    }
+}

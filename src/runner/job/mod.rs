@@ -1,0 +1,8 @@
+//! What the batch script and the ranks of steps have in common: their folders and their environment.
+//!
+//! Apart from `workspace::prepare`, all of this runs as the job's user.
+
+pub mod environment;
+pub mod login;
+pub mod manifest;
+pub mod workspace;

@@ -1,0 +1,68 @@
+//! What the worker tells a supervisor to run. A spec of a later format is never taken for one of this release's.
+
+use crate::{
+    model::Accounts,
+    runner::{hooks::Hooks, scratch_disk::ScratchDisk},
+    sys::cgroup::Cgroup,
+    wire::link::Launch,
+};
+use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
+
+/// Of all files in an attempt's folder. A release raises it if an earlier one would misread them.
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Spec {
+    pub format: u32,
+    pub boot_id: String,
+    pub launch: Launch,
+    pub accounts: Accounts,
+    pub disk: ScratchDisk,
+    /// The job's own, which the supervisor makes and removes.
+    pub cgroup: Cgroup,
+    /// The cgroup that the supervisor moves to, so as to outlive the worker's service.
+    #[serde(rename = "refuge")]
+    pub supervisor_cgroup: Option<PathBuf>,
+    /// Empty if the job is not pinned.
+    pub cores: Vec<usize>,
+    /// How many CPUs' worth of time it may use, where no cpuset confines it.
+    pub quota: Option<u32>,
+    /// Of the only cards that it may open. Absent where there is no device filter.
+    pub gpu_minors: Option<Vec<u32>>,
+    /// Absent for the default vendor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_vendor: Option<String>,
+    #[serde(default)]
+    pub hooks: Hooks,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpecError {
+    #[error("its spec is missing or torn")]
+    Unreadable,
+    #[error(
+        "a newer labq wrote it, in format {0}, and this one reads up to format {FORMAT}; upgrade labq"
+    )]
+    LaterFormat(u32),
+}
+
+/// The one field that every format has.
+#[derive(Deserialize)]
+struct Versioned {
+    format: u32,
+}
+
+impl Spec {
+    pub(super) fn parse(json: &[u8]) -> Result<Spec, SpecError> {
+        if let Ok(spec) = serde_json::from_slice::<Spec>(json)
+            && spec.format <= FORMAT
+        {
+            return Ok(spec);
+        }
+        match serde_json::from_slice(json) {
+            Ok(Versioned { format }) if format > FORMAT => Err(SpecError::LaterFormat(format)),
+            _ => Err(SpecError::Unreadable),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The helper that carries out one [`StorageRequest`]. It answers with a line of JSON, a `Result` whose error is a text.
+
+use super::{area_usage, mounts, purge, results::Results};
+use crate::{
+    model::{Accounts, DiskUsage, TaskId},
+    runner::scratch_disk::ScratchDisk,
+    sys::{
+        account::Account,
+        helper::{self, Helper},
+    },
+    wire::storage::{AreaUsage, StorageRequest},
+};
+use serde::{Deserialize, Serialize};
+use std::{
+    ffi::OsStr,
+    io::{self, BufWriter},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+pub const COMMAND: &str = "__errand";
+
+/// What the helper must know of its node.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StorageHelper {
+    pub accounts: Accounts,
+    pub disk: ScratchDisk,
+}
+
+impl StorageHelper {
+    pub fn for_request(&self, request: &StorageRequest) -> io::Result<Helper> {
+        Helper::for_user(COMMAND, self, request)
+    }
+
+    fn switch_to(&self, user: &str) -> io::Result<Account> {
+        Account::find_and_switch_to(user, &self.accounts).map_err(io::Error::other)
+    }
+
+    /// In a further helper, since each folder is read as its owner and a process can switch user only once.
+    fn measure_folder(&self, area: &str, name: &OsStr) -> io::Result<AreaUsage> {
+        let request = StorageRequest::MeasureFolder {
+            path: area.to_string(),
+            name: name.as_bytes().to_vec(),
+        };
+        let answer: Result<AreaUsage, String> = match self.for_request(&request)?.call(None) {
+            // The helper died without an answer.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(error.to_string()),
+            answer => answer?,
+        };
+        Ok(answer.unwrap_or(AreaUsage {
+            unreadable_folders: 1,
+            ..AreaUsage::default()
+        }))
+    }
+
+    fn find_results(&self, user: &str, task: TaskId) -> io::Result<(Results, DiskUsage)> {
+        self.switch_to(user)?;
+        let results = Results::find(&self.disk, task)?;
+        let total = results.measure()?;
+        Ok((results, total))
+    }
+}
+
+pub fn run(node: &str, request: &str) -> io::Result<()> {
+    let (node, request): (StorageHelper, StorageRequest) = helper::receive(node, request)?;
+    match request {
+        StorageRequest::Probe { path } => answer(Ok(mounts::probe(Path::new(&path)))),
+        StorageRequest::Measure { path } => answer(area_usage::of_area(&path, |name| {
+            node.measure_folder(&path, name)
+        })),
+        StorageRequest::MeasureFolder { path, name } => answer(area_usage::of_folder(
+            &path,
+            OsStr::from_bytes(&name),
+            &node.accounts,
+        )),
+        StorageRequest::Purge {
+            path,
+            user,
+            unused_for_ms,
+            remove,
+        } => answer(purge::run(
+            &path,
+            &user,
+            &node.accounts,
+            unused_for_ms,
+            remove,
+        )),
+        StorageRequest::Visit { user, folder } => {
+            let has_folder = |account: Account| account.folder(folder.as_deref()).is_dir();
+            answer(Ok(node.switch_to(&user).is_ok_and(has_folder)))
+        }
+        StorageRequest::Results { user, task } => match node.find_results(&user, task) {
+            Ok((results, total)) => {
+                answer(Ok(total))?;
+                results.pack(BufWriter::new(helper::raw_output()?))
+            }
+            Err(error) => answer::<()>(Err(error)),
+        },
+    }
+}
+
+fn answer<T: Serialize>(result: io::Result<T>) -> io::Result<()> {
+    helper::answer(&result.map_err(|error| error.to_string()))
+}

@@ -1,0 +1,66 @@
+//! Who runs a process and which program it is, as sysinfo tells it.
+
+use nix::unistd::{Uid, User};
+use std::{collections::BTreeMap, ffi::OsString};
+use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+/// This bounds a loop, which ids that are reused during the walk could make.
+const MAX_ANCESTORS: usize = 256;
+
+/// `None` if the process is gone.
+fn read(system: &mut System, pid: Pid, facts: ProcessRefreshKind) -> Option<&Process> {
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, facts);
+    system.process(pid)
+}
+
+fn only_parent() -> ProcessRefreshKind {
+    ProcessRefreshKind::nothing().without_tasks()
+}
+
+/// The parent comes first.
+pub fn ancestors(pid: u32) -> Vec<u32> {
+    let Ok(mut system) = System::new() else {
+        return Vec::new();
+    };
+    let mut ancestors = Vec::new();
+    let mut child = Pid::from_u32(pid);
+    while ancestors.len() < MAX_ANCESTORS
+        && let Some(parent) = read(&mut system, child, only_parent()).and_then(Process::parent)
+    {
+        ancestors.push(parent.as_u32());
+        child = parent;
+    }
+    ancestors
+}
+
+pub fn command_line(pid: u32) -> Option<Vec<OsString>> {
+    let mut system = System::new().ok()?;
+    let facts = only_parent().with_cmd(UpdateKind::Always);
+    Some(read(&mut system, Pid::from_u32(pid), facts)?.cmd().to_vec())
+}
+
+/// The program's name alone, since any argument may be a secret.
+pub fn program(pid: u32) -> Option<String> {
+    let words = command_line(pid)?;
+    // A program that retitles itself joins its arguments with spaces.
+    let first = words.first()?.to_string_lossy();
+    let path = first.split_whitespace().next()?;
+    Some(format!("{:.40}", path.rsplit('/').next()?))
+}
+
+/// Remembers users' names, since each may cost a trip to a directory server.
+#[derive(Default)]
+pub struct Owners(BTreeMap<u32, String>);
+
+impl Owners {
+    pub fn of(&mut self, pid: u32) -> Option<String> {
+        let mut system = System::new().ok()?;
+        let facts = only_parent().with_user(UpdateKind::Always);
+        let uid = **read(&mut system, Pid::from_u32(pid), facts)?.user_id()?;
+        let look_up = || match User::from_uid(Uid::from_raw(uid)) {
+            Ok(Some(user)) => user.name,
+            _ => format!("uid {uid}"),
+        };
+        Some(self.0.entry(uid).or_insert_with(look_up).clone())
+    }
+}
