@@ -83,10 +83,11 @@ fn a_task_is_not_charged_for_what_its_supervisor_ran_before() {
             Some(lab.read("parents")).filter(|text| text.lines().count() == 3)
         });
         let is_reused = parents.lines().all(|parent| parents.starts_with(parent));
-        is_reused.then(|| id.clone()).or_else(|| {
+        if !is_reused {
             lab.labq(&format!("cancel {id}")).ok();
-            None
-        })
+            return None;
+        }
+        Some(id)
     });
     let usage = |index: u32| {
         lab.await_job(&format!("{id}_{index}"), |job| {

@@ -1,3 +1,5 @@
+//! Job arrays: each task runs once, and tasks can be changed one by one.
+
 use crate::lab::{Lab, assert_has};
 use serde_json::json;
 use std::collections::BTreeSet;

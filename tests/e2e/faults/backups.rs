@@ -12,11 +12,9 @@ fn until_told(name: &str) -> String {
 fn a_restored_head_repeats_nothing_and_harms_nothing() {
     let lab = Lab::new();
     let start = |name: &str, options: &str| {
-        (
-            lab.submit(options, &until_told(name)),
-            lab.read_when_written(&format!("{name}.began")),
-        )
-            .0
+        let id = lab.submit(options, &until_told(name));
+        lab.read_when_written(&format!("{name}.began"));
+        id
     };
     let lasting = start("lasting", "");
     let ended = start("ended", "-c 3");

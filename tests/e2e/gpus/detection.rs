@@ -1,3 +1,5 @@
+//! Finding cards, and saying what is wrong with a card or its driver.
+
 use super::mock::*;
 use crate::lab::{Ran, assert_has};
 use serde_json::{Value, json};
@@ -151,7 +153,7 @@ fn the_doctor_examines_a_box_that_has_no_worker_and_no_head() {
     let mut all = cards(2);
     all[1].mig = true;
     let mut doctor = lab.labq_command("doctor");
-    Driver::install(&lab, "box", &all).lend_to(&mut doctor);
+    Driver::install(&lab, "box", &all).use_in(&mut doctor);
     let ran = Ran::of(&mut doctor);
     assert_eq!(ran.status, 1);
     for part in [

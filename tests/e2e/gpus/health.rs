@@ -1,3 +1,5 @@
+//! Cards that fail: only their own jobs end, and they come back unaided.
+
 use super::mock::*;
 use crate::lab::{Lab, assert_has, is_alive, until};
 
@@ -68,7 +70,7 @@ fn a_job_that_dies_of_its_card_before_labq_notices_is_not_blamed() {
     let lab = head();
     let driver = Driver::install(&lab, "n1", &cards(2));
     let mut worker = lab.worker_command("n1", "--allow-root --cpus 4 --mem 4G");
-    driver.lend_to(&mut worker);
+    driver.use_in(&mut worker);
     worker.env("LABQ_PROBE_INTERVAL_MS", "60000");
     lab.add_daemon("n1", worker);
     let id = lab.submit(

@@ -1,3 +1,5 @@
+//! A job can open only the cards that it was given, and runs on cores near them.
+
 use super::mock::*;
 use crate::{
     lab::{Lab, Ran, assert_has},
@@ -64,7 +66,9 @@ fn without_a_filter_jobs_get_the_drivers_numbers() {
     let nobody = nix::unistd::User::from_name("nobody").unwrap().unwrap();
     // The build folder may be closed to others.
     std::fs::remove_file(lab.dir("bin/labq")).unwrap();
-    std::fs::copy(crate::lab::LABQ, lab.dir("bin/labq")).unwrap();
+    // In another process: a child that another test forks meanwhile would keep the file open, and so unable to run.
+    lab.shell(&format!("install -m 755 {} ../bin/labq", crate::lab::LABQ))
+        .ok();
     std::fs::create_dir(lab.dir("head")).unwrap();
     std::os::unix::fs::chown(lab.dir("head"), Some(nobody.uid.as_raw()), None).unwrap();
     let mut both = lab.daemon_command(
@@ -74,14 +78,14 @@ fn without_a_filter_jobs_get_the_drivers_numbers() {
             lab.http()
         ),
     );
-    driver.lend_to(both.uid(nobody.uid.as_raw()));
+    driver.use_in(both.uid(nobody.uid.as_raw()));
     lab.add_daemon("head", both);
     await_nodes_saying(&lab, "gpus");
     assert_has(
         lab.labq("doctor").stdout,
         "only CUDA_VISIBLE_DEVICES keeps a job off other GPUs",
     );
-    let _squatter = driver.run_outside("python", 0, 100, 'C');
+    let _outsider = driver.run_outside("python", 0, 100, 'C');
     await_states(&lab, "outside free free");
     let mut submit = lab.labq_command(
         "submit --gpus 2 --wrap 'echo $CUDA_DEVICE_ORDER $CUDA_VISIBLE_DEVICES >seen'",

@@ -50,15 +50,15 @@ pub struct Driver {
 }
 
 /// A process that no job started.
-pub struct Unauthenticated(Child);
+pub struct OutsideProcess(Child);
 
-impl Unauthenticated {
+impl OutsideProcess {
     pub fn pid(&self) -> u32 {
         self.0.id()
     }
 }
 
-impl Drop for Unauthenticated {
+impl Drop for OutsideProcess {
     fn drop(&mut self) {
         _ = (self.0.kill(), self.0.wait());
     }
@@ -95,7 +95,7 @@ impl Driver {
         driver
     }
 
-    pub fn lend_to(&self, command: &mut Command) {
+    pub fn use_in(&self, command: &mut Command) {
         command
             .env("LD_LIBRARY_PATH", &self.dir)
             .env("MOCK_NVML", &self.dir)
@@ -105,7 +105,7 @@ impl Driver {
 
     pub fn start_worker(&self, lab: &Lab, node: &str, flags: &str) {
         let mut worker = lab.worker_command(node, &format!("--allow-root {flags}"));
-        self.lend_to(&mut worker);
+        self.use_in(&mut worker);
         lab.add_daemon(node, worker);
     }
 
@@ -166,8 +166,8 @@ impl Driver {
     }
 
     /// `kind` is `C` to compute and `G` to draw.
-    pub fn run_outside(&self, command: &str, card: u32, mib: i32, kind: char) -> Unauthenticated {
-        let stranger = Unauthenticated(
+    pub fn run_outside(&self, command: &str, card: u32, mib: i32, kind: char) -> OutsideProcess {
+        let process = OutsideProcess(
             Command::new("cat")
                 .arg0(command)
                 .stdin(Stdio::piped())
@@ -176,9 +176,9 @@ impl Driver {
         );
         self.append(
             "clients",
-            format!("GPU-{card} {} {mib} {kind}\n", stranger.pid()),
+            format!("GPU-{card} {} {mib} {kind}\n", process.pid()),
         );
-        stranger
+        process
     }
 
     /// A line of shell with which a job comes to hold this much of its card.

@@ -1,10 +1,12 @@
+//! GPU processes and memory that no job accounts for.
+
 use super::mock::*;
 use crate::lab::{assert_has, eventually, is_alive, own_user};
 
 #[test]
-fn a_squatter_is_named_and_left_alone_and_the_card_returns_when_it_exits() {
+fn an_outside_process_is_named_and_left_alone_and_the_card_returns_when_it_exits() {
     let (lab, driver) = lab_with(&cards(1));
-    let squatter = driver.run_outside(
+    let outsider = driver.run_outside(
         "/opt/env/bin/python --key secret src/train.py",
         0,
         9216,
@@ -12,7 +14,7 @@ fn a_squatter_is_named_and_left_alone_and_the_card_returns_when_it_exits() {
     );
     await_states(&lab, "outside");
     let id = lab.submit("--gpus 1", "true");
-    let who = format!("{} (pid {}, python, 9G)", own_user(), squatter.pid());
+    let who = format!("{} (pid {}, python, 9G)", own_user(), outsider.pid());
     for said in [
         lab.await_reason(&id, "outside labq"),
         lab.labq("nodes").ok(),
@@ -21,20 +23,20 @@ fn a_squatter_is_named_and_left_alone_and_the_card_returns_when_it_exits() {
         assert_has(said, &who);
     }
     assert!(!lab.get("gpus").to_string().contains("secret"));
-    assert!(is_alive(&squatter.pid().to_string()));
-    drop(squatter);
+    assert!(is_alive(&outsider.pid().to_string()));
+    drop(outsider);
     assert_eq!(lab.await_state(&id, "COMPLETED")["starts"], 1);
 }
 
 #[test]
-fn a_squatter_leaves_the_rest_of_its_card_to_slices() {
+fn an_outside_process_leaves_the_rest_of_its_card_to_slices() {
     let (lab, driver) = lab_with(&cards(1));
-    let squatter = driver.run_outside("python", 0, 16384, 'C');
+    let outsider = driver.run_outside("python", 0, 16384, 'C');
     await_states(&lab, "outside");
     lab.output_of("--gpu-mem 8G", "true");
     let larger = lab.submit("--gpu-mem 9G", "true");
-    lab.await_reason(&larger, &squatter.pid().to_string());
-    drop(squatter);
+    lab.await_reason(&larger, &outsider.pid().to_string());
+    drop(outsider);
     lab.await_state(&larger, "COMPLETED");
 }
 
@@ -72,12 +74,12 @@ fn a_card_is_seen_to_be_empty_just_before_a_job_starts_on_it() {
     let lab = head();
     let driver = Driver::install(&lab, "n1", &cards(1));
     let mut worker = lab.worker_command("n1", "--allow-root --cpus 4 --mem 4G");
-    driver.lend_to(&mut worker);
+    driver.use_in(&mut worker);
     // So rarely that the head goes by a stale view.
     worker.env("LABQ_PROBE_INTERVAL_MS", "60000");
     lab.add_daemon("n1", worker);
     await_states(&lab, "free");
-    let _squatter = driver.run_outside("python", 0, -1, 'C');
+    let _outsider = driver.run_outside("python", 0, -1, 'C');
     let id = lab.submit("--gpus 1 --no-requeue", "touch ran");
     lab.await_reason(&id, "outside labq");
     assert!(lab.job(&id)["state"] == "PENDING" && !lab.path("ran").exists());

@@ -1,3 +1,5 @@
+//! One test on real NVIDIA cards, of what the mock stands in for.
+
 use super::mock::{await_states, gpus, head, wait_for};
 use crate::lab::{assert_has, eventually};
 
@@ -60,16 +62,16 @@ fn real_gpu_is_found_lent_and_watched() {
     );
 
     std::fs::remove_file(lab.path("done")).unwrap();
-    let mut squatter = lab
+    let mut outsider = lab
         .command("python3")
         .arg("allocate.py")
         .env("CUDA_VISIBLE_DEVICES", "0")
         .spawn()
         .unwrap();
-    eventually("the squatter is seen", || {
+    eventually("the outside process is seen", || {
         gpus(&lab).into_iter().find(|gpu| gpu["state"] == "outside")
     });
     lab.write("done", "");
-    assert!(squatter.wait().unwrap().success());
+    assert!(outsider.wait().unwrap().success());
     await_states(&lab, &idle);
 }

@@ -1,3 +1,5 @@
+//! Jobs that share a card, each with a slice of its memory.
+
 use super::mock::*;
 use crate::lab::assert_has;
 
@@ -21,10 +23,12 @@ fn six_jobs_of_6g_on_a_24g_card_run_four_at_a_time() {
     }
     let log = lab.read("log");
     let mut running = 0;
-    let at_once = log
-        .lines()
-        .map(|line| (running += if line == "+" { 1 } else { -1 }, running).1);
-    assert_eq!(at_once.max(), Some(4));
+    let mut peak = 0;
+    for line in log.lines() {
+        running += if line == "+" { 1 } else { -1 };
+        peak = peak.max(running);
+    }
+    assert_eq!(peak, 4);
 }
 
 #[test]

@@ -135,7 +135,7 @@ fn an_idle_card_is_flagged_and_given_up_only_to_someone_who_waits() {
 #[test]
 fn outside_use_is_reported_and_cards_that_are_only_declared_are_unknown() {
     let (lab, driver) = lab_with(&cards(1));
-    let _squatter = driver.run_outside("python", 0, 9000, 'C');
+    let _outsider = driver.run_outside("python", 0, 9000, 'C');
     until("outside hours", || {
         lab.labq("report --json").json()["total"]["outside_gpu_hours"].as_f64() > Some(0.0)
     });

@@ -61,9 +61,9 @@ fn a_removed_node_is_locked_out_with_the_connections_that_it_had() {
     assert_eq!(listening.call("", "GET changes", "").status, 200);
 
     lab.labq("node remove n1").ok();
-    calling
-        .try_call("", "POST jobs", "true")
-        .inspect(|reply| assert_eq!(reply.status, 503, "{reply:?}"));
+    if let Some(reply) = calling.try_call("", "POST jobs", "true") {
+        assert_eq!(reply.status, 503, "{reply:?}");
+    }
     listening.await_close();
     assert_eq!(lab.get("jobs")["jobs"], serde_json::json!([]));
     for line in ["GET link?protocol=1", &relay] {
@@ -108,7 +108,9 @@ fn revoking_a_token_closes_the_logs_and_streams_that_it_opened() {
         "",
     )
     .json();
-    opened.into_iter().for_each(Wire::await_close);
+    for wire in opened {
+        wire.await_close();
+    }
     assert_has(
         unharmed.call(&kept, &format!("GET jobs/{job}"), "").body,
         "RUNNING",

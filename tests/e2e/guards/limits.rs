@@ -7,9 +7,9 @@ use super::{
 use crate::lab::{Lab, assert_has, eventually, own_user, until};
 use serde_json::json;
 
-/// With this many descriptors a daemon takes [`SEATS`] connections of each user, and as many of strangers.
+/// With this many descriptors a daemon takes [`MAX_CONNECTIONS`] connections of each user, and as many that are unauthenticated.
 const FEW_FILES: &str = "ulimit -n 256";
-const SEATS: usize = 32;
+const MAX_CONNECTIONS: usize = 32;
 
 fn lab_with_few_files() -> Lab {
     let lab = Lab::empty();
@@ -234,7 +234,7 @@ fn one_users_connections_leave_room_for_the_others() {
         assert_eq!(wire.call(&ada, "GET changes", "").status, 200);
         wire
     };
-    let mut held: Vec<Wire> = (0..SEATS).map(listen).collect();
+    let mut held: Vec<Wire> = (0..MAX_CONNECTIONS).map(listen).collect();
     // These stay open too, and are more than the head has descriptors.
     let refused = (0..300).map(|_| {
         let mut wire = Wire::tcp(&lab);
@@ -245,7 +245,7 @@ fn one_users_connections_leave_room_for_the_others() {
     let _refused: Vec<Wire> = refused.collect();
     wire::call(&lab, &bob, "POST jobs", "true").json();
     held.pop();
-    until("a seat is free again", || {
+    until("a connection is free again", || {
         wire::call(&lab, &ada, "GET jobs", "").status == 200
     });
 }

@@ -15,7 +15,7 @@ use {Open::*, Subject::*};
 enum Open {
     Anyone,
     /// Members and, with `public_queue`, anyone.
-    Onlookers,
+    PublicQueue,
     Members,
     /// And admins.
     Owner,
@@ -137,8 +137,8 @@ const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
     ),
     ("DELETE reservations/{name}", Admins, Reservation, "", 200),
     ("POST reload", Admins, Nothing, "", 200),
-    ("GET nodes", Onlookers, Nothing, "", 200),
-    ("GET gpus", Onlookers, Nothing, "", 200),
+    ("GET nodes", PublicQueue, Nothing, "", 200),
+    ("GET gpus", PublicQueue, Nothing, "", 200),
     ("GET nodes/{name}", Members, Node, "", 200),
     ("POST nodes/{name}/drain", Admins, Node, "", 200),
     ("POST nodes/{name}/down", Admins, Node, "", 200),
@@ -175,8 +175,8 @@ const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
     ("DELETE notifications", Admins, Nothing, "", 200),
     ("GET /metrics", Members, Nothing, "", 200),
     ("GET cluster", Members, Nothing, "", 200),
-    ("GET changes", Onlookers, Nothing, "", 200),
-    ("GET queue", Onlookers, Nothing, "", 200),
+    ("GET changes", PublicQueue, Nothing, "", 200),
+    ("GET queue", PublicQueue, Nothing, "", 200),
     ("GET report/days?days=2", Members, Nothing, "", 200),
     ("GET session", Anyone, Nothing, "", 200),
     ("POST session", Tokens, Nothing, "", 204),
@@ -185,7 +185,7 @@ const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
 ];
 
 /// Each credential is the headers that show it.
-struct Cast {
+struct Callers {
     lab: Lab,
     admin: String,
     owner: String,
@@ -193,11 +193,11 @@ struct Cast {
     others: [String; 2],
     worker: String,
     /// What speaks for no user.
-    nobodies: Vec<(&'static str, String)>,
+    invalid_credentials: Vec<(&'static str, String)>,
 }
 
-impl Cast {
-    fn new() -> Cast {
+impl Callers {
+    fn new() -> Callers {
         let lab = Lab::with_head("admins = ['alice']\n[defaults]\nkill_grace = '1s'");
         lab.add_worker("n1", "--cpus 100 --mem 100G");
         lab.add_worker("spare", "--cpus 0");
@@ -240,7 +240,7 @@ impl Cast {
         let expired = bearer(&text(&make(
             json!({ "kind": "personal", "valid_for": "0s" }),
         )));
-        let nobodies = vec![
+        let invalid_credentials = vec![
             ("nothing", String::new()),
             ("a made-up token", bearer("labq_made.up")),
             ("a revoked token", bearer(&text(&revoked))),
@@ -261,12 +261,12 @@ impl Cast {
         )));
         let others = [token_of(&lab, "bob"), session(&code("bob"))];
         let worker = bearer(&node_secret(&lab, "n1"));
-        Cast {
+        Callers {
             admin,
             owner,
             others,
             worker,
-            nobodies,
+            invalid_credentials,
             lab,
         }
     }
@@ -307,9 +307,9 @@ impl Cast {
             }
             Node => "spare".to_string(),
             Reservation => {
-                _ = line
-                    .starts_with("DELETE")
-                    .then(|| self.lab.call("PUT", "reservations/kept", RESERVATION));
+                if line.starts_with("DELETE") {
+                    self.lab.call("PUT", "reservations/kept", RESERVATION);
+                }
                 "kept".to_string()
             }
             Token => as_owner("POST tokens", r#"{"kind": "personal"}"#),
@@ -321,10 +321,11 @@ impl Cast {
 
     /// What a refused call must leave as it was.
     fn state(&self, line: &str) -> Value {
-        let job = line
-            .split(['/', '?', ' '])
-            .nth(2)
-            .filter(|_| line.contains(" jobs/"));
+        let job = if line.contains(" jobs/") {
+            line.split(['/', '?', ' ']).nth(2)
+        } else {
+            None
+        };
         let read =
             |path: &str| wire::call(&self.lab, &self.admin, &format!("GET {path}"), "").json();
         let events = job.map(|id| read(&format!("jobs/{id}/events")));
@@ -375,43 +376,49 @@ fn the_table_has_every_documented_route() {
 
 #[test]
 fn each_route_serves_those_whom_it_is_for_and_nobody_else() {
-    let cast = Cast::new();
+    let callers = Callers::new();
     for &(route, open, subject, body, status) in ROUTES {
-        let mut line = cast.aim(route, subject);
-        let before = cast.state(&line);
-        for (who, headers) in cast
-            .nobodies
+        let mut line = callers.aim(route, subject);
+        let before = callers.state(&line);
+        for (who, headers) in callers
+            .invalid_credentials
             .iter()
-            .chain([&("a node's credential", cast.worker.clone())])
+            .chain([&("a node's credential", callers.worker.clone())])
         {
             let answers =
-                open == Anyone && wire::call(&cast.lab, headers, &line, body).status == status;
-            match answers {
-                true => assert_eq!(
-                    wire::call(&cast.lab, headers, &line, body).json()["caller"],
+                open == Anyone && wire::call(&callers.lab, headers, &line, body).status == status;
+            if answers {
+                assert_eq!(
+                    wire::call(&callers.lab, headers, &line, body).json()["caller"],
                     Value::Null,
                     "{who}"
-                ),
-                false => cast.assert_unknown(who, headers, &line, body),
+                );
+            } else {
+                callers.assert_unknown(who, headers, &line, body);
             }
         }
         let may = match open {
-            Anyone | Onlookers | Members => [true; 4],
+            Anyone | PublicQueue | Members => [true; 4],
             Owner => [true, true, false, false],
             Admins => [true, false, false, false],
             Tokens => [true, true, true, false],
             Sessions => [false, false, false, true],
         };
-        let (allowed, refused) = [&cast.admin, &cast.owner, &cast.others[0], &cast.others[1]]
-            .into_iter()
-            .zip(may)
-            .partition::<Vec<_>, _>(|(_, may)| *may);
+        let (allowed, refused) = [
+            &callers.admin,
+            &callers.owner,
+            &callers.others[0],
+            &callers.others[1],
+        ]
+        .into_iter()
+        .zip(may)
+        .partition::<Vec<_>, _>(|(_, may)| *may);
         for (headers, _) in refused {
             if matches!(open, Tokens | Sessions) {
-                cast.assert_unknown("the other kind of credential", headers, &line, body);
+                callers.assert_unknown("the other kind of credential", headers, &line, body);
                 continue;
             }
-            let reply = wire::call(&cast.lab, headers, &line, body);
+            let reply = wire::call(&callers.lab, headers, &line, body);
             // Others' tokens are not even seen.
             assert_eq!(
                 reply.status,
@@ -420,36 +427,36 @@ fn each_route_serves_those_whom_it_is_for_and_nobody_else() {
             );
         }
         assert_eq!(
-            cast.state(&line),
+            callers.state(&line),
             before,
             "{line} was refused, and changed something"
         );
 
         for (turn, (headers, _)) in allowed.into_iter().enumerate() {
             if turn > 0 && !route.starts_with("GET") {
-                line = cast.aim(route, subject);
+                line = callers.aim(route, subject);
             }
             let upgrade = if status == 101 {
                 "Connection: upgrade\r\nUpgrade: labq-stream\r\n"
             } else {
                 ""
             };
-            let reply = wire::call(&cast.lab, &format!("{headers}{upgrade}"), &line, body);
+            let reply = wire::call(&callers.lab, &format!("{headers}{upgrade}"), &line, body);
             // Without root, the workers run nobody else's jobs. Whoever hears that has been let in.
             let lacks_a_node = own_user() != "root"
                 && reply.status == 422
                 && reply.body.contains("no node runs jobs of");
             assert!(
-                reply.status == status || lacks_a_node && *headers != cast.owner,
+                reply.status == status || lacks_a_node && *headers != callers.owner,
                 "{line}: {reply:?}"
             );
             assert!(
-                !cast.others.contains(headers) || !reply.body.contains(PRIVATE),
+                !callers.others.contains(headers) || !reply.body.contains(PRIVATE),
                 "{line}: {reply:?}"
             );
         }
     }
-    let as_bob = |line: &str| wire::call(&cast.lab, &cast.others[0], line, "");
+    let as_bob = |line: &str| wire::call(&callers.lab, &callers.others[0], line, "");
     assert!(
         as_bob("GET tokens")
             .json()
@@ -460,7 +467,7 @@ fn each_route_serves_those_whom_it_is_for_and_nobody_else() {
     );
     for line in ["GET jobs?attempts=true", "GET tasks?attempts=true"] {
         assert!(
-            wire::call(&cast.lab, &cast.owner, line, "")
+            wire::call(&callers.lab, &callers.owner, line, "")
                 .body
                 .contains(PRIVATE)
         );
@@ -476,7 +483,7 @@ fn a_public_queue_opens_only_the_routes_for_onlookers() {
             .replace("{id}", "1")
             .replace("{name}", "n1")
             .replace("{number}", "0");
-        let expected = if matches!(open, Anyone | Onlookers) {
+        let expected = if matches!(open, Anyone | PublicQueue) {
             status
         } else {
             401
@@ -487,14 +494,15 @@ fn a_public_queue_opens_only_the_routes_for_onlookers() {
 
 #[test]
 fn the_workers_routes_take_nobodys_credential_but_a_nodes() {
-    let cast = Cast::new();
+    let callers = Callers::new();
     let people = [
-        ("an admin's token", &cast.admin),
-        ("a token", &cast.others[0]),
-        ("a session", &cast.others[1]),
+        ("an admin's token", &callers.admin),
+        ("a token", &callers.others[0]),
+        ("a session", &callers.others[1]),
     ];
     let everyone_else = || {
-        cast.nobodies
+        callers
+            .invalid_credentials
             .iter()
             .map(|(who, headers)| (*who, headers))
             .chain(people)
@@ -509,26 +517,26 @@ fn the_workers_routes_take_nobodys_credential_but_a_nodes() {
         (&relay, 101),
     ] {
         for (who, headers) in everyone_else() {
-            cast.assert_unknown(who, headers, line, "");
+            callers.assert_unknown(who, headers, line, "");
         }
         assert_eq!(
-            Wire::unix(&cast.lab, "head").call("", line, "").status,
+            Wire::unix(&callers.lab, "head").call("", line, "").status,
             401,
             "{line}"
         );
         assert_eq!(
-            wire::call(&cast.lab, &cast.worker, line, "").status,
+            wire::call(&callers.lab, &callers.worker, line, "").status,
             status,
             "{line}"
         );
     }
     let join = r#"{"name": "new", "secret": "chosen-by-the-worker"}"#;
-    for (who, headers) in everyone_else().chain([("a node's credential", &cast.worker)]) {
+    for (who, headers) in everyone_else().chain([("a node's credential", &callers.worker)]) {
         match who {
             "a join token" => {
                 assert_eq!(
                     wire::call(
-                        &cast.lab,
+                        &callers.lab,
                         headers,
                         "POST link/join",
                         &join.replace("-the", "")
@@ -537,12 +545,12 @@ fn the_workers_routes_take_nobodys_credential_but_a_nodes() {
                     200
                 )
             }
-            _ => cast.assert_unknown(who, headers, "POST link/join", join),
+            _ => callers.assert_unknown(who, headers, "POST link/join", join),
         }
     }
-    let mut browser = Wire::tcp(&cast.lab);
+    let mut browser = Wire::tcp(&callers.lab);
     for secret in
-        [&cast.admin, &cast.worker].map(|header| header.trim().rsplit(' ').next().unwrap())
+        [&callers.admin, &callers.worker].map(|header| header.trim().rsplit(' ').next().unwrap())
     {
         browser.call(
             "",

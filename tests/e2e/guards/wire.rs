@@ -9,7 +9,7 @@ use std::{
 };
 
 /// Less than the half minute after which the head closes an idle connection anyway.
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(25));
+const TIMEOUT: Option<Duration> = Some(Duration::from_secs(25));
 
 pub trait Duplex: Read + Write {}
 impl<T: Read + Write> Duplex for T {}
@@ -32,7 +32,7 @@ pub fn call(lab: &Lab, headers: &str, line: &str, body: &str) -> Reply {
 impl Wire {
     pub fn tcp(lab: &Lab) -> Wire {
         let stream = TcpStream::connect(lab.http().trim_start_matches("http://")).unwrap();
-        stream.set_read_timeout(PATIENCE).unwrap();
+        stream.set_read_timeout(TIMEOUT).unwrap();
         Wire {
             stream: BufReader::new(Box::new(stream)),
             headers: String::new(),
@@ -41,7 +41,7 @@ impl Wire {
 
     pub fn unix(lab: &Lab, daemon: &str) -> Wire {
         let stream = UnixStream::connect(lab.socket(daemon)).unwrap();
-        stream.set_read_timeout(PATIENCE).unwrap();
+        stream.set_read_timeout(TIMEOUT).unwrap();
         Wire {
             stream: BufReader::new(Box::new(stream)),
             headers: String::new(),
@@ -109,7 +109,7 @@ impl Wire {
                 Ok(0) => return,
                 Err(error) if error.kind() == ErrorKind::ConnectionReset => return,
                 read => assert!(
-                    read.is_ok() && Some(began.elapsed()) < PATIENCE,
+                    read.is_ok() && Some(began.elapsed()) < TIMEOUT,
                     "the connection is still open"
                 ),
             }
