@@ -41,19 +41,13 @@ pub struct CallerQueues {
 
 impl Default for CallerQueues {
     fn default() -> CallerQueues {
-        let [reads, events, body_bytes, logs] = [
-            READS_AT_ONCE,
-            EVENTS_AT_ONCE,
-            limits::BODY_BYTES_AT_ONCE,
-            limits::OPEN_LOGS,
-        ]
-        .map(|permits| Arc::new(Semaphore::new(permits)));
+        let permits = |count| Arc::new(Semaphore::new(count));
         CallerQueues {
-            reads,
-            events,
-            forecasts: Arc::new(Semaphore::new(1)),
-            body_bytes,
-            logs,
+            reads: permits(READS_AT_ONCE),
+            events: permits(EVENTS_AT_ONCE),
+            body_bytes: permits(limits::BODY_BYTES_AT_ONCE),
+            logs: permits(limits::OPEN_LOGS),
+            forecasts: permits(1),
             arriving_bytes: AtomicU64::new(0),
         }
     }
@@ -94,24 +88,27 @@ impl Table {
         entry
     }
 
-    fn evict_if_full(&mut self, most: usize) -> Option<()> {
-        let unauthenticated = || {
-            self.groups
-                .iter()
-                .filter(|(holder, _)| matches!(holder, Holder::Unauthenticated(_)))
-        };
-        (unauthenticated()
+    fn evict_if_full(&mut self, max_unauthenticated: usize) {
+        let unauthenticated = self
+            .groups
+            .iter()
+            .filter(|(holder, _)| matches!(holder, Holder::Unauthenticated(_)));
+        let count: usize = unauthenticated
+            .clone()
             .map(|(_, group)| group.entries.len())
-            .sum::<usize>()
-            >= most)
-            .then_some(())?;
+            .sum();
+        if count < max_unauthenticated {
+            return;
+        }
         let oldest = |group: &Group| group.entries.keys().next().copied();
-        let (holder, group) = unauthenticated()
-            .max_by_key(|(_, group)| (group.entries.len(), std::cmp::Reverse(oldest(group))))?;
-        let holder = holder.clone();
-        let number = oldest(group)?;
-        self.remove(&holder, number)
-            .map(|entry| entry.closing.cancel())
+        let largest = unauthenticated
+            .max_by_key(|(_, group)| (group.entries.len(), std::cmp::Reverse(oldest(group))));
+        if let Some((holder, group)) = largest
+            && let Some(number) = oldest(group)
+            && let Some(entry) = self.remove(&holder.clone(), number)
+        {
+            entry.closing.cancel();
+        }
     }
 }
 
