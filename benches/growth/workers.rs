@@ -62,7 +62,7 @@ pub async fn run(name: String, join_token: String) -> Result<()> {
         .send_json(Method::POST, "link/join", &joining, true)
         .await?;
     let client = client(&joining.secret)?;
-    let mut request = client.request(Method::GET, "link", &[("protocol", protocol_version())])?;
+    let mut request = client.request(Method::GET, "link", &[("protocol", PROTOCOL)])?;
     request
         .headers_mut()
         .insert(header::SEC_WEBSOCKET_VERSION, 13.into());

@@ -21,10 +21,6 @@ pub const RAW_STREAM: &str = "labq-stream";
 /// How a worker's answer begins when it cannot pass a local call on to the head.
 pub const RELAY_FAILED: &str = "this box's worker";
 
-pub fn protocol_version() -> u32 {
-    PROTOCOL
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToHead {
