@@ -91,14 +91,13 @@ pub async fn run(name: String, join_token: String) -> Result<()> {
         accounts: Accounts::All,
         ..Inventory::default()
     };
-    let (observation, incarnation, live, ended) = Default::default();
     let mut next = Some(ToHead::Hello(
         NodeReport {
             inventory,
-            observation,
-            incarnation,
-            live,
-            ended,
+            observation: Default::default(),
+            incarnation: String::new(),
+            live: Vec::new(),
+            ended: Vec::new(),
             capabilities: Capability::ALL.into(),
         }
         .into(),

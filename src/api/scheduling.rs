@@ -69,15 +69,14 @@ pub struct Why {
 
 impl Why {
     pub fn briefly(task: &Task, reason: Option<Reason>) -> Why {
-        let (nodes, ahead, would_start_with, expected_start) = Default::default();
         Why {
             label: task.label(),
             state: task.state,
             reason,
-            nodes,
-            ahead,
-            expected_start,
-            would_start_with,
+            nodes: Vec::new(),
+            ahead: Default::default(),
+            expected_start: None,
+            would_start_with: Vec::new(),
         }
     }
 }

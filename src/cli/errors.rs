@@ -22,8 +22,9 @@ pub fn exit_code_of(result: anyhow::Result<()>) -> ExitCode {
 /// Prints the error, and returns the exit status for its kind.
 pub fn report_error(error: &Error) -> u8 {
     terminal::eprintln(&format!("labq: {error}"));
-    if let Error::Unreachable(why) = error {
-        let elsewhere = if why.starts_with(crate::wire::link::RELAY_FAILED) {
+    if error.code() == Code::HeadUnreachable {
+        // As a refusal, it is the answer of this box's worker.
+        let elsewhere = if matches!(error, Error::Refused(_)) {
             "See that the head runs on its box, and that this one can reach it. Running jobs go on meanwhile."
         } else {
             "Start it (`labq --head --worker` for one box), or name a lab with `labq login` or LABQ_URL."

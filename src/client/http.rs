@@ -327,11 +327,6 @@ impl Client {
             .map_err(|error| connection_lost(&error))?
             .to_bytes();
         let error = match serde_json::from_slice::<Problem>(&body) {
-            Ok(Problem {
-                code: Code::HeadUnreachable,
-                detail,
-                ..
-            }) => Error::Unreachable(detail),
             Ok(Problem { code, detail, .. }) => Refusal { code, detail }.into(),
             Err(_) => Code::Other
                 .because(format!(

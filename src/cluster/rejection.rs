@@ -53,7 +53,7 @@ pub enum Rejection {
         user: String,
     },
     OverQuota(QuotaRule),
-    Infeasible(Infeasible),
+    Infeasible(Box<Infeasible>),
     DependsOnUnknownJob(Term),
     CircularDependency(Term),
     /// The array of an `aftercorr` term has only these indices.
@@ -115,7 +115,7 @@ pub enum Rejection {
     ReservationWithoutNodes,
     ReservationEndsTooSoon,
     ReservationNameTaken(String),
-    ReservationOverlaps(Reservation),
+    ReservationOverlaps(Box<Reservation>),
     NoSuchReservation(String),
 }
 

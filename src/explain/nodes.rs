@@ -201,11 +201,3 @@ pub fn partition_notices(view: ClusterView) -> Vec<String> {
     }
     notices
 }
-
-impl crate::model::GpuReading {
-    /// Follows "GPU 2".
-    pub fn outside_use(&self) -> Option<String> {
-        let processes: Vec<OutsideProcess> = self.blocking_processes().cloned().collect();
-        (!processes.is_empty()).then(|| GpuObstacle::OutsideUse(processes).to_string())
-    }
-}

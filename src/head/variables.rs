@@ -71,9 +71,10 @@ pub fn for_share(
 /// Where the job's ranks can meet, unless it says otherwise. `address` is the first node's.
 pub fn defaults(address: Option<&str>, attempt: &Attempt) -> BTreeMap<String, String> {
     let first = &attempt.allocation[0];
-    let (address, Some(port)) = (address.unwrap_or(&first.node), first.port) else {
+    let Some(port) = first.port else {
         return BTreeMap::new();
     };
+    let address = address.unwrap_or(&first.node);
     let values = [
         address.to_string(),
         port.to_string(),

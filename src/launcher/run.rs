@@ -188,7 +188,7 @@ async fn call_waiting_for_head<T>(
     call: impl AsyncFn(&crate::client::Client) -> Result<T, Error>,
 ) -> Result<T, Error> {
     match call(&context.client).await {
-        Err(Error::Unreachable(why)) => {
+        Err(why) if why.code() == Code::HeadUnreachable => {
             context.inform(&format!("{why}; waiting for it"));
             call(&context.client.with_patience(Patience::Endless)).await
         }

@@ -1,6 +1,6 @@
 //! What a worker reports: how its part of an attempt ended, and all that it knows when it connects.
 
-use super::{AttemptId, Exit, NodeAllocation, Usage};
+use super::{AttemptId, Exit, NodeAllocation, Series, Usage};
 use serde::{Deserialize, Serialize};
 
 /// A node's last word on its share of an attempt.
@@ -76,15 +76,14 @@ impl Ending {
 impl Outcome {
     /// For an attempt of which nothing was measured.
     pub fn unmeasured(attempt: AttemptId, ending: Ending) -> Outcome {
-        let (usage, series, log_ends) = Default::default();
         Outcome {
             attempt,
             ending,
             exit: None,
             elapsed_ms: None,
-            usage,
-            series,
-            log_ends,
+            usage: Usage::default(),
+            series: Series::default(),
+            log_ends: Vec::new(),
         }
     }
 }

@@ -166,8 +166,8 @@ fn deal(mut total: u32, counts: &mut [u32], limits: &[u32]) -> u32 {
             .filter(|(count, limit)| **count < **limit)
             .take(total as usize)
         {
-            *count = *count + 1;
-            total = total - 1;
+            *count += 1;
+            total -= 1;
         }
         if total == before {
             return total;

@@ -96,7 +96,8 @@ impl<'a> Columns<'a> {
     }
 
     pub fn exit(&mut self) -> rusqlite::Result<Option<Exit>> {
-        let (status, signal): (Option<i32>, Option<i32>) = (self.get()?, self.get()?);
+        let status: Option<i32> = self.get()?;
+        let signal: Option<i32> = self.get()?;
         Ok(signal.map(Exit::Signal).or(status.map(Exit::Code)))
     }
 

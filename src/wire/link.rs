@@ -18,8 +18,6 @@ pub const SILENCE: Duration = Duration::from_secs(35);
 pub const READ_BYTES: usize = 16 << 10;
 /// The `Upgrade` header of a connection that then carries plain bytes.
 pub const RAW_STREAM: &str = "labq-stream";
-/// How a worker's answer begins when it cannot pass a local call on to the head.
-pub const RELAY_FAILED: &str = "this box's worker";
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -6,7 +6,7 @@
 use super::{attempts::Attempts, interval::scan_interval};
 use crate::{
     gpu::GpuMonitor,
-    model::{AttemptId, Control, Ending, Exit, NodeAllocation, Observation, Outcome},
+    model::{AttemptId, Control, Ending, Exit, GpuObstacle, NodeAllocation, Observation, Outcome},
     wire::link::Launch,
 };
 use std::collections::BTreeMap;
@@ -131,7 +131,7 @@ pub fn why_unusable(
             return Some(format!("GPU {index} {}", fault.text));
         }
         if let Some(reading) = observation.gpu(index)
-            && let Some(outside_use) = reading.outside_use()
+            && reading.blocking_processes().next().is_some()
         {
             // A slice may still fit beside the outside use.
             let left_mib = gpu
@@ -140,7 +140,11 @@ pub fn why_unusable(
                 .saturating_sub(reading.outside_memory_mib());
             let fits = |slice_mib| sliced_mib(index, attempts) + slice_mib <= left_mib;
             if !share.gpu_memory_mib.is_some_and(fits) {
-                return Some(format!("GPU {index} {outside_use}"));
+                let processes = reading.blocking_processes().cloned().collect();
+                return Some(format!(
+                    "GPU {index} {}",
+                    GpuObstacle::OutsideUse(processes)
+                ));
             }
         }
     }

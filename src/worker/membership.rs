@@ -3,6 +3,7 @@
 
 use crate::{
     client::{Client, Error},
+    model::Code,
     model::check_name,
     sys::{places, state_dir},
     wire::{
@@ -121,8 +122,9 @@ pub(super) async fn establish(
         .await;
     let Joined { cluster_name } = match (answer, stored) {
         // A --join that was left in a service file must not keep a member from starting while its head is away.
-        (Err(Error::Unreachable(_)), Some(stored))
-            if stored.credential.secret == request.secret =>
+        (Err(error), Some(stored))
+            if error.code() == Code::HeadUnreachable
+                && stored.credential.secret == request.secret =>
         {
             return Ok(stored);
         }

@@ -7,7 +7,7 @@ use crate::{
         connections::{Connection, ConnectionLimits, Holder},
         places,
     },
-    wire::link::{RAW_STREAM, RELAY_FAILED},
+    wire::link::RAW_STREAM,
 };
 use axum::{response::IntoResponse, serve::Listener};
 use http_body_util::BodyExt;
@@ -61,7 +61,7 @@ async fn relay(
         }
         Err(Error::Refused(refusal)) => refusal,
         Err(Error::Unreachable(why)) => {
-            Code::HeadUnreachable.because(format!("{RELAY_FAILED} {why}"))
+            Code::HeadUnreachable.because(format!("this box's worker {why}"))
         }
     };
     refuse(caller, refusal).await

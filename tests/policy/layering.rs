@@ -165,6 +165,8 @@ impl Crate {
     fn definer(&self, path: &[String]) -> Option<&Module> {
         self.definer_from(path, &mut BTreeSet::new())
     }
+
+    /// `seen` ends the search where two files pass each other's names on.
     fn definer_from(&self, path: &[String], seen: &mut BTreeSet<ModulePath>) -> Option<&Module> {
         if !seen.insert(path.to_vec()) {
             return None;

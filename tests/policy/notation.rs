@@ -80,7 +80,8 @@ proptest! {
 
     #[test]
     fn index_sets_behave_as_plain_sets(a in collection::btree_set(0..60u32, 1..40), b in collection::btree_set(0..60u32, 1..4)) {
-        let (mut set, other): (IndexSet, IndexSet) = (a.iter().copied().collect(), b.iter().copied().collect());
+        let mut set: IndexSet = a.iter().copied().collect();
+        let other: IndexSet = b.iter().copied().collect();
         prop_assert_eq!(&set.to_string().parse::<IndexSet>().unwrap(), &set);
         prop_assert_eq!(set.intersection(&other).iter().collect::<BTreeSet<_>>(), &a & &b);
         set.remove_all(&other);

@@ -81,7 +81,8 @@ fn check_resources(
         resources.keep_together =
             check_feasible(view, PlacementRequest::of(resources, owner)).is_ok();
     }
-    check_feasible(view, PlacementRequest::of(resources, owner)).map_err(Rejection::Infeasible)
+    check_feasible(view, PlacementRequest::of(resources, owner))
+        .map_err(|why| Rejection::Infeasible(why.into()))
 }
 
 fn find_partitions<'a>(

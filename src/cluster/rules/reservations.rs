@@ -28,7 +28,7 @@ pub fn reserve(cluster: &mut Cluster, new: Reservation) -> Result<(), Rejection>
             return Err(Rejection::ReservationNameTaken(new.name));
         }
         if other.overlaps(&new) {
-            return Err(Rejection::ReservationOverlaps(other.clone()));
+            return Err(Rejection::ReservationOverlaps(other.clone().into()));
         }
     }
     cluster.reservations.add(new);

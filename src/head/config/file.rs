@@ -176,16 +176,14 @@ fn explained(text: &str, error: toml::de::Error) -> anyhow::Error {
     let around = error
         .span()
         .and_then(|span| text.get(..span.start).zip(text.get(span.end..)));
-    let has_split_name =
-        around.is_some_and(
-            |(before, after)| match error.message().starts_with("unknown field") {
-                true => before
-                    .rsplit('\n')
-                    .next()
-                    .is_some_and(|line| line.trim_start().starts_with("[users.")),
-                false => after.starts_with('.'),
-            },
-        );
+    let has_split_name = around.is_some_and(|(before, after)| {
+        if error.message().starts_with("unknown field") {
+            let line = before.rsplit('\n').next().unwrap_or_default();
+            line.trim_start().starts_with("[users.")
+        } else {
+            after.starts_with('.')
+        }
+    });
     let error = notify::without_secrets(text, error);
     if has_split_name {
         anyhow!(

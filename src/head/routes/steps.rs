@@ -116,7 +116,7 @@ fn detail(head: &Head, step: Step) -> Result<StepDetail, Refusal> {
         layout: step.layout,
         ranks: plan.parts.into_iter().map(|part| part.ranks).collect(),
         exit: step.exit,
-        cause: cause,
+        cause,
         has_terminal: plan.request.terminal.is_some(),
         ends_job: plan.request.ends_job,
         is_attended: head.clients.has_one(target),
