@@ -15,6 +15,7 @@ pub enum Takes {
 /// up by name.
 #[derive(Clone, Copy)]
 pub enum Effect<Action> {
+    /// Changes how the job is scheduled or run. This is the usual kind.
     Works(Action),
     /// Stored with the job and shown, without changing how it runs.
     Label(Action),

@@ -1,6 +1,8 @@
 //! The queue in brief, so that a long one can be listed without describing every job.
 
-use super::{queue::Group, reason::PendingReason, reasons::why_not_in_queue, view::ClusterView};
+use super::{
+    queue::Group, reason::PendingReason, reason_finder::why_not_in_queue, view::ClusterView,
+};
 use crate::model::{JobId, ResourceRequest, State, Task};
 use std::{
     collections::HashMap,

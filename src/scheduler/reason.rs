@@ -1,6 +1,6 @@
 //! Why an unfinished task waits, or what is amiss while it runs, as data.
 //!
-//! `reasons.rs` beside this file finds the reason, and `explain/reasons.rs` gives it its code and its sentence.
+//! `reason_finder.rs` beside this file finds the reason, and `explain/reasons.rs` gives it its code and its sentence.
 
 use super::{feasibility::Infeasible, limits::Exceeded};
 use crate::model::{

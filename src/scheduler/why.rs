@@ -9,7 +9,7 @@ use super::{
     plan::Plan,
     projection::{Booking, PendingTask, UNKNOWN},
     reason::Obstacle,
-    reasons::{obstacles, suitable_nodes},
+    reason_finder::{obstacles, suitable_nodes},
     view::ClusterView,
 };
 use crate::model::{

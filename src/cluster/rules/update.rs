@@ -191,7 +191,7 @@ fn check_while_running(
         .into_iter()
         .flatten()
         .any(|pattern| pattern.contains("%x"));
-    if fixed_at_start(new) != fixed_at_start(&task.request)
+    if without_changeable_fields(new) != without_changeable_fields(&task.request)
         || (files_have_the_name && new.name != task.request.name)
     {
         return Err(Rejection::FixedWhileRunning(task.label()));
@@ -219,8 +219,8 @@ fn changes_time(old: &Request, new: &Request) -> bool {
     new.resources.time_limit != old.resources.time_limit || new.deadline != old.deadline
 }
 
-/// Without what a running task can act on. A new option is fixed unless it is listed here.
-fn fixed_at_start(request: &Request) -> Request {
+/// Blanks the fields that a running task can still change. What is left is fixed, as any new option is by default.
+fn without_changeable_fields(request: &Request) -> Request {
     let resources = ResourceRequest::clone(&request.resources);
     Request {
         resources: ResourceRequest {

@@ -109,7 +109,8 @@ pub fn judge(
     }
 }
 
-/// The task runs again, unless it forbids that or has met too many such failures.
+/// The task runs again, unless it forbids that or has met too many such failures. `avoidance.rs` counts
+/// failed launches against the same limit.
 pub fn node_failure(cluster: &mut Cluster, id: TaskId, cause: Cause) -> Verdict {
     cluster.edit_task(id, |task| task.node_failures += 1);
     let task = cluster.known_task(id);
