@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     model::{
-        Actor, Area, Attempt, AttemptId, Change, Control, Event, EventKind, IndexSet, Job, JobId,
-        NodeState, Request, Reservation, Settings, State, StateCounts, StoredState, Survey, Task,
-        TaskId, Time,
+        Actor, Area, ArrayFailures, Attempt, AttemptId, Change, Control, Event, EventKind,
+        IndexSet, Job, JobId, NodeState, Request, Reservation, Settings, State, StateCounts,
+        StoredState, Survey, Task, TaskId, Time,
     },
     scheduler::{ClusterView, Namesakes, Queue, RunningTasks, UsageLedger},
 };
@@ -288,6 +288,28 @@ impl Cluster {
         }
     }
 
+    pub(super) fn set_array_failures(&mut self, id: JobId, failures: Option<Box<ArrayFailures>>) {
+        let Some(job) = self.job(id).filter(|job| job.failures != failures) else {
+            return;
+        };
+        let bearing_on_queue = |failures: &Option<Box<ArrayFailures>>| {
+            let failures = failures.as_ref()?;
+            let places = failures.avoided().map(|streak| streak.place.clone());
+            Some((failures.review_at?, failures.trial, Vec::from_iter(places)))
+        };
+        let changes_queue = bearing_on_queue(&job.failures) != bearing_on_queue(&failures);
+        self.tasks.set_array_failures(id, failures);
+        if changes_queue {
+            let tasks = self.tasks_of(id, None);
+            let pending = tasks.filter(|task| task.state == State::Pending);
+            for task in Vec::from_iter(pending.map(|task| task.id)) {
+                self.unindex(task);
+                self.index(task);
+            }
+            self.passes.request();
+        }
+    }
+
     pub(super) fn edit_task(&mut self, id: TaskId, change: impl FnOnce(&mut Task)) {
         let Some(task) = self.task(id) else { return };
         let state_before = task.state;
@@ -437,6 +459,18 @@ impl Cluster {
         self.record(Change::Event(event));
     }
 
+    /// For what concerns a whole array, and came to light through one of its tasks.
+    pub(super) fn log_for_job(&mut self, job: JobId, task: TaskId, kind: EventKind) {
+        self.record(Change::Event(Event {
+            at: self.now,
+            job,
+            task,
+            label: job.to_string(),
+            by: None,
+            kind,
+        }));
+    }
+
     pub(super) fn order(&mut self, node: &str, kind: OrderKind) {
         self.orders.push(Order {
             node: node.to_string(),
@@ -481,6 +515,7 @@ impl TaskIndexes {
             .chain(eligible_at);
         if let Some(time) = changes
             .filter(|&time| time > now)
+            .chain(job.failures.as_ref().and_then(|all| all.review_at))
             .chain(task.latest_start())
             .min()
         {

@@ -2,7 +2,7 @@
 
 use crate::{
     api::JobEvent,
-    model::{Event, EventKind, signals, units},
+    model::{Event, EventKind, limits, signals, units},
 };
 
 pub fn job_event(event: Event) -> JobEvent {
@@ -43,6 +43,11 @@ pub fn event_detail(kind: &EventKind) -> String {
                 "{idle}, and {waiting} waits; it will be ended in {grace} unless it uses the GPU"
             )
         }
+        EventKind::FailsAt { place, tasks } => format!(
+            "{tasks} tasks in a row failed within {} on {place} while others succeeded elsewhere, so the array keeps \
+             off it",
+            units::duration(limits::QUICK_FAILURE_SECONDS)
+        ),
         EventKind::Stopping(cause) | EventKind::Requeued(cause) => cause.to_string(),
         EventKind::Ended(state, cause) => format!("{state}: {cause}"),
         EventKind::Updated(text) | EventKind::Text { detail: text, .. } => text.clone(),

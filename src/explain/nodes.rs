@@ -3,8 +3,8 @@
 use crate::{
     api::WithdrawalView,
     model::{
-        Capability, GpuObstacle, GpuOveruse, NodeObstacle, NodeState, OutsideProcess, Withdrawal,
-        WithdrawalReason, hostlist, units,
+        Capability, GpuObstacle, GpuOveruse, NodeObstacle, NodeState, OutsideProcess, Place,
+        Withdrawal, WithdrawalReason, hostlist, units,
     },
     scheduler::{ClusterView, Obstacle},
 };
@@ -35,6 +35,16 @@ pub fn withdrawal_view(withdrawal: &Withdrawal) -> WithdrawalView {
         reason: reason.to_string(),
         by,
         at,
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        if !self.gpus.is_empty() {
+            let indices: Vec<String> = self.gpus.iter().map(u32::to_string).collect();
+            write!(f, "GPU {} of ", indices.join(","))?;
+        }
+        f.write_str(&self.node)
     }
 }
 

@@ -30,6 +30,7 @@ pub fn reason(found: &TaskReason, now: Time) -> Reason {
             reason,
             behind,
             avoided,
+            streaks,
         } => {
             let mut reason = pending_reason(label, reason, now);
             if let Some(leader) = behind {
@@ -44,6 +45,15 @@ pub fn reason(found: &TaskReason, now: Time) -> Reason {
                     hostlist::compress(avoided),
                     label.id
                 );
+            }
+            for streak in streaks {
+                reason.text += &format!(
+                    "; it keeps off {}, where {} tasks of its array in a row failed at once",
+                    streak.place, streak.tasks
+                );
+            }
+            if !streaks.is_empty() {
+                reason.text += &format!(" (`labq release {}` ends that)", label.id);
             }
             reason
         }

@@ -2,7 +2,7 @@
 //!
 //! Events are stored as JSON, so variants and fields can be added, and none can be renamed.
 
-use super::{Cause, GpuOveruse, IdleGpus, JobId, State, TaskId, TaskName, Time};
+use super::{Cause, GpuOveruse, IdleGpus, JobId, Place, State, TaskId, TaskName, Time};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +36,11 @@ pub enum EventKind {
         waiting: TaskName,
         grace_seconds: u64,
     },
+    /// So many tasks of the array failed quickly there, one after another, and later ones succeeded elsewhere.
+    FailsAt {
+        place: Place,
+        tasks: u64,
+    },
     Stopping(Cause),
     Requeued(Cause),
     Ended(State, Cause),
@@ -59,6 +64,7 @@ impl EventKind {
             EventKind::OverGpuMemory(_) => "warned",
             EventKind::IdleGpus(_) => "idle_gpu",
             EventKind::IdleWarning { .. } => "idle_warning",
+            EventKind::FailsAt { .. } => "avoiding",
             EventKind::Stopping(_) => "stopping",
             EventKind::Requeued(_) => "requeued",
             EventKind::Ended(..) => "ended",

@@ -1,6 +1,6 @@
 //! Jobs: one submission, with its script and the counts of its tasks.
 
-use super::{JobId, Request, StateCounts, Time};
+use super::{ArrayFailures, FailureStreak, JobId, Request, StateCounts, TaskId, Time};
 use std::sync::Arc;
 
 /// One submission.
@@ -18,6 +18,8 @@ pub struct Job {
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
     pub counts: StateCounts,
+    /// Only for an unfinished array whose tasks have failed quickly.
+    pub failures: Option<Box<ArrayFailures>>,
 }
 
 impl Job {
@@ -28,6 +30,13 @@ impl Job {
         if !was_updated {
             self.first_request = self.request.clone();
         }
+    }
+
+    pub fn streaks_avoided_by(&self, task: TaskId) -> impl Iterator<Item = &FailureStreak> {
+        let failures = self.failures.iter();
+        failures
+            .filter(move |failures| failures.trial != Some(task))
+            .flat_map(|failures| failures.avoided())
     }
 
     /// Known once a job with a snapshot has ended.

@@ -59,3 +59,5 @@ pub fn check_node_gpus(count: u32) -> Result<(), String> {
         Ok(())
     }
 }
+/// A task of an array that fails sooner than this may have met a broken node.
+pub const QUICK_FAILURE_SECONDS: u64 = 60;

@@ -32,6 +32,7 @@ mod sparse;
 
 mod actor;
 mod allocation;
+mod array_failures;
 pub mod as_base64;
 mod attempt;
 mod capability;
@@ -77,6 +78,7 @@ mod usage;
 
 pub use actor::*;
 pub use allocation::*;
+pub use array_failures::*;
 pub use attempt::*;
 pub use capability::*;
 pub use cause::*;

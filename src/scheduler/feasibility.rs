@@ -125,6 +125,15 @@ pub fn check_feasible(view: ClusterView, request: PlacementRequest) -> Result<()
     }
 }
 
+/// Whether the request could run if all of labq's jobs ended now.
+pub fn fits_nodes_in_service(view: ClusterView, request: PlacementRequest) -> bool {
+    let nodes: Vec<FreeResources> = view
+        .nodes_in_service()
+        .map(FreeResources::without_jobs)
+        .collect();
+    request.place(view.settings, &nodes).is_some()
+}
+
 pub fn is_in_partitions(settings: &Settings, request: PlacementRequest, node: &Node) -> bool {
     request
         .partitions(settings)
@@ -255,7 +264,7 @@ fn why_unusable(settings: &Settings, request: PlacementRequest, node: &Node) -> 
         && !wanted.is_met_by(&node.inventory.features)
     {
         UnusableNode::LacksFeatures(wanted.clone())
-    } else if request.avoided.contains(&node.name) {
+    } else if request.avoids(&node.name) {
         UnusableNode::Avoided
     } else if resources.exclude.contains(&node.name) {
         UnusableNode::Excluded

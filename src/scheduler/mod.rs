@@ -32,7 +32,9 @@ mod view;
 mod why;
 
 pub use alternatives::Alternative;
-pub use feasibility::{Infeasible, Resource, Shortage, UnusableNode, check_feasible};
+pub use feasibility::{
+    Infeasible, Resource, Shortage, UnusableNode, check_feasible, fits_nodes_in_service,
+};
 pub use forecast::{TestForecast, queue_positions, test_forecast};
 pub use idle::waiting_for_idle_tasks;
 pub use limits::{Exceeded, LimitHolder, Measure, QuotaRule, quota_too_small};

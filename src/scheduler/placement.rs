@@ -7,8 +7,8 @@ use super::{
     needs::Portion,
 };
 use crate::model::{
-    Capabilities, Node, NodeAllocation, Partition, PlacementPolicy, ResourceRequest, Settings,
-    hostlist,
+    Capabilities, Node, NodeAllocation, Partition, Place, PlacementPolicy, ResourceRequest,
+    Settings, hostlist,
 };
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -17,8 +17,8 @@ use std::{cmp::Reverse, collections::BTreeMap};
 pub struct PlacementRequest<'a> {
     pub resources: &'a ResourceRequest,
     pub user: &'a str,
-    /// Nodes that could not launch it.
-    pub avoided: &'a [String],
+    /// Nodes that could not launch it, and places where its array has been failing.
+    pub avoided: &'a [Place],
     pub capabilities: &'a Capabilities,
 }
 
@@ -57,9 +57,13 @@ impl<'a> PlacementRequest<'a> {
     pub fn accepts(self, node: &Node) -> bool {
         let constraint = self.resources.constraint.as_ref();
         node.inventory.accounts.admits(self.user)
-            && !self.avoided.contains(&node.name)
+            && !self.avoids(&node.name)
             && !self.resources.exclude.contains(&node.name)
             && constraint.is_none_or(|constraint| constraint.is_met_by(&node.inventory.features))
+    }
+
+    pub fn avoids(self, node: &str) -> bool {
+        self.avoided.iter().any(|place| place.is_all_of(node))
     }
 
     /// In the first of its partitions where it fits.
@@ -87,11 +91,20 @@ impl<'a> PlacementRequest<'a> {
                     .capabilities
                     .is_none_or(|has| self.capabilities.is_subset(has))
         });
-        Fitter {
+        let fitter = Fitter {
             resources: self.resources,
             settings,
+        };
+        if self.avoided.iter().all(|place| place.gpus.is_empty()) {
+            return fitter.place(candidates.collect());
         }
-        .place(candidates.collect())
+        let mut narrowed: Vec<FreeResources> = candidates.cloned().collect();
+        for free in &mut narrowed {
+            let node = &free.node.name;
+            let is_avoided = |index| self.avoided.iter().any(|place| place.has_gpu(node, index));
+            free.gpus.retain(|card| !is_avoided(card.gpu.index));
+        }
+        fitter.place(narrowed.iter().collect())
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::{free::FreeResources, needs::gpu_count, placement::PlacementRequest};
 use crate::model::{
-    Capabilities, Capability, IndexSet, Job, JobId, ResourceRequest, Task, TaskId, Time,
+    Capabilities, Capability, IndexSet, Job, JobId, Place, ResourceRequest, Task, TaskId, Time,
 };
 use imbl::{HashMap, OrdMap, OrdSet};
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub struct QueueEntry {
 pub struct Group {
     pub user: String,
     pub resources: ResourceRequest,
-    pub avoided: Vec<String>,
+    pub avoided: Vec<Place>,
     pub capabilities: Capabilities,
     pub nice: i32,
     pub preemptible: bool,
@@ -109,10 +109,14 @@ impl Queue {
             since,
             count: task.count(),
         };
+        let unlaunchable = task.avoided_at(now).into_iter().map(Place::whole);
+        let failing = job
+            .streaks_avoided_by(task.id)
+            .map(|streak| streak.place.clone());
         let wanted = Arc::new(Group {
             user: job.user.clone(),
             resources: ResourceRequest::clone(&request.resources),
-            avoided: task.avoided_at(now),
+            avoided: unlaunchable.chain(failing).collect(),
             capabilities: Capability::needed_by(request),
             nice: request.nice,
             preemptible: request.preemptible,

@@ -4,8 +4,8 @@
 
 use super::{feasibility::Infeasible, limits::Exceeded};
 use crate::model::{
-    Capability, GpuObstacle, GpuOveruse, Hold, JobId, NodeObstacle, Reservation, Selector,
-    SharedResources, TaskName, Term, Time,
+    Capability, FailureStreak, GpuObstacle, GpuOveruse, Hold, JobId, NodeObstacle, Reservation,
+    Selector, SharedResources, TaskName, Term, Time,
 };
 
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub enum TaskReason {
         behind: Option<Selector>,
         /// Nodes that could not launch it.
         avoided: Vec<String>,
+        /// Where its array has been failing, and it does not go.
+        streaks: Vec<FailureStreak>,
     },
     Running(Trouble),
 }

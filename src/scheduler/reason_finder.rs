@@ -51,6 +51,7 @@ impl<'a> ReasonFinder<'a> {
                 reason,
                 behind: None,
                 avoided: Vec::new(),
+                streaks: Vec::new(),
             });
         };
         let (entry, group) = view.queue.find(leader)?;
@@ -65,6 +66,7 @@ impl<'a> ReasonFinder<'a> {
             reason: reason.clone(),
             behind,
             avoided: task.avoided_at(view.now),
+            streaks: view.job_of(task).streaks_avoided_by(id).cloned().collect(),
         })
     }
 }

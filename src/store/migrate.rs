@@ -9,6 +9,7 @@ pub const ALL: &[&str] = &[
     include_str!("../../migrations/0001_initial.sql"),
     include_str!("../../migrations/0002_requests_and_stops.sql"),
     include_str!("../../migrations/0003_causes_as_data.sql"),
+    include_str!("../../migrations/0004_array_failures.sql"),
 ];
 
 /// 0 for a database that is empty.

@@ -63,7 +63,7 @@ pub struct Columns<'a> {
     at: usize,
 }
 
-pub const JOB: &str = "SELECT request, first_request, id, user, script, environment, submitted_at, started_at, ended_at, tally FROM jobs j";
+pub const JOB: &str = "SELECT request, first_request, id, user, script, environment, submitted_at, started_at, ended_at, tally, failures FROM jobs j";
 
 pub const ATTEMPT_COLUMNS: &str = "a.task, a.number, a.state, a.partition, a.allocation, a.time_limit, a.queued_at, \
     a.started_at, a.ended_at, a.verdict, a.exit_status, a.exit_signal, a.usage, a.request, a.stop, a.signals";
@@ -114,6 +114,7 @@ impl<'a> Columns<'a> {
             started_at: self.get()?,
             ended_at: self.get()?,
             counts: self.json()?,
+            failures: self.optional_json()?,
         })
     }
 

@@ -14,7 +14,7 @@ impl Store {
     fn write_one(&self, change: &Change) -> Result<usize> {
         match change {
             Change::Job(job) => self.execute(
-                "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 params![
                     job.id,
                     job.user,
@@ -27,7 +27,8 @@ impl Store {
                     job.submitted_at,
                     job.started_at,
                     job.ended_at,
-                    (job.first_request != job.request).then_some(Json(&job.first_request))
+                    (job.first_request != job.request).then_some(Json(&job.first_request)),
+                    job.failures.as_ref().map(Json)
                 ],
             ),
             Change::Blob(blob) => self.put_blob(blob),

@@ -4,6 +4,7 @@ mod sim;
 mod story;
 
 mod accounting;
+mod array_failures;
 mod backfill;
 mod dependencies;
 mod endings;

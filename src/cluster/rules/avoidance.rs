@@ -3,7 +3,7 @@
 
 use crate::{
     cluster::state::Cluster,
-    model::{AvoidedNode, Ending, JobId, State, Task, TaskId, Time, limits},
+    model::{AvoidedNode, Ending, JobId, Place, State, Task, TaskId, Time, limits},
     scheduler::{PlacementRequest, check_feasible},
 };
 
@@ -93,11 +93,11 @@ fn change_for_pending(
 /// Whether it could run without those of its avoided nodes that `counts` picks.
 fn can_run_without(cluster: &Cluster, task: &Task, counts: impl Fn(&AvoidedNode) -> bool) -> bool {
     let view = cluster.view();
-    let avoided: Vec<String> = task
+    let avoided: Vec<Place> = task
         .avoided
         .iter()
         .filter(|one| counts(one))
-        .map(|one| one.node.clone())
+        .map(|one| Place::whole(one.node.clone()))
         .collect();
     let request = PlacementRequest::of(&task.request.resources, &view.job_of(task).user);
     check_feasible(

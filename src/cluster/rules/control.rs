@@ -1,6 +1,6 @@
 //! What people do to jobs that exist: cancel, hold, release, requeue and signal.
 
-use super::{attempts, dependencies, requeue, signals, tasks};
+use super::{array_failures, attempts, dependencies, requeue, signals, tasks};
 use crate::{
     cluster::{
         command::Action,
@@ -61,7 +61,11 @@ pub fn control(
     }
 
     let owner = job.user.clone();
+    let job_id = job.id;
     cluster.load_job(job);
+    if let Action::Release = action {
+        array_failures::excuse(cluster, job_id, None);
+    }
     let mut count = 0;
     for (task, dependency) in checked {
         let id = task.id;

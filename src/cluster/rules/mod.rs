@@ -1,6 +1,7 @@
 //! What each command does to the cluster. A rule first checks all that could reject the command, and only then changes
 //! anything.
 
+mod array_failures;
 pub mod attempts;
 mod avoidance;
 mod checks;

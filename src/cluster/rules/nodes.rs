@@ -1,7 +1,7 @@
 //! Nodes and GPUs going out of service and coming back. A silent node's jobs stay as they are until the node is declared
 //! down: nothing is started a second time on a guess.
 
-use super::outcomes;
+use super::{array_failures, outcomes};
 use crate::{
     cluster::{command::Service, order::OrderKind, rejection::Rejection, state::Cluster},
     model::{
@@ -77,14 +77,17 @@ pub fn set_service(
         at: cluster.now(),
     });
     match gpu {
-        Some(_) if service == Service::Down => Err(Rejection::GpuCannotBeDown),
-        Some(index) => set_gpu_drain(cluster, name, index, withdrawal),
+        Some(_) if service == Service::Down => return Err(Rejection::GpuCannotBeDown),
+        Some(index) => set_gpu_drain(cluster, name, index, withdrawal)?,
         None => {
             cluster.node(name)?;
             set_withdrawal(cluster, name, withdrawal);
-            Ok(())
         }
     }
+    if service == Service::Resume {
+        array_failures::excuse_node(cluster, name);
+    }
+    Ok(())
 }
 
 fn set_gpu_drain(

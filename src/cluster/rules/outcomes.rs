@@ -1,6 +1,6 @@
 //! Ends attempts as their nodes report. An attempt keeps each share until that node has let go, and ends with the last.
 
-use super::{attempts, steps, tasks, verdicts};
+use super::{array_failures, attempts, steps, tasks, verdicts};
 use crate::{
     cluster::{order::OrderKind, state::Cluster},
     model::{
@@ -184,6 +184,7 @@ fn finish(cluster: &mut Cluster, mut attempt: Attempt, verdict: Verdict) {
                 by: verdict.by,
             },
         );
+        array_failures::note_end(cluster, id);
     } else if let Some(stop) = stop {
         tasks::return_to_queue(cluster, id, stop.by.as_deref(), stop.cause);
     } else {

@@ -2,7 +2,7 @@
 //!
 //! Afterwards the node has been told all that the head wants of it, whatever it missed while it was away.
 
-use super::{attempts, nodes, outcomes, signals, steps, verdicts};
+use super::{array_failures, attempts, nodes, outcomes, signals, steps, verdicts};
 use crate::{
     cluster::{order::OrderKind, rejection::Rejection, state::Cluster},
     model::{
@@ -40,6 +40,9 @@ pub fn reconcile(
     note_connection(cluster, name, &report, has_rebooted);
     for outcome in &report.ended {
         outcomes::record_outcome(cluster, name, outcome);
+    }
+    if has_rebooted {
+        array_failures::excuse_node(cluster, name);
     }
     for id in given_up {
         cluster.tell_node(name, id, Control::Stop);

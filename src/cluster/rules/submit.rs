@@ -93,6 +93,7 @@ pub fn check(
     )?;
     let request = Arc::new(request);
     let job = Job {
+        failures: None,
         id: cluster.next_id(),
         user: actor.user.clone(),
         script: submission.script.digest.clone(),

@@ -1,6 +1,7 @@
 //! Finding the tasks that a command names, and the changes of state that need no node: ending a pending task, and
 //! putting a task back into the queue.
 
+use super::array_failures;
 use crate::{
     cluster::{rejection::Rejection, state::Cluster},
     model::{
@@ -112,6 +113,9 @@ pub fn wake(cluster: &mut Cluster, id: TaskId) {
             },
         );
     } else {
+        if let Some(task) = cluster.task(id) {
+            array_failures::review(cluster, task.job);
+        }
         // Indexing it again puts it where it belongs now.
         cluster.edit_task(id, |_| ());
     }

@@ -4,7 +4,7 @@
 //! changes is handed to the store by [`Tasks::take_changes`], and finished work leaves memory then.
 
 use crate::{
-    model::{Change, Job, JobId, RecentResources, Request, Task, TaskId},
+    model::{ArrayFailures, Change, Job, JobId, RecentResources, Request, Task, TaskId},
     scheduler::{JobMap, TaskMap},
 };
 use imbl::{OrdMap, OrdSet};
@@ -97,6 +97,13 @@ impl Tasks {
     pub fn set_job_request(&mut self, id: JobId, request: Arc<Request>) {
         if let Some(job) = self.jobs.get_mut(&id) {
             Arc::make_mut(job).request = request;
+            self.changed_jobs.insert(id);
+        }
+    }
+
+    pub fn set_array_failures(&mut self, id: JobId, failures: Option<Box<ArrayFailures>>) {
+        if let Some(job) = self.jobs.get_mut(&id) {
+            Arc::make_mut(job).failures = failures;
             self.changed_jobs.insert(id);
         }
     }

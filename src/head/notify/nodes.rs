@@ -3,7 +3,8 @@
 
 use super::{outbox::Outbox, wording};
 use crate::{
-    model::{NodeState, Notice, NoticeKind, Time},
+    explain,
+    model::{Event, EventKind, NodeState, Notice, NoticeKind, Time},
     store::{Result, Store},
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -165,6 +166,22 @@ impl Troubles {
         let summary = format!("Node {name} is over its trouble with {}", passed.join(", "));
         post(outbox, name, NoticeKind::NodeWell, &summary, &left)
     }
+}
+
+/// Passes over every event but the one that says that an array fails on one node alone.
+pub fn report_failing_array(outbox: &Outbox, event: &Event) -> Result<()> {
+    let EventKind::FailsAt { place, .. } = &event.kind else {
+        return Ok(());
+    };
+    let Event { job, kind, .. } = event;
+    let node = &place.node;
+    let summary = format!("Node {node} may be sick: array {job} fails on {place}");
+    let details = [
+        explain::event_detail(kind),
+        format!("Other jobs still go there. `labq node drain {node}` stops that."),
+        format!("More: labq show {job}, and labq doctor {node} --gpu-test"),
+    ];
+    post(outbox, node, NoticeKind::NodeSick, &summary, &details)
 }
 
 fn post(

@@ -2,7 +2,12 @@
 //! messages in the outbox.
 
 use super::{
-    jobs, nodes::Troubles, outbox::Outbox, senders::Senders, time_limits::TimeLimits, wording,
+    jobs,
+    nodes::{self, Troubles},
+    outbox::Outbox,
+    senders::Senders,
+    time_limits::TimeLimits,
+    wording,
 };
 use crate::{
     cluster::Cluster,
@@ -57,8 +62,10 @@ impl Notifier {
             has_new: &self.has_new,
         };
         for change in changes {
-            if let Change::StorageAlert(alert) = change {
-                report_storage(&outbox, alert)?;
+            match change {
+                Change::StorageAlert(alert) => report_storage(&outbox, alert)?,
+                Change::Event(event) => nodes::report_failing_array(&outbox, event)?,
+                _ => {}
             }
         }
         jobs::report(&outbox, changes)

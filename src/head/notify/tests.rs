@@ -23,6 +23,7 @@ fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
     let request = Arc::new(request);
     let start = Time::default();
     let job = Job {
+        failures: None,
         id: 1,
         user: "ada".into(),
         request: request.clone(),

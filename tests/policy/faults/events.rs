@@ -13,7 +13,8 @@ use labq::{
     model::*,
 };
 
-const MORE_REQUESTS: [&str; 6] = [
+const MORE_REQUESTS: [&str; 7] = [
+    "--array 1-12 --gpus 1",
     "--gpus 2 --span-nodes",
     "--gpus 3 --span-nodes",
     "-d afterok:ID",

@@ -1,0 +1,1 @@
+ALTER TABLE jobs ADD COLUMN failures TEXT; -- JSON; where an unfinished array's tasks have failed quickly

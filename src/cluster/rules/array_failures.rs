@@ -1,0 +1,257 @@
+//! Keeps an array off a node, or off some of its GPUs, where its tasks fail at once although they work elsewhere.
+//!
+//! A broken box frees itself within seconds, so it would be given the whole array. The rule needs no cause, and binds
+//! only that array, since its script may be what is wrong.
+//!
+//! 1. After a streak of quick failures, the array avoids the place, if it has another.
+//! 2. Once later tasks have succeeded elsewhere, its owner and the admins are told.
+//! 3. Now and then one task tries the place again, and if that works the array has it back.
+
+use crate::{
+    cluster::state::Cluster,
+    model::{
+        ArrayFailures, Attempt, EventKind, FailureStreak, IndexSet, Job, JobId, Place, State, Task,
+        TaskId, limits::QUICK_FAILURE_SECONDS,
+    },
+    scheduler::{PlacementRequest, check_feasible, fits_nodes_in_service},
+};
+
+const SHORTEST_STREAK: u64 = 3;
+/// A streak counts only if the array's own rate of failure would give one so long at most this often.
+const CHANCE: f64 = 0.001;
+const SUCCESSES_BEFORE_A_REPORT: u32 = 3;
+const FIRST_PAUSE_SECONDS: u64 = 60;
+const LONGEST_PAUSE_SECONDS: u64 = 24 * 3600;
+/// After a report, the pause before the next trial is as long as after so many trials.
+const TRIALS_SKIPPED_BY_A_REPORT: u32 = 3;
+
+/// For a task that has just ended, with its last attempt.
+pub fn note_end(cluster: &mut Cluster, id: TaskId) {
+    let task = cluster.known_task(id);
+    let job = cluster.view().job_of(task);
+    let Some(attempt) = &task.attempt else { return };
+    let ran_seconds = attempt
+        .ended_at
+        .map_or(0, |end| end.seconds_since(attempt.started_at));
+    let is_quick = ran_seconds < QUICK_FAILURE_SECONDS;
+    let failed_quickly = task.state == State::Failed && is_quick;
+    if job.request.array.is_none() || (job.failures.is_none() && !failed_quickly) {
+        return;
+    }
+    let mut failures = job.failures.as_deref().cloned().unwrap_or_default();
+    if let Some(place) = place_of(task, attempt) {
+        if failed_quickly {
+            add_failure(cluster, job, &mut failures, attempt, place);
+        } else if task.state == State::Completed || !is_quick {
+            end_streak_at(&mut failures, attempt, &place);
+        }
+    }
+    if task.state == State::Completed {
+        for streak in failures.streaks.values_mut() {
+            if attempt.started_at >= streak.last_failure_at {
+                streak.successes_elsewhere += 1;
+            }
+        }
+    }
+    let job = job.clone();
+    report(cluster, &job, &mut failures, id);
+    settle(cluster, &job, failures);
+}
+
+/// Does what has fallen due for the job.
+pub fn review(cluster: &mut Cluster, id: JobId) {
+    let now = cluster.now();
+    let Some(job) = cluster.job(id).cloned() else {
+        return;
+    };
+    let Some(mut failures) = job.failures.as_deref().cloned() else {
+        return;
+    };
+    if failures.review_at.is_none_or(|at| at > now) {
+        return;
+    }
+    failures.review_at = None;
+    for (attempt, place) in running(cluster, id) {
+        if now.seconds_since(attempt.started_at) >= QUICK_FAILURE_SECONDS {
+            end_streak_at(&mut failures, attempt, &place);
+        }
+    }
+    if failures.next_trial_at.is_some_and(|at| at <= now) {
+        choose_trial(cluster, id, &mut failures);
+    }
+    settle(cluster, &job, failures);
+}
+
+/// The node has been rebooted or resumed, so every array may try it again.
+pub fn excuse_node(cluster: &mut Cluster, node: &str) {
+    let jobs = cluster.view().jobs.values();
+    let concerned: Vec<JobId> = jobs
+        .filter(|job| job.failures.is_some())
+        .map(|job| job.id)
+        .collect();
+    for id in concerned {
+        excuse(cluster, id, Some(node));
+    }
+}
+
+/// Forgets the job's streak on `node`, or without one all of them.
+pub fn excuse(cluster: &mut Cluster, id: JobId, node: Option<&str>) {
+    let Some(job) = cluster.job(id).cloned() else {
+        return;
+    };
+    let Some(mut failures) = job.failures.as_deref().cloned() else {
+        return;
+    };
+    let is_meant = |name: &String, _: &mut FailureStreak| node.is_none_or(|node| node == name);
+    for (_, streak) in failures.streaks.extract_if(.., is_meant) {
+        failures.excused += streak.tasks;
+    }
+    settle(cluster, &job, failures);
+}
+
+/// `None` for an attempt on several nodes, whose failure could be any one's.
+fn place_of(task: &Task, attempt: &Attempt) -> Option<Place> {
+    let [share] = &attempt.allocation[..] else {
+        return None;
+    };
+    let mut place = Place::whole(share.node.clone());
+    if task.request.resources.wants_gpus() {
+        place.gpus = share.gpus.clone();
+    }
+    Some(place)
+}
+
+fn running(cluster: &Cluster, job: JobId) -> impl Iterator<Item = (&Attempt, Place)> {
+    cluster.tasks_of(job, None).filter_map(|task| {
+        let attempt = task.running_attempt()?;
+        Some((attempt, place_of(task, attempt)?))
+    })
+}
+
+fn pending(cluster: &Cluster, job: JobId) -> impl Iterator<Item = &Task> {
+    let tasks = cluster.tasks_of(job, None);
+    tasks.filter(|task| task.state == State::Pending)
+}
+
+fn add_failure(
+    cluster: &Cluster,
+    job: &Job,
+    failures: &mut ArrayFailures,
+    attempt: &Attempt,
+    place: Place,
+) {
+    let first = FailureStreak {
+        place: place.clone(),
+        since: attempt.started_at,
+        ..FailureStreak::default()
+    };
+    let streak = failures.streaks.entry(place.node.clone()).or_insert(first);
+    streak.tasks += 1;
+    streak.last_failure_at = cluster.now();
+    streak.place.gpus.extend(&place.gpus);
+    streak.place.gpus.sort_unstable();
+    streak.place.gpus.dedup();
+
+    // The failures that belong to no streak are taken to be the script's own.
+    let in_streaks: u64 = failures.streaks.values().map(|streak| streak.tasks).sum();
+    let failed = job.counts.of(State::Failed);
+    let own = failed.saturating_sub(in_streaks + failures.excused);
+    let own_rate = own as f64 / (own + job.counts.of(State::Completed) + 1) as f64;
+    for streak in failures.streaks.values_mut() {
+        streak.successes_elsewhere = 0;
+        streak.is_avoided |=
+            streak.tasks >= SHORTEST_STREAK && own_rate.powf(streak.tasks as f64) <= CHANCE;
+    }
+}
+
+/// The attempt has worked at the place. One that started before the streak did proves nothing.
+fn end_streak_at(failures: &mut ArrayFailures, attempt: &Attempt, place: &Place) {
+    failures
+        .streaks
+        .retain(|_, streak| !streak.place.overlaps(place) || attempt.started_at < streak.since);
+}
+
+fn report(cluster: &mut Cluster, job: &Job, failures: &mut ArrayFailures, task: TaskId) {
+    // An array that has ended will give no more evidence.
+    let needed = match job.ended_at {
+        Some(_) => 1,
+        None => SUCCESSES_BEFORE_A_REPORT,
+    };
+    for streak in failures.streaks.values_mut() {
+        if streak.is_avoided && !streak.is_reported && streak.successes_elsewhere >= needed {
+            streak.is_reported = true;
+            failures.trials = failures.trials.max(TRIALS_SKIPPED_BY_A_REPORT);
+            failures.next_trial_at = None;
+            let event = EventKind::FailsAt {
+                place: streak.place.clone(),
+                tasks: streak.tasks,
+            };
+            cluster.log_for_job(job.id, task, event);
+        }
+    }
+}
+
+/// Splits one task off, unless the last such task still waits.
+fn choose_trial(cluster: &mut Cluster, job: JobId, failures: &mut ArrayFailures) {
+    if pending(cluster, job).any(|task| failures.trial == Some(task.id)) {
+        return;
+    }
+    let is_in_queue = |task: &&Task| cluster.view().queue.find(task.id).is_some();
+    let Some(task) = pending(cluster, job).find(is_in_queue) else {
+        return;
+    };
+    let first = task.indices.as_ref().and_then(IndexSet::first);
+    failures.trial = cluster.split_off(task.id, first.map(IndexSet::one).as_ref());
+    failures.trials += 1;
+    failures.next_trial_at = None;
+}
+
+/// Gives up the avoidance if it has no point, sets the timers, and stores the result.
+fn settle(cluster: &mut Cluster, job: &Job, mut failures: ArrayFailures) {
+    if failures.avoided().next().is_some() && !has_a_better_place(cluster, job, &failures) {
+        failures.streaks.clear();
+    }
+    let now = cluster.now();
+    if failures.avoided().next().is_some() {
+        let pause = FIRST_PAUSE_SECONDS
+            .saturating_mul(4_u64.saturating_pow(failures.trials))
+            .min(LONGEST_PAUSE_SECONDS);
+        failures
+            .next_trial_at
+            .get_or_insert(now.plus_seconds(pause));
+        failures
+            .review_at
+            .get_or_insert(now.plus_seconds(QUICK_FAILURE_SECONDS));
+    } else {
+        failures = ArrayFailures {
+            streaks: failures.streaks,
+            excused: failures.excused,
+            ..ArrayFailures::default()
+        };
+    }
+    let is_needed = job.ended_at.is_none() && failures != ArrayFailures::default();
+    cluster.set_array_failures(job.id, is_needed.then(|| failures.into()));
+}
+
+fn has_a_better_place(cluster: &Cluster, job: &Job, failures: &ArrayFailures) -> bool {
+    let Some(task) = pending(cluster, job.id).next() else {
+        return true;
+    };
+    let view = cluster.view();
+    let avoided: Vec<Place> = failures
+        .avoided()
+        .map(|streak| streak.place.clone())
+        .collect();
+    let request = PlacementRequest {
+        avoided: &avoided,
+        ..PlacementRequest::of(&task.request.resources, &job.user)
+    };
+    if check_feasible(view, request).is_err() {
+        return false;
+    }
+    let is_reported = failures.avoided().any(|streak| streak.is_reported);
+    let runs_elsewhere = running(cluster, job.id)
+        .any(|(_, place)| !avoided.iter().any(|other| other.overlaps(&place)));
+    let fails_wherever_tried = avoided.len() > 1 && job.counts.of(State::Completed) == 0;
+    is_reported || runs_elsewhere || (!fails_wherever_tried && fits_nodes_in_service(view, request))
+}
