@@ -4,7 +4,10 @@ use crate::{
     api::{NewToken, NodeQuery, NodeView},
     client::{Client, CommandResult, Format, NodeAction},
     model::{Code, Inventory, TokenKind, units},
-    terminal::{self, inventory::unenforced},
+    terminal::{
+        self,
+        inventory::{slices, unenforced},
+    },
 };
 
 #[derive(clap::Subcommand)]
@@ -129,6 +132,7 @@ fn row(node: &NodeView) -> [String; 8] {
     }
     if inventory.cpus > 0 {
         notes.extend(unenforced(inventory));
+        notes.extend(slices(inventory).map(String::from));
     }
     let load = match node.readings.load {
         Some(load) if node.silent_since.is_none() => format!("{load:.1}"),

@@ -48,6 +48,8 @@ pub fn infeasible(infeasible: &Infeasible) -> Refusal {
                 None => format!("{asked}, and no card's size is known. Ask for --gpus without --gpu-mem"),
             }
         }
+        Infeasible::SeveralInstances => "the job asks for several GPUs on a node, and only MIG instances suit it, of \
+             which a program can use one. Ask for one, as a larger instance or in each task of an array".to_string(),
         Infeasible::Shortage(found) => shortage(found),
         Infeasible::NotTogether { asked, nodes } => {
             let cpus = units::counted(asked.cpus, "CPU");

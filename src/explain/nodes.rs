@@ -182,6 +182,7 @@ pub fn node_notes(state: &NodeState) -> Vec<String> {
         }
     }
     let mut notes = inventory.gpu_problems.clone();
+    notes.extend(inventory.gpu_notes.clone());
     for (obstacle, indices) in alike {
         let each = if indices.len() > 1 { "each of " } else { "" };
         notes.push(format!("{each}GPU {} {obstacle}", indices.join(",")));

@@ -2,39 +2,68 @@
 //!
 //! Cards are denied by device number, since their files may be made only at first use.
 
-use super::vendor::{DeviceFiles, Vendor};
 use crate::sys::cgroup::{self, Cgroup};
 use nix::{
     errno::Errno,
     sys::resource::{RLIM_INFINITY, Resource, setrlimit},
 };
+use serde::{Deserialize, Serialize};
 use std::{
     fs::File,
     io,
+    ops::Range,
     os::fd::{AsRawFd, FromRawFd, OwnedFd},
     path::Path,
 };
 
-/// The filter lasts as long as the cgroup, and holds for those below it.
-pub fn allow_only(cgroup: &Cgroup, vendor: &Vendor, minors: &[u32]) -> io::Result<()> {
-    let files = &vendor.device_files;
-    if let Some(dir) = &cgroup.unified {
-        return attach(dir, &program(files, minors));
-    }
-    // cgroup v1 takes a write for each card that is denied.
-    let dir = cgroup
-        .controllers
-        .get("devices")
-        .ok_or(io::ErrorKind::Unsupported)?;
-    for minor in files.card_minors.clone() {
-        if !minors.contains(&minor) {
-            cgroup::write(
-                &dir.join("devices.deny"),
-                format!("c {}:{minor} rwm", files.major),
-            )?;
+/// A character device.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    pub major: u32,
+    pub minor: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceRange {
+    pub major: u32,
+    pub minors: Range<u32>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct DeviceFilter {
+    pub denied: Vec<DeviceRange>,
+    pub except: Vec<Device>,
+}
+
+impl DeviceFilter {
+    /// For finding out whether filters work here, on a cgroup that stays empty.
+    pub fn trial() -> DeviceFilter {
+        DeviceFilter {
+            denied: vec![DeviceRange {
+                major: 1,
+                minors: 0..1,
+            }],
+            except: Vec::new(),
         }
     }
-    Ok(())
+
+    /// The filter lasts as long as the cgroup, and holds for those below it.
+    pub fn apply(&self, cgroup: &Cgroup) -> io::Result<()> {
+        if let Some(dir) = &cgroup.unified {
+            return attach(dir, &program(self));
+        }
+        // cgroup v1 takes a write for each device that is denied.
+        let dir = cgroup
+            .controllers
+            .get("devices")
+            .ok_or(io::ErrorKind::Unsupported)?;
+        for DeviceRange { major, minors } in self.denied.clone() {
+            for minor in minors.filter(|&minor| !self.except.contains(&Device { major, minor })) {
+                cgroup::write(&dir.join("devices.deny"), format!("c {major}:{minor} rwm"))?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// `struct bpf_insn`, on a little-endian machine.
@@ -47,12 +76,12 @@ struct Instruction {
 }
 
 /// An eBPF program for cgroup v2, which answers each request to open a device.
-fn program(files: &DeviceFiles, minors: &[u32]) -> Vec<Instruction> {
+fn program(filter: &DeviceFilter) -> Vec<Instruction> {
     const LOAD_WORD: u8 = 0x61;
     const AND: u8 = 0x57;
     const SET: u8 = 0xb7;
     const EXIT: u8 = 0x95;
-    const JUMP_IF_EQUAL: u8 = 0x15;
+    const JUMP_IF_BELOW: u8 = 0xa5;
     const JUMP_IF_AT_LEAST: u8 = 0x35;
     const JUMP_UNLESS_EQUAL: u8 = 0x55;
     const CHARACTER_DEVICE: u32 = 2;
@@ -76,29 +105,30 @@ fn program(files: &DeviceFiles, minors: &[u32]) -> Vec<Instruction> {
         ]
     };
 
-    let mut reasons_to_allow = vec![
-        (JUMP_UNLESS_EQUAL, kind, CHARACTER_DEVICE),
-        (JUMP_UNLESS_EQUAL, major, files.major),
-        (JUMP_IF_AT_LEAST, minor, files.first_shared_minor),
-    ];
-    reasons_to_allow.extend(minors.iter().map(|&given| (JUMP_IF_EQUAL, minor, given)));
-    // Each jumps over the tests after it, and over the refusal.
-    let distances = (2..reasons_to_allow.len() as i16 + 2).rev();
-    let tests = reasons_to_allow.into_iter().zip(distances);
-    let tests = tests
-        .map(|((jump, register, value), distance)| instruction(jump, register, distance, value));
-    let loads = [
+    let mut program = vec![
         load(kind, 0),
         instruction(AND, kind, 0, 0xffff),
         load(major, 4),
         load(minor, 8),
     ];
-    loads
-        .into_iter()
-        .chain(tests)
-        .chain(answer(false))
-        .chain(answer(true))
-        .collect()
+    // A rule gives its answer unless one of its tests jumps past that, to the next rule.
+    let mut add_rule = |device_major: u32, minors: Range<u32>, allowed: bool| {
+        program.extend([
+            instruction(JUMP_UNLESS_EQUAL, kind, 5, CHARACTER_DEVICE),
+            instruction(JUMP_UNLESS_EQUAL, major, 4, device_major),
+            instruction(JUMP_IF_BELOW, minor, 3, minors.start),
+            instruction(JUMP_IF_AT_LEAST, minor, 2, minors.end),
+        ]);
+        program.extend(answer(allowed));
+    };
+    for device in &filter.except {
+        add_rule(device.major, device.minor..device.minor + 1, true);
+    }
+    for range in &filter.denied {
+        add_rule(range.major, range.minors.clone(), false);
+    }
+    program.extend(answer(true));
+    program
 }
 
 fn attach(dir: &Path, program: &[Instruction]) -> io::Result<()> {

@@ -2,7 +2,8 @@
 //! noticed and keeps its number, and a sick card stays sick across a restart of the worker.
 
 use super::{
-    sample::{CardSample, DriverError, Scan},
+    sample::{CardSample, DriverError},
+    scan::Scan,
     vendor::Vendor,
 };
 use crate::model::{FaultKind, Gpu, GpuFault};
@@ -12,6 +13,8 @@ use serde::{Deserialize, Serialize};
 pub struct KnownGpus {
     /// Of the boot in which the driver last listed the cards.
     boot_id: String,
+    /// Absent if an earlier release wrote the list.
+    pub vendor: Option<String>,
     pub gpus: Vec<Gpu>,
 }
 
@@ -20,12 +23,18 @@ fn has_fault(gpu: &Gpu, kind: FaultKind) -> bool {
 }
 
 impl KnownGpus {
-    pub fn update(&mut self, vendor: &Vendor, scan: &Scan, boot_id: &str) {
+    pub fn update(&mut self, scan: &Scan, boot_id: &str) {
+        let vendor = scan.hardware.vendor;
+        self.vendor = Some(vendor.name.to_string());
         if self.boot_id != boot_id {
             self.reset_after_reboot(scan, boot_id);
         }
-        for sample in scan.samples() {
-            self.add_if_new(&sample.gpu, scan);
+        self.gpus.retain(|gpu| !was_repartitioned(gpu, scan));
+        // Whole cards come first, so that they get the driver's numbers.
+        let mut seen: Vec<&Gpu> = scan.samples().iter().map(|sample| &sample.gpu).collect();
+        seen.sort_by_key(|gpu| gpu.is_instance());
+        for gpu in seen {
+            self.add_if_new(gpu, scan);
         }
         self.gpus.sort_by_key(|gpu| gpu.index);
         for gpu in &mut self.gpus {
@@ -81,20 +90,25 @@ impl KnownGpus {
     }
 }
 
+/// It is gone, but its physical card is there: an admin has split that, or joined it again.
+fn was_repartitioned(gpu: &Gpu, scan: &Scan) -> bool {
+    let mut samples = scan.samples().iter();
+    scan.sample_of(gpu).is_none() && samples.any(|sample| sample.gpu.card_uuid() == gpu.card_uuid())
+}
+
 /// Takes over the card's facts, and returns its fault. Going missing ends a sickness, as a reset does.
 fn refresh(gpu: &mut Gpu, sample: &CardSample, vendor: &Vendor) -> Option<GpuFault> {
     let seen = &sample.gpu;
     let sickness = if has_fault(gpu, FaultKind::Sick) {
         gpu.fault.take()
     } else {
-        (vendor.describe_fatal_error)(&sample.error_codes).map(|text| GpuFault {
-            kind: FaultKind::Sick,
-            text,
-        })
+        (vendor.describe_fatal_error)(&sample.error_codes)
+            .map(|text| GpuFault::new(FaultKind::Sick, text))
     };
     *gpu = Gpu {
         index: gpu.index,
         memory_mib: seen.memory_mib.or(gpu.memory_mib),
+        reserved_memory_mib: seen.reserved_memory_mib.or(gpu.reserved_memory_mib),
         ..seen.clone()
     };
     seen.fatal_fault()
@@ -121,10 +135,7 @@ fn fault_of_absent(gpu: &Gpu, scan: &Scan) -> Option<GpuFault> {
             gpu.fatal_fault().cloned().or(Some(fault))
         }
         Some(fault) => Some(fault),
-        None => Some(GpuFault {
-            kind: FaultKind::Missing,
-            text: "is missing".into(),
-        }),
+        None => Some(GpuFault::new(FaultKind::Missing, "is missing")),
     }
 }
 
@@ -133,8 +144,5 @@ fn fault_of_driver(error: &DriverError) -> GpuFault {
         DriverError::Mismatch => "waits for a reboot after a driver upgrade",
         _ => "has no working driver",
     };
-    GpuFault {
-        kind: FaultKind::Unreachable,
-        text: text.into(),
-    }
+    GpuFault::new(FaultKind::Unreachable, text)
 }

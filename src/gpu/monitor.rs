@@ -4,16 +4,17 @@ use super::{
     access::Access,
     known::KnownGpus,
     load::{self, Load},
-    pci::{self, PciCard},
+    memory_limit::MemoryLimit,
+    outside_use::{self, BusyProcesses, Holder},
     problems,
-    readings::{self, Holder},
-    sample::{CardSample, Scan},
-    scans,
+    sample::CardSample,
+    scan::{Scan, ScanTimes},
+    scans::{self, Requests},
     vendor::Vendor,
-    vendors,
+    vendors::{self, Hardware},
 };
 use crate::{
-    model::{Gpu, GpuReading, Gpus},
+    model::{Gpu, GpuReading, Gpus, NodeAllocation, SliceMode},
     sys::state_dir,
 };
 use std::{
@@ -23,22 +24,45 @@ use std::{
     time::Duration,
 };
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::mpsc,
     time::{Instant, Interval, MissedTickBehavior},
 };
 
+/// What the cards depend on of the box around them.
+#[derive(Default)]
+pub struct Host {
+    pub boot_id: String,
+    /// All of its RAM, and the part that jobs may have.
+    pub memory_mib: u64,
+    pub offered_memory_mib: u64,
+    /// Whether its jobs get cgroups that a driver can set a limit on.
+    pub can_limit_memory: bool,
+}
+
 pub struct GpuMonitor {
-    vendor: &'static Vendor,
-    bus: Vec<PciCard>,
+    host: Host,
     known: KnownGpus,
     known_file: Option<PathBuf>,
-    boot_id: String,
+    busy: BusyProcesses,
     latest: Scan,
     /// Absent if the cards were declared, so that nothing probes them.
     scans: Option<mpsc::Receiver<Scan>>,
-    scan_now: Arc<Notify>,
+    requests: Arc<Requests>,
     /// Stands in for the scans of declared cards.
     ticks: Interval,
+}
+
+impl Host {
+    /// Adds what the driver cannot know.
+    fn complete(&self, gpu: &mut Gpu) {
+        if gpu.unified_memory {
+            gpu.memory_mib = Some(self.memory_mib);
+            gpu.reserved_memory_mib = Some(self.memory_mib.saturating_sub(self.offered_memory_mib));
+        }
+        if gpu.slices == SliceMode::Limited && !self.can_limit_memory {
+            gpu.slices = SliceMode::Watched;
+        }
+    }
 }
 
 impl GpuMonitor {
@@ -46,18 +70,18 @@ impl GpuMonitor {
         let mut ticks = tokio::time::interval(interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         GpuMonitor {
-            vendor: vendors::default(),
-            bus: Vec::new(),
+            host: Host::default(),
             known: KnownGpus::default(),
             known_file: None,
-            boot_id: String::new(),
+            busy: BusyProcesses::default(),
             latest: Scan {
-                began: Instant::now(),
+                times: ScanTimes::at(Instant::now()),
+                hardware: Hardware::none_of(vendors::default()),
                 driver_error: None,
                 samples: None,
             },
             scans: None,
-            scan_now: Arc::default(),
+            requests: Arc::default(),
             ticks,
         }
     }
@@ -76,49 +100,51 @@ impl GpuMonitor {
     }
 
     /// Returns after the first scan. `known_file` keeps the cards and their faults from one start to the next.
-    pub async fn detect(
-        known_file: Option<PathBuf>,
-        boot_id: &str,
-        interval: Duration,
-    ) -> GpuMonitor {
-        let bus = pci::scan();
-        let vendor = vendors::choose(&bus);
+    pub async fn detect(known_file: Option<PathBuf>, host: Host, interval: Duration) -> GpuMonitor {
+        let known = known_file
+            .as_deref()
+            .and_then(load_known)
+            .unwrap_or_default();
+        let vendor = known.vendor.as_deref().and_then(vendors::by_name);
         let (sender, receiver) = mpsc::channel(1);
         let mut monitor = GpuMonitor {
-            vendor,
-            bus,
-            known: known_file
-                .as_deref()
-                .and_then(load_known)
-                .unwrap_or_default(),
+            host,
+            known,
             known_file,
-            boot_id: boot_id.to_string(),
             scans: Some(receiver),
             ..GpuMonitor::new(interval)
         };
         tokio::spawn(scans::run(
-            vendor,
+            vendor.unwrap_or(vendors::default()),
             interval,
-            monitor.scan_now.clone(),
+            monitor.requests.clone(),
             sender,
         ));
         monitor.next_scan().await;
         monitor
     }
 
-    /// Returns after the next scan, with the time that it began. It is safe to cancel.
-    pub async fn next_scan(&mut self) -> Instant {
+    /// Returns after the next scan. It is safe to cancel.
+    pub async fn next_scan(&mut self) -> ScanTimes {
         let Some(scans) = &mut self.scans else {
-            return self.ticks.tick().await;
+            return ScanTimes::at(self.ticks.tick().await);
         };
-        let Some(scan) = scans.recv().await else {
-            return self.ticks.tick().await;
+        let Some(mut scan) = scans.recv().await else {
+            return ScanTimes::at(self.ticks.tick().await);
         };
+        for sample in scan.samples.iter_mut().flatten() {
+            self.host.complete(&mut sample.gpu);
+        }
         let mut known = self.known.clone();
-        known.update(self.vendor, &scan, &self.boot_id);
+        known.update(&scan, &self.host.boot_id);
         self.set_known(known);
+        self.busy.update(scan.samples());
         self.latest = scan;
-        self.latest.began
+        self.latest.times
+    }
+
+    fn vendor(&self) -> &'static Vendor {
+        self.latest.hardware.vendor
     }
 
     /// False for declared cards.
@@ -127,7 +153,12 @@ impl GpuMonitor {
     }
 
     pub fn scan_soon(&self) {
-        self.scan_now.notify_one();
+        self.requests.scan.notify_one();
+    }
+
+    /// Only a fresh process finds out that the driver has been upgraded under the old one.
+    pub fn try_driver_soon(&self) {
+        self.requests.fresh_probe.notify_one();
     }
 
     pub fn clear_fault(&mut self, index: u32) {
@@ -167,28 +198,32 @@ impl GpuMonitor {
     }
 
     pub fn problems(&self) -> Vec<String> {
-        problems::list(self.vendor, &self.latest, self.all(), &self.bus)
+        problems::problems(&self.latest, self.all())
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        problems::notes(&self.latest)
     }
 
     fn sample(&self, index: u32) -> Option<&CardSample> {
         self.latest.sample_of(self.get(index)?)
     }
 
-    fn healthy_sample(&self, index: u32) -> Option<&CardSample> {
-        self.sample(index)
-            .filter(|sample| sample.gpu.fault.is_none())
+    fn measured_sample(&self, index: u32) -> Option<&CardSample> {
+        self.sample(index).filter(|sample| sample.is_measured)
     }
 
     /// Who uses each card that could be read. `holders_of` gives the attempts that were given a card.
     pub fn readings(&self, holders_of: impl Fn(u32) -> Vec<Holder>) -> Vec<GpuReading> {
         let mut all = Vec::new();
         for gpu in self.all() {
-            if let Some(sample) = self.healthy_sample(gpu.index) {
-                all.push(readings::of_card(
-                    self.vendor,
+            if let Some(sample) = self.measured_sample(gpu.index) {
+                all.push(outside_use::reading(
+                    self.vendor(),
                     gpu.index,
                     sample,
                     &holders_of(gpu.index),
+                    &self.busy,
                 ));
             }
         }
@@ -197,7 +232,7 @@ impl GpuMonitor {
 
     /// The load of the processes under `root`, or without one that of the whole card.
     pub fn load(&self, index: u32, root: Option<u32>) -> Load {
-        let Some(sample) = self.healthy_sample(index) else {
+        let Some(sample) = self.measured_sample(index) else {
             return Load::default();
         };
         match root {
@@ -207,13 +242,28 @@ impl GpuMonitor {
     }
 
     pub fn access(&self, indices: &[u32], can_filter: bool) -> Access<'_> {
-        let has_cards =
-            !self.all().is_empty() || self.bus.iter().any(|card| card.is_of(self.vendor));
+        let has_cards = !self.all().is_empty() || !self.latest.hardware.addresses.is_empty();
         if !self.is_probing() || !has_cards {
-            return Access::by_index(self.vendor, indices);
+            return Access::by_index(self.vendor(), indices);
         }
         let cards = indices.iter().filter_map(|&index| self.sample(index));
-        Access::to(self.vendor, cards.collect(), can_filter)
+        Access::to(
+            self.vendor(),
+            cards.collect(),
+            self.latest.samples(),
+            can_filter,
+        )
+    }
+
+    /// `None` unless the share is a slice that the driver can hold the job to.
+    pub fn memory_limit(&self, share: &NodeAllocation) -> Option<MemoryLimit> {
+        let mib = share.gpu_memory_mib?;
+        let gpu = self.get(*share.gpus.first()?)?;
+        (gpu.slices == SliceMode::Limited).then(|| MemoryLimit {
+            vendor: self.vendor().name.to_string(),
+            gpu: gpu.clone(),
+            mib,
+        })
     }
 }
 

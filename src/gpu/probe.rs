@@ -17,6 +17,7 @@ use crate::{
     },
 };
 use std::{
+    collections::BTreeMap,
     io,
     sync::{
         Arc,
@@ -31,8 +32,8 @@ pub const COMMAND: &str = "__probe-gpus";
 pub(super) const FIRST_SAMPLE_TIMEOUT: Duration = Duration::from_secs(40);
 pub(super) const SAMPLE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub fn run(vendor_tag: Option<&str>) -> io::Result<()> {
-    let vendor = vendors::by_tag(vendor_tag).ok_or(io::ErrorKind::InvalidInput)?;
+pub fn run(vendor: &str) -> io::Result<()> {
+    let vendor = vendors::by_name(vendor).ok_or(io::ErrorKind::InvalidInput)?;
     let driver: Arc<dyn Driver> = match (vendor.open_driver)() {
         Ok(driver) => driver.into(),
         Err(error) => return helper::answer(&Some(error)),
@@ -40,11 +41,22 @@ pub fn run(vendor_tag: Option<&str>) -> io::Result<()> {
     let mut threads: Vec<CardThread> = (0..driver.card_count())
         .map(|index| CardThread::start(driver.clone(), index))
         .collect();
-    sample_all(&mut threads, FIRST_SAMPLE_TIMEOUT);
+    let first_samples = sample_all(&mut threads, FIRST_SAMPLE_TIMEOUT);
+    let mut early_errors: BTreeMap<_, _> = first_samples
+        .into_iter()
+        .map(|sample| (sample.gpu.uuid, sample.error_codes))
+        .collect();
     helper::answer(&None::<DriverError>)?;
     for request in io::stdin().lines() {
         request?;
-        helper::answer(&sample_all(&mut threads, SAMPLE_TIMEOUT))?;
+        let mut samples = sample_all(&mut threads, SAMPLE_TIMEOUT);
+        let of_all_cards = driver.fault_of_all_cards();
+        for sample in &mut samples {
+            sample.gpu.fault = sample.gpu.fault.take().or(of_all_cards.clone());
+            let early = early_errors.remove(&sample.gpu.uuid);
+            sample.error_codes.extend(early.unwrap_or_default());
+        }
+        helper::answer(&samples)?;
     }
     Ok(())
 }
@@ -54,48 +66,40 @@ fn sample_all(threads: &mut [CardThread], timeout: Duration) -> Vec<CardSample> 
     for thread in threads.iter_mut() {
         thread.request(deadline);
     }
-    threads.iter_mut().map(CardThread::receive).collect()
+    threads.iter_mut().flat_map(CardThread::receive).collect()
 }
 
 /// A thread for one card, so that one which hangs leaves the others in service.
 struct CardThread {
     requests: Sender<()>,
-    samples: Receiver<CardSample>,
+    samples: Receiver<Vec<CardSample>>,
     /// Of the request that has not been answered yet.
     deadline: Option<Instant>,
-    last_seen: Gpu,
+    last_seen: Vec<Gpu>,
 }
 
 impl CardThread {
     fn start(driver: Arc<dyn Driver>, index: u32) -> CardThread {
         let (requests, requested) = channel();
         let (answers, samples) = channel();
-        let unidentified = move || Gpu {
-            index,
-            ..Gpu::default()
-        };
         thread::spawn(move || {
             let mut card = None;
             let mut owners = Owners::default();
             for () in requested {
-                let mut sample = CardSample {
-                    gpu: unidentified(),
-                    ..CardSample::default()
-                };
-                sample.gpu.fault = open_and_sample(&*driver, &mut card, &mut sample).err();
-                for process in &mut sample.processes {
+                let mut samples = open_and_sample(&*driver, index, &mut card);
+                for process in samples.iter_mut().flat_map(|sample| &mut sample.processes) {
                     process.ancestors = process_info::ancestors(process.pid);
                     process.user = owners.of(process.pid);
                     process.program = process_info::program(process.pid);
                 }
-                _ = answers.send(sample);
+                _ = answers.send(samples);
             }
         });
         CardThread {
             requests,
             samples,
             deadline: None,
-            last_seen: unidentified(),
+            last_seen: vec![unidentified(index)],
         }
     }
 
@@ -107,35 +111,46 @@ impl CardThread {
         }
     }
 
-    fn receive(&mut self) -> CardSample {
+    fn receive(&mut self) -> Vec<CardSample> {
         let now = Instant::now();
         let time_left = self.deadline.unwrap_or(now).saturating_duration_since(now);
-        if let Ok(sample) = self.samples.recv_timeout(time_left) {
+        if let Ok(samples) = self.samples.recv_timeout(time_left) {
             self.deadline = None;
-            self.last_seen = sample.gpu.clone();
-            return sample;
+            self.last_seen = samples.iter().map(|sample| sample.gpu.clone()).collect();
+            return samples;
         }
-        let mut gpu = self.last_seen.clone();
-        gpu.fault = Some(GpuFault {
-            kind: FaultKind::Unreachable,
-            text: "does not answer".into(),
-        });
-        CardSample {
-            gpu,
-            ..CardSample::default()
-        }
+        let fault = GpuFault::new(FaultKind::Unreachable, "does not answer");
+        let silent = |gpu: &Gpu| faulty(gpu.clone(), fault.clone());
+        self.last_seen.iter().map(silent).collect()
+    }
+}
+
+fn unidentified(index: u32) -> Gpu {
+    Gpu {
+        index,
+        ..Gpu::default()
+    }
+}
+
+fn faulty(mut gpu: Gpu, fault: GpuFault) -> CardSample {
+    gpu.fault = Some(fault);
+    CardSample {
+        gpu,
+        ..CardSample::default()
     }
 }
 
 /// A card that could not be opened is tried again at the next sample.
 fn open_and_sample(
     driver: &dyn Driver,
+    index: u32,
     card: &mut Option<Box<dyn Card>>,
-    sample: &mut CardSample,
-) -> Result<(), GpuFault> {
-    let card = match card {
-        Some(card) => card,
-        None => card.insert(driver.open_card(sample.gpu.index)?),
-    };
-    card.sample(sample)
+) -> Vec<CardSample> {
+    if let Some(card) = card {
+        return card.sample();
+    }
+    match driver.open_card(index) {
+        Ok(opened) => card.insert(opened).sample(),
+        Err(fault) => vec![faulty(unidentified(index), fault)],
+    }
 }

@@ -1,50 +1,50 @@
-//! What is amiss on a node beyond its known cards: the driver, and cards that only the PCI bus knows of.
+//! What there is to say about a node beyond its known cards: the driver, and cards that only the PCI bus knows of.
 
-use super::{
-    pci::PciCard,
-    sample::{DriverError, Scan},
-    vendor::Vendor,
-    vendors,
-};
+use super::{sample::DriverError, scan::Scan};
 use crate::model::Gpu;
-use std::collections::BTreeMap;
 
-pub fn list(vendor: &Vendor, scan: &Scan, known: &[Gpu], bus: &[PciCard]) -> Vec<String> {
+/// What an admin should mend.
+pub fn problems(scan: &Scan, known: &[Gpu]) -> Vec<String> {
+    let hardware = &scan.hardware;
     let mut problems = Vec::new();
     if let Some(error) = &scan.driver_error {
-        let expects_cards = !known.is_empty() || bus.iter().any(|card| card.is_of(vendor));
+        let expects_cards = !known.is_empty() || !hardware.addresses.is_empty();
         let is_absent = matches!(error, DriverError::NoLibrary | DriverError::NotLoaded);
         if expects_cards || !is_absent {
-            problems.push((vendor.describe_driver_error)(error));
+            problems.push((hardware.vendor.describe_driver_error)(error));
         }
     }
     if scan.samples.is_some() {
-        problems.extend(cards_not_offered(vendor, scan, known, bus));
+        problems.extend(cards_not_offered(scan, known));
     }
-    problems.extend(cards_of_other_makers(vendor, bus));
     problems
 }
 
-fn cards_not_offered(vendor: &Vendor, scan: &Scan, known: &[Gpu], bus: &[PciCard]) -> Vec<String> {
-    let is_known = |card: &PciCard| {
-        let could_be = |gpu: &Gpu| {
-            gpu.pci_address
-                .as_ref()
-                .is_none_or(|at| *at == card.address)
-        };
+/// What is worth knowing, and is no fault.
+pub fn notes(scan: &Scan) -> Vec<String> {
+    let offered = scan.hardware.vendor.name;
+    let describe = |(maker, addresses): &(&str, Vec<String>)| {
+        format!(
+            "the {maker} card at {} is not used, since the node has {offered} cards",
+            addresses.join(", ")
+        )
+    };
+    scan.hardware.unused.iter().map(describe).collect()
+}
+
+fn cards_not_offered(scan: &Scan, known: &[Gpu]) -> Vec<String> {
+    let is_known = |address: &str| {
+        let could_be = |gpu: &Gpu| gpu.pci_address.as_ref().is_none_or(|at| at == address);
         known.iter().any(could_be)
     };
-    let addresses: Vec<&str> = bus
-        .iter()
-        .filter(|card| card.is_of(vendor) && !is_known(card))
-        .map(|card| card.address.as_str())
-        .collect();
+    let addresses = scan.hardware.addresses.iter().map(String::as_str);
+    let unknown: Vec<&str> = addresses.filter(|address| !is_known(address)).collect();
     let mut problems = Vec::new();
-    if !addresses.is_empty() {
+    if !unknown.is_empty() {
         problems.push(format!(
             "the driver does not offer the {} card at {}; see `dmesg`",
-            vendor.name,
-            addresses.join(", ")
+            scan.hardware.vendor.name,
+            unknown.join(", ")
         ));
     } else if scan.samples().len() > known.len() {
         for gpu in scan.unidentified() {
@@ -54,22 +54,4 @@ fn cards_not_offered(vendor: &Vendor, scan: &Scan, known: &[Gpu], bus: &[PciCard
         }
     }
     problems
-}
-
-fn cards_of_other_makers(vendor: &Vendor, bus: &[PciCard]) -> Vec<String> {
-    let mut by_maker: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    for card in bus.iter().filter(|card| !card.is_of(vendor)) {
-        if let Some(maker) = vendors::maker_of(card) {
-            by_maker.entry(maker).or_default().push(&card.address);
-        }
-    }
-    by_maker
-        .into_iter()
-        .map(|(maker, addresses)| {
-            format!(
-                "the {maker} card at {} is not supported",
-                addresses.join(", ")
-            )
-        })
-        .collect()
 }

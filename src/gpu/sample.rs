@@ -1,8 +1,8 @@
 //! What a probe reports about the driver and each card, in terms that hold for any vendor.
 
+use super::device_filter::Device;
 use crate::model::Gpu;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum DriverError {
@@ -13,19 +13,25 @@ pub enum DriverError {
     Other(String),
 }
 
-/// One card at one moment.
+/// One card, or one instance of a split card, at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CardSample {
-    /// With the driver's index. It has no UUID if the driver could not say which card it is.
+    /// With the driver's index of the physical card. It has no UUID if the driver could not say which card it is.
     pub gpu: Gpu,
+    /// As a program that may open every card numbers it.
+    pub number: u32,
+    /// The device files that a job needs for it. Empty if they are not known.
+    pub devices: Vec<Device>,
     pub near_cores: Vec<usize>,
+    /// Whether the fields below were read. A card may have a fault all the same.
+    pub is_measured: bool,
     pub utilization: Option<u32>,
     pub used_memory_mib: Option<u64>,
     pub milliwatts: Option<u32>,
-    #[serde(rename = "clients")]
     pub processes: Vec<GpuProcess>,
+    /// It drives a screen, and the driver does not list the processes that draw there.
+    pub has_unlisted_desktop: bool,
     /// The errors that the card has raised since the last sample, in the vendor's numbering.
-    #[serde(rename = "xids")]
     pub error_codes: Vec<u64>,
 }
 
@@ -34,38 +40,22 @@ pub struct CardSample {
 pub struct GpuProcess {
     pub pid: u32,
     pub memory_mib: Option<u64>,
-    /// Otherwise it only draws.
+    /// A process may do both.
     pub computes: bool,
-    /// In per cent of the card. It is asked for only where there are several processes.
+    pub draws: bool,
+    /// In per cent of the card.
     pub utilization: Option<u32>,
     pub ancestors: Vec<u32>,
     pub user: Option<String>,
     pub program: Option<String>,
 }
 
-/// All cards at one moment.
-pub struct Scan {
-    pub began: Instant,
-    /// What the driver tells a fresh process, such as a new job.
-    pub driver_error: Option<DriverError>,
-    /// An older probe may go on seeing the cards despite a driver error.
-    pub samples: Option<Vec<CardSample>>,
-}
-
-impl Scan {
-    pub fn samples(&self) -> &[CardSample] {
-        self.samples.as_deref().unwrap_or_default()
-    }
-
-    pub fn sample_of(&self, gpu: &Gpu) -> Option<&CardSample> {
-        self.samples()
+impl CardSample {
+    /// What a card without a memory of its own has in use.
+    pub fn memory_of_processes_mib(&self) -> Option<u64> {
+        self.processes
             .iter()
-            .find(|sample| sample.gpu.uuid == gpu.uuid)
-    }
-
-    /// The cards of which the driver could not say which they are.
-    pub fn unidentified(&self) -> impl Iterator<Item = &Gpu> {
-        let gpus = self.samples().iter().map(|sample| &sample.gpu);
-        gpus.filter(|gpu| gpu.uuid.is_none())
+            .map(|process| process.memory_mib)
+            .sum()
     }
 }

@@ -3,9 +3,10 @@
 
 use super::{
     probe::{self, FIRST_SAMPLE_TIMEOUT, SAMPLE_TIMEOUT},
-    sample::{CardSample, DriverError, Scan},
+    sample::{CardSample, DriverError},
+    scan::{Scan, ScanTimes},
     vendor::Vendor,
-    vendors,
+    vendors::Hardware,
 };
 use crate::sys::helper::{self, Helper};
 use std::{io, sync::Arc, time::Duration};
@@ -39,10 +40,7 @@ impl Probe {
         let Ok(slot) = slots.try_acquire_owned() else {
             return Err(driver_error(io::ErrorKind::TimedOut.into()));
         };
-        let mut helper = Helper::new(probe::COMMAND);
-        if let Some(tag) = vendors::tag(vendor) {
-            helper = helper.arg(tag);
-        }
+        let helper = Helper::new(probe::COMMAND).arg(vendor.name);
         let running = helper.start().map_err(driver_error)?;
         let mut process = running.process;
         let (kills_when_dropped, dropped) = oneshot::channel();
@@ -69,28 +67,54 @@ impl Probe {
     }
 }
 
-/// Sends a scan at each interval, and at once when `scan_now` is notified.
-pub async fn run(
+/// What the worker can ask for ahead of its time.
+#[derive(Default)]
+pub struct Requests {
+    pub scan: Notify,
+    pub fresh_probe: Notify,
+}
+
+/// One try of the driver by a fresh process.
+struct Start {
+    began: Instant,
+    hardware: Hardware,
+    probe: Result<Probe, DriverError>,
+}
+
+async fn start(fallback: &'static Vendor, slots: Arc<Semaphore>) -> Start {
+    let began = Instant::now();
+    let hardware = Hardware::find(fallback);
+    let probe = Probe::start(hardware.vendor, slots).await;
+    Start {
+        began,
+        hardware,
+        probe,
+    }
+}
+
+/// Sends a scan at each interval, and at once on request. `vendor` is assumed until a card of another is found.
+pub(super) async fn run(
     vendor: &'static Vendor,
     interval: Duration,
-    scan_now: Arc<Notify>,
+    requests: Arc<Requests>,
     scans: mpsc::Sender<Scan>,
 ) {
     let slots = Arc::new(Semaphore::new(MAX_PROBES));
-    let mut current = None;
-    let mut last_error = None;
-    match Probe::start(vendor, slots.clone()).await {
-        Ok(probe) => current = Some(probe),
-        Err(error) => last_error = Some(error),
-    }
-    let start_later = || {
+    let start_later = |vendor| {
         let slots = slots.clone();
+        let requests = requests.clone();
         tokio::spawn(async move {
-            tokio::time::sleep(interval * INTERVALS_PER_FRESH_PROBE).await;
-            Probe::start(vendor, slots).await
+            let pause = interval * INTERVALS_PER_FRESH_PROBE;
+            _ = tokio::time::timeout(pause, requests.fresh_probe.notified()).await;
+            start(vendor, slots).await
         })
     };
-    let mut starting = start_later();
+    let first = start(vendor, slots.clone()).await;
+    let mut driver_tried_at = first.began;
+    let mut hardware = first.hardware;
+    let mut last_error = first.probe.as_ref().err().cloned();
+    let mut current = first.probe.ok();
+    let mut starting = start_later(hardware.vendor);
     let mut fresh = None;
     loop {
         let began = Instant::now();
@@ -105,7 +129,11 @@ pub async fn run(
             }
         }
         let scan = Scan {
-            began,
+            times: ScanTimes {
+                began,
+                driver_tried_at,
+            },
+            hardware: hardware.clone(),
             driver_error: last_error.clone(),
             samples,
         };
@@ -114,18 +142,25 @@ pub async fn run(
             return;
         }
         // The old probe gave its last samples after the fresh one began to listen, so no error falls between them.
-        if let Some(probe) = fresh.take() {
+        if let Some((probe, found, began)) = fresh.take() {
             current = Some(probe);
+            hardware = found;
+            driver_tried_at = began;
             last_error = None;
+            continue;
         }
         tokio::select! {
             () = tokio::time::sleep(interval) => {}
-            () = scan_now.notified() => {}
+            () = requests.scan.notified() => {}
             Ok(started) = &mut starting => {
-                starting = start_later();
-                match started {
-                    Ok(probe) => fresh = Some(probe),
-                    Err(error) => last_error = Some(error),
+                starting = start_later(started.hardware.vendor);
+                match started.probe {
+                    Ok(probe) => fresh = Some((probe, started.hardware, started.began)),
+                    Err(error) => {
+                        hardware = started.hardware;
+                        driver_tried_at = started.began;
+                        last_error = Some(error);
+                    }
                 }
             }
         }

@@ -1,47 +1,54 @@
-//! The list of GPU vendors, and the choice among them. A node uses the cards of one vendor, and reports any others as
-//! not supported.
+//! The list of GPU vendors, and the choice among them. A node offers the cards of one vendor, so that a job for "a GPU"
+//! never gets the card of another make that only drives the screen.
 
-use super::{nvidia, pci::PciCard, vendor::Vendor};
+use super::{amd, nvidia, pci, vendor::Vendor};
 
-/// In order of preference. The first is also the default, and must stay first: a spool that names no vendor means it.
-pub static SUPPORTED: &[&Vendor] = &[&nvidia::VENDOR];
+/// In order of preference. The first is also the default.
+static SUPPORTED: &[&Vendor] = &[&nvidia::VENDOR, &amd::VENDOR];
 
-/// Makers whose cards are named to the admin even if they are not supported, by PCI id.
-const RECOGNIZED: [(&str, &str); 1] = [("0x1002", "AMD")];
+/// The cards that are in the box, whether or not their driver works.
+#[derive(Clone)]
+pub(super) struct Hardware {
+    pub vendor: &'static Vendor,
+    /// The PCI addresses of that vendor's cards.
+    pub addresses: Vec<String>,
+    /// Other vendors' names, each with the addresses of its cards.
+    pub unused: Vec<(&'static str, Vec<String>)>,
+}
 
-pub fn default() -> &'static Vendor {
+pub(super) fn default() -> &'static Vendor {
     SUPPORTED[0]
 }
 
-/// The first vendor that has a card on the bus.
-pub(super) fn choose(bus: &[PciCard]) -> &'static Vendor {
-    let is_present = |vendor: &&Vendor| bus.iter().any(|card| card.is_of(vendor));
-    SUPPORTED
-        .iter()
-        .copied()
-        .find(is_present)
-        .unwrap_or(default())
+pub(super) fn by_name(name: &str) -> Option<&'static Vendor> {
+    SUPPORTED.iter().copied().find(|vendor| vendor.name == name)
 }
 
-/// How another process is told the vendor. The default goes unnamed.
-pub(super) fn tag(vendor: &Vendor) -> Option<&'static str> {
-    (vendor.name != default().name).then_some(vendor.name)
-}
-
-/// The reverse of [`tag`]. `None` if this release has no such vendor.
-pub fn by_tag(tag: Option<&str>) -> Option<&'static Vendor> {
-    match tag {
-        Some(name) => SUPPORTED.iter().copied().find(|vendor| vendor.name == name),
-        None => Some(default()),
+impl Hardware {
+    pub fn none_of(vendor: &'static Vendor) -> Hardware {
+        Hardware {
+            vendor,
+            addresses: Vec::new(),
+            unused: Vec::new(),
+        }
     }
-}
 
-pub(super) fn maker_of(card: &PciCard) -> Option<&'static str> {
-    let supported = SUPPORTED.iter().map(|vendor| (vendor.pci_id, vendor.name));
-    let (_, name) = supported
-        .chain(RECOGNIZED)
-        .find(|(id, _)| *id == card.vendor_id)?;
-    Some(name)
+    /// Takes the first vendor that has a card in the box, or else `fallback`.
+    pub fn find(fallback: &'static Vendor) -> Hardware {
+        let bus = pci::scan();
+        let mut present = SUPPORTED
+            .iter()
+            .map(|&vendor| (vendor, (vendor.find_cards)(&bus)))
+            .filter(|(_, addresses)| !addresses.is_empty());
+        let Some((vendor, addresses)) = present.next() else {
+            return Hardware::none_of(fallback);
+        };
+        Hardware {
+            vendor,
+            addresses,
+            unused: present.map(|(other, cards)| (other.name, cards)).collect(),
+        }
+    }
 }
 
 /// Each vendor's variable that lists a job's cards.

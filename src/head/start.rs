@@ -9,10 +9,10 @@ use crate::{
     api::NewToken,
     model::{Actor, Refusal, TokenKind},
     store::Store,
-    sys::{self, connections::ConnectionLimits, places, state_dir},
+    sys::{self, connections::ConnectionLimits, folders, places, state_dir},
     wire::tokens,
 };
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -41,6 +41,27 @@ pub async fn check_config(file: &Path) -> Result<Config> {
     Ok(config)
 }
 
+/// SQLite's write-ahead log relies on locks and shared memory, which network file systems do not keep right. A lab that
+/// is there already must still start.
+fn check_is_on_a_local_disk(dir: &Path, has_data: bool) -> Result<()> {
+    let Some(kind) = folders::network_file_system(dir) else {
+        return Ok(());
+    };
+    let danger = format!(
+        "{} is on {kind}, where the database can be corrupted",
+        dir.display()
+    );
+    ensure!(
+        has_data,
+        "{danger}; name a folder on a local disk, as in --state-dir /var/tmp/labq-{}",
+        places::own_user()
+    );
+    tracing::warn!(
+        "{danger}; move it to a local disk with `labq backup` and `labq restore --state-dir`"
+    );
+    Ok(())
+}
+
 impl Head {
     /// Returns once the head is serving.
     pub async fn start(options: Options) -> Result<Arc<Head>> {
@@ -49,9 +70,11 @@ impl Head {
         let lock = state_dir::claim(dir, "head")?;
         let database = dir.join(backup::DATABASE);
         let unusable = || format!("cannot open the database {}", database.display());
-        if !Store::has_data(&database).with_context(unusable)? {
+        let has_data = Store::has_data(&database).with_context(unusable)?;
+        if !has_data {
             backup::check_is_new(dir)?;
         }
+        check_is_on_a_local_disk(dir, has_data)?;
         // SQLite gives its other files the mode of this one.
         state_dir::private_file(&database).with_context(unusable)?;
         let store = Store::open(&database).with_context(unusable)?;

@@ -7,18 +7,41 @@ use utoipa::ToSchema;
 /// A declared card has only its index and type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Gpu {
-    /// As in `nvidia-smi`, except that a card keeps its number while another is missing.
+    /// As in `nvidia-smi`, except that a card keeps its number while another is missing. MIG instances take the numbers
+    /// that no whole card has.
     pub index: u32,
     #[serde(rename = "type")]
     pub kind: String,
     pub model: Option<String>,
     pub uuid: Option<String>,
-    /// The N of `/dev/nvidiaN`.
+    /// The N of `/dev/nvidiaN`, or of `/dev/dri/renderDN`.
     pub minor: Option<u32>,
     pub pci_address: Option<String>,
     pub memory_mib: Option<u64>,
+    /// The part of that memory which no job can have.
+    pub reserved_memory_mib: Option<u64>,
+    /// Its memory is the node's RAM.
+    #[serde(default)]
+    pub unified_memory: bool,
+    /// For a MIG instance, the UUID of the card that it is a part of.
+    pub parent_uuid: Option<String>,
+    #[serde(default)]
+    pub slices: SliceMode,
     /// Why it is not handed out.
     pub fault: Option<GpuFault>,
+}
+
+/// How jobs that share a card are held to their slices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SliceMode {
+    /// The worker ends a job that stays over its slice.
+    #[default]
+    Watched,
+    /// The driver refuses an allocation beyond the slice.
+    Limited,
+    /// The card is handed out only whole.
+    None,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -26,16 +49,19 @@ pub struct GpuFault {
     pub kind: FaultKind,
     /// Follows "GPU 2", as in "has fallen off the bus".
     pub text: String,
+    /// What an admin should do, where that is known better than from the kind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mend: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FaultKind {
-    /// It is in MIG mode, and does not count as one of the node's cards.
+    /// It is in MIG mode without instances, and does not count as one of the node's cards.
     Unsupported,
-    /// The driver cannot be asked about it. What runs on it goes on.
+    /// The driver cannot be asked about it, or would not let a new program use it. What runs on it goes on.
     Unreachable,
-    /// The driver no longer has it.
+    /// The driver no longer has it, or has given it up until it is reset.
     Missing,
     /// The driver reported a fatal error.
     Sick,
@@ -62,15 +88,81 @@ pub struct OutsideProcess {
     /// The program's name, without its arguments.
     pub command: Option<String>,
     pub memory_mib: Option<u64>,
-    /// A desktop or a daemon: it takes its memory, and does not block the card.
+    /// It takes little, as a desktop does: slices leave it its memory, and it does not block the card.
     #[serde(default, skip_serializing_if = "is_default")]
     pub harmless: bool,
 }
 
+impl GpuFault {
+    pub fn new(kind: FaultKind, text: impl Into<String>) -> GpuFault {
+        GpuFault {
+            kind,
+            text: text.into(),
+            mend: None,
+        }
+    }
+
+    pub fn mended_by(self, mend: impl Into<String>) -> GpuFault {
+        GpuFault {
+            mend: Some(mend.into()),
+            ..self
+        }
+    }
+}
+
+/// A card with ECC may keep a sixteenth of its memory for that, and an old driver reports up to 2% less still.
+fn size_before_ecc(mib: u64) -> Option<u64> {
+    const STEP_MIB: u64 = 4 << 10;
+    const LARGEST_MIB: u64 = 48 << 10;
+    let sold = mib.next_multiple_of(STEP_MIB);
+    let with_ecc = sold / 16 * 15;
+    (sold <= LARGEST_MIB && (with_ecc - with_ecc / 50..=with_ecc).contains(&mib)).then_some(sold)
+}
+
 impl Gpu {
-    /// The size that it is sold as: a "24 GB" card reports a little less.
+    /// What the slices of the card can add up to.
+    pub fn usable_memory_mib(&self) -> Option<u64> {
+        Some(
+            self.memory_mib?
+                .saturating_sub(self.reserved_memory_mib.unwrap_or(0)),
+        )
+    }
+
+    /// The size that it is sold as. A "24 GB" card reports a little less, and a "48 GB" one with ECC 45G.
     pub fn nominal_memory_mib(&self) -> Option<u64> {
-        self.memory_mib.map(|mib| mib.next_multiple_of(1024))
+        let mib = self.memory_mib?;
+        let sold = if self.is_instance() {
+            self.profile_size_mib()
+        } else if self.unified_memory {
+            // The firmware and the system take up to a fifth.
+            let usable = self.usable_memory_mib()?;
+            let sold = usable.next_power_of_two();
+            Some(if usable >= sold / 5 * 4 { sold } else { usable })
+        } else {
+            size_before_ecc(mib)
+        };
+        sold.or(Some(mib.next_multiple_of(1024)))
+    }
+
+    /// 10G for the type `1g.10gb`.
+    fn profile_size_mib(&self) -> Option<u64> {
+        let (before, _) = self.kind.split_once("gb")?;
+        let gib: u32 = before.rsplit('.').next()?.parse().ok()?;
+        Some(u64::from(gib) << 10)
+    }
+
+    pub fn is_instance(&self) -> bool {
+        self.parent_uuid.is_some()
+    }
+
+    /// Of the physical card.
+    pub fn card_uuid(&self) -> Option<&str> {
+        self.parent_uuid.as_deref().or(self.uuid.as_deref())
+    }
+
+    /// Whether a job that asks for a slice of this size gets the whole card in its place.
+    pub fn is_whole_for_slice(&self, mib: u64) -> bool {
+        self.slices == SliceMode::None || Some(mib) > self.usable_memory_mib()
     }
 
     pub fn is_supported(&self) -> bool {
@@ -116,42 +208,4 @@ impl GpuReading {
 pub struct GpuOveruse {
     pub declared_mib: u64,
     pub used_mib: u64,
-}
-
-/// The type by which jobs ask for a model: `a100` for "NVIDIA A100-SXM4-80GB".
-pub fn short_gpu_name(model: &str) -> String {
-    const BRANDS: [&str; 4] = ["nvidia", "geforce", "tesla", "quadro"];
-    const VARIANTS: [&str; 6] = ["ti", "super", "ada", "laptop", "d", "xt"];
-    let lower = model.to_ascii_lowercase();
-    let words = lower.split(|c: char| !c.is_ascii_alphanumeric());
-    let words: Vec<&str> = words
-        .filter(|word| !word.is_empty() && !BRANDS.contains(word))
-        .collect();
-    let name: String = match words
-        .iter()
-        .position(|word| word.contains(|c: char| c.is_ascii_digit()))
-    {
-        Some(number) => {
-            // "A6000" names a card by itself, and "4090" needs its "RTX".
-            let first = if words[number].starts_with(|c: char| c.is_ascii_digit()) {
-                0
-            } else {
-                number
-            };
-            let variants = words[number + 1..]
-                .iter()
-                .filter(|word| VARIANTS.contains(word));
-            words[first..=number]
-                .iter()
-                .chain(variants)
-                .copied()
-                .collect()
-        }
-        None => words.iter().take(2).copied().collect(),
-    };
-    if name.is_empty() {
-        "gpu".to_string()
-    } else {
-        format!("{name:.64}")
-    }
 }

@@ -26,9 +26,12 @@ pub struct Inventory {
     #[serde(default)]
     pub scratch_mib: u64,
     pub gpus: Vec<Gpu>,
-    /// What is wrong with the driver, and cards that labq cannot use.
+    /// What is wrong with the driver, and cards that it does not offer.
     #[serde(default)]
     pub gpu_problems: Vec<String>,
+    /// Cards that labq leaves alone, with nothing wrong.
+    #[serde(default)]
+    pub gpu_notes: Vec<String>,
     pub features: Vec<String>,
     pub enforcement: Enforcement,
     pub accounts: Accounts,

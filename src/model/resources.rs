@@ -91,6 +91,11 @@ impl ResourceRequest {
         self.gpu_requests().find_map(|gpus| gpus.kind.as_deref())
     }
 
+    pub fn has_one_gpu_a_node(&self) -> bool {
+        let least = self.least();
+        least.gpus <= least.nodes
+    }
+
     /// The number of ranks, where the request fixes it whatever the nodes.
     pub fn total_ranks(&self) -> Option<u32> {
         let gpus = self.gpus.as_ref().map(|gpus| gpus.count);

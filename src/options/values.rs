@@ -120,9 +120,12 @@ pub fn gpus(text: &str) -> Result<Option<Gpus>, String> {
     if text.contains(',') {
         return Err("a job takes GPUs of one type; name one, or none to accept any".to_string());
     }
+    // The types of MIG instances begin with a digit, as `1g.10gb` does.
+    let is_type =
+        |text: &str| text.starts_with(|c: char| c.is_ascii_alphabetic()) || text.contains("g.");
     let (kind, count) = match text.rsplit_once(':') {
         Some((kind, count)) => (Some(kind), count),
-        None if text.starts_with(|c: char| c.is_ascii_alphabetic()) => (Some(text), "1"),
+        None if is_type(text) => (Some(text), "1"),
         None => (None, text),
     };
     if let Some(kind) = kind {

@@ -20,7 +20,7 @@ pub mod user_helpers;
 
 pub use job::login::MARKER as LOGIN_MARKER;
 
-use crate::gpu::probe;
+use crate::gpu::{card_test, memory_limit, probe};
 use std::process::ExitCode;
 use user_helpers::{log_reader, storage};
 
@@ -34,8 +34,9 @@ pub fn run(arguments: &[String]) -> Option<ExitCode> {
         }
         (log_reader::COMMAND, [node, request]) => log_reader::run(node, request),
         (storage::COMMAND, [node, request]) => storage::run(node, request),
-        (probe::COMMAND, []) => probe::run(None),
-        (probe::COMMAND, [vendor]) => probe::run(Some(vendor)),
+        (probe::COMMAND, [vendor]) => probe::run(vendor),
+        (memory_limit::COMMAND, [limit, cgroup]) => memory_limit::run(limit, cgroup),
+        (card_test::COMMAND, [mode]) => card_test::run(mode),
         _ => return None,
     };
     Some(match result {

@@ -1,6 +1,11 @@
 //! Whether the known nodes could ever run a request, and if not, the one cause to tell its submitter.
 
-use super::{free::FreeResources, needs::Portion, placement::PlacementRequest, view::ClusterView};
+use super::{
+    free::{FreeResources, is_wanted},
+    needs::Portion,
+    placement::PlacementRequest,
+    view::ClusterView,
+};
 use crate::model::{Accounts, Constraint, MinimumResources, Node, ResourceRequest, Settings};
 use std::collections::BTreeSet;
 
@@ -44,6 +49,8 @@ pub enum Infeasible {
         asked_mib: u64,
         largest: Option<(u64, String)>,
     },
+    /// Only MIG instances would suit it, and it asks for several GPUs on a node.
+    SeveralInstances,
     Shortage(Shortage),
     /// There is enough of each resource, but not on the same nodes.
     NotTogether {
@@ -282,12 +289,17 @@ fn missing_gpu(resources: &ResourceRequest, nodes: &[FreeResources]) -> Infeasib
                 .map(move |card| (card.gpu, &free.node.name))
         })
     };
+    if !resources.has_one_gpu_a_node()
+        && gpus().any(|(gpu, _)| gpu.is_instance() && is_wanted(gpu, resources))
+    {
+        return Infeasible::SeveralInstances;
+    }
     let kind = resources.gpu_kind().map(String::from);
     let of_kind = gpus().filter(|(gpu, _)| kind.as_ref().is_none_or(|kind| *kind == gpu.kind));
     if let Some(asked_mib) = resources.gpu_memory_mib
-        && let Some((gpu, node)) = of_kind.max_by_key(|(gpu, _)| gpu.memory_mib)
+        && let Some((gpu, node)) = of_kind.max_by_key(|(gpu, _)| gpu.nominal_memory_mib())
     {
-        let largest = gpu.memory_mib.map(|mib| (mib, node.clone()));
+        let largest = gpu.nominal_memory_mib().map(|mib| (mib, node.clone()));
         return Infeasible::GpusTooSmall {
             kind,
             asked_mib,

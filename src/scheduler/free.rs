@@ -41,7 +41,7 @@ impl<'a> FreeResources<'a> {
         let inventory = &node.inventory;
         let empty = |gpu: &'a Gpu| FreeGpu {
             gpu,
-            free_mib: gpu.memory_mib.unwrap_or(0),
+            free_mib: gpu.usable_memory_mib().unwrap_or(0),
             is_empty: true,
         };
         FreeResources {
@@ -162,10 +162,19 @@ impl<'a> FreeResources<'a> {
     pub fn gpus_for(&self, resources: &ResourceRequest) -> impl Iterator<Item = &FreeGpu<'a>> {
         let slice_mib = resources.gpu_slice();
         let takes_any = resources.gpu_kind().is_none() && resources.gpu_memory_mib.is_none();
-        self.gpus.iter().filter(move |card| match slice_mib {
-            Some(mib) => mib <= card.free_mib,
-            None => card.is_empty && (takes_any || is_wanted(card.gpu, resources)),
+        self.gpus.iter().filter(move |card| {
+            let fits = match slice_mib {
+                Some(mib) if !card.gpu.is_whole_for_slice(mib) => mib <= card.free_mib,
+                _ => card.is_empty && (takes_any || is_wanted(card.gpu, resources)),
+            };
+            fits && (!card.gpu.is_instance() || self.offers_instance(resources, takes_any))
         })
+    }
+
+    /// A program can use only one MIG instance, and whoever asks for just "a GPU" means a whole card if there is one.
+    fn offers_instance(&self, resources: &ResourceRequest, takes_any: bool) -> bool {
+        let has_only_instances = || self.node.inventory.supported_gpus().all(Gpu::is_instance);
+        resources.has_one_gpu_a_node() && (!takes_any || has_only_instances())
     }
 
     pub fn idle_gpus(&self) -> u32 {

@@ -84,6 +84,11 @@ impl Portion {
                 .min(all_memory(resources, free, settings))
                 .max(1),
         };
+        let memory_mib = match (gpu_memory_in_ram(resources, free), resources.memory) {
+            (None, _) => memory_mib,
+            (Some(mib), None | Some(Memory::PerNode(0))) => memory_mib.max(mib),
+            (Some(mib), Some(_)) => memory_mib + mib,
+        };
         // More CPUs would multiply --mem-per-cpu.
         let memory_follows_cpus = matches!(resources.memory, Some(Memory::PerCpu(_)));
         if gpus > 0 && !resources.exclusive && !names_cpus(resources) && !memory_follows_cpus {
@@ -96,6 +101,19 @@ impl Portion {
             memory_mib,
         }
     }
+}
+
+/// The GPU memory that the request names, on a node where that is RAM.
+fn gpu_memory_in_ram(resources: &ResourceRequest, free: &FreeResources) -> Option<u64> {
+    let mib = resources.gpu_memory_mib?;
+    let gpus = &free.node.inventory.gpus;
+    let gpu = gpus.iter().find(|gpu| gpu.unified_memory)?;
+    // More than there is means the size that the box is sold as.
+    Some(if gpu.is_whole_for_slice(mib) {
+        free.capacity_mib
+    } else {
+        mib
+    })
 }
 
 fn all_memory(resources: &ResourceRequest, free: &FreeResources, settings: &Settings) -> u64 {
@@ -132,12 +150,8 @@ fn installed_gpus(node: &Inventory) -> u32 {
 fn gpus_held(gpus: u32, resources: &ResourceRequest, node: &Inventory) -> f64 {
     let held = match resources.gpu_slice() {
         Some(mib) => {
-            mib as f64
-                / node
-                    .supported_gpus()
-                    .filter_map(|gpu| gpu.memory_mib)
-                    .max()
-                    .unwrap_or(1) as f64
+            let sizes = node.supported_gpus().filter_map(|gpu| gpu.memory_mib);
+            (mib as f64 / sizes.max().unwrap_or(1) as f64).min(1.0)
         }
         None => gpus.into(),
     };

@@ -236,7 +236,12 @@ impl Fitter<'_> {
             self.resources.gpu_slice().is_some() && best_gpu.is_some_and(|card| card.is_empty);
         let gpu_value = best_gpu.map(|card| {
             let of_its_type = type_counts.get(card.gpu.kind.as_str()).copied();
-            (card.gpu.nominal_memory_mib(), Reverse(of_its_type))
+            let is_a_makeshift = card.gpu.is_instance() && self.resources.gpu_memory_mib.is_none();
+            (
+                is_a_makeshift,
+                card.gpu.nominal_memory_mib(),
+                Reverse(of_its_type),
+            )
         });
         // Boxes of one size differ by some MiB, which must not decide.
         let size_class = (inventory.memory_mib * 3 / 2).checked_ilog2();
@@ -349,10 +354,12 @@ impl Fitter<'_> {
             port: None,
             gpu_type: gpus.first().map(|card| card.gpu.kind.clone()),
             gpus: gpus.iter().map(|card| card.gpu.index).collect(),
-            gpu_memory_mib: if gpus.len() == 1 {
-                self.resources.gpu_slice()
-            } else {
-                None
+            gpu_memory_mib: match gpus[..] {
+                [card] => self
+                    .resources
+                    .gpu_slice()
+                    .filter(|&mib| !card.gpu.is_whole_for_slice(mib)),
+                _ => None,
             },
             exclusive,
             released: false,

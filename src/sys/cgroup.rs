@@ -24,6 +24,13 @@ pub struct Cgroup {
     pub controllers: BTreeMap<String, PathBuf>,
 }
 
+/// What had run out when the kernel killed a process.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OomKill {
+    OwnLimit,
+    WholeBox,
+}
+
 pub struct Limits<'a> {
     pub memory_mib: u64,
     pub processes: u64,
@@ -169,10 +176,29 @@ impl Cgroup {
         is_gone
     }
 
-    pub fn ran_out_of_memory(&self) -> bool {
-        self.read(self.by_version("memory.events", "memory.oom_control"))
-            .and_then(|text| number_after("oom_kill", &text))
-            .is_some_and(|kills| kills > 0)
+    /// `None` unless the kernel has killed one of its processes for want of memory.
+    pub fn oom_kill(&self) -> Option<OomKill> {
+        let events = self.read(self.by_version("memory.events", "memory.oom_control"))?;
+        if number_after("oom_kill", &events)? == 0 {
+            return None;
+        }
+        let reached_limit = match number_after("oom", &events) {
+            Some(times) => times > 0,
+            None => self.came_near_v1_limit(),
+        };
+        Some(if reached_limit {
+            OomKill::OwnLimit
+        } else {
+            OomKill::WholeBox
+        })
+    }
+
+    /// v1 does not count how often an allocation failed at the limit.
+    fn came_near_v1_limit(&self) -> bool {
+        let number = |name: &str| self.read(name)?.trim().parse::<u64>().ok();
+        let peak =
+            number("memory.max_usage_in_bytes").max(number("memory.memsw.max_usage_in_bytes"));
+        peak >= number("memory.limit_in_bytes").map(|limit| limit / 10 * 9)
     }
 
     /// As the kernel counts it against the limit, page cache included.

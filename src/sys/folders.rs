@@ -1,7 +1,7 @@
 //! Making the folders that people name, and measuring the disks that they are on.
 
 use crate::model::paths;
-use nix::sys::statvfs::statvfs;
+use nix::sys::{statfs::statfs, statvfs::statvfs};
 use std::{fs, io, path::Path};
 
 /// Refuses to make a folder such as `~` or `$HOME`: the obvious way to remove it would remove its maker's home.
@@ -37,6 +37,21 @@ pub fn disk_space(path: &Path) -> io::Result<DiskSpace> {
         size_mib: mib(disk.blocks()),
         free_mib: mib(disk.blocks_available()),
     })
+}
+
+/// The kind of network file system that the folder is on, if it is on one.
+pub fn network_file_system(folder: &Path) -> Option<&'static str> {
+    // The kernel's magic numbers.
+    match statfs(folder).ok()?.filesystem_type().0 as u32 {
+        0x6969 => Some("NFS"),
+        0x517b | 0xff53_4d42 | 0xfe53_4d42 => Some("SMB"),
+        0x00c3_6400 => Some("CephFS"),
+        0x0bd0_0bd0 => Some("Lustre"),
+        0x4750_4653 => Some("GPFS"),
+        0x1983_0326 => Some("BeeGFS"),
+        0x5346_414f | 0x6b41_4653 => Some("AFS"),
+        _ => None,
+    }
 }
 
 /// The names in a folder that can be read as a `T`. A folder that cannot be read has none.

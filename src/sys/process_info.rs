@@ -48,6 +48,22 @@ pub fn program(pid: u32) -> Option<String> {
     Some(format!("{:.40}", path.rsplit('/').next()?))
 }
 
+/// Whether a program of this name runs. `None` where this process cannot see all others, as in a container.
+pub fn runs_on_host(program: &str) -> Option<bool> {
+    /// The kernel cuts a process's name off after so many bytes.
+    const NAME_BYTES: usize = 15;
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, only_parent());
+    let runs = |name: &str| {
+        let name = name.get(..NAME_BYTES).unwrap_or(name);
+        system
+            .processes()
+            .values()
+            .any(|process| process.name() == name)
+    };
+    runs("kthreadd").then(|| runs(program))
+}
+
 /// Remembers users' names, since each may cost a trip to a directory server.
 #[derive(Default)]
 pub struct Owners(BTreeMap<u32, String>);

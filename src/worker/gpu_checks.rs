@@ -1,11 +1,11 @@
 //! What ties the cards to this node's attempts.
 //!
 //! A job starts only on cards that a scan has just found fit. Its end is reported only after a scan has shown the state in
-//! which it left them. A running job is aborted if its card fails, or if it stays over its slice of a shared one.
+//! which it left them. After a failure, both also wait until a fresh process has tried the driver. A running job is aborted if its card fails, or if it stays over its slice of a shared one.
 
 use super::{attempts::Attempts, interval::scan_interval};
 use crate::{
-    gpu::GpuMonitor,
+    gpu::{GpuMonitor, ScanTimes},
     model::{AttemptId, Control, Ending, Exit, GpuObstacle, NodeAllocation, Observation, Outcome},
     wire::link::Launch,
 };
@@ -51,10 +51,17 @@ impl GpuChecks {
         Some(&mut self.launches.get_mut(&id)?.controls)
     }
 
-    pub fn take_launches_held_before(&mut self, scan_began: Instant) -> Vec<HeldLaunch> {
+    pub fn take_checked_launches(&mut self, scan: ScanTimes) -> Vec<HeldLaunch> {
+        // Failures that came after a launch do not hold it up, or a stream of them would do so for ever.
+        let failures = self
+            .outcomes
+            .iter()
+            .filter(|(_, outcome)| has_failed(outcome));
+        let unchecked_since = failures.map(|(since, _)| *since).min();
+        let checked_until = unchecked_since.map_or(scan.began, |since| since.min(scan.began));
         let due = self
             .launches
-            .extract_if(.., |_, held| held.since <= scan_began);
+            .extract_if(.., |_, held| held.since <= checked_until);
         due.map(|(_, held)| held).collect()
     }
 
@@ -62,10 +69,15 @@ impl GpuChecks {
         self.outcomes.push((Instant::now(), outcome));
     }
 
-    pub fn take_outcomes_held_before(&mut self, scan_began: Instant) -> Vec<Outcome> {
-        let due = self
-            .outcomes
-            .extract_if(.., |(since, _)| *since <= scan_began);
+    pub fn take_checked_outcomes(&mut self, scan: ScanTimes) -> Vec<Outcome> {
+        let due = self.outcomes.extract_if(.., |(since, outcome)| {
+            let checked_at = if has_failed(outcome) {
+                scan.driver_tried_at
+            } else {
+                scan.began
+            };
+            *since <= checked_at
+        });
         due.map(|(_, outcome)| outcome).collect()
     }
 
@@ -135,7 +147,7 @@ pub fn why_unusable(
         {
             // A slice may still fit beside the outside use.
             let left_mib = gpu
-                .memory_mib
+                .usable_memory_mib()
                 .unwrap_or(0)
                 .saturating_sub(reading.outside_memory_mib());
             let fits = |slice_mib| sliced_mib(index, attempts) + slice_mib <= left_mib;

@@ -2,7 +2,7 @@
 //! only below the worker's own, or in a scope that systemd has delegated.
 
 use crate::{
-    gpu::{device_filter, vendors},
+    gpu::device_filter::DeviceFilter,
     model::{AttemptId, Enforcement},
     sys::cgroup::{Cgroup, write},
 };
@@ -21,6 +21,8 @@ const CONTROLLERS: [(&str, &str); 4] = [
     ("cpuset", "cores"),
     ("pids", "processes"),
 ];
+/// Counts the memory of GPUs, from Linux 6.14 on.
+const DEVICE_MEMORY: &str = "dmem";
 const MOUNT: &str = "/sys/fs/cgroup";
 /// On v2, a cgroup that hands controllers down may hold no process itself.
 const LEAF: &str = "labq-supervisors";
@@ -61,7 +63,7 @@ impl Hierarchy {
         let trial = found.parent.child(&format!("{prefix}-filter"));
         let filters_gpus = trial
             .make()
-            .and_then(|()| device_filter::allow_only(&trial, vendors::default(), &[]))
+            .and_then(|()| DeviceFilter::trial().apply(&trial))
             .is_ok();
         trial.remove();
         Hierarchy {
@@ -103,6 +105,15 @@ impl Hierarchy {
                 .map(String::from)
                 .collect(),
         }
+    }
+
+    /// A driver sets limits only for root and on v2. If the kernel has the controller, the cgroup must have it too.
+    pub fn can_limit_gpu_memory(&self) -> bool {
+        let controllers = fs::read_to_string(Path::new(MOUNT).join("cgroup.controllers"));
+        let kernel_counts = controllers.is_ok_and(|names| names.contains(DEVICE_MEMORY));
+        Uid::effective().is_root()
+            && self.parent.unified.is_some()
+            && (self.parent.has(DEVICE_MEMORY) || !kernel_counts)
     }
 
     pub fn cgroup_for(&self, attempt: AttemptId, filtered: bool, pinned: bool) -> Cgroup {
@@ -169,7 +180,8 @@ fn delegate(dir: &Path, occupant: u32) -> Cgroup {
             .and_then(|()| write(&dir.join(LEAF).join("cgroup.procs"), occupant))
     };
     if is_root || (read("cgroup.procs").trim() == occupant.to_string() && move_to_leaf().is_ok()) {
-        for (controller, _) in CONTROLLERS {
+        let limiting = CONTROLLERS.map(|(controller, _)| controller);
+        for controller in limiting.into_iter().chain([DEVICE_MEMORY]) {
             _ = write(
                 &dir.join("cgroup.subtree_control"),
                 format!("+{controller}"),

@@ -31,7 +31,7 @@ pub struct Machine {
     pub cores: Vec<Vec<usize>>,
     /// Fewer than those, if a container has a quota.
     pub parallelism: u32,
-    memory_mib: u64,
+    pub memory_mib: u64,
     pub boot_id: String,
 }
 
@@ -83,6 +83,7 @@ impl Machine {
             scratch_mib: 0,
             gpus: Vec::new(),
             gpu_problems: Vec::new(),
+            gpu_notes: Vec::new(),
             features: declared.features.clone(),
             enforcement,
             accounts,

@@ -13,16 +13,13 @@ use super::{
     status::NodeStatus,
 };
 use crate::{
-    gpu::GpuMonitor,
+    gpu::{GpuMonitor, ScanTimes},
     model::{
         AttemptId, Capability, Control, Ending, Inventory, NodeAllocation, NodeReport, Outcome,
     },
     wire::link::{Launch, ToHead},
 };
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::Instant,
-};
+use tokio::sync::{mpsc, oneshot};
 
 pub struct Node {
     attempts: Attempts,
@@ -177,7 +174,7 @@ impl Node {
     /// Waits for something to happen on the box, and handles it. It is safe to cancel.
     pub async fn handle_next_event(&mut self) {
         tokio::select! {
-            began = self.gpus.next_scan() => self.on_scan(began),
+            scan = self.gpus.next_scan() => self.on_scan(scan),
             Some(event) = self.attempts.next_event() => self.on_attempt_event(event),
             Some((waiting, fetched)) = self.snapshots.next_fetched() => self.on_fetched(waiting, fetched),
             Some(answer) = self.pings.recv() => answer.send(()).unwrap_or_default(),
@@ -190,8 +187,13 @@ impl Node {
             AttemptEvent::Ended(outcome) => {
                 let share = self.attempts.share(outcome.attempt);
                 if share.is_some_and(|share| self.needs_gpu_check(share)) {
+                    let has_failed = gpu_checks::has_failed(&outcome);
                     self.gpu_checks.hold_outcome(*outcome);
-                    self.gpus.scan_soon();
+                    if has_failed {
+                        self.gpus.try_driver_soon();
+                    } else {
+                        self.gpus.scan_soon();
+                    }
                 } else {
                     self.attempts.finish(*outcome);
                 }
@@ -210,8 +212,8 @@ impl Node {
         }
     }
 
-    fn on_scan(&mut self, began: Instant) {
-        for outcome in self.gpu_checks.take_outcomes_held_before(began) {
+    fn on_scan(&mut self, scan: ScanTimes) {
+        for outcome in self.gpu_checks.take_checked_outcomes(scan) {
             self.finish_with_cards(outcome);
         }
         self.attempts.dismiss_idle_supervisors();
@@ -229,7 +231,7 @@ impl Node {
             self.attempts.control(id, Control::Abort(ending));
         }
 
-        for held in self.gpu_checks.take_launches_held_before(began) {
+        for held in self.gpu_checks.take_checked_launches(scan) {
             let id = held.launch.attempt;
             match gpu_checks::why_unusable(
                 &held.launch.share,

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     client::{Client, Patience},
-    gpu::GpuMonitor,
+    gpu::{GpuMonitor, Host},
     model::{Accounts, Inventory},
     runner::hooks::Hooks,
     sys::{places, state_dir},
@@ -90,12 +90,8 @@ impl Worker {
         let gpus = match &options.declared.gpus {
             Some(declared) => GpuMonitor::declared(declared, scan_interval()),
             None => {
-                GpuMonitor::detect(
-                    Some(dir.join("gpus.json")),
-                    &machine.boot_id,
-                    scan_interval(),
-                )
-                .await
+                let host = gpu_host(&machine, &inventory, &hierarchy);
+                GpuMonitor::detect(Some(dir.join("gpus.json")), host, scan_interval()).await
             }
         };
         let disk = scratch::prepare(
@@ -138,6 +134,15 @@ impl Worker {
     }
 }
 
+fn gpu_host(machine: &Machine, inventory: &Inventory, hierarchy: &Hierarchy) -> Host {
+    Host {
+        boot_id: machine.boot_id.clone(),
+        memory_mib: machine.memory_mib,
+        offered_memory_mib: inventory.memory_mib,
+        can_limit_memory: hierarchy.can_limit_gpu_memory(),
+    }
+}
+
 fn allowed_accounts(allow_root: bool) -> Accounts {
     if !Uid::effective().is_root() {
         Accounts::Only(places::own_user())
@@ -150,13 +155,19 @@ fn allowed_accounts(allow_root: bool) -> Accounts {
 
 /// What a worker would offer, if this process were one.
 pub async fn examine() -> Result<Inventory> {
-    let enforcement =
-        Hierarchy::prepare(&format!("labq-doctor-{}", std::process::id())).enforcement();
+    let hierarchy = Hierarchy::prepare(&format!("labq-doctor-{}", std::process::id()));
     let machine = Machine::measure()?;
-    let gpus = GpuMonitor::detect(None, &machine.boot_id, scan_interval()).await;
+    let inventory = machine.inventory(
+        &Declared::default(),
+        hierarchy.enforcement(),
+        allowed_accounts(false),
+    );
+    let host = gpu_host(&machine, &inventory, &hierarchy);
+    let gpus = GpuMonitor::detect(None, host, scan_interval()).await;
     Ok(Inventory {
         gpus: gpus.all().to_vec(),
         gpu_problems: gpus.problems(),
-        ..machine.inventory(&Declared::default(), enforcement, allowed_accounts(false))
+        gpu_notes: gpus.notes(),
+        ..inventory
     })
 }

@@ -84,21 +84,35 @@ impl NodeStatus {
         scratch: &Scratch,
         mounts: BTreeMap<String, Mount>,
     ) {
-        let problems = gpus.problems();
-        if self.inventory.gpus != gpus.all() || self.inventory.gpu_problems != problems {
-            self.inventory.gpus = gpus.all().to_vec();
-            self.inventory.gpu_problems = problems;
-            self.inventory_is_due = true;
-        }
+        let inventory = Inventory {
+            gpus: gpus.all().to_vec(),
+            gpu_problems: gpus.problems(),
+            gpu_notes: gpus.notes(),
+            ..self.inventory.clone()
+        };
+        self.inventory_is_due |= inventory != self.inventory;
+        self.inventory = inventory;
+        let gpu_readings = gpus.readings(|index| attempts.holders(index));
+        // No cgroup counts the RAM that a job takes through a GPU.
+        let through_gpus_mib = |attempt| {
+            let is_ram = |reading: &&GpuReading| {
+                gpus.get(reading.index)
+                    .is_some_and(|gpu| gpu.unified_memory)
+            };
+            let in_ram = gpu_readings.iter().filter(is_ram);
+            in_ram
+                .filter_map(|reading| reading.memory_of(attempt))
+                .sum()
+        };
         let offered_mib = self.memory_is_measured.then_some(self.inventory.memory_mib);
         let observation = Observation {
             readings: inventory::readings(
                 offered_mib,
-                || attempts.memory_in_use_mib(),
+                || attempts.memory_in_use_mib(through_gpus_mib),
                 scratch.room_mib(),
             ),
             mounts,
-            gpus: gpus.readings(|index| attempts.holders(index)),
+            gpus: gpu_readings,
             jobs: attempts.meters().progress(),
         };
         if urgent_part(&observation, scratch.size_mib)

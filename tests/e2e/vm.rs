@@ -3,7 +3,7 @@
 
 pub mod guest;
 
-use crate::lab::{Lab, Ran, assert_has, is_alive, until};
+use crate::lab::{LABQ, Lab, Ran, assert_has, is_alive, until};
 use guest::{Init, Person, as_root, in_vm, install_executable, lab_of_units};
 use serde_json::json;
 use std::{fs, path::PathBuf};
@@ -97,6 +97,62 @@ fn on_cgroup_v2_a_cancelled_job_leaves_no_process_and_no_cgroup() {
         assert!(!is_alive(&daemon));
         lab.output_of("", "true");
         assert_eq!(as_root("find /sys/fs/cgroup -mindepth 1 -type d"), "");
+    });
+}
+
+#[test]
+#[ignore = "needs the VM"]
+fn a_job_that_the_box_wide_killer_ends_is_not_blamed_and_runs_again() {
+    in_vm(Init::Bare, || {
+        let lab = Lab::new();
+        let script =
+            "[ -e pid ] || { echo 1000 >/proc/self/oom_score_adj; echo $$ >pid; exec sleep 600; }";
+        let id = lab.submit("--mem 64M", script);
+        lab.read_when_written("pid");
+        as_root("echo f >/proc/sysrq-trigger");
+        assert_eq!(lab.await_state(&id, "COMPLETED")["starts"], 2);
+        assert_has(
+            lab.labq(&format!("show {id}")).ok(),
+            "n1 failed: it ran out of memory as a whole",
+        );
+    });
+}
+
+#[test]
+#[ignore = "needs the VM"]
+fn on_an_installed_worker_a_logout_leaves_a_jobs_shared_memory() {
+    in_vm(Init::Systemd, || {
+        as_root("systemctl start systemd-logind");
+        let alice = Person::add("alice");
+        // To logind, the end of lingering is the same as the last logout.
+        let log_in_and_out = || {
+            as_root("loginctl enable-linger alice; loginctl disable-linger alice");
+            until("logind has let go of her", || {
+                !as_root("loginctl list-users").contains("alice")
+            });
+        };
+        Ran::of(&mut alice.command("touch /dev/shm/before")).ok();
+        log_in_and_out();
+        as_root("test ! -e /dev/shm/before");
+        assert_has(
+            as_root(&format!("{LABQ} doctor || true")),
+            "last logout removes the shared memory",
+        );
+
+        let lab = lab_of_units("--name n1");
+        let script = format!(
+            "echo kept >/dev/shm/batches; ({}); cat /dev/shm/batches",
+            waiting_script(&lab, "job")
+        );
+        let id = alice.submit("--mem 64M", &script);
+        lab.read_when_written("job.pid");
+        log_in_and_out();
+        lab.write("job.go", "");
+        lab.await_state(&id, "COMPLETED");
+        assert_has(
+            as_root("labq doctor || true"),
+            "a logout leaves the shared memory",
+        );
     });
 }
 

@@ -3,7 +3,8 @@
 use crate::sim::{Sim, machine};
 use labq::{
     cluster::NodeEvent,
-    model::{Ending, Inventory, Observation, Outcome, Readings, Settings, short_gpu_name},
+    gpu::short_name,
+    model::{Ending, Inventory, Observation, Outcome, Readings, Settings},
 };
 
 fn with_cards(cpus: u32, sizes_gib: &[u64]) -> Inventory {
@@ -33,9 +34,12 @@ fn models_get_the_names_that_people_use() {
         ("Tesla V100-PCIE-32GB", "v100"),
         ("NVIDIA L40S", "l40s"),
         ("NVIDIA TITAN RTX", "titanrtx"),
+        ("AMD Instinct MI210", "mi210"),
+        ("AMD Radeon RX 7900 XTX", "rx7900xtx"),
+        ("AMD gfx90a", "gfx90a"),
         ("", "gpu"),
     ] {
-        assert_eq!(short_gpu_name(model), name);
+        assert_eq!(short_name(model), name);
     }
 }
 
@@ -166,4 +170,71 @@ fn each_card_comes_with_the_same_part_of_its_box_whatever_else_runs_there() {
             );
         }
     }
+}
+
+#[test]
+fn a_card_is_as_large_as_it_is_sold_and_no_larger() {
+    for (model, mib, sold_gib) in [
+        ("L40S", 46068, 48),
+        ("L4", 23034, 24),
+        ("A10", 23028, 24),
+        ("T4", 15360, 16),
+        ("T4 on driver 470", 15109, 16),
+        ("RTX 2080 Ti", 11264, 11),
+        ("RTX 4090", 24564, 24),
+        ("A100", 40960, 40),
+        ("H100", 81559, 80),
+        ("H100 NVL", 95830, 94),
+    ] {
+        let mut inventory = machine(8, "gpu", 1);
+        inventory.gpus[0].memory_mib = Some(mib);
+        inventory.gpus[0].reserved_memory_mib = Some(300);
+        let mut sim = Sim::new(&[inventory]);
+        for count in ["--gpus 1", ""] {
+            let mut ask = |gib| sim.try_submit("ada", &format!("{count} --gpu-mem {gib}G"));
+            assert!(ask(sold_gib + 1).is_err(), "{model}");
+            let id = ask(sold_gib).expect(model);
+            assert_eq!(
+                sim.shares(&id)[0].gpu_memory_mib,
+                None,
+                "{model} is given whole"
+            );
+            sim.exit(&id, 0);
+        }
+    }
+}
+
+#[test]
+fn unified_memory_is_booked_once_from_the_ram() {
+    let mut spark = machine(20, "gb10", 1);
+    spark.memory_mib = 114 << 10;
+    spark.gpus[0].unified_memory = true;
+    spark.gpus[0].memory_mib = Some(120 << 10);
+    spark.gpus[0].reserved_memory_mib = Some(6 << 10);
+    let mut sim = Sim::new(&[spark]);
+    for (options, booked_gib) in [
+        ("--gpu-mem 57G", 57),
+        ("--gpu-mem 40G --mem 8G", 48),
+        ("--gpus 1 --gpu-mem 40G --mem 8G", 48),
+        ("--gpu-mem 128G", 114),
+    ] {
+        let id = sim.submit(options);
+        assert_eq!(sim.shares(&id)[0].memory_mib, booked_gib << 10, "{options}");
+        sim.exit(&id, 0);
+    }
+    assert!(sim.try_submit("ada", "--gpu-mem 80G --mem 80G").is_err());
+}
+
+#[test]
+fn a_job_for_any_gpu_takes_a_mig_instance_last() {
+    let mut split = with_cards(16, &[10, 10]);
+    for gpu in &mut split.gpus {
+        gpu.parent_uuid = Some("GPU-0".into());
+    }
+    let mut sim = Sim::new(&[split, with_cards(16, &[80])]);
+    for node in ["n2", "n1"] {
+        let id = sim.submit("--gpus 1");
+        assert_eq!(sim.shares(&id)[0].node, node);
+    }
+    assert!(sim.try_submit("ada", "--gpus 2").is_err());
 }

@@ -137,7 +137,7 @@ pub fn remove(slurm_commands: &[&str]) -> Result<bool> {
     remove_if_there(Path::new(COPY))
 }
 
-fn remove_if_there(path: &Path) -> Result<bool> {
+pub fn remove_if_there(path: &Path) -> Result<bool> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         removed => removed

@@ -4,9 +4,12 @@
 //! jobs are not disturbed, and uninstalling keeps the data.
 
 mod files;
+mod logind;
 mod program;
 mod service;
 mod worker_flags;
+
+pub use logind::removes_shared_memory as logout_removes_shared_memory;
 
 use crate::{
     api::NewToken,
@@ -109,6 +112,7 @@ pub fn install(flags: Flags, slurm_commands: &[&str]) -> Result<()> {
     }
     if let Some(node) = node {
         worker_flags::save(&kept)?;
+        logind::keep_shared_memory()?;
         WORKER.install_and_restart(executable)?;
         rows.push(("Node", client::block_on(await_connection(&node))?));
     }
@@ -158,6 +162,7 @@ pub fn uninstall(slurm_commands: &[&str]) -> Result<()> {
     for service in &installed {
         service.remove()?;
     }
+    logind::remove_setting()?;
     let removed_files = files::remove(slurm_commands)?;
     if installed.is_empty() && !removed_files {
         terminal::println("labq has no services on this box, so nothing was changed.");

@@ -1,26 +1,29 @@
-//! NVIDIA's cards: all that labq knows of them is in this folder.
+//! NVIDIA's cards, which labq asks about through the driver's library, NVML.
 
-mod nvml;
+mod card;
+mod cuda;
+mod driver;
+mod errors;
+mod mig;
+mod raw;
+mod readiness;
+mod usage;
 mod xid;
 
 use super::{
-    sample::DriverError,
-    vendor::{DeviceFiles, Vendor},
+    device_filter::DeviceRange,
+    pci::PciDevice,
+    sample::{CardSample, DriverError},
+    vendor::Vendor,
 };
 
 pub static VENDOR: Vendor = Vendor {
     name: "NVIDIA",
-    pci_id: "0x10de",
-    // A card is /dev/nvidiaN, with the minor N.
-    device_files: DeviceFiles {
-        major: 195,
-        // These are nvidia-modeset and nvidiactl.
-        first_shared_minor: 254,
-        // Twice as many as the driver can number.
-        card_minors: 0..64,
-    },
+    find_cards,
+    card_devices,
     visible_devices_variable: "CUDA_VISIBLE_DEVICES",
     numbering_variables: &[("CUDA_DEVICE_ORDER", "PCI_BUS_ID")],
+    conflicting_variables: &[],
     harmless_programs: &[
         "nvidia-cuda-mps-control",
         "nvidia-cuda-mps-server",
@@ -29,10 +32,36 @@ pub static VENDOR: Vendor = Vendor {
         "nv-hostengine",
         "dcgm-exporter",
     ],
-    open_driver: nvml::open,
     describe_driver_error,
     describe_fatal_error: xid::describe_fatal,
+    open_driver: driver::open,
+    limit_memory: driver::limit_memory,
+    open_compute: Some(cuda::open),
 };
+
+fn find_cards(bus: &[PciDevice]) -> Vec<String> {
+    bus.iter()
+        .filter(|device| device.vendor_id == readiness::PCI_ID)
+        .filter(|device| device.is_display_controller() || device.is_accelerator())
+        .map(|device| device.address.clone())
+        .collect()
+}
+
+fn card_devices(samples: &[CardSample]) -> Vec<DeviceRange> {
+    // Twice as many as the driver can number. The files that all cards share come later.
+    let mut ranges = vec![DeviceRange {
+        major: card::MAJOR,
+        minors: 0..64,
+    }];
+    let mut devices = samples.iter().flat_map(|sample| &sample.devices);
+    if let Some(capability) = devices.find(|device| device.major != card::MAJOR) {
+        ranges.push(DeviceRange {
+            major: capability.major,
+            minors: mig::CAPABILITY_MINORS,
+        });
+    }
+    ranges
+}
 
 fn describe_driver_error(error: &DriverError) -> String {
     match error {

@@ -16,6 +16,7 @@ mod settings;
 mod tests;
 mod time_limits;
 mod webhook;
+mod webhook_body;
 mod wording;
 
 pub use delivery::{deliver_all, try_out};

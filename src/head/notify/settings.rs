@@ -56,20 +56,20 @@ pub enum Encryption {
 pub struct Webhook {
     #[serde(deserialize_with = "url")]
     pub(super) url: Uri,
-    #[serde(default)]
-    pub(super) format: Format,
+    format: Option<Format>,
     #[serde(default = "troubles")]
     events: Vec<NoticeKind>,
     /// Only their jobs.
     users: Option<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Format {
-    #[default]
     Json,
     Slack,
+    Discord,
+    Teams,
 }
 
 #[derive(Default, Deserialize)]
@@ -170,9 +170,11 @@ impl Settings {
             .mail
             .iter()
             .map(|mail| (MAIL_CHANNEL.to_string(), mail.route.describe()));
-        let via = |hook: &Webhook| match hook.format {
+        let via = |hook: &Webhook| match hook.format() {
             Format::Json => "JSON webhook".to_string(),
             Format::Slack => "Slack-style webhook".to_string(),
+            Format::Discord => "Discord webhook".to_string(),
+            Format::Teams => "Teams webhook".to_string(),
         };
         mail.chain(
             self.webhooks
@@ -214,6 +216,23 @@ impl Settings {
 }
 
 impl Webhook {
+    /// A service that takes only its own format gets that, unless the file names another.
+    pub(super) fn format(&self) -> Format {
+        let host = format!(".{}", self.url.host().unwrap_or_default());
+        let is_discord = host.ends_with(".discord.com") || host.ends_with(".discordapp.com");
+        let by_host =
+            if host == ".hooks.slack.com" || (is_discord && self.url.path().ends_with("/slack")) {
+                Format::Slack
+            } else if is_discord {
+                Format::Discord
+            } else if host.ends_with(".webhook.office.com") {
+                Format::Teams
+            } else {
+                Format::Json
+            };
+        self.format.unwrap_or(by_host)
+    }
+
     /// Whoever asks for endings also hears of bad ones.
     pub(super) fn wants(&self, notice: &Notice) -> bool {
         let ran_out_of_time = notice.job.as_ref().is_some_and(|job| {

@@ -120,3 +120,21 @@ fn an_array_reports_idle_gpus_once_an_hour() {
     let (mailed, calls) = told_of_idling(array, &[0, 1, 59, 61, 62, 120, 122]);
     assert_eq!((mailed.len(), calls), (3, 3));
 }
+
+#[test]
+fn a_chat_service_is_known_by_its_address() {
+    use super::settings::{Format, Webhook};
+    for (url, format) in [
+        ("https://discord.com/api/webhooks/1/x", Format::Discord),
+        (
+            "https://ptb.discord.com/api/webhooks/1/x/slack",
+            Format::Slack,
+        ),
+        ("https://hooks.slack.com/services/x", Format::Slack),
+        ("https://lab.webhook.office.com/webhookb2/x", Format::Teams),
+        ("https://notdiscord.com/api/webhooks/1/x", Format::Json),
+    ] {
+        let hook: Webhook = toml::from_str(&format!("url = '{url}'")).unwrap();
+        assert_eq!(hook.format(), format, "{url}");
+    }
+}

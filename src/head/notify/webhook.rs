@@ -1,11 +1,8 @@
 //! Posting one message to a webhook. Its URL is a secret, and is kept out of every error.
 
-use super::{
-    channel::{Failure, message_id},
-    settings::{Format, Webhook},
-};
+use super::{channel::Failure, settings::Webhook, webhook_body};
 use crate::{
-    model::{Notice, OutboxMessage, VERSION},
+    model::{OutboxMessage, VERSION},
     wire::tokens,
 };
 use anyhow::{Context, Result};
@@ -23,17 +20,9 @@ use hyper_util::{
     rt::TokioExecutor,
 };
 use rustls::{ClientConfig, RootCertStore};
-use serde_json::json;
 
 pub async fn send(hook: &Webhook, queued: &OutboxMessage) -> Result<(), Failure> {
-    let body = match hook.format {
-        Format::Slack => json!({ "text": for_chat(&queued.notice) }),
-        Format::Json => {
-            let mut body = json!(queued.notice);
-            body["id"] = message_id(queued).into();
-            body
-        }
-    };
+    let body = webhook_body::body(hook.format(), queued);
     let posted = post(&hook.url, body.to_string()).await;
     let status = posted.map_err(|error| Failure::Outage(error.root_cause().to_string()))?;
     let answer = format!("it answered {status}");
@@ -93,23 +82,4 @@ fn request_to(url: &Uri, body: String) -> Option<Request<String>> {
         request = request.header(header::AUTHORIZATION, format!("Basic {encoded}"));
     }
     request.body(body).ok()
-}
-
-/// A job's name must not be able to page a channel or disguise a link.
-fn for_chat(notice: &Notice) -> String {
-    let text = format!(
-        "[{}] {}\n{}",
-        notice.cluster,
-        notice.summary,
-        notice.details.join("\n")
-    );
-    let escaped = text
-        .trim_end()
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;");
-    // Mattermost and Discord act on a bare @channel and on [text](url), unless a space of no width is in the way.
-    escaped
-        .replace('@', "@\u{200b}")
-        .replace("](", "]\u{200b}(")
 }

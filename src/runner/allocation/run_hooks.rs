@@ -33,7 +33,7 @@ pub fn prolog(program: &Path, spec: &Spec, claim: &Claim) -> Result<(), String> 
 /// `status` is the script's, where it ran. A failure is left in the spool, for the worker to log.
 pub fn epilog(program: &Path, spec: &Spec, claim: &Claim, status: Option<i32>) {
     if let Err(why) = run("epilog", program, spec, claim, status) {
-        _ = claim.put_epilog_failure(&why);
+        _ = claim.add_warning(&why);
     }
 }
 

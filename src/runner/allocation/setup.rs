@@ -2,7 +2,6 @@
 //! attempt's ending, which says whether the job or the node is at fault.
 
 use crate::{
-    gpu::{device_filter, vendors},
     model::Ending,
     runner::{
         job::workspace,
@@ -47,16 +46,20 @@ pub fn prepare(spec: &Spec, claim: &Claim) -> Result<Account, Ending> {
     spec.cgroup
         .make_with(&limits)
         .map_err(node_failed_to("make the job's cgroup"))?;
-    filter_gpus(spec).map_err(node_failed_to("keep the job from other GPUs"))?;
+    if let Some(filter) = &spec.gpu_filter {
+        filter
+            .apply(&spec.cgroup)
+            .map_err(node_failed_to("keep the job from other GPUs"))?;
+    }
+    if let (Some(limit), Some(dir)) = (&spec.gpu_memory_limit, &spec.cgroup.unified)
+        && let Err(error) = limit.apply(dir)
+    {
+        // The worker watches every slice anyway, so the job can run.
+        _ = claim.add_warning(&format!(
+            "its slice was only watched, since the driver would not limit it: {error}"
+        ));
+    }
     workspace::prepare(spec, &account)
         .map_err(node_failed_to("make the job's folders on the scratch disk"))?;
     Ok(account)
-}
-
-fn filter_gpus(spec: &Spec) -> io::Result<()> {
-    let Some(minors) = &spec.gpu_minors else {
-        return Ok(());
-    };
-    let vendor = vendors::by_tag(spec.gpu_vendor.as_deref()).ok_or(io::ErrorKind::Unsupported)?;
-    device_filter::allow_only(&spec.cgroup, vendor, minors)
 }

@@ -12,7 +12,10 @@ use super::{
 use crate::{
     model::{Control, Ending, Exit, Outcome, SignalTarget, StepOrder, Usage},
     runner::spool::{Claim, Spec},
-    sys::{account::Account, children, poll, process_table, signals, spawn::Child, tree},
+    sys::{
+        account::Account, cgroup::OomKill, children, poll, process_table, signals, spawn::Child,
+        tree,
+    },
 };
 use nix::{
     poll::{PollFd, PollFlags},
@@ -325,10 +328,17 @@ impl<'a> Supervisor<'a> {
     fn check_memory(&mut self) {
         let cgroup = &self.spec.cgroup;
         self.peak_bytes = self.peak_bytes.max(cgroup.needed_bytes().unwrap_or(0));
-        if self.ending.is_none() && cgroup.ran_out_of_memory() {
-            self.ending = Some(Ending::OutOfMemory {
-                limit_mib: self.spec.launch.share.memory_mib,
-                peak_mib: cgroup.peak_bytes().map(|bytes| bytes.div_ceil(1 << 20)),
+        if self.ending.is_none()
+            && let Some(kill) = cgroup.oom_kill()
+        {
+            self.ending = Some(match kill {
+                OomKill::OwnLimit => Ending::OutOfMemory {
+                    limit_mib: self.spec.launch.share.memory_mib,
+                    peak_mib: cgroup.peak_bytes().map(|bytes| bytes.div_ceil(1 << 20)),
+                },
+                OomKill::WholeBox => Ending::Lost(
+                    "it ran out of memory as a whole, and its kernel killed the job, which was within its limit".into(),
+                ),
             });
             self.kill_at = Some(Instant::now());
             self.steps.tell_all(StepOrder::EndWithJob);

@@ -35,6 +35,9 @@ pub fn set(
         .env("SLURM_JOB_GID", Gid::current().to_string())
         .env("SLURM_TASK_PID", Pid::this().to_string())
         .env("PWD", folder);
+    for name in &spec.unset_variables {
+        command.env_remove(name);
+    }
     set_folders(command, spec, submitted);
     Ok(())
 }

@@ -28,6 +28,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// A released supervisor writes this file too, and only for a failed epilog.
+const WARNINGS: &str = "epilog.failure";
 const OUTCOME_BYTES: usize = 4096;
 /// Tells a job its folder, so that its `srun` finds the steps' supervisors on the same node.
 pub const VARIABLE: &str = "LABQ_JOB_SPOOL";
@@ -226,12 +228,14 @@ impl Claim {
         self.get("outcome")
     }
 
-    pub fn put_epilog_failure(&self, why: &str) -> io::Result<()> {
-        self.put("epilog.failure", &why)
+    /// For the worker to log when the attempt has ended.
+    pub fn add_warning(&self, text: &str) -> io::Result<()> {
+        self.put(WARNINGS, &format!("{}{text}\n", self.warnings()))
     }
 
-    pub fn epilog_failure(&self) -> Option<String> {
-        self.get("epilog.failure")
+    /// One to a line.
+    pub fn warnings(&self) -> String {
+        self.get(WARNINGS).unwrap_or_default()
     }
 
     /// Makes the outcome survive a power cut. Most are acknowledged before that is worth its cost.

@@ -1,6 +1,7 @@
 //! What the worker tells a supervisor to run. A spec of a later format is never taken for one of this release's.
 
 use crate::{
+    gpu::{device_filter::DeviceFilter, memory_limit::MemoryLimit},
     model::Accounts,
     runner::{hooks::Hooks, scratch_disk::ScratchDisk},
     sys::cgroup::Cgroup,
@@ -28,11 +29,11 @@ pub struct Spec {
     pub cores: Vec<usize>,
     /// How many CPUs' worth of time it may use, where no cpuset confines it.
     pub quota: Option<u32>,
-    /// Of the only cards that it may open. Absent where there is no device filter.
-    pub gpu_minors: Option<Vec<u32>>,
-    /// Absent for the default vendor.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gpu_vendor: Option<String>,
+    pub gpu_filter: Option<DeviceFilter>,
+    pub gpu_memory_limit: Option<MemoryLimit>,
+    /// These are taken out of the submitted environment.
+    #[serde(default)]
+    pub unset_variables: Vec<String>,
     #[serde(default)]
     pub hooks: Hooks,
 }

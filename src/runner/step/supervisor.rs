@@ -8,6 +8,7 @@ use crate::{
     runner::spool::{Claim, Spec},
     sys::{
         account::Account,
+        cgroup::OomKill,
         children, helper,
         line_socket::LineSocket,
         poll,
@@ -309,7 +310,8 @@ impl StepSupervisor<'_> {
 
     fn outcome(&mut self) -> StepOutcome {
         let exit = Exit::worst(self.ranks.iter().filter_map(|rank| rank.exit));
-        let is_out_of_memory = exit != Some(Exit::Code(0)) && self.spec.cgroup.ran_out_of_memory();
+        let is_out_of_memory =
+            exit != Some(Exit::Code(0)) && self.spec.cgroup.oom_kill() == Some(OomKill::OwnLimit);
         StepOutcome {
             attempt: self.spec.launch.attempt,
             number: self.start.number,

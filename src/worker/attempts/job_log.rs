@@ -57,7 +57,7 @@ pub fn note_end(outcome: &Outcome, claim: &Claim, known_label: Option<String>) {
             tracing::warn!("job {job} is lost: {why}")
         }
     }
-    if let Some(why) = claim.epilog_failure() {
+    for why in claim.warnings().lines() {
         tracing::warn!("after job {job}, {why}");
     }
 }

@@ -72,7 +72,7 @@ impl NodeSetup {
         };
         let cgroup =
             self.hierarchy
-                .cgroup_for(launch.attempt, access.minors.is_some(), !cores.is_empty());
+                .cgroup_for(launch.attempt, access.filter.is_some(), !cores.is_empty());
         let needs_quota = !cgroup.has("cpuset") && cpus < self.machine.parallelism;
         if launch.share.gpu_memory_mib.is_some() {
             for (name, value) in SLICE_DEFAULTS {
@@ -92,8 +92,13 @@ impl NodeSetup {
             disk: self.disk.clone(),
             supervisor_cgroup: self.hierarchy.supervisor_cgroup.clone(),
             quota: needs_quota.then_some(cpus),
-            gpu_minors: access.minors,
-            gpu_vendor: access.vendor_tag.map(String::from),
+            gpu_filter: access.filter,
+            gpu_memory_limit: gpus.memory_limit(&launch.share),
+            unset_variables: access
+                .unset_variables
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             hooks: self.hooks.clone(),
             cgroup,
             cores,

@@ -122,14 +122,16 @@ impl Attempts {
             .collect()
     }
 
-    /// A job whose use cannot be measured is taken to use all that it was given.
-    pub fn memory_in_use_mib(&self) -> u64 {
-        let in_use = |live: &Live| {
-            live.cgroup
-                .needed_bytes()
-                .map_or(live.share.memory_mib, |bytes| bytes >> 20)
+    /// Of the RAM that is booked. A job whose use cannot be measured is taken to use all that it was given.
+    pub fn memory_in_use_mib(&self, outside_cgroup_mib: impl Fn(AttemptId) -> u64) -> u64 {
+        let in_use = |(&id, live): (&AttemptId, &Live)| {
+            let booked = live.share.memory_mib;
+            let in_cgroup = live.cgroup.needed_bytes();
+            in_cgroup.map_or(booked, |bytes| {
+                booked.min((bytes >> 20) + outside_cgroup_mib(id))
+            })
         };
-        self.live.values().map(in_use).sum()
+        self.live.iter().map(in_use).sum()
     }
 
     pub fn launch(&mut self, launch: Launch, gpus: &GpuMonitor) {

@@ -4,4 +4,5 @@ mod backups;
 mod disks;
 mod kills;
 mod network;
+mod network_folder;
 mod upgrades;

@@ -9,8 +9,8 @@ fn cards_are_found_and_asked_for_by_short_names() {
     let mut all = cards(3);
     all[1].model = "NVIDIA A100-SXM4-80GB";
     all[1].memory_mib = 81920;
-    all[2].model = "NVIDIA GB10";
-    all[2].memory_mib = -1;
+    all[2].model = "NVIDIA L4";
+    all[2].memory_mib = 23034;
     let (lab, _driver) = lab_with(&all);
     let facts = |gpu: &Value| {
         json!([
@@ -25,7 +25,7 @@ fn cards_are_found_and_asked_for_by_short_names() {
     let expected = [
         json!([0, "rtx4090", "GPU-0", 2, 24576, "0000:1a:00.0"]),
         json!([1, "a100", "GPU-1", 1, 81920, "0000:1b:00.0"]),
-        json!([2, "gb10", "GPU-2", 0, null, "0000:1c:00.0"]),
+        json!([2, "l4", "GPU-2", 0, 23034, "0000:1c:00.0"]),
     ];
     assert_eq!(
         await_states(&lab, "free free free")
@@ -37,7 +37,7 @@ fn cards_are_found_and_asked_for_by_short_names() {
     for (options, uuid) in [
         ("--gpus a100:1", "GPU-1\n"),
         ("--gpus 1 --gpu-mem 40G", "GPU-1\n"),
-        ("--gres gpu:gb10", "GPU-2\n"),
+        ("--gres gpu:l4 --gpu-mem 24G", "GPU-2\n"),
     ] {
         assert_eq!(lab.output_of(options, "echo $LABQ_GPU_UUIDS"), uuid);
     }
@@ -47,25 +47,6 @@ fn cards_are_found_and_asked_for_by_short_names() {
         lab.labq("doctor n1").stdout,
         "NVIDIA A100-SXM4-80GB with 80G; ask for it as a100",
     );
-}
-
-#[test]
-fn amd_and_mig_cards_are_named_and_never_handed_out() {
-    let lab = head();
-    let mut all = cards(2);
-    all[0].mig = true;
-    let driver = Driver::install(&lab, "n1", &all);
-    driver.plug_in("0000:c1:00.0", "0x1002", "0x038000");
-    driver.plug_in("0000:c1:00.1", "0x1002", "0x040300");
-    driver.start_worker(&lab, "n1", "--cpus 4 --mem 4G");
-    await_states(&lab, "unsupported free");
-    let notes = json!([
-        "the AMD card at 0000:c1:00.0 is not supported",
-        "GPU 0 is in MIG mode, which is not supported"
-    ]);
-    assert_eq!(lab.get("nodes/n1")["notes"], notes);
-    lab.labq("submit --gpus 2 --wrap true").fails(1, "GPU");
-    assert_eq!(lab.output_of("--gpus 1", "echo $LABQ_GPU_UUIDS"), "GPU-1\n");
 }
 
 #[test]

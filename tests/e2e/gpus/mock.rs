@@ -82,17 +82,33 @@ impl Driver {
             dir: lab.dir(&format!("{node}-driver")),
         };
         fs::create_dir(&driver.dir).unwrap();
-        let mut compiler = lab.command("cc");
-        compiler
-            .args(["-shared", "-fPIC", "-xc", "-", "-o"])
-            .arg(driver.dir.join("libnvidia-ml.so.1"));
-        Ran::with_input(&mut compiler, include_bytes!("mock_nvml.c")).ok();
-        for name in ["clients", "xids"] {
+        driver.compile(lab, "libnvidia-ml.so.1", "-DNEW_DRIVER");
+        for name in ["clients", "loads", "xids", "values"] {
             driver.put(name, "");
         }
         driver.fail_with(0);
         driver.set(cards);
         driver
+    }
+
+    /// Builds the mock of NVML or of libcuda.
+    pub fn compile(&self, lab: &Lab, library: &str, definition: &str) {
+        let source: &[u8] = match library {
+            "libcuda.so.1" => include_bytes!("mock_cuda.c"),
+            _ => include_bytes!("mock_nvml.c"),
+        };
+        let mut compiler = lab.command("cc");
+        compiler
+            .args(["-shared", "-fPIC", definition, "-xc", "-", "-o"])
+            .arg(self.dir.join(library));
+        Ran::with_input(&mut compiler, source).ok();
+    }
+
+    /// Runs `labq doctor n1 --gpu-test` on the mock of libcuda.
+    pub fn gpu_test(&self, lab: &Lab) -> Ran {
+        self.compile(lab, "libcuda.so.1", &format!("-DFOLDER={:?}", self.dir));
+        let mut doctor = lab.labq_command("doctor n1 --gpu-test");
+        Ran::of(doctor.env("LD_LIBRARY_PATH", &self.dir))
     }
 
     pub fn use_in(&self, command: &mut Command) {
@@ -109,7 +125,25 @@ impl Driver {
         lab.add_daemon(node, worker);
     }
 
-    fn put(&self, name: &str, text: &str) {
+    /// In a mount namespace of its own, which the shell commands `mounts` set up. This needs root.
+    pub fn start_worker_with_mounts(&self, lab: &Lab, node: &str, mounts: &str) {
+        let plain = lab.worker_command(node, "--allow-root --cpus 8 --mem 8G");
+        let mut worker = lab.command("unshare");
+        worker
+            .args([
+                "--mount",
+                "sh",
+                "-ec",
+                &format!("{mounts}; exec labq \"$@\""),
+                "sh",
+            ])
+            .args(plain.get_args());
+        self.use_in(&mut worker);
+        lab.add_daemon(node, worker);
+    }
+
+    /// Writes a file of the mocks, or of the stand-in for /sys.
+    pub fn put(&self, name: &str, text: &str) {
         fs::create_dir_all(self.dir.join(name).parent().unwrap()).unwrap();
         fs::write(self.dir.join("new"), text).unwrap();
         fs::rename(self.dir.join("new"), self.dir.join(name)).unwrap();
@@ -122,6 +156,22 @@ impl Driver {
             .unwrap()
             .write_all(line.as_bytes())
             .unwrap();
+    }
+
+    /// `mock_nvml.c` has the names.
+    pub fn set_value(&self, card: u32, name: &str, number: u32) {
+        self.append("values", format!("GPU-{card} {name} {number}\n"));
+    }
+
+    /// Gives the card MIG instances with these profiles and sizes, and the UUIDs `MIG-0` and on.
+    pub fn split(&self, card: &Card, profiles: &[(&str, i32)]) {
+        let Card { minor, bus, .. } = card;
+        let mut lines = String::new();
+        for (id, (profile, mib)) in profiles.iter().enumerate() {
+            lines +=
+                &format!("MIG-{id} {minor} {bus} {mib} 0 {id} 0 0 NVIDIA A100 MIG {profile}\n");
+        }
+        self.put("parts", &lines);
     }
 
     pub fn set(&self, cards: &[Card]) {
@@ -165,7 +215,7 @@ impl Driver {
         self.append("xids", format!("GPU-{card} {xid}\n"));
     }
 
-    /// `kind` is `C` to compute and `G` to draw.
+    /// `kind` is `C` to compute, `G` to draw, and `B` for both.
     pub fn run_outside(&self, command: &str, card: u32, mib: i32, kind: char) -> OutsideProcess {
         let process = OutsideProcess(
             Command::new("cat")
@@ -174,11 +224,20 @@ impl Driver {
                 .spawn()
                 .unwrap(),
         );
-        self.append(
-            "clients",
-            format!("GPU-{card} {} {mib} {kind}\n", process.pid()),
-        );
+        for list in ['C', 'G']
+            .into_iter()
+            .filter(|&list| kind == list || kind == 'B')
+        {
+            self.append(
+                "clients",
+                format!("GPU-{card} {} {mib} {list}\n", process.pid()),
+            );
+        }
         process
+    }
+
+    pub fn set_load(&self, process: &OutsideProcess, percent: u32) {
+        self.append("loads", format!("{} {percent}\n", process.pid()));
     }
 
     /// A line of shell with which a job comes to hold this much of its card.
@@ -192,6 +251,34 @@ impl Driver {
     /// A line of a script, after which its shell keeps the card so busy.
     pub fn work_at(&self, percent: u32) -> String {
         format!("echo $BASHPID {percent} >>{}/loads", self.dir.display())
+    }
+}
+
+/// Character devices with no driver behind them, named `MAJOR:MINOR`. Making them needs root.
+pub struct DeviceFiles {
+    // /tmp is often mounted without devices.
+    folder: tempfile::TempDir,
+    names: &'static str,
+}
+
+impl DeviceFiles {
+    pub fn make(lab: &Lab, names: &'static str) -> DeviceFiles {
+        let folder = tempfile::tempdir_in("/dev").unwrap();
+        let path = folder.path().display();
+        lab.shell(&format!(
+            "for name in {names}; do mknod {path}/$name c ${{name/:/ }}; done"
+        ))
+        .ok();
+        DeviceFiles { folder, names }
+    }
+
+    /// A script that prints those that the kernel lets through. They fail to open with another error.
+    pub fn try_each(&self) -> String {
+        format!(
+            "for name in {}; do (: <{}/$name) 2>&1 | grep -q 'not permitted' || echo -n \"$name \"; done; echo",
+            self.names,
+            self.folder.path().display()
+        )
     }
 }
 

@@ -58,6 +58,22 @@ fn desktops_and_daemons_block_no_card() {
 }
 
 #[test]
+fn a_process_is_judged_by_what_it_takes_and_not_by_the_drivers_lists() {
+    let (lab, driver) = lab_with(&cards(5));
+    // The mock has each that computes work at 90%, unless it is told otherwise.
+    let _windows = [("ptyxis", 60, 'C'), ("nautilus", 104, 'B')]
+        .map(|(name, mib, lists)| driver.run_outside(name, 0, mib, lists));
+    let _renderer = driver.run_outside("blender", 1, 20_000, 'G');
+    let small_but_busy = driver.run_outside("python", 2, 500, 'C');
+    let _many = [(); 7].map(|()| driver.run_outside("viewer", 3, 1000, 'G'));
+    let _leaking = driver.run_outside("gnome-shell", 4, 12_000, 'B');
+    let cards = await_states(&lab, "free outside outside outside outside");
+    assert_eq!(cards[0]["outsiders"].as_array().unwrap().len(), 2);
+    driver.set_load(&small_but_busy, 0);
+    await_states(&lab, "free outside free outside outside");
+}
+
+#[test]
 fn memory_that_no_process_accounts_for_blocks_a_card() {
     let mut all = cards(2);
     all[0].unseen_mib = 10240;

@@ -1,4 +1,4 @@
-//! One test on real NVIDIA cards, of what the mock stands in for.
+//! Tests on real NVIDIA cards, of what the mock stands in for.
 
 use super::mock::{await_states, gpus, head, wait_for};
 use crate::lab::{assert_has, eventually};
@@ -74,4 +74,27 @@ fn real_gpu_is_found_lent_and_watched() {
     lab.write("done", "");
     assert!(outsider.wait().unwrap().success());
     await_states(&lab, &idle);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn real_gpu_passes_the_doctors_test() {
+    let lab = head();
+    lab.add_worker("n1", "");
+    let report = lab.labq("doctor n1 --gpu-test").stdout;
+    for finding in [
+        "its results are right",
+        "over its slice|more than its slice",
+    ] {
+        let is_ok = |line: &str| {
+            line.starts_with("ok") && finding.split('|').any(|part| line.contains(part))
+        };
+        assert!(
+            report
+                .lines()
+                .skip_while(|line| !line.contains("GPU test"))
+                .any(is_ok),
+            "{report}"
+        );
+    }
 }

@@ -290,6 +290,36 @@ fn webhooks_get_what_they_ask_for_and_names_stay_text() {
 }
 
 #[test]
+fn discord_and_teams_get_bodies_in_their_own_form() {
+    let lab = Lab::new();
+    let hooks = web(&lab, None);
+    let table = |name| format!("{}format = '{name}'\n", webhook_table(&lab, name));
+    configure(&lab, &(table("discord") + &table("teams")));
+    lab.submit("-J '@everyone [a](b)'", "exit 7");
+    let mut posts = [hooks.next(), hooks.next()];
+    posts.sort_by_key(|post| post.hook.clone());
+    let [discord, teams] = posts.map(|post| post.body);
+    assert_has(
+        discord["content"].as_str().unwrap(),
+        r"Job 1 (@everyone \[a\](b)) ended FAILED",
+    );
+    assert_eq!(discord["allowed_mentions"], json!({ "parse": [] }));
+    let card = &teams["attachments"][0];
+    assert_eq!(
+        [&teams["type"], &card["content"]["type"]],
+        ["message", "AdaptiveCard"]
+    );
+    assert_eq!(
+        card["contentType"],
+        "application/vnd.microsoft.card.adaptive"
+    );
+    assert_has(
+        &card["content"]["body"][0]["inlines"][0]["text"],
+        "Job 1 (@everyone [a](b)) ended FAILED",
+    );
+}
+
+#[test]
 fn an_idle_gpu_is_reported_to_its_holder_unasked() {
     let (lab, driver) = lab_with(&cards(1));
     let mails = smtp(&lab, None);

@@ -5,4 +5,4 @@ mod jobs;
 mod nodes;
 pub mod servers;
 mod settings;
-mod support;
+pub mod support;

@@ -81,7 +81,7 @@ fn upgrade_under_a_job(lab: &Lab, alice: &Person, upgrade: &str, executable: &st
 }
 
 fn assert_only_the_data_is_left() {
-    let left = "find /etc/systemd/system /usr/local/bin /usr/bin /run/labq/ -mindepth 1 -name 'labq*' -o -lname '*labq*' -o -name sbatch";
+    let left = "find /etc/systemd /usr/local/bin /usr/bin /run/labq/ -mindepth 1 -name '*labq*' -o -lname '*labq*' -o -name sbatch";
     assert_eq!(as_root(left), "");
     assert_eq!(
         as_root(&format!("systemctl show -P ActiveState {UNITS} | xargs")),
