@@ -1,6 +1,9 @@
 //! What there is to say about a node beyond its known cards: the driver, and cards that only the PCI bus knows of.
 
-use super::{sample::DriverError, scan::Scan};
+use super::{
+    sample::{CardSample, DriverError},
+    scan::Scan,
+};
 use crate::model::Gpu;
 
 /// What an admin should mend.
@@ -47,8 +50,10 @@ fn cards_not_offered(scan: &Scan, known: &[Gpu]) -> Vec<String> {
             unknown.join(", ")
         ));
     } else if scan.samples().len() > known.len() {
-        for gpu in scan.unidentified() {
-            if let Some(fault) = &gpu.fault {
+        for CardSample { gpu, .. } in scan.samples() {
+            if let Some(fault) = &gpu.fault
+                && known.iter().all(|other| other.uuid != gpu.uuid)
+            {
                 problems.push(format!("the driver's card {} {}", gpu.index, fault.text));
             }
         }

@@ -132,7 +132,8 @@ fn files_under(path: &Path) -> Vec<PathBuf> {
         Ok(entries) => entries
             .flat_map(|entry| files_under(&entry.unwrap().path()))
             .collect(),
-        Err(_) => vec![path.to_path_buf()],
+        Err(_) if path.extension() == Some("rs".as_ref()) => vec![path.to_path_buf()],
+        Err(_) => Vec::new(),
     }
 }
 

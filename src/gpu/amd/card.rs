@@ -26,20 +26,16 @@ impl AmdCard {
     pub fn open(kfd: KfdGpu, index: u32) -> AmdCard {
         let read = |name: &str| files::text(kfd.device_dir.join(name));
         let model = model_name::of(&kfd);
-        let uuid = match kfd.property("unique_id") {
-            id if id != 0 && !kfd.is_partition => format!("GPU-{id:016x}"),
-            _ => format!(
-                "AMD-{}-{}",
-                kfd.pci_address,
-                kfd.property("location_id") & 7
-            ),
+        let uuid = match (kfd.property("unique_id"), kfd.partition) {
+            (id @ 1.., None) => format!("GPU-{id:016x}"),
+            (_, partition) => format!("AMD-{}-{}", kfd.pci_address, partition.unwrap_or(0)),
         };
-        let bytes = if kfd.is_partition {
+        let bytes = if kfd.partition.is_some() {
             kfd.bank_bytes()
         } else {
             kfd.vram_bytes().or(kfd.bank_bytes())
         };
-        let slices = if !kfd.is_partition && dmem_region(&kfd.pci_address).is_some() {
+        let slices = if kfd.partition.is_none() && dmem_region(&kfd.pci_address).is_some() {
             SliceMode::Limited
         } else {
             SliceMode::Watched
@@ -103,7 +99,7 @@ impl Card for AmdCard {
         let used_bytes = files::number(device.join("mem_info_vram_used"));
         sample.processes = self.processes().unwrap_or_default();
         // The card's own figures cover all of its partitions.
-        if self.kfd.is_partition {
+        if self.kfd.partition.is_some() {
             sample.used_memory_mib = sample.memory_of_processes_mib();
             return vec![sample];
         }

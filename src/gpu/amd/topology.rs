@@ -17,8 +17,8 @@ pub struct KfdGpu {
     pub pci_address: String,
     pub render_minor: u32,
     pub properties: BTreeMap<String, u64>,
-    /// It is one of several that an admin has split a card into.
-    pub is_partition: bool,
+    /// Its place among the GPUs that an admin has split its card into.
+    pub partition: Option<usize>,
 }
 
 /// `None` if the driver is not loaded.
@@ -34,9 +34,18 @@ pub fn discrete_gpus() -> Option<Vec<KfdGpu>> {
         gpus.extend(read_gpu(nodes.join(id.to_string()), gpus.len() as u32));
     }
     let addresses: Vec<String> = gpus.iter().map(|gpu| gpu.pci_address.clone()).collect();
-    for gpu in &mut gpus {
-        let on_its_card = addresses.iter().filter(|at| **at == gpu.pci_address);
-        gpu.is_partition = on_its_card.count() > 1;
+    for (position, gpu) in gpus.iter_mut().enumerate() {
+        let on_its_card = |addresses: &[String]| {
+            addresses
+                .iter()
+                .filter(|at| **at == gpu.pci_address)
+                .count()
+        };
+        if on_its_card(&addresses) > 1 {
+            gpu.partition = Some(on_its_card(&addresses[..position]));
+            // Only the first partition's own folder has the card's files.
+            gpu.device_dir = places::sysfs(&format!("bus/pci/devices/{}", gpu.pci_address));
+        }
     }
     gpus.retain(|gpu| !gpu.is_integrated());
     Some(gpus)
@@ -50,7 +59,6 @@ fn read_gpu(node_dir: PathBuf, number: u32) -> Option<KfdGpu> {
         return None;
     }
     let render_minor = property("drm_render_minor").try_into().ok()?;
-    // Its lowest three bits number the partitions of a card.
     let location = property("location_id");
     Some(KfdGpu {
         number,
@@ -64,7 +72,7 @@ fn read_gpu(node_dir: PathBuf, number: u32) -> Option<KfdGpu> {
         ),
         render_minor,
         properties,
-        is_partition: false,
+        partition: None,
     })
 }
 
@@ -86,11 +94,11 @@ impl KfdGpu {
 
     /// sysfs has no flag for it, and which of these signs shows depends on the kernel.
     fn is_integrated(&self) -> bool {
-        let Some(vram) = self.vram_bytes() else {
-            return false;
-        };
         let sensor = files::sensor(&self.device_dir, "in1_label");
         let measures_northbridge = sensor.is_some_and(|label| label == "vddnb");
+        let Some(vram) = self.vram_bytes() else {
+            return measures_northbridge;
+        };
         let computes_in_ram = self.bank_bytes().is_some_and(|bank| bank / 2 >= vram);
         let has_memory_chips = self.device_dir.join("mem_info_vram_vendor").exists();
         measures_northbridge

@@ -1,11 +1,13 @@
-//! The calls of NVML that the crate `nvml-wrapper` does not wrap.
+//! The calls of NVML that the crate `nvml-wrapper` does not wrap, or not well enough.
 
 use nvml_wrapper::{
     Device,
     error::{NvmlError, nvml_sym, nvml_try},
+    struct_wrappers::device::ProcessInfo,
 };
 use nvml_wrapper_sys::bindings::{
     nvmlDevice_t, nvmlGpuFabricInfo_t, nvmlGpuFabricInfo_v2_t, nvmlGpuFabricInfoV_t, nvmlMemory_t,
+    nvmlProcessInfo_t, nvmlReturn_enum_NVML_ERROR_INSUFFICIENT_SIZE as INSUFFICIENT_SIZE,
     nvmlReturn_t,
 };
 use std::{
@@ -81,13 +83,21 @@ struct MemoryLimits {
 const SET_LIMITS: &str = "nvmlDeviceSetMemoryLimits_v1";
 const GET_LIMITS: &str = "nvmlDeviceGetMemoryLimits_v1";
 
+/// # Safety
+///
+/// `F` must be the type of the library's function of this name.
+unsafe fn look_up<F: Copy>(device: &Device, name: &str) -> Result<F, NvmlError> {
+    // SAFETY: the caller vouches for the type, and the library stays loaded as long as `device` lives.
+    let symbol = unsafe { device.nvml().lib().__library.get::<F>(name.as_bytes()) };
+    symbol
+        .map(|call| *call)
+        .map_err(|_| NvmlError::FunctionNotFound)
+}
+
 /// These calls came with driver 615, and the bindings lack them.
 fn limits_call(device: &Device, name: &str) -> Result<Call<MemoryLimits>, NvmlError> {
-    // SAFETY: both calls have this signature, and the library stays loaded as long as the process runs.
-    let symbol = unsafe { device.nvml().lib().__library.get(name.as_bytes()) };
-    symbol
-        .map(|call: libloading::Symbol<_>| *call)
-        .map_err(|_| NvmlError::FunctionNotFound)
+    // SAFETY: both calls have this signature.
+    unsafe { look_up(device, name) }
 }
 
 fn call_on_limits(device: &Device, name: &str, cgroup: &CStr, hard: u64) -> Result<(), NvmlError> {
@@ -115,4 +125,56 @@ pub fn can_limit_memory(device: &Device) -> bool {
 
 pub fn limit_memory(device: &Device, cgroup: &CStr, bytes: u64) -> Result<(), NvmlError> {
     call_on_limits(device, SET_LIMITS, cgroup, bytes)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ProcessList {
+    Compute,
+    ThroughMps,
+    Graphics,
+}
+
+impl ProcessList {
+    fn name(self) -> &'static str {
+        match self {
+            ProcessList::Compute => "Compute",
+            ProcessList::ThroughMps => "MPSCompute",
+            ProcessList::Graphics => "Graphics",
+        }
+    }
+}
+
+/// One of the driver's lists of processes. The crate first asks for their number without a buffer, and sees none if a
+/// library answers that with success.
+pub fn processes(
+    device: &Device,
+    list: ProcessList,
+    version: u8,
+) -> Result<Vec<ProcessInfo>, NvmlError> {
+    type List =
+        unsafe extern "C" fn(nvmlDevice_t, *mut u32, *mut nvmlProcessInfo_t) -> nvmlReturn_t;
+    // SAFETY: each list has this signature, in versions 2 and 3.
+    let call: List = unsafe {
+        look_up(
+            device,
+            &format!("nvmlDeviceGet{}RunningProcesses_v{version}", list.name()),
+        )
+    }?;
+    for room in [64, 4096] {
+        let mut count = room;
+        // SAFETY: the struct has only integers, and `count` tells the call how many of them the buffer holds.
+        let (status, mut found) = unsafe {
+            let mut found = vec![mem::zeroed(); room as usize];
+            (
+                call(device.handle(), &raw mut count, found.as_mut_ptr()),
+                found,
+            )
+        };
+        if status != INSUFFICIENT_SIZE {
+            nvml_try(status)?;
+            found.truncate(count as usize);
+            return Ok(found.into_iter().map(ProcessInfo::from).collect());
+        }
+    }
+    Err(NvmlError::InsufficientSize(None))
 }

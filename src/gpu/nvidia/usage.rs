@@ -1,6 +1,9 @@
 //! The memory, load and processes of a card or of a MIG instance.
 
-use super::{errors::optional, raw};
+use super::{
+    errors::optional,
+    raw::{self, ProcessList},
+};
 use crate::{
     gpu::{
         outside_use::negligible_mib,
@@ -8,7 +11,9 @@ use crate::{
     },
     model::SliceMode,
 };
-use nvml_wrapper::{Device, enums::device::UsedGpuMemory, error::NvmlError};
+use nvml_wrapper::{
+    Device, enums::device::UsedGpuMemory, error::NvmlError, struct_wrappers::device::ProcessInfo,
+};
 use std::time::Duration;
 
 /// The driver samples each process about once a second, and leaves out those that did nothing.
@@ -61,20 +66,27 @@ fn read_memory(device: &Device, sample: &mut CardSample) -> Result<(), NvmlError
     Ok(())
 }
 
+fn listed(device: &Device, list: ProcessList) -> Result<Vec<ProcessInfo>, NvmlError> {
+    // A driver before 510 has only version 2.
+    for version in [3, 2] {
+        match optional(raw::processes(device, list, version)) {
+            Ok(Some(found)) => return Ok(found),
+            Err(error) if list != ProcessList::ThroughMps => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(Vec::new())
+}
+
 fn processes(device: &Device) -> Result<Vec<GpuProcess>, NvmlError> {
-    // An old driver has only the calls that end in v2.
-    let computing = match optional(device.running_compute_processes())? {
-        None => optional(device.running_compute_processes_v2())?,
-        found => found,
-    };
-    let through_mps = device.mps_running_compute_processes().ok();
-    let drawing = match optional(device.running_graphics_processes())? {
-        None => optional(device.running_graphics_processes_v2())?,
-        found => found,
-    };
     let mut processes: Vec<GpuProcess> = Vec::new();
-    for (list, computes) in [(computing, true), (through_mps, true), (drawing, false)] {
-        for info in list.unwrap_or_default() {
+    for list in [
+        ProcessList::Compute,
+        ProcessList::ThroughMps,
+        ProcessList::Graphics,
+    ] {
+        let computes = list != ProcessList::Graphics;
+        for info in listed(device, list)? {
             let memory_mib = match info.used_gpu_memory {
                 UsedGpuMemory::Used(bytes) => Some(bytes >> 20),
                 UsedGpuMemory::Unavailable => None,

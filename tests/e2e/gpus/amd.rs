@@ -147,6 +147,34 @@ fn outside_use_blocks_a_card_a_desktop_does_not_and_a_lost_card_is_missed() {
 }
 
 #[test]
+fn the_partitions_of_a_card_are_gpus_of_their_own() {
+    let lab = head();
+    let sysfs = Driver::install(&lab, "n1", &[]);
+    sysfs.put(
+        "bus/pci/devices/0000:05:00.0/product_name",
+        "AMD Instinct MI300X\n",
+    );
+    for part in 0..2 {
+        let folder = format!("class/kfd/kfd/topology/nodes/{part}");
+        let properties = format!(
+            "simd_count 152\nlocation_id {}\ndrm_render_minor {}\nunique_id 7\n",
+            0x500 + part,
+            128 + part
+        );
+        sysfs.put(&format!("{folder}/properties"), &properties);
+        sysfs.put(
+            &format!("{folder}/mem_banks/0/properties"),
+            &format!("size_in_bytes {}\n", 24 * GIB),
+        );
+    }
+    sysfs.start_worker(&lab, "n1", "--cpus 8 --mem 8G");
+    assert_eq!(
+        lab.output_of("--gpus mi300x:2 --gpu-mem 24G", "echo $LABQ_GPU_UUIDS"),
+        "AMD-0000:05:00.0-0,AMD-0000:05:00.0-1\n"
+    );
+}
+
+#[test]
 fn beside_nvidias_cards_an_integrated_gpu_is_ignored_and_a_card_is_no_fault() {
     let lab = head();
     let driver = Driver::install(&lab, "n1", &cards(1));

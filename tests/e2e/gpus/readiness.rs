@@ -67,6 +67,15 @@ fn a_card_that_must_be_drained_keeps_its_job_and_one_that_needs_a_reboot_gives_i
 }
 
 #[test]
+fn a_card_that_needs_a_reset_when_it_is_first_seen_is_named() {
+    let lab = head();
+    let driver = Driver::install(&lab, "n1", &cards(2));
+    driver.set_value(1, "recovery", 1);
+    driver.start_worker(&lab, "n1", "--cpus 8 --mem 8G");
+    await_nodes_saying(&lab, "the driver's card 1 needs a reset");
+}
+
+#[test]
 fn cards_wait_for_the_fabric_manager() {
     let (lab, driver) = lab_with(&cards(1));
     driver.set_value(0, "fabric_state", 2);
