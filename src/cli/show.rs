@@ -93,7 +93,11 @@ fn facts(job: &JobView) -> Vec<Vec<String>> {
     if let Some(mib @ 1..) = job.memory_mib {
         resources.push(format!("{} of memory", units::size(mib)));
     }
-    if let Some(mib) = request.resources.gpu_slice() {
+    let has_whole_card = job
+        .allocation
+        .iter()
+        .any(|share| share.gpu_memory_mib.is_none());
+    if let Some(mib) = request.resources.gpu_slice().filter(|_| !has_whole_card) {
         resources.push(format!("{} of a shared GPU", units::size(mib)));
     } else if job.gpus > 0 {
         resources.push(units::counted(job.gpus, "GPU"));

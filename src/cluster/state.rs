@@ -294,7 +294,7 @@ impl Cluster {
         };
         let bearing_on_queue = |failures: &Option<Box<ArrayFailures>>| {
             let failures = failures.as_ref()?;
-            let places = failures.avoided().map(|streak| streak.place.clone());
+            let places = failures.avoided().into_iter().map(|streak| streak.place);
             Some((failures.review_at?, failures.trial, Vec::from_iter(places)))
         };
         let changes_queue = bearing_on_queue(&job.failures) != bearing_on_queue(&failures);

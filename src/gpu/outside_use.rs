@@ -25,6 +25,8 @@ const DESKTOP_PROGRAMS: [&str; 10] = [
 ];
 /// In per cent of the card.
 const BUSY_UTILIZATION: u32 = 25;
+/// Several small computations can fill a card between them.
+const PART_OF_A_BUSY_CARD: u32 = 10;
 /// A process that works in bursts counts as busy between them, for so many scans.
 const SCANS_THAT_STAY_BUSY: u32 = 30;
 /// No real computation fits in less, whatever load is put down to the process.
@@ -62,6 +64,9 @@ impl BusyProcesses {
                 .is_none_or(|percent| percent >= BUSY_UTILIZATION);
             for process in &sample.processes {
                 let is_busy = match process.utilization {
+                    Some(percent) if card_is_busy && !process.draws => {
+                        percent >= PART_OF_A_BUSY_CARD
+                    }
                     Some(percent) => percent >= BUSY_UTILIZATION,
                     None => process.computes && card_is_busy,
                 };
@@ -83,9 +88,12 @@ pub(super) fn negligible_mib(card_mib: Option<u64>) -> u64 {
     (card_mib.unwrap_or(0) / 20).max(1024)
 }
 
-/// What a desktop and all other harmless processes may hold together: a quarter of the card.
-fn tolerated_mib(card_mib: Option<u64>) -> u64 {
-    (card_mib.unwrap_or(0) / 4).max(1024)
+/// What all harmless processes may hold together: a quarter of a card that draws a desktop, and a tenth of another.
+fn tolerated_mib(sample: &CardSample) -> u64 {
+    let has_desktop =
+        sample.has_unlisted_desktop || sample.processes.iter().any(|process| process.draws);
+    let part = if has_desktop { 4 } else { 10 };
+    (sample.gpu.memory_mib.unwrap_or(0) / part).max(1024)
 }
 
 fn takes_little(process: &GpuProcess, is_busy: bool, sample: &CardSample, vendor: &Vendor) -> bool {
@@ -93,6 +101,9 @@ fn takes_little(process: &GpuProcess, is_busy: bool, sample: &CardSample, vendor
         |name| DESKTOP_PROGRAMS.contains(&name) || vendor.harmless_programs.contains(&name);
     if process.program.as_deref().is_some_and(is_listed) {
         return true;
+    }
+    if sample.allows_one_context && process.computes {
+        return false;
     }
     let Some(mib) = process.memory_mib else {
         return process.draws && !is_busy;
@@ -127,7 +138,7 @@ pub(super) fn reading(
     }
     let harmless = outsiders.iter().filter(|outsider| outsider.harmless);
     let together_mib: u64 = harmless.filter_map(|outsider| outsider.memory_mib).sum();
-    if together_mib > tolerated_mib(sample.gpu.memory_mib) {
+    if together_mib > tolerated_mib(sample) {
         for outsider in &mut outsiders {
             outsider.harmless = false;
         }

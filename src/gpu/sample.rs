@@ -31,6 +31,8 @@ pub struct CardSample {
     pub processes: Vec<GpuProcess>,
     /// It drives a screen, and the driver does not list the processes that draw there.
     pub has_unlisted_desktop: bool,
+    /// It is in an exclusive compute mode, so one process that computes keeps all others off it.
+    pub allows_one_context: bool,
     /// The errors that the card has raised since the last sample, in the vendor's numbering.
     pub error_codes: Vec<u64>,
 }

@@ -15,9 +15,9 @@ pub struct Place {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ArrayFailures {
-    /// By node.
-    pub streaks: BTreeMap<String, FailureStreak>,
-    /// Failures on nodes that have since been rebooted or resumed. They say nothing about the script.
+    /// No two of their places overlap.
+    pub streaks: Vec<FailureStreak>,
+    /// Failures that say nothing about the script, such as those on a node that has since been rebooted.
     pub excused: u64,
     /// The one task that may try the avoided places again.
     pub trial: Option<TaskId>,
@@ -27,7 +27,7 @@ pub struct ArrayFailures {
     pub review_at: Option<Time>,
 }
 
-/// Tasks that failed quickly, one after another, on one node.
+/// Tasks that failed quickly, one after another, in one place.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FailureStreak {
@@ -37,6 +37,8 @@ pub struct FailureStreak {
     pub since: Time,
     pub last_failure_at: Time,
     pub is_avoided: bool,
+    /// Tasks have since worked on other GPUs of the node, so the node as a whole is not to blame.
+    pub node_works: bool,
     /// Of tasks that started after the last failure.
     pub successes_elsewhere: u32,
     pub is_reported: bool,
@@ -68,8 +70,29 @@ impl Place {
     }
 }
 
+impl FailureStreak {
+    /// For another streak on the same node.
+    pub fn absorb(&mut self, other: &FailureStreak) {
+        self.place.gpus.extend(&other.place.gpus);
+        self.place.gpus.sort_unstable();
+        self.place.gpus.dedup();
+        self.tasks += other.tasks;
+        self.since = self.since.min(other.since);
+        self.is_avoided |= other.is_avoided;
+        self.is_reported |= other.is_reported;
+    }
+}
+
 impl ArrayFailures {
-    pub fn avoided(&self) -> impl Iterator<Item = &FailureStreak> {
-        self.streaks.values().filter(|streak| streak.is_avoided)
+    /// The streaks whose places are avoided, joined into one for each node.
+    pub fn avoided(&self) -> Vec<FailureStreak> {
+        let mut by_node = BTreeMap::<&str, FailureStreak>::new();
+        for streak in self.streaks.iter().filter(|streak| streak.is_avoided) {
+            by_node
+                .entry(&streak.place.node)
+                .and_modify(|joined| joined.absorb(streak))
+                .or_insert_with(|| streak.clone());
+        }
+        by_node.into_values().collect()
     }
 }

@@ -32,7 +32,7 @@ impl Job {
         }
     }
 
-    pub fn streaks_avoided_by(&self, task: TaskId) -> impl Iterator<Item = &FailureStreak> {
+    pub fn streaks_avoided_by(&self, task: TaskId) -> impl Iterator<Item = FailureStreak> {
         let failures = self.failures.iter();
         failures
             .filter(move |failures| failures.trial != Some(task))

@@ -110,9 +110,7 @@ impl Queue {
             count: task.count(),
         };
         let unlaunchable = task.avoided_at(now).into_iter().map(Place::whole);
-        let failing = job
-            .streaks_avoided_by(task.id)
-            .map(|streak| streak.place.clone());
+        let failing = job.streaks_avoided_by(task.id).map(|streak| streak.place);
         let wanted = Arc::new(Group {
             user: job.user.clone(),
             resources: ResourceRequest::clone(&request.resources),

@@ -66,7 +66,7 @@ impl<'a> ReasonFinder<'a> {
             reason: reason.clone(),
             behind,
             avoided: task.avoided_at(view.now),
-            streaks: view.job_of(task).streaks_avoided_by(id).cloned().collect(),
+            streaks: view.job_of(task).streaks_avoided_by(id).collect(),
         })
     }
 }

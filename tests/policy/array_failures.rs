@@ -63,9 +63,9 @@ fn on_n2(_: u32, share: &NodeAllocation) -> bool {
 #[test]
 fn a_broken_node_costs_a_handful_of_tasks_and_is_reported_once() {
     for (options, lost, place) in [
-        ("--gpus 1", 4, "on GPU 0,1 of n2"),
-        ("-c 8", 4, "on n2"),
-        ("--gpus 2", 3, "on GPU 0,1 of n2"),
+        ("--gpus 1", 5, "on GPU 0,1 of n2"),
+        ("-c 8", 5, "on n2"),
+        ("--gpus 2", 4, "on GPU 0,1 of n2"),
     ] {
         let mut sim = lab();
         sim.submit(&format!("--array 1-60 {options}"));
@@ -93,7 +93,8 @@ fn a_broken_card_is_avoided_and_its_neighbours_are_not() {
     assert_eq!(sim.shares(&other)[0].gpus, [2]);
     sim.exit(&other, 0);
     run(&mut sim, on_the_card);
-    assert_eq!(count(&sim, State::Completed), 57);
+    // One more has tried the card again.
+    assert_eq!(count(&sim, State::Completed), 56);
 }
 
 #[test]
@@ -120,7 +121,7 @@ fn an_array_that_has_only_the_broken_node_free_waits_for_another() {
     assert_eq!((count(&sim, State::Failed), running(&sim).len()), (4, 0));
     sim.exit(&other, 0);
     run(&mut sim, on_n2);
-    assert_eq!(count(&sim, State::Completed), 56);
+    assert_eq!(count(&sim, State::Completed), 55);
 }
 
 #[test]
@@ -174,4 +175,60 @@ fn a_release_a_resume_or_a_reboot_gives_the_node_back() {
         fail_at_once(&mut sim, on_n2);
         assert_eq!(count(&sim, State::Failed), 8);
     }
+}
+
+#[test]
+fn two_broken_nodes_do_not_eat_an_array_whose_good_node_is_busy() {
+    let mut sim = Sim::new(&vec![machine(16, "a100", 1); 3]);
+    sim.submit("--array 1-60 --gpus 1 --hold");
+    let other = sim.try_submit("bob", "--gpus 1 -w n3").unwrap();
+    sim.act("ada", "1", Action::Release).unwrap();
+    let is_broken = |_, share: &NodeAllocation| share.node != "n3";
+    fail_at_once(&mut sim, is_broken);
+    assert_eq!(count(&sim, State::Failed), 6);
+    sim.exit(&other, 0);
+    run(&mut sim, is_broken);
+    assert!(count(&sim, State::Completed) >= 52);
+}
+
+#[test]
+fn a_scripts_own_failures_neither_spread_nor_end_the_avoidance_of_a_broken_card() {
+    let mut sim = Sim::new(&[machine(16, "a100", 4)]);
+    sim.submit("--array 1-80 --gpus 1");
+    run(&mut sim, |index, share| share.gpus == [1] || index % 5 == 0);
+    assert_eq!(count(&sim, State::Pending), 0);
+    assert!(count(&sim, State::Failed) <= 16 + 5);
+    let [report] = &reports(&sim)[..] else {
+        panic!("{:?}", reports(&sim));
+    };
+    assert!(report.contains("on GPU 1 of n1"), "{report}");
+}
+
+#[test]
+fn a_card_that_met_a_few_wrong_indices_is_back_after_a_minute() {
+    let mut sim = lab();
+    sim.submit("--array 1-200 --gpus 1");
+    for _ in 0..8 {
+        fail_at_once(&mut sim, |index, _| (7..=9).contains(&index));
+        sim.pass(10);
+        for (index, _) in running(&sim) {
+            fail_at_once(&mut sim, |index, _| (7..=9).contains(&index));
+            sim.exit(&format!("1_{index}"), 0);
+        }
+    }
+    assert_eq!((count(&sim, State::Failed), running(&sim).len()), (3, 6));
+}
+
+#[test]
+fn failures_while_the_good_node_was_drained_do_not_weaken_the_guard() {
+    let mut sim = lab();
+    sim.apply(service_command("n1", None, Service::Drain))
+        .unwrap();
+    sim.submit("--array 1-100 --gpus 1");
+    fail_at_once(&mut sim, |index, _| index <= 30);
+    sim.apply(service_command("n1", None, Service::Resume))
+        .unwrap();
+    sim.settle();
+    fail_at_once(&mut sim, on_n2);
+    assert!(count(&sim, State::Failed) <= 34);
 }

@@ -22,7 +22,7 @@ const CHANCE: f64 = 0.001;
 const SUCCESSES_BEFORE_A_REPORT: u32 = 3;
 const FIRST_PAUSE_SECONDS: u64 = 60;
 const LONGEST_PAUSE_SECONDS: u64 = 24 * 3600;
-/// After a report, the pause before the next trial is as long as after so many trials.
+/// Once a trial has borne a report out, the pause before the next is as long as after so many trials.
 const TRIALS_SKIPPED_BY_A_REPORT: u32 = 3;
 
 /// For a task that has just ended, with its last attempt.
@@ -47,7 +47,7 @@ pub fn note_end(cluster: &mut Cluster, id: TaskId) {
         }
     }
     if task.state == State::Completed {
-        for streak in failures.streaks.values_mut() {
+        for streak in &mut failures.streaks {
             if attempt.started_at >= streak.last_failure_at {
                 streak.successes_elsewhere += 1;
             }
@@ -94,7 +94,7 @@ pub fn excuse_node(cluster: &mut Cluster, node: &str) {
     }
 }
 
-/// Forgets the job's streak on `node`, or without one all of them.
+/// Forgets the job's streaks on `node`, or without one all of them.
 pub fn excuse(cluster: &mut Cluster, id: JobId, node: Option<&str>) {
     let Some(job) = cluster.job(id).cloned() else {
         return;
@@ -102,8 +102,8 @@ pub fn excuse(cluster: &mut Cluster, id: JobId, node: Option<&str>) {
     let Some(mut failures) = job.failures.as_deref().cloned() else {
         return;
     };
-    let is_meant = |name: &String, _: &mut FailureStreak| node.is_none_or(|node| node == name);
-    for (_, streak) in failures.streaks.extract_if(.., is_meant) {
+    let is_meant = |streak: &mut FailureStreak| node.is_none_or(|node| node == streak.place.node);
+    for streak in failures.streaks.extract_if(.., is_meant) {
         failures.excused += streak.tasks;
     }
     settle(cluster, &job, failures);
@@ -140,35 +140,59 @@ fn add_failure(
     attempt: &Attempt,
     place: Place,
 ) {
-    let first = FailureStreak {
+    let on_node = |streak: &&FailureStreak| streak.place.node == place.node;
+    let node_works = failures
+        .streaks
+        .iter()
+        .filter(on_node)
+        .any(|streak| streak.node_works);
+    let mut streak = FailureStreak {
         place: place.clone(),
+        tasks: 1,
         since: attempt.started_at,
+        last_failure_at: cluster.now(),
+        node_works,
         ..FailureStreak::default()
     };
-    let streak = failures.streaks.entry(place.node.clone()).or_insert(first);
-    streak.tasks += 1;
-    streak.last_failure_at = cluster.now();
-    streak.place.gpus.extend(&place.gpus);
-    streak.place.gpus.sort_unstable();
-    streak.place.gpus.dedup();
+    for earlier in failures
+        .streaks
+        .extract_if(.., |earlier| earlier.place.overlaps(&place))
+    {
+        streak.absorb(&earlier);
+    }
+    failures.streaks.push(streak);
 
     // The failures that belong to no streak are taken to be the script's own.
-    let in_streaks: u64 = failures.streaks.values().map(|streak| streak.tasks).sum();
+    let in_streaks: u64 = failures.streaks.iter().map(|streak| streak.tasks).sum();
     let failed = job.counts.of(State::Failed);
     let own = failed.saturating_sub(in_streaks + failures.excused);
     let own_rate = own as f64 / (own + job.counts.of(State::Completed) + 1) as f64;
-    for streak in failures.streaks.values_mut() {
-        streak.successes_elsewhere = 0;
-        streak.is_avoided |=
-            streak.tasks >= SHORTEST_STREAK && own_rate.powf(streak.tasks as f64) <= CHANCE;
+    let is_long = |tasks: u64| tasks >= SHORTEST_STREAK && own_rate.powf(tasks as f64) <= CHANCE;
+    let tasks_on_node = failures
+        .streaks
+        .iter()
+        .filter(on_node)
+        .map(|streak| streak.tasks)
+        .sum();
+    let node_fails = !node_works && is_long(tasks_on_node);
+    for streak in &mut failures.streaks {
+        if streak.place.node == place.node {
+            streak.successes_elsewhere = 0;
+            streak.is_avoided |= node_fails || is_long(streak.tasks);
+        }
     }
 }
 
-/// The attempt has worked at the place. One that started before the streak did proves nothing.
+/// The attempt has worked at the place. One that started before a streak did proves nothing about it.
 fn end_streak_at(failures: &mut ArrayFailures, attempt: &Attempt, place: &Place) {
-    failures
-        .streaks
-        .retain(|_, streak| !streak.place.overlaps(place) || attempt.started_at < streak.since);
+    failures.streaks.retain_mut(|streak| {
+        if streak.place.node != place.node || attempt.started_at < streak.since {
+            return true;
+        }
+        streak.node_works = true;
+        streak.is_avoided &= streak.tasks >= SHORTEST_STREAK;
+        !streak.place.overlaps(place)
+    });
 }
 
 fn report(cluster: &mut Cluster, job: &Job, failures: &mut ArrayFailures, task: TaskId) {
@@ -177,17 +201,21 @@ fn report(cluster: &mut Cluster, job: &Job, failures: &mut ArrayFailures, task: 
         Some(_) => 1,
         None => SUCCESSES_BEFORE_A_REPORT,
     };
-    for streak in failures.streaks.values_mut() {
-        if streak.is_avoided && !streak.is_reported && streak.successes_elsewhere >= needed {
-            streak.is_reported = true;
-            failures.trials = failures.trials.max(TRIALS_SKIPPED_BY_A_REPORT);
-            failures.next_trial_at = None;
-            let event = EventKind::FailsAt {
-                place: streak.place.clone(),
-                tasks: streak.tasks,
-            };
-            cluster.log_for_job(job.id, task, event);
+    for FailureStreak {
+        place,
+        tasks,
+        is_reported,
+        successes_elsewhere,
+        ..
+    } in failures.avoided()
+    {
+        if is_reported || successes_elsewhere < needed {
+            continue;
         }
+        for streak in &mut failures.streaks {
+            streak.is_reported |= streak.place.overlaps(&place);
+        }
+        cluster.log_for_job(job.id, task, EventKind::FailsAt { place, tasks });
     }
 }
 
@@ -203,16 +231,27 @@ fn choose_trial(cluster: &mut Cluster, job: JobId, failures: &mut ArrayFailures)
     let first = task.indices.as_ref().and_then(IndexSet::first);
     failures.trial = cluster.split_off(task.id, first.map(IndexSet::one).as_ref());
     failures.trials += 1;
+    if failures.streaks.iter().any(|streak| streak.is_reported) {
+        failures.trials = failures.trials.max(TRIALS_SKIPPED_BY_A_REPORT);
+    }
     failures.next_trial_at = None;
 }
 
 /// Gives up the avoidance if it has no point, sets the timers, and stores the result.
 fn settle(cluster: &mut Cluster, job: &Job, mut failures: ArrayFailures) {
-    if failures.avoided().next().is_some() && !has_a_better_place(cluster, job, &failures) {
-        failures.streaks.clear();
+    match other_places(cluster, job, &failures) {
+        OtherPlaces::Usable => {}
+        OtherPlaces::OutOfService => {
+            failures.excused += failures
+                .streaks
+                .drain(..)
+                .map(|streak| streak.tasks)
+                .sum::<u64>();
+        }
+        OtherPlaces::None => failures.streaks.clear(),
     }
     let now = cluster.now();
-    if failures.avoided().next().is_some() {
+    if !failures.avoided().is_empty() {
         let pause = FIRST_PAUSE_SECONDS
             .saturating_mul(4_u64.saturating_pow(failures.trials))
             .min(LONGEST_PAUSE_SECONDS);
@@ -233,25 +272,37 @@ fn settle(cluster: &mut Cluster, job: &Job, mut failures: ArrayFailures) {
     cluster.set_array_failures(job.id, is_needed.then(|| failures.into()));
 }
 
-fn has_a_better_place(cluster: &Cluster, job: &Job, failures: &ArrayFailures) -> bool {
-    let Some(task) = pending(cluster, job.id).next() else {
-        return true;
+/// Where else the array's waiting tasks could run.
+enum OtherPlaces {
+    /// Now, or once other jobs have ended.
+    Usable,
+    OutOfService,
+    None,
+}
+
+fn other_places(cluster: &Cluster, job: &Job, failures: &ArrayFailures) -> OtherPlaces {
+    let streaks = failures.avoided();
+    let avoided: Vec<Place> = streaks.iter().map(|streak| streak.place.clone()).collect();
+    let Some(task) = pending(cluster, job.id)
+        .next()
+        .filter(|_| !avoided.is_empty())
+    else {
+        return OtherPlaces::Usable;
     };
     let view = cluster.view();
-    let avoided: Vec<Place> = failures
-        .avoided()
-        .map(|streak| streak.place.clone())
-        .collect();
     let request = PlacementRequest {
         avoided: &avoided,
         ..PlacementRequest::of(&task.request.resources, &job.user)
     };
     if check_feasible(view, request).is_err() {
-        return false;
+        return OtherPlaces::None;
     }
-    let is_reported = failures.avoided().any(|streak| streak.is_reported);
+    let is_reported = streaks.iter().any(|streak| streak.is_reported);
     let runs_elsewhere = running(cluster, job.id)
         .any(|(_, place)| !avoided.iter().any(|other| other.overlaps(&place)));
-    let fails_wherever_tried = avoided.len() > 1 && job.counts.of(State::Completed) == 0;
-    is_reported || runs_elsewhere || (!fails_wherever_tried && fits_nodes_in_service(view, request))
+    if is_reported || runs_elsewhere || fits_nodes_in_service(view, request) {
+        OtherPlaces::Usable
+    } else {
+        OtherPlaces::OutOfService
+    }
 }

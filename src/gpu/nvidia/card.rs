@@ -97,8 +97,8 @@ impl NvmlCard {
                     .mended_by(format!("Run `nvidia-smi -i {index} -c DEFAULT`.")),
             ));
         }
-        // The exclusive modes allow one context at a time.
-        if mode.is_some_and(|mode| mode != ComputeMode::Default) {
+        sample.allows_one_context = mode.is_some_and(|mode| mode != ComputeMode::Default);
+        if sample.allows_one_context {
             sample.gpu.slices = SliceMode::None;
         }
         Ok(None)

@@ -145,3 +145,18 @@ fn memory_used_outside_jobs_is_not_handed_out() {
         lab.await_state(&id, "COMPLETED");
     });
 }
+
+#[test]
+fn small_processes_block_a_card_together_or_in_an_exclusive_mode() {
+    let (lab, driver) = lab_with(&cards(4));
+    let start = |card, mib, load| {
+        let process = driver.run_outside("python", card, mib, 'C');
+        driver.set_load(&process, load);
+        process
+    };
+    driver.set_value(1, "compute_mode", 3);
+    let _idle = [start(0, 400, 0), start(1, 400, 0)];
+    let _holding = [(); 3].map(|()| start(2, 1000, 0));
+    let _working = [(); 2].map(|()| start(3, 500, 20));
+    await_states(&lab, "free outside outside outside");
+}
