@@ -31,7 +31,9 @@ const CONNECTION_LABELS = {
 function viewFor(path, { id, caller, public_queue }) {
   if (path === "/" && (caller || public_queue)) return h(QueueView, { caller });
   if (!caller) return h(LoginView, {});
-  if (path === "/submit") return h(SubmitView, {});
+  if (path === "/submit" || path === "/notebook") {
+    return h(SubmitView, { key: path, isNotebook: path === "/notebook" });
+  }
   if (path === "/history") return h(HistoryView, { caller });
   if (path === "/usage") return h(UsageView, {});
   if (path === "/account") return h(AccountView, { caller, sessionId: id });

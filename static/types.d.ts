@@ -50,6 +50,7 @@ export type JobRow = {
   ended_at: string | null;
   elapsed: number | null;
   gpu_idle_for: number | null;
+  warnings?: string[];
   expected_start?: string | null;
 };
 
@@ -62,6 +63,7 @@ export type Job = JobRow & {
   allocation: { node: string; gpus?: number[] }[];
   request: {
     interactive?: boolean;
+    notebook?: boolean;
     comment?: string;
     chdir?: string;
     account?: string;

@@ -33,8 +33,14 @@ fn with_job_options(labq: Command) -> Command {
     labq.mut_subcommand("submit", |submit| {
         submit.args(as_clap_args(TABLE)).arg(rest("SCRIPT"))
     })
+    .mut_subcommand("notebook", |notebook| {
+        let options = TABLE.iter().filter(|option| option.is_for_notebooks());
+        notebook
+            .args(as_clap_args(options))
+            .arg(rest("JUPYTER_ARGUMENTS"))
+    })
     .mut_subcommand("run", |run| {
-        run.args(as_clap_args(Launcher::Srun.options()))
+        run.args(as_clap_args(Launcher::Run.options()))
             .arg(rest("COMMAND"))
     })
 }

@@ -56,6 +56,9 @@ pub struct JobView {
     pub usage: Usage,
     /// For how many seconds it has left a card idle, once that is past the threshold.
     pub gpu_idle_for: Option<u64>,
+    /// What its owner should act on while it runs: an idle card, or a time limit that is near.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     #[schema(value_type = Request)]
     pub request: Arc<Request>,
     /// Oldest first. Listings leave them out unless asked.

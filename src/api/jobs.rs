@@ -1,7 +1,7 @@
 //! The requests that submit, list and change jobs, and their replies.
 
 use super::JobView;
-use crate::model::{NodeAllocation, SignalTarget, Time, is_default};
+use crate::model::{JobId, NodeAllocation, SignalTarget, Time, Window, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::{IntoParams, ToSchema};
@@ -41,6 +41,15 @@ pub struct NewJob {
     /// With `interactive`: it stays until it is cancelled or reaches its time limit.
     #[serde(skip_serializing_if = "is_default")]
     pub unattended: bool,
+    /// With `interactive`: `command` runs with `args` on a terminal of this size, and the job stays until it exits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep: Option<Window>,
+    /// In place of a script, start JupyterLab. `args` are passed to it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notebook: bool,
+    /// Set none of the variables that count and number tasks, such as `SLURM_NTASKS`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub single_process: bool,
     #[serde(flatten)]
     #[schema(value_type = BTreeMap<String, Object>)]
     pub fields: serde_json::Map<String, serde_json::Value>,
@@ -102,6 +111,20 @@ pub struct Page {
     pub jobs: Vec<JobView>,
     /// Pass it as `after` to get the next page. Null on the last.
     pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct LookupQuery {
+    /// The name of one of the caller's jobs, or `last`.
+    pub job: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct NamedJob {
+    pub id: JobId,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]

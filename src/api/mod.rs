@@ -3,6 +3,7 @@
 //! Their field names are released: add fields, and rename none. docs/api.md describes the routes.
 
 mod cluster;
+mod forward;
 mod job_views;
 mod jobs;
 mod nodes;
@@ -16,6 +17,7 @@ mod tokens;
 mod usage;
 
 pub use cluster::*;
+pub use forward::*;
 pub use job_views::*;
 pub use jobs::*;
 pub use nodes::*;

@@ -69,6 +69,7 @@ pub struct QueueRow {
     pub ended_at: Option<Time>,
     pub elapsed: Option<u64>,
     pub gpu_idle_for: Option<u64>,
+    pub warnings: Vec<String>,
     /// For an array, that of its next task. Null where nothing predicts it.
     pub expected_start: Option<Time>,
 }
@@ -92,6 +93,7 @@ impl QueueRow {
             ended_at: job.ended_at,
             elapsed: job.elapsed,
             gpu_idle_for: job.gpu_idle_for,
+            warnings: job.warnings,
             expected_start: standing.and_then(|standing| standing.expected_start),
         }
     }

@@ -30,6 +30,9 @@ pub struct StepDetail {
     pub cause: Option<String>,
     pub has_terminal: bool,
     pub ends_job: bool,
+    /// It is the shell of a job that was submitted with `keep`, and needs no client.
+    #[serde(default)]
+    pub is_kept: bool,
     /// A client holds it.
     pub is_attended: bool,
 }

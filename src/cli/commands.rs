@@ -4,8 +4,8 @@
 use super::{
     control,
     errors::{exit_code_of, report_error},
-    gpus, interactive, local, logs, nodes, notify, pull, queue, reload, report, reservations,
-    share, show, storage, submit, tokens, why,
+    forward, gpus, interactive, local, logs, nodes, notify, pull, queue, reload, report,
+    reservations, share, show, ssh, storage, submit, tokens, why,
 };
 use crate::{
     admin::{doctor, simulate},
@@ -42,8 +42,17 @@ enum Command {
     Run,
     /// Open a shell inside a running job of yours
     Shell(interactive::ShellFlags),
-    /// Join a step's output, or take up a terminal whose connection dropped
+    /// Take up a kept shell or a terminal whose connection dropped, or join a step's output
     Attach(interactive::AttachFlags),
+    /// Start JupyterLab in a new job, and print a link to it
+    #[command(disable_help_flag = true)]
+    Notebook,
+    /// Print a link to a web server in a job of yours, such as TensorBoard
+    Forward(forward::Flags),
+    /// Print the settings with which ssh and VS Code on your laptop get into your jobs
+    SshConfig(ssh::ConfigFlags),
+    /// Join standard input and output to an ssh server in a job, as ssh's ProxyCommand
+    SshProxy(ssh::ProxyFlags),
     /// List waiting and running jobs
     Queue(queue::Flags),
     /// Show a job, what it used and what has happened to it
@@ -114,7 +123,7 @@ pub fn run(words: &[String]) -> ExitCode {
     // Job options have getopt's grammar and a table of their own.
     let for_clap = if words
         .first()
-        .is_some_and(|word| word == "submit" || word == "run")
+        .is_some_and(|word| ["submit", "run", "notebook"].contains(&word.as_str()))
     {
         &words[..1]
     } else {
@@ -142,6 +151,10 @@ async fn dispatch(client: &Client, command: Command, words: &[String]) -> Comman
         Command::Run => interactive::run(words).await,
         Command::Shell(flags) => interactive::shell(flags).await,
         Command::Attach(flags) => interactive::attach(flags).await,
+        Command::Notebook => forward::notebook(words).await,
+        Command::Forward(flags) => forward::forward(flags).await,
+        Command::SshConfig(flags) => ssh::print_config(client, flags).await,
+        Command::SshProxy(flags) => ssh::proxy(flags).await,
         Command::Queue(flags) => queue::run(client, flags).await,
         Command::Show(flags) => show::run(client, flags).await,
         Command::Logs(flags) => logs::run(client, flags).await,

@@ -4,7 +4,7 @@
 use super::errors::report_error;
 use crate::{
     api::{ActionQuery, JobView, ListQuery},
-    client::{Client, CommandResult, Format, JobAction},
+    client::{Client, CommandResult, Format, JobAction, Purpose},
     model::{BOOST, Code, Refusal, Selector, SignalTarget, State, units},
     terminal::{self, print_notices},
 };
@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 
 #[derive(clap::Args)]
 pub struct Targets {
-    /// Jobs, or tasks of an array: 12, 12_3 or 12_[1-5]
+    /// Jobs, or tasks of an array: 12, 12_3 or 12_[1-5]. Also the name of a job of yours, or `last`
     #[arg(value_name = "JOB", required = true)]
     ids: Vec<String>,
     /// Only the tasks in these states, such as pending
@@ -40,7 +40,7 @@ impl Targets {
         };
         let mut status = None;
         let mut results = Vec::new();
-        let mut ids = Selector::parse_list(&self.ids.join(",")).map_err(Refusal::invalid)?;
+        let mut ids = client.find_jobs(&self.ids, Purpose::Change).await?;
         if action == JobAction::Requeue {
             Selector::sort_for_requeue(&mut ids);
         }
@@ -68,8 +68,10 @@ impl Targets {
         Ok(status.unwrap_or(0))
     }
 
-    pub(super) async fn hold(self, client: &Client) -> CommandResult {
-        let id = Some(self.ids.join(","));
+    pub(super) async fn hold(mut self, client: &Client) -> CommandResult {
+        let ids = Selector::format_list(&client.find_jobs(&self.ids, Purpose::Change).await?);
+        self.ids = vec![ids.clone()];
+        let id = Some(ids);
         let state = self.state.clone().or(Some("running".to_string()));
         let status = self
             .act(client, JobAction::Hold, ActionQuery::default())
@@ -233,8 +235,8 @@ impl SignalFlags {
 
 #[derive(clap::Args)]
 pub struct UpdateFlags {
-    #[arg(value_name = "JOB")]
-    id: Selector,
+    /// A job or tasks by id, the name of a job of yours, or `last`
+    job: String,
     /// Options of `labq submit` by their long names, such as time=8h or mem=32G; or throttle=4 for an array
     #[arg(value_name = "OPTION=VALUE", required = true)]
     changes: Vec<String>,
@@ -254,29 +256,36 @@ impl UpdateFlags {
             };
             Ok((name.to_string(), value))
         };
-        let fields = self
+        let mut fields = self
             .changes
             .iter()
             .map(field)
             .collect::<Result<Map<_, _>, Refusal>>()?;
-        let affected = client.update(&self.id, &fields).await?;
+        let id = client.find_job(&self.job, Purpose::Change).await?;
+        if let Some(Value::String(dependency)) = fields.get_mut("dependency") {
+            *dependency = client.dependency_with_ids(dependency).await?;
+        }
+        let affected = client.update(&id, &fields).await?;
         print_notices(&affected.notices);
         self.format.print(&affected, |affected| {
-            print_done("Updated", &self.id, affected.tasks)
+            print_done("Updated", &id, affected.tasks)
         })
     }
 }
 
 #[derive(clap::Args)]
 pub struct BoostFlags {
-    /// A job, or tasks of an array
-    #[arg(value_name = "JOB")]
-    id: Selector,
+    /// A job or tasks by id, the name of a job of yours, or `last`
+    job: String,
     #[command(flatten)]
     format: Format,
 }
 
-pub(super) async fn boost(client: &Client, BoostFlags { id, format }: BoostFlags) -> CommandResult {
+pub(super) async fn boost(
+    client: &Client,
+    BoostFlags { job, format }: BoostFlags,
+) -> CommandResult {
+    let id = client.find_job(&job, Purpose::Change).await?;
     let fields = [("nice".to_string(), BOOST.into())].into_iter().collect();
     format.print(&client.update(&id, &fields).await?, |_| {
         terminal::println(&format!("Job {id} goes before all others"))

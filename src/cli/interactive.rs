@@ -1,9 +1,9 @@
 //! `labq run`, `labq shell` and `labq attach`. This file reads their flags, and `launcher/` does the work.
 
 use crate::{
-    client::CommandResult,
+    client::{CommandResult, Purpose},
     launcher::{self, CommandLine, Context, RelayOptions},
-    model::{Refusal, Selector, VERSION},
+    model::{Code, KEPT_STEP, Refusal, VERSION},
     options::{self, Launcher},
     terminal,
 };
@@ -13,12 +13,13 @@ const USAGE: &str = "Run a command in a new job, and stay with it
 
 Usage: labq run [OPTIONS] COMMAND [ARGUMENTS]...
 
-A single task that is started from a terminal gets one, so `labq run --gpus 1 bash` is a shell on a GPU.";
+A single task that is started from a terminal gets one, so `labq run --gpus 1 bash` is a shell on a GPU.
+With --keep, the shell stays when your connection drops.";
 
 #[derive(clap::Args)]
 pub struct ShellFlags {
-    /// A job of yours that is running
-    job: Selector,
+    /// A job of yours that is running: its id, its name, or `last`
+    job: String,
     /// Which of its nodes [default: the first]
     #[arg(long)]
     node: Option<String>,
@@ -29,7 +30,7 @@ pub struct ShellFlags {
 
 #[derive(clap::Args)]
 pub struct AttachFlags {
-    /// A job, for the oldest of its steps that run, or a step such as 12.0
+    /// A job by its id, its name or `last`, for the oldest of its steps that run; or a step such as 12.0
     step: String,
     /// Put the task's number before each line
     #[arg(short, long)]
@@ -37,10 +38,16 @@ pub struct AttachFlags {
 }
 
 pub async fn run(words: &[String]) -> CommandResult {
-    let mut line = CommandLine::read(Launcher::Srun, words, false)?;
+    let mut context = Context::new("labq", false)?;
+    let (mut arguments, command) = Launcher::Run
+        .read_arguments(words)
+        .map_err(Refusal::invalid)?;
+    context.client.replace_names(&mut arguments).await?;
+    let mut line = CommandLine::new(Launcher::Run, arguments, command, false)?;
     let command = line.draft.command.clone();
+    context.quiet = command.quiet;
     if command.help {
-        terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
+        terminal::print_help(USAGE, options::help_rows(Launcher::Run.options()));
         return Ok(0);
     } else if command.version {
         terminal::println(&format!("labq {}", VERSION));
@@ -64,18 +71,28 @@ pub async fn run(words: &[String]) -> CommandResult {
         && !command.launch.label;
     let at_a_terminal =
         io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
+    let is_one_rank = asked.resources.is_for_one_rank();
     line.draft.command.launch.pty |=
         at_a_terminal && is_plain && asked.resources.least().ranks == 1;
 
-    let context = Context::new("labq", command.quiet)?;
-    let launch = line.launch()?;
+    let mut launch = line.launch()?;
     for notice in line.draft.notices.iter() {
         context.inform(&format!("note: {notice}"));
     }
     let (status, id) = match line.job.clone() {
+        _ if command.launch.keep => {
+            launcher::in_kept_job(&context, &line.new_kept_job(&name)?, launch.immediate).await?
+        }
         Some(id) => (launcher::in_job(&context, &id, &launch).await?, id),
         None => {
-            let job = line.new_job(&name, false)?;
+            let mut job = line.new_job(&name, false)?;
+            // As on a bare box, where a program that wants a process for each GPU starts them itself.
+            if is_one_rank {
+                job.single_process = true;
+                launch.request.plain = true;
+                launch.request.pmi = false;
+                launch.request.overlap = true;
+            }
             if command.verbose {
                 terminal::eprintln(&format!("labq: options: {}", job.options.join(" ")));
             }
@@ -89,26 +106,35 @@ pub async fn run(words: &[String]) -> CommandResult {
 }
 
 pub async fn shell(flags: ShellFlags) -> CommandResult {
-    launcher::shell_in_job(
-        &Context::new("labq", false)?,
-        &flags.job,
-        flags.node,
-        flags.command,
-    )
-    .await
+    let context = Context::new("labq", false)?;
+    let id = context.client.find_job(&flags.job, Purpose::Look).await?;
+    launcher::shell_in_job(&context, &id, flags.node, flags.command).await
 }
 
 pub async fn attach(flags: AttachFlags) -> CommandResult {
     let context = Context::new("labq", false)?;
-    let (job, step) = launcher::find_step(&context.client, &flags.step).await?;
-    launcher::attach(
-        &context,
-        &job,
-        &step,
-        RelayOptions {
-            label: flags.label,
-            ..RelayOptions::default()
+    let client = &context.client;
+    // A name may have a dot, as `train.py` has.
+    let as_step = flags
+        .step
+        .rsplit_once('.')
+        .and_then(|(job, number)| Some((job, number.parse::<u32>().ok()?)));
+    let (id, number) = match as_step {
+        Some((job, number)) if let Ok(id) = job.parse() => (id, Some(number)),
+        _ => match (client.find_job(&flags.step, Purpose::Look).await, as_step) {
+            (Err(error), Some((job, number))) if error.code() == Code::NotFound => {
+                (client.find_job(job, Purpose::Look).await?, Some(number))
+            }
+            (found, _) => (found?, None),
         },
-    )
-    .await
+    };
+    if number.unwrap_or(KEPT_STEP) == KEPT_STEP && client.job(&id).await?.request.keep.is_some() {
+        return launcher::attach_to_kept_job(&context, &id).await;
+    }
+    let (job, step) = launcher::find_step(client, &id, number).await?;
+    let relay = RelayOptions {
+        label: flags.label,
+        ..RelayOptions::default()
+    };
+    launcher::attach(&context, &job, &step, relay).await
 }

@@ -3,7 +3,7 @@
 
 use crate::{
     api::LogQuery,
-    client::{Client, CommandResult, Error, Format, LogChunk, Patience},
+    client::{Client, CommandResult, Error, Format, LogChunk, Patience, Purpose},
     model::{Code, Selector, State},
     terminal,
 };
@@ -14,9 +14,9 @@ const TAIL_BYTES_PER_LINE: u64 = 4096;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A job, or one task of an array: 12 or 12_3
+    /// A job, or one task of an array: 12 or 12_3. Also the name of a job of yours, or `last`
     #[arg(value_name = "JOB")]
-    id: Selector,
+    job: String,
     /// Keep printing until the job has ended
     #[arg(short, long, conflicts_with = "json")]
     follow: bool,
@@ -31,18 +31,19 @@ pub struct Flags {
 }
 
 pub async fn run(client: &Client, flags: Flags) -> CommandResult {
+    let id = client.find_job(&flags.job, Purpose::Look).await?;
     let mut query = LogQuery {
         stderr: Some(flags.stderr),
         ..LogQuery::default()
     };
-    let job = client.job(&flags.id).await?;
+    let job = client.job(&id).await?;
     if let Some(lines) = flags.tail
         && job.starts > 0
     {
-        query.offset = Some(start_of_tail(client, &flags.id, &query, lines).await?);
+        query.offset = Some(start_of_tail(client, &id, &query, lines).await?);
     }
     if flags.format.json {
-        let (bytes, next_offset) = fetch(client, &flags.id, &query).await?;
+        let (bytes, next_offset) = fetch(client, &id, &query).await?;
         return flags.format.print(
             &serde_json::json!({ "text": String::from_utf8_lossy(&bytes), "next_offset": next_offset }),
             |_| (),
@@ -57,15 +58,10 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
                 job.label, reason.text
             ));
         }
-        follow(
-            &client.with_patience(Patience::Endless),
-            &flags.id,
-            &mut query,
-        )
-        .await?;
+        follow(&client.with_patience(Patience::Endless), &id, &mut query).await?;
     }
     // After following, this fetches what a stream that broke off at the very end left out.
-    print(client, &flags.id, &mut query).await?;
+    print(client, &id, &mut query).await?;
     Ok(0)
 }
 

@@ -6,6 +6,7 @@
 mod commands;
 mod control;
 mod errors;
+mod forward;
 mod gpus;
 mod interactive;
 mod local;
@@ -20,6 +21,7 @@ mod report;
 mod reservations;
 mod share;
 mod show;
+mod ssh;
 mod storage;
 mod submit;
 mod tokens;

@@ -3,7 +3,7 @@
 
 use crate::{
     api::{JobView, ListQuery, RESULTS_BYTES, ResultsQuery},
-    client::{Client, CommandResult, Error, Format, snapshot::progress_bar},
+    client::{Client, CommandResult, Error, Format, Purpose, snapshot::progress_bar},
     model::{Code, DiskUsage, Refusal, Selector},
     terminal,
 };
@@ -19,9 +19,9 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A job, or tasks of an array: 12, 12_3 or 12_[1-5]
+    /// A job, or tasks of an array: 12, 12_3 or 12_[1-5]. Also the name of a job of yours, or `last`
     #[arg(value_name = "JOB")]
-    id: Selector,
+    job: String,
     /// Where to put the files; those that are there already stay [default: results-JOB, which is brought up to date]
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
@@ -45,24 +45,22 @@ struct Pulled {
 }
 
 pub async fn run(client: &Client, flags: Flags) -> CommandResult {
-    let job = client.job(&flags.id).await?;
+    let id = client.find_job(&flags.job, Purpose::Look).await?;
+    let job = client.job(&id).await?;
     let folder = flags
         .into
         .clone()
         .unwrap_or_else(|| format!("results-{}", job.label.id).into());
     let mut tasks = client
         .tasks(ListQuery {
-            id: Some(flags.id.to_string()),
+            id: Some(id.to_string()),
             ..ListQuery::default()
         })
         .await?;
     tasks.retain(|task| task.starts > 0);
     if tasks.is_empty() {
         return Err(Code::Conflict
-            .because(format!(
-                "job {} has not started, so it has no results",
-                flags.id
-            ))
+            .because(format!("job {} has not started, so it has no results", id))
             .into());
     }
     let copies: Vec<_> = tasks

@@ -2,8 +2,8 @@
 
 use crate::{
     api::{JobView, ListQuery},
-    client::{Client, CommandResult, Format},
-    model::{State, StateCounts, units},
+    client::{Client, CommandResult, Format, Purpose},
+    model::{Selector, State, StateCounts, units},
     terminal,
 };
 
@@ -47,8 +47,9 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
     let limit = flags
         .limit
         .or((!unfinished && flags.ids.is_empty()).then_some(FINISHED_ROWS));
+    let ids = client.find_jobs(&flags.ids, Purpose::Look).await?;
     let query = ListQuery {
-        id: Some(flags.ids.join(",")).filter(|ids| !ids.is_empty()),
+        id: Some(Selector::format_list(&ids)).filter(|ids| !ids.is_empty()),
         user: if flags.mine {
             Some(client.cluster().await?.caller.user)
         } else {

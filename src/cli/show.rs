@@ -3,8 +3,8 @@
 use super::queue;
 use crate::{
     api::{JobEvent, JobView, UsageView},
-    client::{Client, CommandResult, Format},
-    model::{NodeAllocation, Selector, units},
+    client::{Client, CommandResult, Format, Purpose},
+    model::{NodeAllocation, units},
     terminal,
 };
 
@@ -12,9 +12,9 @@ const EVENT_ROWS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A job, or tasks of an array: 12, 12_3 or 12_[1-5]
+    /// A job, or tasks of an array: 12, 12_3 or 12_[1-5]. Also the name of a job of yours, or `last`
     #[arg(value_name = "JOB")]
-    id: Selector,
+    job: String,
     /// Print only its script
     #[arg(long, conflicts_with = "json")]
     script: bool,
@@ -32,14 +32,15 @@ struct Shown {
 }
 
 pub async fn run(client: &Client, flags: Flags) -> CommandResult {
+    let id = client.find_job(&flags.job, Purpose::Look).await?;
     if flags.script {
-        terminal::write(&client.script(&flags.id).await?);
+        terminal::write(&client.script(&id).await?);
         return Ok(0);
     }
     let shown = Shown {
-        job: client.job(&flags.id).await?,
-        used: client.usage(&flags.id).await?,
-        events: client.events(&flags.id).await?,
+        job: client.job(&id).await?,
+        used: client.usage(&id).await?,
+        events: client.events(&id).await?,
     };
     flags.format.print(&shown, |Shown { job, used, events }| {
         let title =
@@ -148,6 +149,10 @@ fn facts(job: &JobView) -> Vec<Vec<String>> {
                 .map(|seconds| format!("for {}", units::duration(seconds))),
         ),
         (
+            "Warning",
+            Some(job.warnings.join("; ")).filter(|text| !text.is_empty()),
+        ),
+        (
             "Nodes",
             Some(job.nodes.clone()).filter(|nodes| !nodes.is_empty()),
         ),
@@ -241,7 +246,7 @@ fn event_row(job: &JobView, event: &JobEvent) -> Vec<String> {
     // A detail goes on from the kind ("started" "on n1"), unless it is a cause.
     let is_cause = matches!(
         event.kind.as_str(),
-        "stopping" | "warned" | "idle_gpu" | "idle_warning"
+        "stopping" | "warned" | "idle_gpu" | "idle_warning" | "time_warning"
     ) || (event.kind == "requeued" && !event.detail.starts_with("by "));
     let kind = format!(
         "{}{}",

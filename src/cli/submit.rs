@@ -6,7 +6,7 @@ use crate::{
     api::JobView,
     client::{
         Client, CommandResult,
-        submission::{self, Dialect, Prepared, Submission},
+        submission::{self, Arguments, Dialect, Prepared, Submission},
     },
     model::{State, VERSION, node_list, units},
     options,
@@ -22,7 +22,9 @@ Usage: labq submit [OPTIONS] SCRIPT [ARGUMENTS]...
 The same options may stand on #SBATCH and #LABQ lines at the top of the script.";
 
 pub async fn run(client: &Client, words: &[String]) -> CommandResult {
-    let Submission { mut job, draft } = match submission::prepare(words, Dialect::Labq)? {
+    let mut arguments = Arguments::read(words)?;
+    client.replace_names(&mut arguments.settings).await?;
+    let Submission { mut job, draft } = match submission::prepare(arguments, Dialect::Labq)? {
         Prepared::Job(ready) => *ready,
         Prepared::Help => {
             terminal::print_help(USAGE, options::help_rows(options::TABLE));

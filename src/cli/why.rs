@@ -2,22 +2,23 @@
 
 use crate::{
     api::Why,
-    client::{Client, CommandResult, Format},
-    model::{Selector, State, units},
+    client::{Client, CommandResult, Format, Purpose},
+    model::{State, units},
     sys, terminal,
 };
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A job, or a task of an array: 12 or 12_3
+    /// A job, or a task of an array: 12 or 12_3. Also the name of a job of yours, or `last`
     #[arg(value_name = "JOB")]
-    id: Selector,
+    job: String,
     #[command(flatten)]
     format: Format,
 }
 
 pub async fn run(client: &Client, flags: Flags) -> CommandResult {
-    flags.format.print(&client.why(&flags.id).await?, |why| {
+    let id = client.find_job(&flags.job, Purpose::Look).await?;
+    flags.format.print(&client.why(&id).await?, |why| {
         for line in lines(why) {
             terminal::println(&line);
         }

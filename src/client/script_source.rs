@@ -16,6 +16,8 @@ pub enum Dialect {
     Labq,
     /// Also reads `SBATCH_*` variables.
     Sbatch,
+    /// Has no script. Its operands are for JupyterLab.
+    Notebook,
 }
 
 pub struct Script {
@@ -42,6 +44,12 @@ pub fn load(
     };
     let base_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_string();
     match (wrap, operands) {
+        (_, args) if dialect == Dialect::Notebook => Ok(Script {
+            bytes: Vec::new(),
+            name: "notebook".to_string(),
+            path: None,
+            args: args.to_vec(),
+        }),
         (Some(command), []) => unnamed(&script::wrapping(command), "wrap"),
         (Some(_), [word, ..]) => Err(Refusal::invalid(format!(
             "{word:?} stands beside --wrap; quote the whole command"

@@ -1,10 +1,10 @@
-//! The API's routes for steps and interactive jobs, one method each.
+//! The API's routes for steps, interactive jobs and links, one method each.
 
 use super::{Client, Error, Stream, calls::segment, own_job};
 use crate::{
     api::{
-        Affected, Allocation, AttendQuery, Finish, SignalQuery, StepDetail, StepQuery, StreamQuery,
-        WaitQuery,
+        Affected, Allocation, AttendQuery, Finish, ForwardLink, ForwardQuery, SignalQuery,
+        StepDetail, StepQuery, StreamQuery, WaitQuery,
     },
     model::{Exit, Selector, StepRequest, TaskId},
     wire::link::{RAW_STREAM, SILENCE},
@@ -96,6 +96,15 @@ impl Client {
             }
             None => self.call(Method::DELETE, &path, &()).await,
         }
+    }
+
+    pub async fn forward(&self, id: &Selector, query: &ForwardQuery) -> Result<ForwardLink, Error> {
+        self.call(
+            Method::POST,
+            &format!("jobs/{}/forward", segment(id)),
+            query,
+        )
+        .await
     }
 
     pub async fn step_stream(&self, step: &StepDetail, node: &str) -> Result<Stream, Error> {

@@ -1,4 +1,4 @@
-//! Turns a command line into a submission, for `labq submit` and `sbatch` alike. The command line overrides `SBATCH_*`
+//! Turns a command line into a submission, for `labq submit`, `labq notebook` and `sbatch`. The command line overrides `SBATCH_*`
 //! variables, which override the script's directives.
 
 pub use super::script_source::Dialect;
@@ -32,9 +32,33 @@ pub struct Submission {
     pub draft: Draft,
 }
 
-pub fn prepare(words: &[String], dialect: Dialect) -> Result<Prepared, Refusal> {
-    let (arguments, operands) =
-        options::from_arguments(words, &Origin::Argument).map_err(Refusal::invalid)?;
+/// A command line, split into its options and what follows them.
+pub struct Arguments {
+    pub settings: Vec<Setting>,
+    operands: Vec<String>,
+    /// `--` stands before the operands.
+    has_separator: bool,
+}
+
+impl Arguments {
+    pub fn read(words: &[String]) -> Result<Arguments, Refusal> {
+        let (settings, operands) =
+            options::from_arguments(words, &Origin::Argument).map_err(Refusal::invalid)?;
+        let before_operands = words.iter().rev().nth(operands.len());
+        Ok(Arguments {
+            has_separator: before_operands.is_some_and(|word| word == "--"),
+            settings,
+            operands,
+        })
+    }
+}
+
+pub fn prepare(line: Arguments, dialect: Dialect) -> Result<Prepared, Refusal> {
+    let Arguments {
+        settings: arguments,
+        operands,
+        has_separator,
+    } = line;
     let mut from_command_line = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
     from_command_line.apply_all(&arguments)?;
     if from_command_line.command.help || from_command_line.command.version {
@@ -45,12 +69,7 @@ pub fn prepare(words: &[String], dialect: Dialect) -> Result<Prepared, Refusal> 
         });
     }
     let folder = current_folder()?;
-    let is_command = dialect == Dialect::Labq
-        && words
-            .iter()
-            .rev()
-            .nth(operands.len())
-            .is_some_and(|word| word == "--");
+    let is_command = dialect == Dialect::Labq && has_separator;
     let script = script_source::load(
         from_command_line.wrap.as_deref(),
         &operands,
@@ -61,7 +80,7 @@ pub fn prepare(words: &[String], dialect: Dialect) -> Result<Prepared, Refusal> 
     let directives = script::directives(&script.bytes)?;
     let variables = match dialect {
         Dialect::Sbatch => options::from_variables(|name| env::var(name).ok()),
-        Dialect::Labq => Vec::new(),
+        Dialect::Labq | Dialect::Notebook => Vec::new(),
     };
     let settings: Vec<Setting> = directives
         .settings
@@ -97,8 +116,10 @@ pub fn prepare(words: &[String], dialect: Dialect) -> Result<Prepared, Refusal> 
         Some(name) => read_export_file(name)?,
         None => own_environment(&mut draft.notices),
     };
+    let notebook = dialect == Dialect::Notebook;
     let job = NewJob {
-        script_base64: Some(BASE64_STANDARD.encode(&script.bytes)),
+        script_base64: (!notebook).then(|| BASE64_STANDARD.encode(&script.bytes)),
+        notebook,
         args: script.args,
         env: Some(environment),
         ignore_directives: true,

@@ -101,6 +101,8 @@ pub struct Submission {
     pub key: Option<IdempotencyKey>,
     /// Nodes that have said that they lack its folder or its user's account.
     pub unfit_nodes: Vec<String>,
+    /// It has `--time`, if only to ask for no limit.
+    pub names_time_limit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

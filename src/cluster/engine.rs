@@ -6,7 +6,7 @@ use super::{
     rejection::Rejection,
     rules::{
         attempts, clients, control, dependencies, nodes, observations, outcomes, reconcile,
-        reservations, steps, storage, submit, tasks, update,
+        reservations, steps, storage, submit, tasks, update, warnings,
     },
     state::Cluster,
 };
@@ -123,6 +123,7 @@ impl Cluster {
     /// Moves the clock, and does what has fallen due.
     pub fn advance(&mut self, now: Time) {
         self.set_now(now);
+        warnings::give_those_due(self);
         for task in self.timers().due(now) {
             tasks::wake(self, task);
         }
@@ -141,6 +142,7 @@ impl Cluster {
             self.passes.is_due().then_some(self.now()),
             self.next_regular_pass(),
             self.timers().next(),
+            self.next_time_warning(),
             nodes::next_timer(self),
             self.reservations()
                 .map(|reservation| reservation.until)
@@ -197,6 +199,7 @@ impl Cluster {
             Decision::Start { task, placement } => {
                 self.passes.note_start(task);
                 attempts::start(self, task, placement);
+                steps::start_kept(self, task);
             }
             Decision::Preempt { victims, for_task } => {
                 self.passes.add_preemptor(for_task);

@@ -1,7 +1,7 @@
 //! What running jobs have used so far, by their nodes' latest observations. It changes nothing.
 
-use super::state::Cluster;
-use crate::model::{Attempt, Charge, GpuUse, Progress, State, TaskId, Usage};
+use super::{rules::warnings, state::Cluster};
+use crate::model::{Attempt, Charge, EventKind, GpuUse, Progress, State, TaskId, Usage};
 use std::collections::BTreeMap;
 
 pub struct LiveUse {
@@ -11,6 +11,8 @@ pub struct LiveUse {
     /// In seconds, once past the threshold: the longest that any of its GPUs has been idle, and any of its whole array's.
     pub idle_for: Option<u64>,
     pub idle_in_array: Option<u64>,
+    /// Those that still hold.
+    pub warnings: Vec<EventKind>,
 }
 
 impl Cluster {
@@ -39,7 +41,16 @@ impl Cluster {
                 steps.entry(number).or_default().merge(&share.node, usage);
             }
         }
+        let idle_notice = self
+            .idle_notices
+            .get(attempt.id)
+            .filter(|_| idle_for(attempt).is_some());
+        let idle_warning = idle_notice.map(|notice| notice.warning.clone());
         Some(LiveUse {
+            warnings: idle_warning
+                .into_iter()
+                .chain(warnings::of_time_limit(self, task))
+                .collect(),
             usage: self.usage_so_far(attempt),
             steps,
             idle_for: idle_for(attempt),

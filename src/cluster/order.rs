@@ -3,7 +3,7 @@
 //! An order is sent only once the changes that led to it are committed. One for a node that is away is dropped, and
 //! reconciliation makes up for it.
 
-use crate::model::{AttemptId, Control};
+use crate::model::{AttemptId, Control, EventKind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Order {
@@ -15,6 +15,8 @@ pub struct Order {
 pub enum OrderKind {
     Launch(AttemptId),
     Control(AttemptId, Control),
+    /// The node shows this event to the attempt's owner.
+    Warn(AttemptId, EventKind),
     /// The outcome is on disk, so the node may forget it.
     Acknowledge(AttemptId),
     /// An admin says that this GPU is well again, or gone for good.

@@ -49,6 +49,7 @@ struct TaskIndexes {
     queue: Queue,
     running: RunningTasks,
     timers: Timers,
+    time_warnings: Timers,
     dependents: Dependents,
     namesakes: Namesakes,
 }
@@ -242,6 +243,10 @@ impl Cluster {
         &self.indexes.timers
     }
 
+    pub(super) fn next_time_warning(&self) -> Option<Time> {
+        self.indexes.time_warnings.next()
+    }
+
     pub(super) fn dependents(&self) -> &Dependents {
         &self.indexes.dependents
     }
@@ -374,6 +379,9 @@ impl Cluster {
             self.indexes.running.insert(running);
         }
         self.clients.insert(task);
+        if let Some(at) = task.time_warning_at().filter(|&at| at > self.now) {
+            self.indexes.time_warnings.set(id, at);
+        }
         // A job that it depends on may be requeued while it runs, and then it may be too.
         if !task.state.is_final() {
             self.indexes.dependents.insert(task);
@@ -394,6 +402,7 @@ impl Cluster {
         self.indexes.dependents.remove(task);
         self.indexes.queue.remove(id);
         self.indexes.timers.clear(id);
+        self.indexes.time_warnings.clear(id);
     }
 }
 
@@ -430,6 +439,14 @@ impl Cluster {
                 state,
             );
         }
+    }
+
+    pub(super) fn take_due_time_warnings(&mut self) -> Vec<TaskId> {
+        let due = self.indexes.time_warnings.due(self.now);
+        for &id in &due {
+            self.indexes.time_warnings.clear(id);
+        }
+        due
     }
 
     pub(super) fn push_dependency_event(&mut self, event: DependencyEvent) {

@@ -41,6 +41,9 @@ pub struct Flags {
     /// Also run jobs of root and system accounts
     #[arg(long, requires = "worker", help_heading = "Worker")]
     pub(super) allow_root: bool,
+    /// Keep logins from computing on the GPUs, so that they can be had only through jobs
+    #[arg(long, requires = "worker", help_heading = "Worker")]
+    pub(super) gpus_only_in_jobs: bool,
     /// Offer this many CPUs; 0 makes a login box
     #[arg(long, value_name = "N", requires = "worker", help_heading = "Worker", value_parser = clap::value_parser!(u32).range(..=65_536))]
     pub(super) cpus: Option<u32>,

@@ -144,6 +144,7 @@ async fn start_worker(
         name: flags.name,
         declared,
         allow_root: flags.allow_root,
+        gpus_only_in_jobs: flags.gpus_only_in_jobs,
         hooks: Hooks {
             prolog: flags.prolog,
             epilog: flags.epilog,

@@ -43,6 +43,22 @@ pub fn event_detail(kind: &EventKind) -> String {
                 "{idle}, and {waiting} waits; it will be ended in {grace} unless it uses the GPU"
             )
         }
+        EventKind::TimeWarning {
+            job,
+            limit,
+            left,
+            longer,
+        } => {
+            let advice = match longer.map(units::duration) {
+                Some(longer) => format!("`labq update {job} time={longer}` extends it"),
+                None => "it cannot be extended, so save your work".to_string(),
+            };
+            format!(
+                "it reaches its time limit of {} in {}; {advice}",
+                units::duration(*limit),
+                units::duration(*left)
+            )
+        }
         EventKind::FailsAt { place, tasks } => format!(
             "{tasks} tasks in a row failed within {} on {place} while others succeeded elsewhere, so the array keeps \
              off it",

@@ -50,7 +50,7 @@ impl DeviceFilter {
     /// The filter lasts as long as the cgroup, and holds for those below it.
     pub fn apply(&self, cgroup: &Cgroup) -> io::Result<()> {
         if let Some(dir) = &cgroup.unified {
-            return attach(dir, &program(self));
+            return attach(dir, &program(self), Lifetime::OfCgroup).map(drop);
         }
         // cgroup v1 takes a write for each device that is denied.
         let dir = cgroup
@@ -64,6 +64,18 @@ impl DeviceFilter {
         }
         Ok(())
     }
+
+    /// For a cgroup of v2. The filter lasts until the descriptor is closed, which it is when this process ends.
+    pub fn apply_while_open(&self, dir: &Path) -> io::Result<OwnedFd> {
+        let link = attach(dir, &program(self), Lifetime::OfDescriptor)?;
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        Ok(unsafe { OwnedFd::from_raw_fd(link as i32) })
+    }
+}
+
+enum Lifetime {
+    OfCgroup,
+    OfDescriptor,
 }
 
 /// `struct bpf_insn`, on a little-endian machine.
@@ -131,9 +143,11 @@ fn program(filter: &DeviceFilter) -> Vec<Instruction> {
     program
 }
 
-fn attach(dir: &Path, program: &[Instruction]) -> io::Result<()> {
+/// Returns the descriptor that the filter depends on, if it does on one.
+fn attach(dir: &Path, program: &[Instruction], lifetime: Lifetime) -> io::Result<libc::c_long> {
     const PROG_LOAD: libc::c_long = 5;
     const PROG_ATTACH: libc::c_long = 8;
+    const LINK_CREATE: libc::c_long = 28;
     const PROG_TYPE_CGROUP_DEVICE: u32 = 15;
     const ATTACH_CGROUP_DEVICE: u32 = 6;
     // systemd's own filters further up go on applying.
@@ -162,20 +176,25 @@ fn attach(dir: &Path, program: &[Instruction]) -> io::Result<()> {
         ))?;
         OwnedFd::from_raw_fd(descriptor as i32)
     };
-    let attachment = [
-        cgroup.as_raw_fd() as u32,
-        loaded.as_raw_fd() as u32,
-        ATTACH_CGROUP_DEVICE,
-        ALLOW_MULTI,
-    ];
+    let [cgroup_fd, program_fd] = [cgroup.as_raw_fd(), loaded.as_raw_fd()].map(i32::cast_unsigned);
+    let (command, attachment) = match lifetime {
+        Lifetime::OfCgroup => (
+            PROG_ATTACH,
+            [cgroup_fd, program_fd, ATTACH_CGROUP_DEVICE, ALLOW_MULTI],
+        ),
+        Lifetime::OfDescriptor => (
+            LINK_CREATE,
+            [program_fd, cgroup_fd, ATTACH_CGROUP_DEVICE, 0],
+        ),
+    };
     // SAFETY: the array is laid out as the start of `union bpf_attr`, and holds no pointer.
-    Errno::result(unsafe {
+    let result = unsafe {
         libc::syscall(
             libc::SYS_bpf,
-            PROG_ATTACH,
+            command,
             attachment.as_ptr(),
             size_of_val(&attachment),
         )
-    })?;
-    Ok(())
+    };
+    Ok(Errno::result(result)?)
 }

@@ -15,6 +15,8 @@ pub struct Vendor {
     pub find_cards: fn(&[PciDevice]) -> Vec<String>,
     /// The device files through which programs reach cards. A job is refused all but those of its own.
     pub card_devices: fn(&[CardSample]) -> Vec<DeviceRange>,
+    /// The device files that every computation needs, and that neither a display nor the vendor's monitor does.
+    pub compute_devices: &'static [&'static str],
     /// The variable that lists the cards which a program may use.
     pub visible_devices_variable: &'static str,
     /// Variables that make programs number the cards as the driver does.

@@ -57,3 +57,10 @@ pub fn visible_devices_variables() -> impl Iterator<Item = &'static str> {
         .iter()
         .map(|vendor| vendor.visible_devices_variable)
 }
+
+pub fn compute_devices() -> impl Iterator<Item = &'static str> {
+    SUPPORTED
+        .iter()
+        .flat_map(|vendor| vendor.compute_devices)
+        .copied()
+}

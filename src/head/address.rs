@@ -18,12 +18,25 @@ pub struct Address {
 }
 
 impl Address {
+    pub fn scheme(&self) -> &'static str {
+        if self.tls { "https" } else { "http" }
+    }
+
     fn url(&self, host: &str) -> String {
-        format!(
-            "http{}://{host}:{}",
-            if self.tls { "s" } else { "" },
-            self.bound.port()
-        )
+        format!("{}://{host}:{}", self.scheme(), self.bound.port())
+    }
+
+    pub fn bound(&self) -> SocketAddr {
+        self.bound
+    }
+
+    /// The host of the first URL of [`Address::reachable_at`].
+    pub fn best_host(&self) -> String {
+        if self.bound.ip().is_unspecified() {
+            places::hostname()
+        } else {
+            self.host.clone()
+        }
     }
 
     pub fn is_loopback(&self) -> bool {

@@ -16,6 +16,19 @@ use std::sync::Arc;
 /// Has the session's page key.
 pub const PAGE_HEADER: &str = "labq-page";
 
+/// The names of all of labq's cookies begin with this.
+pub const COOKIE_START: &str = "labq_";
+const COOKIES_TRIED: usize = 8;
+
+/// Each as `NAME=VALUE`.
+pub fn cookies(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lines = headers.get_all(header::COOKIE).into_iter();
+    lines
+        .filter_map(|value| str::from_utf8(value.as_bytes()).ok())
+        .flat_map(|line| line.split(';'))
+        .map(str::trim)
+}
+
 /// A browser sets no header when it downloads a file, so for reading the key may be in the query.
 fn page_key(parts: &Parts) -> Option<&str> {
     let in_query = || {
@@ -91,7 +104,7 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 impl Head {
     /// Cookies ignore ports, so two heads on one box need different names.
     pub(super) fn cookie_name(&self) -> String {
-        format!("labq_{}", &self.pin[..8])
+        format!("{COOKIE_START}{}", &self.pin[..8])
     }
 
     pub(super) async fn token(
@@ -132,23 +145,35 @@ impl Head {
     }
 
     pub(super) async fn session(&self, parts: &Parts) -> Result<Option<Token>, Refusal> {
-        let name = self.cookie_name();
-        let cookies = parts
-            .headers
-            .get_all(header::COOKIE)
-            .into_iter()
-            .filter_map(|value| value.to_str().ok());
-        let mut pairs = cookies
-            .flat_map(|line| line.split(';'))
-            .filter_map(|pair| pair.trim().split_once('='));
-        let Some(((_, cookie), page_key)) =
-            pairs.find(|(key, _)| *key == name).zip(page_key(parts))
-        else {
+        let Some(page_key) = page_key(parts) else {
             return Ok(None);
         };
-        // A browser sends a stale cookie by itself, so that is no failed login.
-        self.token(&session_secret(cookie, page_key), TokenKind::Session)
-            .await
+        let secret = |cookie: &str| session_secret(cookie, page_key);
+        self.token_in_cookie(
+            &parts.headers,
+            &self.cookie_name(),
+            secret,
+            TokenKind::Session,
+        )
+        .await
+    }
+
+    /// A browser sends a stale cookie by itself, so that is no failed login.
+    pub(super) async fn token_in_cookie(
+        &self,
+        headers: &HeaderMap,
+        name: &str,
+        secret: impl Fn(&str) -> String,
+        kind: TokenKind,
+    ) -> Result<Option<Token>, Refusal> {
+        // Any server on this host can set a cookie of the same name, which must not hide the real one.
+        let named = cookies(headers).filter_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        for cookie in Vec::from_iter(named.take(COOKIES_TRIED)) {
+            if let Some(token) = self.token(&secret(cookie), kind).await? {
+                return Ok(Some(token));
+            }
+        }
+        Ok(None)
     }
 }
 

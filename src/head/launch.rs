@@ -4,13 +4,14 @@ use super::variables;
 use crate::{
     cluster::Cluster,
     model::{
-        Attempt, AttemptId,
+        Attempt, AttemptId, Job, StepStart,
         output::{Names, is_shared_by_tasks},
     },
     options::{environment::Environment, script},
     store::{self, Store},
     wire::link::{Batch, Launch, SnapshotSource},
 };
+use std::sync::Arc;
 
 pub fn defaults(cluster: &Cluster, attempt: &Attempt) -> Environment {
     let first = cluster.node(&attempt.allocation[0].node).ok();
@@ -18,6 +19,31 @@ pub fn defaults(cluster: &Cluster, attempt: &Attempt) -> Environment {
         first.and_then(|state| state.node.inventory.address.as_deref()),
         attempt,
     )
+}
+
+/// The variables that the job was submitted with.
+pub fn stored_environment(store: &Store, job: &Job) -> store::Result<Environment> {
+    let stored = job.environment.as_deref().map(|digest| store.blob(digest));
+    let json = stored.transpose()?.flatten().unwrap_or_default();
+    Ok(serde_json::from_slice(&json).unwrap_or_default())
+}
+
+/// Gives a kept step the variables of its job, which the cluster does not hold.
+pub fn complete_kept_step(
+    cluster: &Cluster,
+    store: &Store,
+    id: AttemptId,
+    start: &mut StepStart,
+) -> store::Result<()> {
+    if let Some(task) = cluster.task(id.task)
+        && let Some((job, attempt)) = cluster.job(task.job).zip(task.attempt.as_ref())
+    {
+        let mut environment = stored_environment(store, job)?;
+        let describing = variables::for_share(cluster.settings(), job, task, attempt, 0);
+        variables::remove_inherited(&mut environment, &describing);
+        Arc::make_mut(&mut start.request).env = environment;
+    }
+    Ok(())
 }
 
 /// `None` if the attempt has ended meanwhile.
@@ -60,15 +86,7 @@ pub fn build(
     let mut batch = None;
     if position == 0 && !request.interactive {
         let script = store.blob(&job.script)?.unwrap_or_default();
-        let stored = job
-            .environment
-            .as_deref()
-            .map(|digest| store.blob(digest))
-            .transpose()?
-            .flatten();
-        let mut environment: Environment = stored
-            .and_then(|json| serde_json::from_slice(&json).ok())
-            .unwrap_or_default();
+        let mut environment = stored_environment(store, job)?;
         variables::remove_inherited(&mut environment, &variables);
         let names = Names {
             request,

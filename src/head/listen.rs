@@ -5,7 +5,7 @@ use crate::{
     model::limits,
     sys::connections::{Connection, ConnectionLimits},
 };
-use axum::Router;
+use axum::{Router, serve::Listener};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -23,8 +23,15 @@ use tokio_rustls::TlsAcceptor;
 #[derive(Clone)]
 pub enum Peer {
     Local(Uid),
-    Relayed { node: String, user: String },
-    Network { tls: bool },
+    Relayed {
+        node: String,
+        user: String,
+    },
+    /// `listener` is the place of the address among those that the head listens at.
+    Network {
+        tls: bool,
+        listener: usize,
+    },
 }
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,34 +43,15 @@ pub fn serve_all(
     listeners: Vec<(Address, TcpListener)>,
     tls: TlsAcceptor,
 ) {
-    use axum::serve::Listener;
-    for (address, mut listener) in listeners {
-        let router = router.clone();
-        let connections = connections.clone();
+    for (index, (address, listener)) in listeners.into_iter().enumerate() {
         let tls = address.tls.then(|| tls.clone());
-        tokio::spawn(async move {
-            loop {
-                let (stream, from) = Listener::accept(&mut listener).await;
-                let router = router.clone();
-                let tls = tls.clone();
-                _ = stream.set_nodelay(true);
-                let connection = connections.admit(from.ip().to_string());
-                tokio::spawn(async move {
-                    let Some(tls) = tls else {
-                        return serve(stream, router, Peer::Network { tls: false }, connection)
-                            .await;
-                    };
-                    if let Some(Ok(Ok(stream))) = connection
-                        .hold(tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)))
-                        .await
-                    {
-                        serve(stream, router, Peer::Network { tls: true }, connection).await;
-                    }
-                });
-                // An evicted connection keeps its descriptor until its task has run.
-                tokio::task::yield_now().await;
-            }
-        });
+        tokio::spawn(serve_port(
+            router.clone(),
+            connections.clone(),
+            listener,
+            tls,
+            index,
+        ));
     }
     tokio::spawn(async move {
         loop {
@@ -80,6 +68,38 @@ pub fn serve_all(
             tokio::task::yield_now().await;
         }
     });
+}
+
+pub async fn serve_port(
+    router: Router,
+    connections: Arc<ConnectionLimits>,
+    mut listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    index: usize,
+) {
+    let peer = Peer::Network {
+        tls: tls.is_some(),
+        listener: index,
+    };
+    loop {
+        let (stream, from) = Listener::accept(&mut listener).await;
+        let router = router.clone();
+        let peer = peer.clone();
+        let tls = tls.clone();
+        _ = stream.set_nodelay(true);
+        let connection = connections.admit(from.ip().to_string());
+        tokio::spawn(async move {
+            let Some(tls) = tls else {
+                return serve(stream, router, peer, connection).await;
+            };
+            let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream));
+            if let Some(Ok(Ok(stream))) = connection.hold(handshake).await {
+                serve(stream, router, peer, connection).await;
+            }
+        });
+        // An evicted connection keeps its descriptor until its task has run.
+        tokio::task::yield_now().await;
+    }
 }
 
 pub async fn serve(

@@ -13,6 +13,7 @@ mod config;
 mod event_loop;
 mod failed_logins;
 mod fair_queue;
+mod forward;
 mod launch;
 mod listen;
 mod metrics;

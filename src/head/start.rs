@@ -2,8 +2,8 @@
 
 use super::{
     address, auth::Caller, backup, certificate, clients, commands::EnrolNode, config::Config,
-    event_loop, listen, metrics::Activity, notify, readers::Readers, reload, retention, routes,
-    state::Head, storage, streams::Streams,
+    event_loop, forward, listen, metrics::Activity, notify, readers::Readers, reload, retention,
+    routes, state::Head, storage, streams::Streams,
 };
 use crate::{
     api::NewToken,
@@ -105,7 +105,7 @@ impl Head {
             state_dir: options.state_dir,
             streams: Streams::new(event_loop.clone()),
             event_loop,
-            readers: Readers::new(database),
+            readers: Readers::new(database.clone()),
             clients: Default::default(),
             preflight: Default::default(),
             storage_walk: Default::default(),
@@ -119,11 +119,14 @@ impl Head {
                 .iter()
                 .map(|(address, _)| address.clone())
                 .collect(),
+            tls: tls.clone(),
+            forward_ports: Default::default(),
             socket: options.socket,
             started_at: sys::now(),
             _lock: lock,
         });
 
+        forward::reopen_ports(&head).await.with_context(unusable)?;
         listen::serve_all(
             routes::router(head.clone()),
             head.connections.clone(),

@@ -5,9 +5,13 @@ use super::{
     failed_logins::FailedLogins, metrics::Activity, notify::Senders, preflight::PreflightChecks,
     readers::Readers, streams::Streams,
 };
-use crate::{model::Time, sys::connections::ConnectionLimits};
-use std::{fs::File, path::PathBuf, sync::Arc};
+use crate::{
+    model::{Code, Refusal, Time},
+    sys::connections::ConnectionLimits,
+};
+use std::{collections::BTreeMap, fs::File, path::PathBuf, sync::Arc};
 use tokio::sync::{Mutex, watch};
+use tokio_rustls::TlsAcceptor;
 
 pub struct Head {
     /// As it was at the start, for what takes a restart to change.
@@ -32,6 +36,9 @@ pub struct Head {
     /// That of its key alone, as curl wants it.
     pub(super) key_pin: String,
     pub(super) listening: Vec<Address>,
+    pub(super) tls: TlsAcceptor,
+    /// The ports that serve links, by user and by the place in `listening` that each stands beside.
+    pub(super) forward_ports: Mutex<BTreeMap<(String, usize), u16>>,
     pub(super) socket: PathBuf,
     pub(super) started_at: Time,
     /// Keeps a second head out of the state folder.
@@ -49,6 +56,18 @@ impl Head {
 
     pub fn urls(&self) -> Vec<String> {
         self.listening.iter().map(ToString::to_string).collect()
+    }
+
+    /// The place in `listening` of the address that most people can reach.
+    pub(super) fn best_listener(&self) -> Result<usize, Refusal> {
+        let places = 0..self.listening.len();
+        let none = || {
+            Code::Conflict
+                .because("the head listens on no port, so it has no page; start it with --listen")
+        };
+        places
+            .min_by_key(|&place| self.listening[place].is_loopback())
+            .ok_or_else(none)
     }
 
     pub(super) fn snapshots_dir(&self) -> PathBuf {

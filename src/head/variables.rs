@@ -28,6 +28,15 @@ const OF_STEPS: [&str; 12] = [
     "PMI_SIZE",
     "PMI_JOBID",
 ];
+/// From these, libraries conclude that a launcher has started one process for each GPU.
+const OF_LAUNCHED_RANKS: [&str; 6] = [
+    "SLURM_NTASKS",
+    "SLURM_NPROCS",
+    "SLURM_NTASKS_PER_NODE",
+    "SLURM_PROCID",
+    "SLURM_LOCALID",
+    "SLURM_GTIDS",
+];
 /// Has the `MASTER_ADDR` and `MASTER_PORT` that labq chose, which tells them from ones that a person set.
 const CHOSEN_MASTER: &str = "LABQ_JOB_MASTER";
 
@@ -60,12 +69,16 @@ pub fn for_share(
 ) -> Variables {
     let share = &attempt.allocation[position];
     let memory = memory(settings, &task.request.resources, share);
-    [
+    let mut variables = [
         for_job(settings, job, task, attempt),
         memory,
         on_node(share, position),
     ]
-    .concat()
+    .concat();
+    for (name, value) in &mut variables {
+        value.take_if(|_| task.request.single_process && OF_LAUNCHED_RANKS.contains(name));
+    }
+    variables
 }
 
 /// Where the job's ranks can meet, unless it says otherwise. `address` is the first node's.

@@ -8,23 +8,17 @@ use super::{
 use crate::{
     api::{JobView, StepDetail},
     client::{Client, Error},
-    model::{Code, Refusal, Selector},
+    model::{Code, Selector},
     wire::step_stream::Role,
 };
 
-/// `name` is `JOB.STEP`, or a job alone for the oldest of its steps that run.
-pub async fn find_step(client: &Client, name: &str) -> Result<(JobView, StepDetail), Error> {
-    let (id, number) = name
-        .split_once('.')
-        .map_or((name, None), |(id, number)| (id, Some(number)));
-    let id: Selector = id.parse().map_err(Refusal::invalid)?;
-    let wrong = |_| {
-        Refusal::invalid(format!(
-            "{name:?} is not a step; write 12.0, or `labq logs -f` for a script's output"
-        ))
-    };
-    let number: Option<u32> = number.map(str::parse).transpose().map_err(wrong)?;
-    let job = client.allocation(&id, None).await?.job;
+/// Without a number, it finds the oldest of the job's steps that run.
+pub async fn find_step(
+    client: &Client,
+    id: &Selector,
+    number: Option<u32>,
+) -> Result<(JobView, StepDetail), Error> {
+    let job = client.allocation(id, None).await?.job;
     let steps = job
         .attempts
         .last()

@@ -5,7 +5,7 @@ use crate::{
     api::NewJob,
     client::{local, submission},
     model::{Refusal, ResourceRequest, Selector, StepRequest, output::is_per_rank},
-    options::{Draft, Launcher, Setting},
+    options::{Draft, Launcher, Origin, Setting},
     terminal,
 };
 use std::env;
@@ -13,6 +13,16 @@ use std::env;
 /// MPI's daemons, which mpirun and mpiexec start through srun and which start the real ranks.
 const MPI_DAEMONS: [&str; 3] = ["orted", "prted", "hydra_pmi_proxy"];
 const DEV_NULL: &str = "/dev/null";
+const NOT_WITH_KEEP: [&str; 8] = [
+    "jobid",
+    "input",
+    "output",
+    "error",
+    "label",
+    "unbuffered",
+    "kill-on-bad-exit",
+    "wait",
+];
 
 pub struct CommandLine {
     pub draft: Draft,
@@ -44,6 +54,16 @@ impl CommandLine {
         joins_enclosing_job: bool,
     ) -> Result<CommandLine, Refusal> {
         let (arguments, command) = launcher.read_arguments(words).map_err(Refusal::invalid)?;
+        CommandLine::new(launcher, arguments, command, joins_enclosing_job)
+    }
+
+    /// As [`CommandLine::read`], for words that have been split into options and a command.
+    pub fn new(
+        launcher: Launcher,
+        arguments: Vec<Setting>,
+        command: Vec<String>,
+        joins_enclosing_job: bool,
+    ) -> Result<CommandLine, Refusal> {
         let mut from_command_line = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
         from_command_line.apply_all(&arguments)?;
         let job = match from_command_line.command.launch.job {
@@ -97,8 +117,27 @@ impl CommandLine {
         Ok(NewJob {
             interactive: true,
             unattended,
+            // For `labq shell` and ssh, which start from the job's variables. The step gives the notices about them.
+            env: Some(local::own_environment(&mut Vec::new())),
             command: self.command.first().cloned(),
             ..job
+        })
+    }
+
+    /// For `--keep`: a job whose command the head starts.
+    pub fn new_kept_job(&self, name: &str) -> Result<NewJob, Refusal> {
+        let is_about_steps = |setting: &&Setting| {
+            setting.origin == Origin::Argument && NOT_WITH_KEEP.contains(&setting.option.long)
+        };
+        if let Some(setting) = self.settings.iter().find(is_about_steps) {
+            return Err(Refusal::invalid(format!(
+                "--keep runs one command on a terminal in a new job, so {setting} does not apply; remove it"
+            )));
+        }
+        Ok(NewJob {
+            keep: Some(terminal::window()),
+            args: self.command.iter().skip(1).cloned().collect(),
+            ..self.new_job(name, false)?
         })
     }
 
@@ -230,12 +269,14 @@ impl CommandLine {
             wait: own.wait,
             source,
             destinations: [stdout, stderr],
+            ignores_hang_up: false,
         };
         Ok(StepLaunch {
             request,
             relay,
             append: asked.append,
             immediate: own.immediate,
+            announces_job: false,
         })
     }
 }

@@ -1,20 +1,16 @@
 //! Submits an interactive job, waits for its start, and keeps telling the head that it has a client. A job whose wait
 //! is interrupted is cancelled.
 
-use super::Context;
-use crate::{
-    api::{ActionQuery, Allocation, JobView, NewJob},
-    client::{Client, Error, JobAction, Patience},
-    model::{Code, Selector, State, TaskId},
+use super::{
+    Context,
+    waiting::{self, RETRY_PAUSE},
 };
-use std::time::Duration;
-use tokio::{task::JoinHandle, time::Instant};
-
-/// A job that starts within this time is not said to have waited.
-const SILENT_WAIT_SECONDS: f64 = 0.3;
-/// How often the reason for a wait is asked for.
-const REASON_POLL_SECONDS: f64 = 2.0;
-const RETRY_PAUSE: Duration = Duration::from_millis(200);
+use crate::{
+    api::{ActionQuery, Allocation, NewJob},
+    client::{Client, Error, JobAction, Patience},
+    model::{Selector, TaskId},
+};
+use tokio::task::JoinHandle;
 
 /// Tells the head, for as long as it lives, that a job or step has its client.
 pub struct Keepalive(JoinHandle<()>);
@@ -42,6 +38,8 @@ pub struct InteractiveJob {
     pub id: Selector,
     /// Seconds after which to give up waiting.
     immediate: Option<u32>,
+    /// It needs no client, so only Ctrl-C cancels it while it waits.
+    stays: bool,
     _keepalive: Keepalive,
 }
 
@@ -59,6 +57,7 @@ impl InteractiveJob {
         Ok(InteractiveJob {
             id: id.into(),
             immediate,
+            stays: job.keep.is_some() || job.notebook,
             _keepalive: Keepalive::new(&context.client, id, None),
         })
     }
@@ -68,67 +67,16 @@ impl InteractiveJob {
     pub async fn await_start(&self, context: &Context) -> Result<Result<Allocation, u8>, Error> {
         let started = context
             .signals
-            .unless_interrupted(self.poll_until_started(context))
+            .unless_interrupted(waiting::until_started(context, &self.id, self.immediate))
             .await;
-        if !matches!(started, Ok(Ok(_))) && self.cancel(context).await {
+        if self.stays && matches!(started, Err(status) if status != 128 + libc::SIGINT as u8) {
+            context.inform(&format!("job {} stays in the queue", self.id));
+        } else if !matches!(started, Ok(Ok(_))) && self.cancel(context).await {
             context.inform(&format!("job {} is cancelled", self.id));
         }
         match started {
             Ok(result) => Ok(Ok(result?)),
             Err(status) => Ok(Err(status)),
-        }
-    }
-
-    async fn poll_until_started(&self, context: &Context) -> Result<Allocation, Error> {
-        let client = context.client.with_patience(Patience::Endless);
-        let id = &self.id;
-        let began = Instant::now();
-        let mut printed_reason = None;
-        loop {
-            let left = self.immediate.map_or(f64::MAX, |seconds| {
-                f64::from(seconds) - began.elapsed().as_secs_f64()
-            });
-            let seconds = if printed_reason.is_none() {
-                SILENT_WAIT_SECONDS
-            } else {
-                REASON_POLL_SECONDS
-            };
-            let allocation = client
-                .allocation(id, Some(seconds.min(left.max(0.0))))
-                .await?;
-            let (code, why) = allocation
-                .job
-                .reason
-                .clone()
-                .map(|reason| (reason.code, reason.text))
-                .unwrap_or_default();
-            match allocation.job.state {
-                State::Running if !allocation.variables.is_empty() => {
-                    if printed_reason.is_some() {
-                        context.inform(&format!("job {id} has been allocated resources"));
-                    }
-                    return Ok(allocation);
-                }
-                State::Pending if left <= 0.0 => {
-                    return Err(Code::Unavailable
-                        .because(format!("job {id} cannot start at once: {why}"))
-                        .into());
-                }
-                State::Pending if printed_reason.as_ref() != Some(&code) => {
-                    if printed_reason.replace(code).is_none() {
-                        context.inform(&format!("job {id} queued and waiting for resources"));
-                    }
-                    context.inform(&format!("job {id} waits: {why}"));
-                }
-                State::Pending => {}
-                state if state.is_final() => {
-                    return Err(Code::AlreadyEnded
-                        .because(describe_end(&allocation.job))
-                        .into());
-                }
-                // A node could not launch it, and it may yet go to another.
-                _ => tokio::time::sleep(RETRY_PAUSE).await,
-            }
         }
     }
 
@@ -140,33 +88,4 @@ impl InteractiveJob {
             .await
             .is_ok()
     }
-
-    /// Whether the job is in the queue again after this attempt, which never ran anything.
-    pub async fn is_requeued(&self, context: &Context, attempt: u32) -> Result<bool, Error> {
-        loop {
-            let job = context
-                .client
-                .with_patience(Patience::Endless)
-                .job(&self.id)
-                .await?;
-            match job.state {
-                State::Completing => tokio::time::sleep(RETRY_PAUSE).await,
-                state => {
-                    return Ok(
-                        state == State::Pending || state == State::Running && job.starts > attempt
-                    );
-                }
-            }
-        }
-    }
-}
-
-/// Such as "job 12 is TIMEOUT: ...", for a job that something other than its command has ended.
-pub fn describe_end(job: &JobView) -> String {
-    let why = job
-        .reason
-        .as_ref()
-        .map(|reason| format!(": {}", reason.text))
-        .unwrap_or_default();
-    format!("job {} is {}{why}", job.label, job.state)
 }

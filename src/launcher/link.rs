@@ -6,7 +6,7 @@
 use crate::{
     api::StepDetail,
     client::{Client, Stream},
-    model::{AttemptId, Code},
+    model::{AttemptId, Code, Window},
     runner::spool::{self, Claim},
     wire::{
         link::SILENCE,
@@ -55,6 +55,8 @@ pub struct Link<'a> {
     step: &'a StepDetail,
     position: usize,
     role: Cell<Role>,
+    /// The size of this command's terminal, if that is handed to the step.
+    window: Option<Window>,
     name: String,
     /// The commands that the step supervisor has not confirmed: number, frame, and bytes of input.
     outbox: RefCell<VecDeque<(u64, Bytes, usize)>>,
@@ -69,11 +71,17 @@ pub struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
-    pub fn new(step: &'a StepDetail, position: usize, role: Role) -> Link<'a> {
+    pub fn new(
+        step: &'a StepDetail,
+        position: usize,
+        role: Role,
+        window: Option<Window>,
+    ) -> Link<'a> {
         Link {
             step,
             position,
             role: role.into(),
+            window,
             name: tokens::new_secret(),
             outbox: RefCell::default(),
             next_command: Cell::default(),
@@ -215,6 +223,7 @@ impl<'a> Link<'a> {
                 client: self.name.clone(),
                 role,
                 next: received,
+                window: self.window,
             },
             &[],
         );

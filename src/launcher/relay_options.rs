@@ -9,6 +9,8 @@ pub struct RelayOptions {
     /// Seconds that the other ranks get once the first has ended.
     pub wait: Option<u32>,
     pub source: InputSource,
+    /// The end of the input ends the step, and a hang-up may come before that has been passed on.
+    pub ignores_hang_up: bool,
     /// For standard output, then standard error.
     pub destinations: [OutputDestination; 2],
 }

@@ -3,15 +3,16 @@
 
 use super::{
     Context, InteractiveJob, OutputDestination, RelayOptions,
-    interactive_job::{self, Keepalive},
+    interactive_job::Keepalive,
     relay_options::InputSource,
     session::{self, SessionEnd},
     streams::FileNames,
+    waiting,
 };
 use crate::{
     api::{JobView, NewJob, StepDetail},
     client::{Error, Patience, local},
-    model::{Code, Exit, NodeCount, Refusal, ResourceRequest, Selector, StepEnding, StepRequest},
+    model::{Code, Exit, OWN_EXECUTABLE, Refusal, SSH_SERVER, Selector, StepEnding, StepRequest},
     terminal,
     wire::{step_stream::Role, tokens},
 };
@@ -27,6 +28,9 @@ const RECORD_TIMEOUT: Duration = Duration::from_secs(5);
 /// The longest that one call waits for other steps to make room.
 const MAX_STEP_WAIT_SECONDS: f64 = 30.0;
 
+/// How labq exits if it is given a command word that it does not know.
+const UNKNOWN_COMMAND_STATUS: u8 = 2;
+
 /// A step to start, and how to relay it.
 pub struct StepLaunch {
     pub request: StepRequest,
@@ -35,6 +39,8 @@ pub struct StepLaunch {
     pub append: Option<bool>,
     /// Seconds after which to give up waiting.
     pub immediate: Option<u32>,
+    /// It says when its new job has started, as salloc does.
+    pub announces_job: bool,
 }
 
 /// Returns the exit status.
@@ -63,7 +69,7 @@ pub async fn in_new_job(
             Ok(allocation) => allocation.job,
             Err(status) => return Ok((status, interactive.id)),
         };
-        if launch.request.plain {
+        if launch.announces_job {
             context.inform(&format!("Granted job allocation {}", job.id));
         }
         let ran = run(context, &job, launch).await;
@@ -78,7 +84,7 @@ pub async fn in_new_job(
             Ok(Err(_)) => false,
             Err(error) => matches!(error.code(), Code::AlreadyEnded | Code::Conflict),
         };
-        if never_ran && interactive.is_requeued(context, job.starts).await? {
+        if never_ran && waiting::is_requeued(context, &interactive.id, job.starts).await? {
             continue;
         }
         let status = match ran {
@@ -89,7 +95,7 @@ pub async fn in_new_job(
             }
             Err(_) if never_ran => {
                 return Err(Code::AlreadyEnded
-                    .because(interactive_job::describe_end(
+                    .because(waiting::describe_end(
                         &context.client.job(&interactive.id).await?,
                     ))
                     .into());
@@ -106,35 +112,14 @@ pub async fn in_new_job(
 /// A shell, or a command, that sees all that the job has on one node.
 fn shell(command: Vec<String>, node: Option<String>) -> StepLaunch {
     let is_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
-    let one = ResourceRequest {
-        nodes: Some(NodeCount { min: 1, max: 1 }),
-        ranks: Some(1),
-        ..ResourceRequest::default()
-    };
-    let own_shell = ["/bin/sh", "-c", "exec \"${SHELL:-/bin/sh}\""]
-        .map(String::from)
-        .to_vec();
-    let request = StepRequest {
-        name: if command.is_empty() {
-            "shell".to_string()
-        } else {
-            String::new()
-        },
-        command: if command.is_empty() {
-            own_shell
-        } else {
-            command
-        },
-        resources: ResourceRequest {
-            nodelist: node.into_iter().collect(),
-            ..one
-        },
-        overlap: true,
-        launcher: true,
-        plain: true,
-        terminal: is_terminal.then(terminal::window),
-        ..StepRequest::default()
-    };
+    let mut request = StepRequest::like_a_shell(command, node);
+    if request.command.is_empty() {
+        request.name = "shell".to_string();
+        request.command = ["/bin/sh", "-c", "exec \"${SHELL:-/bin/sh}\""]
+            .map(String::from)
+            .to_vec();
+    }
+    request.terminal = is_terminal.then(terminal::window);
     let destinations = [OutputDestination::Own(None), OutputDestination::Own(None)];
     let relay = RelayOptions {
         source: InputSource::Stdin,
@@ -146,6 +131,7 @@ fn shell(command: Vec<String>, node: Option<String>) -> StepLaunch {
         relay,
         append: None,
         immediate: None,
+        announces_job: false,
     }
 }
 
@@ -164,6 +150,29 @@ pub async fn shell_in_job(
     in_job(context, id, &launch).await
 }
 
+/// Joins standard input and output to an ssh server in the job.
+pub async fn ssh_server_in_job(
+    context: &Context,
+    id: &Selector,
+    node: Option<String>,
+) -> Result<u8, Error> {
+    let mut launch = shell(
+        [OWN_EXECUTABLE, SSH_SERVER].map(String::from).to_vec(),
+        node,
+    );
+    launch.request.name = "ssh".to_string();
+    launch.request.terminal = None;
+    launch.request.env = context.client.environment(id).await?;
+    launch.relay.ignores_hang_up = true;
+    let status = in_job(context, id, &launch).await?;
+    if status == UNKNOWN_COMMAND_STATUS {
+        context.print_error(&format!(
+            "job {id} was started by a labq that has no ssh; upgrade its node, and start a new job"
+        ));
+    }
+    Ok(status)
+}
+
 pub async fn shell_in_new_job(
     context: &Context,
     job: &NewJob,
@@ -171,6 +180,7 @@ pub async fn shell_in_new_job(
 ) -> Result<(u8, Selector), Error> {
     let mut launch = StepLaunch {
         immediate,
+        announces_job: true,
         ..shell(Vec::new(), None)
     };
     let mut notices = Vec::new();
@@ -290,6 +300,12 @@ pub async fn report_end(context: &Context, step: &StepDetail, end: SessionEnd) -
             return 1;
         }
         SessionEnd::Left(status) => return status,
+        SessionEnd::Detached(status) if step.is_kept => {
+            context.inform(&format!(
+                "job {id} runs on; `labq attach {id}` takes it up again"
+            ));
+            return status;
+        }
         SessionEnd::Detached(status) => {
             context.inform(&format!(
                 "step {name} runs on for a while; `labq attach {name}` takes it up again"
@@ -319,7 +335,7 @@ pub async fn report_end(context: &Context, step: &StepDetail, end: SessionEnd) -
         .or(ending.as_ref().map(StepEnding::to_string));
     match (job, cause) {
         (_, None) => {}
-        (Some(Ok(job)), Some(_)) => context.print_error(&interactive_job::describe_end(&job)),
+        (Some(Ok(job)), Some(_)) => context.print_error(&waiting::describe_end(&job)),
         (_, Some(cause)) => context.print_error(&format!("step {name} was ended: {cause}")),
     }
     let exit = exit

@@ -29,6 +29,8 @@ use tokio::{
 /// A second Ctrl-C within this time kills the ranks.
 const DOUBLE_INTERRUPT_WINDOW: Duration = Duration::from_secs(1);
 const CONTROL_C: u8 = 3;
+/// Ctrl-\, which leaves a kept shell.
+const DETACH_KEY: u8 = 0x1c;
 const HANG_UP_STATUS: u8 = 128 + libc::SIGHUP as u8;
 
 pub enum SessionEnd {
@@ -70,26 +72,31 @@ pub async fn relay_step(
     let raw_mode = (step.has_terminal && role != Role::Watch)
         .then(RawMode::enter)
         .flatten();
+    let window = raw_mode.as_ref().map(|_| terminal::window());
     let session = Session {
         context,
         step,
         relay,
         links: (0..step.layout.len())
-            .map(|position| Link::new(step, position, role))
+            .map(|position| Link::new(step, position, role, window))
             .collect(),
         is_owner: role != Role::Watch,
         is_raw: raw_mode.is_some(),
         first_exit: Notify::new(),
     };
-    if session.is_raw {
-        session.broadcast(&Command::Resize(terminal::window()), &[]);
+    if let Some(window) = window {
+        session.broadcast(&Command::Resize(window), &[]);
     }
-    Ok(tokio::select! {
+    let end = tokio::select! {
         end = session.relay_output(writers) => end,
         end = session.relay_signals() => end,
         end = session.relay_input(input) => end,
         end = session.enforce_wait_limit() => end,
-    })
+    };
+    if session.is_raw && step.is_kept && !matches!(end, SessionEnd::Ended { .. }) {
+        terminal::leave_full_screen();
+    }
+    Ok(end)
 }
 
 /// What the nodes have said so far.
@@ -136,6 +143,9 @@ impl Session<'_> {
                     && printer.send(print).await.is_err()
                 {
                     match self.on_output_failure((&mut printed).await.unwrap_or(Ok(()))) {
+                        SessionEnd::Left(status) if self.step.is_kept => {
+                            return SessionEnd::Detached(status);
+                        }
                         SessionEnd::Left(status) if self.is_owner => failure = Some(status),
                         end => return end,
                     }
@@ -293,7 +303,10 @@ impl Session<'_> {
                 libc::SIGWINCH => {}
                 _ if caught.is_job_wide => {}
                 _ if !self.is_owner => return SessionEnd::Left(status),
+                libc::SIGHUP if self.relay.ignores_hang_up => {}
                 libc::SIGHUP => return SessionEnd::Detached(status),
+                // Whatever ends this command, such as a shutdown of its box, must leave a kept shell alone.
+                _ if self.step.is_kept => return SessionEnd::Detached(status),
                 libc::SIGINT if self.links.iter().all(Link::is_unreachable) => {
                     return SessionEnd::Detached(status);
                 }
@@ -321,6 +334,9 @@ impl Session<'_> {
             {
                 return SessionEnd::Detached(128 + libc::SIGINT as u8);
             }
+            if self.is_raw && self.step.is_kept && chunk == [DETACH_KEY] {
+                return SessionEnd::Detached(0);
+            }
             self.broadcast(&Command::Input, &chunk);
             for link in &self.links {
                 link.await_room().await;
@@ -330,7 +346,10 @@ impl Session<'_> {
         if self.is_raw {
             return SessionEnd::Detached(HANG_UP_STATUS);
         }
-        self.broadcast(&Command::Input, &[]);
+        // A kept shell would exit at the end of its input.
+        if !self.step.is_kept {
+            self.broadcast(&Command::Input, &[]);
+        }
         pending().await
     }
 

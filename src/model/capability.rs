@@ -11,6 +11,8 @@ use std::collections::BTreeSet;
 pub enum Capability {
     /// It can append to a script's error file while it empties its output file.
     SeparateAppendModes,
+    /// It runs kept shells and notebooks, connects links to a job's servers, and writes warnings into a job.
+    InteractiveAccess,
     /// One that a later release added.
     #[serde(other)]
     Unknown,
@@ -20,7 +22,10 @@ pub type Capabilities = BTreeSet<Capability>;
 
 impl Capability {
     /// Those of this release's worker.
-    pub const ALL: [Capability; 1] = [Capability::SeparateAppendModes];
+    pub const ALL: [Capability; 2] = [
+        Capability::SeparateAppendModes,
+        Capability::InteractiveAccess,
+    ];
 
     /// Those that a node must have to run the request.
     pub fn needed_by(request: &Request) -> Capabilities {
@@ -33,6 +38,9 @@ impl Capability {
         if request.append != Some(true) && is_shared(&request.error) && !is_shared(&request.output)
         {
             needed.insert(Capability::SeparateAppendModes);
+        }
+        if request.is_kept_or_notebook() {
+            needed.insert(Capability::InteractiveAccess);
         }
         needed
     }

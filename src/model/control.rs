@@ -22,6 +22,8 @@ pub enum Control {
     Step(u32, super::StepOrder),
     /// Comes before the `Stop` of a preemption: a job that has a warning signal gets it, and its grace, first.
     Yield,
+    /// A line for the job's terminals and its log.
+    Warn(String),
 }
 
 impl Control {

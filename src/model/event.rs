@@ -2,7 +2,7 @@
 //!
 //! Events are stored as JSON, so variants and fields can be added, and none can be renamed.
 
-use super::{Cause, GpuOveruse, IdleGpus, JobId, Place, State, TaskId, TaskName, Time};
+use super::{Cause, GpuOveruse, IdleGpus, JobId, Place, Selector, State, TaskId, TaskName, Time};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +36,14 @@ pub enum EventKind {
         waiting: TaskName,
         grace_seconds: u64,
     },
+    /// A kept shell or a notebook is near its time limit. All times are in seconds.
+    TimeWarning {
+        job: Selector,
+        limit: u64,
+        left: u64,
+        /// A longer limit to suggest. Absent if the partition or a deadline allows none.
+        longer: Option<u64>,
+    },
     /// So many tasks of the array failed quickly there, one after another, and later ones succeeded elsewhere.
     FailsAt {
         place: Place,
@@ -64,6 +72,7 @@ impl EventKind {
             EventKind::OverGpuMemory(_) => "warned",
             EventKind::IdleGpus(_) => "idle_gpu",
             EventKind::IdleWarning { .. } => "idle_warning",
+            EventKind::TimeWarning { .. } => "time_warning",
             EventKind::FailsAt { .. } => "avoiding",
             EventKind::Stopping(_) => "stopping",
             EventKind::Requeued(_) => "requeued",

@@ -52,6 +52,10 @@ impl Selector {
         ids.sort_by_key(|selector| selector.id);
     }
 
+    pub fn format_list(ids: &[Selector]) -> String {
+        Vec::from_iter(ids.iter().map(Selector::to_string)).join(",")
+    }
+
     /// Reads a comma-separated list, in which a comma inside brackets belongs to its range.
     pub fn parse_list(text: &str) -> Result<Vec<Selector>, String> {
         // Indices are looked at one by one, so a short text could otherwise ask for billions of steps.

@@ -48,7 +48,7 @@ pub struct Inventory {
 pub struct Enforcement {
     /// 1 or 2; absent without cgroups.
     pub cgroup_version: Option<u8>,
-    /// Of `cpu`, `cores`, `memory`, `processes` and `gpus`.
+    /// Of `cpu`, `cores`, `memory`, `processes` and `gpus`; and `logins`, if those cannot compute on the GPUs.
     pub limits: Vec<String>,
 }
 

@@ -1,6 +1,6 @@
 //! What a person asked for. A request records only what was said: defaults are applied where they are used.
 
-use super::{IndexSet, ResourceRequest, SharedResources, Time, is_default};
+use super::{IndexSet, ResourceRequest, SharedResources, Time, Window, is_default};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -43,8 +43,14 @@ sparse_record! {
         pub unattended: bool,
         /// The node whose worker relayed the submission of an interactive job.
         pub relay: Option<String>,
-    /// It may use idle hardware beyond its owner's limits, and yields to ordinary jobs.
-    pub preemptible: bool,
+        /// It is interactive and unattended, and the head starts `command` as its step 0, on a terminal of this size.
+        pub keep: Option<Window>,
+        /// Its script starts JupyterLab.
+        pub notebook: bool,
+        /// It gets no variable that counts or numbers ranks, since libraries take those for the sign of a launcher.
+        pub single_process: bool,
+        /// It may use idle hardware beyond its owner's limits, and yields to ordinary jobs.
+        pub preemptible: bool,
         pub warning: Option<Warning>,
         pub account: Option<String>,
         pub qos: Option<String>,
@@ -56,6 +62,13 @@ sparse_record! {
         pub command: Option<String>,
         pub submit_dir: Option<String>,
         pub submit_host: Option<String>,
+    }
+}
+
+impl Request {
+    /// Such a job runs until a person ends it, and people forget to.
+    pub fn is_kept_or_notebook(&self) -> bool {
+        self.keep.is_some() || self.notebook
     }
 }
 

@@ -77,6 +77,11 @@ impl ResourceRequest {
             .flatten()
     }
 
+    /// However it is placed, it has room for just one.
+    pub fn is_for_one_rank(&self) -> bool {
+        self.least().ranks == 1 && self.nodes.is_none_or(|nodes| nodes.max == 1)
+    }
+
     pub fn wants_gpus(&self) -> bool {
         self.gpu_requests().next().is_some() || self.gpu_memory_mib.is_some()
     }

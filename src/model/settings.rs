@@ -20,6 +20,9 @@ pub struct Settings {
     pub kill_grace: u64,
     /// How long an interactive job or a step outlives its client.
     pub reattach_grace: u64,
+    /// The time limit of kept shells and notebooks that name none.
+    #[serde(default)]
+    pub kept_time: Option<u64>,
     /// A node that is silent this long is declared down.
     pub node_timeout: Option<u64>,
     /// Exactly one is the default.
@@ -83,6 +86,7 @@ impl Default for Settings {
             kept_memory_per_gpu_mib: 0,
             kill_grace: 30,
             reattach_grace: 300,
+            kept_time: Some(12 * 3600),
             node_timeout: None,
             partitions: vec![Partition {
                 name: "main".to_string(),

@@ -1,6 +1,8 @@
 //! Steps: the commands that run inside an allocation.
 
-use super::{AttemptId, Cause, Exit, NodeAllocation, ResourceRequest, State, Time, Usage};
+use super::{
+    AttemptId, Cause, Exit, NodeAllocation, NodeCount, ResourceRequest, State, Time, Usage,
+};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
 use utoipa::ToSchema;
@@ -82,6 +84,36 @@ pub struct StepRequest {
     pub ends_job: bool,
 }
 
+/// The step that a kept job is made for.
+pub const KEPT_STEP: u32 = 0;
+/// In a job's process, this names the labq that supervises the job, wherever that is installed.
+pub const OWN_EXECUTABLE: &str = "/proc/self/exe";
+/// The helper that runs an ssh server on its standard input and output.
+pub const SSH_SERVER: &str = "__ssh-server";
+
+impl StepRequest {
+    /// One process that sees all that the job has on one node, and holds up no other step.
+    pub fn like_a_shell(command: Vec<String>, node: Option<String>) -> StepRequest {
+        StepRequest {
+            command,
+            resources: ResourceRequest {
+                nodes: Some(NodeCount { min: 1, max: 1 }),
+                ranks: Some(1),
+                nodelist: node.into_iter().collect(),
+                ..ResourceRequest::default()
+            },
+            overlap: true,
+            launcher: true,
+            plain: true,
+            ..StepRequest::default()
+        }
+    }
+
+    pub fn is_ssh_server(&self) -> bool {
+        self.command == [OWN_EXECUTABLE, SSH_SERVER]
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Window {
     pub rows: u16,
@@ -136,9 +168,12 @@ pub struct StepStart {
     pub position: usize,
     /// For each rank here, the request's input, output and error with their patterns filled in.
     pub files: Vec<[Option<String>; 3]>,
+    /// It is a kept shell: it never waits long for a client, and each new one is shown its screen.
+    #[serde(default)]
+    pub is_kept: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum StepOrder {
     Signal(i32),
@@ -148,6 +183,8 @@ pub enum StepOrder {
     EndWithJob,
     /// Its outcome is on the head's disk.
     Acknowledge,
+    /// From the allocation's supervisor: a warning for the job's owner.
+    Warn(String),
 }
 
 /// A node's last word on its part of a step.

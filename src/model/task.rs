@@ -98,6 +98,19 @@ impl Task {
             .any(|term| term.condition == Condition::Singleton)
     }
 
+    /// When the owner of a kept shell or a notebook is told that its time limit is near.
+    pub fn time_warning_at(&self) -> Option<Time> {
+        const LEAD_SECONDS: u64 = 30 * 60;
+        let is_concerned = self.state == State::Running && self.request.is_kept_or_notebook();
+        let attempt = self.attempt.as_ref().filter(|_| is_concerned)?;
+        let limit = attempt.time_limit?;
+        Some(
+            attempt
+                .started_at
+                .plus_seconds(limit - LEAD_SECONDS.min(limit / 2)),
+        )
+    }
+
     /// Its attempt, while that holds an allocation.
     pub fn running_attempt(&self) -> Option<&Attempt> {
         self.attempt

@@ -1,6 +1,6 @@
-//! The record of a token, a login link or a browser session.
+//! The record of a token, a link or a browser session.
 
-use super::Time;
+use super::{ForwardTarget, Time};
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 use utoipa::ToSchema;
@@ -19,6 +19,9 @@ pub struct Token {
     /// The id of the token or session that it was made with. Revoking that revokes this too.
     #[serde(default)]
     pub made_with: Option<u64>,
+    /// For the kind `forward`, the server that it lets its holder into.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<ForwardTarget>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -31,6 +34,8 @@ pub enum TokenKind {
     /// Buys one browser session.
     Login,
     Session,
+    /// A link to a server in a job, or the cookie that it has bought.
+    Forward,
 }
 
 impl fmt::Display for TokenKind {

@@ -24,6 +24,7 @@ pub struct LaunchOptions {
     pub label: bool,
     pub unbuffered: bool,
     pub pty: bool,
+    pub keep: bool,
     pub kill_on_bad_exit: bool,
     /// Seconds that the other ranks get once the first has ended.
     pub wait: Option<u32>,

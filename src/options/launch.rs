@@ -16,6 +16,8 @@ use crate::model::signals;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Launcher {
     Srun,
+    /// `labq run`, which has srun's options and some more.
+    Run,
     Salloc,
 }
 
@@ -153,6 +155,12 @@ static SRUN: &[JobOption] = &[
 ];
 
 #[rustfmt::skip]
+static RUN: &[JobOption] = &[
+    option("keep", "", "Let the command run on a terminal of its own, which stays when you go; `labq attach` returns to it",
+        Command(set!(command.launch.keep = flag))).labq_only(),
+];
+
+#[rustfmt::skip]
 static SALLOC: &[JobOption] = &[
     IMMEDIATE,
     option("no-shell", "", "Return once the job runs, and leave it for srun --jobid", Command(set!(command.launch.no_shell = flag))),
@@ -176,6 +184,16 @@ const SCRIPT_ONLY: [&str; 9] = [
     "wait",
     "batch",
     "ignore-pbs",
+];
+/// The job options that `labq notebook` has no use for.
+const NOT_FOR_NOTEBOOKS: [&str; 7] = [
+    "snapshot",
+    "array",
+    "wrap",
+    "requeue",
+    "parsable",
+    "wait",
+    "test-only",
 ];
 /// The job options that need ranks, so that salloc does not take them.
 const NOT_FOR_SALLOC: [&str; 6] = ["output", "error", "input", "open-mode", "export", "json"];
@@ -208,6 +226,12 @@ const STEP_OPTIONS: [&str; 24] = [
     "export",
 ];
 
+impl JobOption {
+    pub fn is_for_notebooks(&self) -> bool {
+        !NOT_FOR_NOTEBOOKS.contains(&self.long)
+    }
+}
+
 impl Setting {
     /// Whether it applies only to a whole job, and not to a step.
     pub fn is_for_jobs(&self) -> bool {
@@ -219,7 +243,11 @@ impl Setting {
 impl Launcher {
     /// The options that sbatch lacks, or gives another meaning.
     pub fn own_options(self) -> &'static [JobOption] {
-        if self == Launcher::Srun { SRUN } else { SALLOC }
+        if self == Launcher::Salloc {
+            SALLOC
+        } else {
+            SRUN
+        }
     }
 
     pub fn options(self) -> Vec<&'static JobOption> {
@@ -228,8 +256,10 @@ impl Launcher {
             let needs_a_command = self == Launcher::Salloc && NOT_FOR_SALLOC.contains(&option.long);
             !is_replaced && !needs_a_command && !SCRIPT_ONLY.contains(&option.long)
         };
-        self.own_options()
+        let beyond_slurm = if self == Launcher::Run { RUN } else { &[] };
+        beyond_slurm
             .iter()
+            .chain(self.own_options())
             .chain(TABLE.iter().filter(applies))
             .collect()
     }
@@ -258,17 +288,17 @@ impl Launcher {
             };
             match (self, option.long) {
                 (Launcher::Salloc, _) => renamed("SALLOC_").collect(),
-                (Launcher::Srun, "cpus-per-task") => vec!["SRUN_CPUS_PER_TASK".to_string()],
-                (Launcher::Srun, "export") => renamed("SRUN_").map(|name| name + "_ENV").collect(),
-                (Launcher::Srun, "partition" | "account" | "qos" | "time") if for_new_job => {
+                (_, "cpus-per-task") => vec!["SRUN_CPUS_PER_TASK".to_string()],
+                (_, "export") => renamed("SRUN_").map(|name| name + "_ENV").collect(),
+                (_, "partition" | "account" | "qos" | "time") if for_new_job => {
                     renamed("SLURM_").collect()
                 }
-                (Launcher::Srun, long) if SRUN.iter().any(|own| own.long == long) => option
+                (_, long) if SRUN.iter().any(|own| own.long == long) => option
                     .variables
                     .iter()
                     .map(|name| name.to_string())
                     .collect(),
-                (Launcher::Srun, _) => Vec::new(),
+                _ => Vec::new(),
             }
         };
         let named = self

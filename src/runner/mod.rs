@@ -7,20 +7,27 @@
 //! | `step` | The supervisor of a step on one node, a child of that one |
 //! | `job` | What both give to a job's processes: folders and environment |
 //! | `user_helpers` | Short-lived helpers that read logs and work on storage as a user |
+//! | `ssh`, `notebook` | Processes of a job that start an ssh server or JupyterLab in it |
 //! | `spool` | The files through which the worker and the supervisors share an attempt |
 //! | `hooks`, `scratch_disk` | Settings of the node that the worker hands to them |
 
 pub mod allocation;
 pub mod hooks;
 mod job;
+pub mod notebook;
 pub mod scratch_disk;
 pub mod spool;
+mod ssh;
 mod step;
 pub mod user_helpers;
 
 pub use job::login::MARKER as LOGIN_MARKER;
 
-use crate::gpu::{card_test, memory_limit, probe};
+use crate::{
+    gpu::{card_test, memory_limit, probe},
+    model::{NOTEBOOK_SERVER, SSH_SERVER},
+    terminal,
+};
 use std::process::ExitCode;
 use user_helpers::{log_reader, storage};
 
@@ -37,10 +44,23 @@ pub fn run(arguments: &[String]) -> Option<ExitCode> {
         (probe::COMMAND, [vendor]) => probe::run(vendor),
         (memory_limit::COMMAND, [limit, cgroup]) => memory_limit::run(limit, cgroup),
         (card_test::COMMAND, [mode]) => card_test::run(mode),
+        (SSH_SERVER, []) => return Some(for_a_person(ssh::serve())),
+        (ssh::SESSION, [server]) => return Some(for_a_person(ssh::run_session(server))),
+        (NOTEBOOK_SERVER, [_script, arguments @ ..]) => {
+            return Some(for_a_person(notebook::run(arguments)));
+        }
         _ => return None,
     };
     Some(match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(_) => ExitCode::FAILURE,
+    })
+}
+
+/// For a helper whose standard error the job's owner reads.
+fn for_a_person(status: anyhow::Result<u8>) -> ExitCode {
+    status.map(ExitCode::from).unwrap_or_else(|error| {
+        terminal::eprintln(&format!("labq: {error:#}"));
+        ExitCode::FAILURE
     })
 }

@@ -58,7 +58,13 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
     };
     let destinations = [filter("output-filter")?, filter("error-filter")?];
     let context = Context::new("sattach", arguments.has("quiet"))?;
-    let (job, step) = launcher::find_step(&context.client, name).await?;
+    let (id, number) = name
+        .split_once('.')
+        .map_or((&name[..], None), |(id, number)| (id, Some(number)));
+    let wrong =
+        |_| format!("{name:?} is not a step; write 12.0, or `labq logs -f` for a script's output");
+    let number = number.map(str::parse).transpose().map_err(wrong)?;
+    let (job, step) = launcher::find_step(&context.client, &id.parse()?, number).await?;
     if arguments.has("layout") {
         print_layout(&step);
         return Ok(0);

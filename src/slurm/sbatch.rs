@@ -8,7 +8,7 @@ use super::{
 use crate::{
     client::{
         Client,
-        submission::{self, Dialect, Prepared, Submission},
+        submission::{self, Arguments, Dialect, Prepared, Submission},
     },
     model::Refusal,
     options::{self, Draft, Origin, Setting},
@@ -22,7 +22,8 @@ Usage: sbatch [OPTIONS] [SCRIPT [ARGUMENTS]...]
 Without a script, it is read from standard input. The same options may stand on #SBATCH lines at its top.";
 
 pub async fn run(words: &[String]) -> CommandResult {
-    let Submission { mut job, draft } = match submission::prepare(words, Dialect::Sbatch)
+    let Submission { mut job, draft } = match Arguments::read(words)
+        .and_then(|arguments| submission::prepare(arguments, Dialect::Sbatch))
         .map_err(|why| with_exit_status(why, words))?
     {
         Prepared::Job(ready) => *ready,

@@ -1,10 +1,13 @@
 //! Tokens. Only a digest of each secret is kept.
 
-use super::{Result, Store, digest, rows::Columns};
+use super::{
+    Result, Store, digest,
+    rows::{Columns, Json},
+};
 use crate::model::{Time, Token, TokenKind};
 use rusqlite::{Row, params};
 
-const UNEXPIRED: &str = "SELECT id, kind, subject, admin, created_at, expires_at, made_with FROM tokens \
+const UNEXPIRED: &str = "SELECT id, kind, subject, admin, created_at, expires_at, made_with, target FROM tokens \
                          WHERE (expires_at IS NULL OR expires_at > ?)";
 
 fn read(row: &Row) -> rusqlite::Result<Token> {
@@ -17,6 +20,7 @@ fn read(row: &Row) -> rusqlite::Result<Token> {
         created_at: c.get()?,
         expires_at: c.get()?,
         made_with: c.get()?,
+        target: c.optional_json()?,
     })
 }
 
@@ -24,7 +28,7 @@ impl Store {
     /// Returns the id that the token was given.
     pub fn put_token(&self, token: &Token, secret: &str) -> Result<u64> {
         self.execute(
-            "REPLACE INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 digest(secret.as_bytes()),
                 token.kind,
@@ -32,7 +36,8 @@ impl Store {
                 token.admin,
                 token.created_at,
                 token.expires_at,
-                token.made_with
+                token.made_with,
+                token.target.as_ref().map(Json)
             ],
         )?;
         Ok(self.connection.last_insert_rowid().unsigned_abs())
@@ -69,9 +74,11 @@ impl Store {
             .map(drop)
     }
 
+    /// Also the links to jobs that have ended.
     pub(super) fn retire_expired_tokens(&self, now: Time) -> Result<()> {
         let expired = self.all(
-            "SELECT id FROM tokens WHERE expires_at <= ?",
+            "SELECT id FROM tokens WHERE expires_at <= ? \
+             OR (SELECT ended_at FROM tasks WHERE tasks.id = target ->> 'task') IS NOT NULL",
             [now],
             |row| row.get(0),
         )?;

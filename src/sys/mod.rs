@@ -15,6 +15,7 @@ pub mod poll;
 pub mod process_info;
 pub mod process_table;
 pub mod signals;
+pub mod sockets;
 pub mod spawn;
 pub mod state_dir;
 pub mod tree;

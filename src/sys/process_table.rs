@@ -15,6 +15,8 @@ use std::{
 pub struct ProcessStat {
     pub parent: Pid,
     pub session: Pid,
+    /// The number below `/dev/pts` of its controlling terminal.
+    pub terminal: Option<u32>,
     pub own: CpuTime,
     pub of_reaped_children: CpuTime,
     /// On the clock of [`uptime_ms`].
@@ -135,6 +137,7 @@ fn parse_stat(line: &str) -> Option<ProcessStat> {
     Some(ProcessStat {
         parent: pid(4)?,
         session: pid(6)?,
+        terminal: fields.get(7 - 3)?.parse().ok().and_then(pseudo_terminal),
         own: CpuTime {
             user_ms: millis(14)?,
             system_ms: millis(15)?,
@@ -145,6 +148,11 @@ fn parse_stat(line: &str) -> Option<ProcessStat> {
         },
         started_at_ms: millis(22)?,
     })
+}
+
+fn pseudo_terminal(device: libc::dev_t) -> Option<u32> {
+    const MAJOR: u32 = 136;
+    (libc::major(device) == MAJOR).then(|| libc::minor(device))
 }
 
 fn ticks_to_ms(ticks: u64) -> u64 {
@@ -159,7 +167,8 @@ mod tests {
 
     #[test]
     fn a_commands_name_cannot_shift_the_fields() {
-        let line = "7 (a) S 9 (b) S 5 7 6 0 -1 4194304 1 2 3 4 100 200 300 400 20 0 1 0 500 9 9";
+        let line =
+            "7 (a) S 9 (b) S 5 7 6 34819 -1 4194304 1 2 3 4 100 200 300 400 20 0 1 0 500 9 9";
         let times = |user, system| CpuTime {
             user_ms: ticks_to_ms(user),
             system_ms: ticks_to_ms(system),
@@ -167,6 +176,7 @@ mod tests {
         let expected = ProcessStat {
             parent: Pid::from_raw(5),
             session: Pid::from_raw(6),
+            terminal: Some(3),
             own: times(100, 200),
             of_reaped_children: times(300, 400),
             started_at_ms: ticks_to_ms(500),

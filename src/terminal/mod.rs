@@ -5,6 +5,6 @@ mod raw;
 mod stdio;
 mod text;
 
-pub use raw::{RawMode, window};
+pub use raw::{RawMode, leave_full_screen, window};
 pub use stdio::*;
 pub use text::*;

@@ -6,7 +6,7 @@ use nix::{
     pty::Winsize,
     sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr},
 };
-use std::io;
+use std::io::{self, IsTerminal, Write};
 
 /// While it lives, every key is passed on as it is typed, and nothing is echoed.
 pub struct RawMode(Termios);
@@ -48,4 +48,19 @@ pub fn window() -> Window {
         rows: 24,
         columns: 80,
     })
+}
+
+/// Undoes what a full-screen program has switched on, for when the terminal is taken from that program.
+pub fn leave_full_screen() {
+    const COLOURS_AND_SCREEN: &str = "\x1b[m\x1b[r\x1b[?1047l\x1b[?25h";
+    const KEYS_AND_MOUSE: &str =
+        "\x1b[?1l\x1b>\x1b[?2004l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l";
+    const TO_A_NEW_LAST_LINE: &str = "\x1b[999H\r\n";
+    let mut screen = io::stdout();
+    if screen.is_terminal() {
+        _ = write!(
+            screen,
+            "{COLOURS_AND_SCREEN}{KEYS_AND_MOUSE}{TO_A_NEW_LAST_LINE}"
+        );
+    }
 }

@@ -72,6 +72,14 @@ pub enum StreamRequest {
         /// The node has reported the step's end, so its supervisor cannot be still to come.
         has_ended: bool,
     },
+    /// The stream has a line of JSON that says whether the job has such a server, and is then joined to that.
+    #[serde(rename = "open_server")]
+    Server {
+        stream: String,
+        attempt: AttemptId,
+        /// Absent for the job's notebook.
+        port: Option<u16>,
+    },
 }
 
 impl StreamRequest {
@@ -79,7 +87,8 @@ impl StreamRequest {
         match self {
             StreamRequest::Storage { stream, .. }
             | StreamRequest::Log { stream, .. }
-            | StreamRequest::Step { stream, .. } => stream,
+            | StreamRequest::Step { stream, .. }
+            | StreamRequest::Server { stream, .. } => stream,
         }
     }
 }

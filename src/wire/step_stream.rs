@@ -41,6 +41,9 @@ pub enum ToStepSupervisor {
         client: String,
         role: Role,
         next: u64,
+        /// The size of a terminal that takes the step over.
+        #[serde(default)]
+        window: Option<Window>,
     },
     /// The client has every event below this number.
     Received(u64),

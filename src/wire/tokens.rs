@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 /// Asked for in the TLS handshake, this name gets the head's own certificate even where an admin has installed another.
 pub const PINNED_NAME: &str = "head.labq.invalid";
 
-const PERSONAL: &str = "labq_";
+pub const PERSONAL: &str = "labq_";
 const JOIN: &str = "labqjoin_";
 
 #[expect(

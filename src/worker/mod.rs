@@ -12,6 +12,7 @@ mod hierarchy;
 mod interval;
 mod inventory;
 mod link;
+pub mod login_filter;
 mod membership;
 mod meters;
 mod node;

@@ -6,7 +6,7 @@ use super::{
     hierarchy::Hierarchy,
     interval::scan_interval,
     inventory::{Declared, Machine},
-    link,
+    link, login_filter,
     membership::{self, Membership},
     node::{Node, Pulse},
     relay,
@@ -33,6 +33,7 @@ pub struct Options {
     pub name: Option<String>,
     pub declared: Declared,
     pub allow_root: bool,
+    pub gpus_only_in_jobs: bool,
     pub hooks: Hooks,
     /// Where jobs' own folders go, if not in the state folder.
     pub scratch: Option<PathBuf>,
@@ -94,6 +95,16 @@ impl Worker {
                 GpuMonitor::detect(Some(dir.join("gpus.json")), host, scan_interval()).await
             }
         };
+        // After the look at the cards, which makes their device files.
+        if options.gpus_only_in_jobs {
+            login_filter::start()?;
+            inventory
+                .enforcement
+                .limits
+                .push(login_filter::LIMIT.to_string());
+        } else {
+            login_filter::remove_greeting();
+        }
         let disk = scratch::prepare(
             options.scratch.as_ref().unwrap_or(&options.state_dir),
             &spool_id,

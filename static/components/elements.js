@@ -44,6 +44,10 @@ export const stateBadge = (state) =>
 export const jobLink = (label, ...content) =>
   h("a", { href: `/${jobPath(label)}` }, ...content);
 
+/** @type {() => VNode<any>} */
+export const notebookLink = () =>
+  h("a", { class: "button", href: "/notebook" }, "Start a notebook");
+
 /** @type {(id: string, title: Children, ...content: Children[]) => VNode<any>} */
 export const section = (id, title, ...content) =>
   h("section", { id, key: id }, h("h2", null, title), ...content);

@@ -12,7 +12,14 @@ import {
 } from "../format.js";
 import { useApi, useClock } from "../use-api.js";
 import { Fragment, h, useState } from "../vendor/preact.js";
-import { bar, jobLink, muted, stateBadge, withCodeSpans } from "./elements.js";
+import {
+  bar,
+  jobLink,
+  muted,
+  sentence,
+  stateBadge,
+  withCodeSpans,
+} from "./elements.js";
 import {
   arrayProgress,
   formatResources,
@@ -68,9 +75,10 @@ function JobRows({ job, kind, clock, caller }) {
     "aria-label": `Tasks of ${job.label}`,
     onClick: () => setExpanded(!isExpanded),
   };
+  const isOwn = job.user === caller?.user;
   let rowClass;
   if (isTask) rowClass = "task";
-  else if (job.user === caller?.user) rowClass = "own";
+  else if (isOwn) rowClass = "own";
   const row = h(
     "tr",
     { "data-job": job.label, class: rowClass },
@@ -92,6 +100,7 @@ function JobRows({ job, kind, clock, caller }) {
       "td",
       { class: "detail" },
       detailCell(job, KINDS[kind].impliedState, clock),
+      isOwn && job.warnings?.map((text) => sentence(text, "note")),
       array && arrayProgress(array),
     ),
   );

@@ -26,6 +26,7 @@ const KIND_LABELS = {
   session: "Browser",
   login: "Login link",
   join: "Join token",
+  forward: "Link to a job",
 };
 /** @type {Choice[]} */
 const LIFETIMES = [

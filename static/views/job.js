@@ -55,7 +55,7 @@ function JobSections({ job, loaded, caller }) {
   const { data: why } = useApi(isWaiting ? `${path}/why` : null, 1000);
   const isHeld = Boolean(job.hold || why?.reason?.code.startsWith("JobHeld"));
   const mayControl = caller.admin || caller.user === job.user;
-  const showsScript = mayControl && !job.request.interactive;
+  const showsLog = mayControl && !job.request.interactive;
 
   const mainColumn = h(
     "div",
@@ -64,9 +64,9 @@ function JobSections({ job, loaded, caller }) {
     !why && !isArray && problemSection(job, usage?.failures[0]),
     isArray && usage && failuresSection(usage.failures),
     isArray && h(Tasks, { job, caller }),
-    !isArray && showsScript && job.starts > 0 && h(Log, { job }),
+    !isArray && showsLog && job.starts > 0 && h(Log, { job }),
     usage && usageSection(job, usage),
-    showsScript && h(Script, { path }),
+    showsLog && !job.request.notebook && h(Script, { path }),
     !mayControl &&
       h(
         "p",
@@ -87,7 +87,7 @@ function JobSections({ job, loaded, caller }) {
       "div",
       { class: "heading", id: "job-heading" },
       jobTitle(job),
-      mayControl && h(JobControls, { job, isHeld }),
+      mayControl && h(JobControls, { job, isHeld, isOwn: caller.user === job.user }),
     ),
     h("div", { id: "job" }, mainColumn, sideColumn),
   );

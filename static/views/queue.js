@@ -10,6 +10,7 @@ import {
   emptyState,
   errorAlert,
   muted,
+  notebookLink,
   section,
   sentence,
 } from "../components/elements.js";
@@ -75,6 +76,7 @@ export function QueueView({ caller }) {
     { id: "summary" },
     h("div", null, h("h1", null, free.headline), muted(free.where)),
     queue?.own_next && ownNextJob(queue.own_next, clock),
+    caller && nodes.length > 0 && notebookLink(),
   );
   const filters = h(
     "div",

@@ -1,11 +1,11 @@
-// The view at /submit: a form that submits a job. What is typed survives a
-// reload of the tab.
+// The views at /submit and /notebook: a form that submits a script, or starts
+// JupyterLab. What is typed survives a reload of the tab.
 
 /** @import { Cluster } from "../types.js" */
 /** @import { Choice } from "../components/inputs.js" */
 /** @import { Loaded } from "../use-api.js" */
 import { callApi, jobPath } from "../api.js";
-import { errorAlert, sentence } from "../components/elements.js";
+import { errorAlert, notebookLink, sentence } from "../components/elements.js";
 import { select, valueHandler } from "../components/inputs.js";
 import { navigate, useTitle } from "../router.js";
 import { useAction } from "../use-action.js";
@@ -25,8 +25,20 @@ const FIELDS = [
   { name: "chdir", label: "Folder", example: "/data/project" },
 ];
 
-/** @returns {Record<string, string>} */
-const loadDraft = () => JSON.parse(sessionStorage.getItem("draft") ?? "{}");
+const SCRIPT_FORM = {
+  title: "Submit a job",
+  fields: FIELDS,
+  hint: "All are optional, and win over the script's `#SBATCH` lines. Without a folder, it runs in your home.",
+  button: "Submit",
+  draftKey: "draft",
+};
+const NOTEBOOK_FORM = {
+  title: "Start a notebook",
+  fields: FIELDS.filter(({ name }) => name !== "array"),
+  hint: "All are optional. It runs the `jupyter-lab` that a login of yours finds, in your home unless you name a folder.",
+  button: "Start",
+  draftKey: "notebook-draft",
+};
 
 /**
  * Leaves out blank fields, and trims all but the script.
@@ -42,15 +54,21 @@ function jobFromDraft(draft) {
   return job;
 }
 
-export function SubmitView() {
-  useTitle("Submit");
+/** @param {{isNotebook: boolean}} props */
+export function SubmitView({ isNotebook }) {
+  const form = isNotebook ? NOTEBOOK_FORM : SCRIPT_FORM;
+  useTitle(form.title);
   /** @type {Loaded<Cluster>} */
   const cluster = useApi("cluster", 30_000);
-  const [draft, setDraft] = useState(loadDraft);
+  const [draft, setDraft] = useState(
+    /** @returns {Record<string, string>} */
+    () => JSON.parse(sessionStorage.getItem(form.draftKey) ?? "{}"),
+  );
   const { run, error } = useAction();
-  const job = jobFromDraft(draft);
+  const job = { ...jobFromDraft(draft), ...(isNotebook && { notebook: true }) };
+  const isComplete = isNotebook || "script" in job;
   const request = JSON.stringify(job);
-  const forecast = useForecast(job);
+  const forecast = useForecast(isComplete ? job : null);
   // Pressing again after a lost response must not make a second job.
   const idempotencyKey = useMemo(
     () => crypto.getRandomValues(new Uint32Array(4)).join("-"),
@@ -61,7 +79,7 @@ export function SubmitView() {
   function setField(name, value) {
     const changed = { ...draft, [name]: value };
     setDraft(changed);
-    sessionStorage.setItem("draft", JSON.stringify(changed));
+    sessionStorage.setItem(form.draftKey, JSON.stringify(changed));
   }
 
   /** @type {(name: string) => object} */
@@ -112,11 +130,11 @@ export function SubmitView() {
       placeholder: "python train.py --epochs 10",
     }),
   );
-  const isStale = job.script && forecast?.request !== request;
+  const isStale = isComplete && forecast?.request !== request;
   const options = h(
     "div",
     { class: "fields" },
-    ...FIELDS.map(({ name, label, example }) =>
+    ...form.fields.map(({ name, label, example }) =>
       h(
         "label",
         { class: name },
@@ -125,23 +143,30 @@ export function SubmitView() {
       ),
     ),
     partitions.length > 1 && partitionField,
-    sentence(
-      "All are optional, and win over the script's `#SBATCH` lines. Without a folder, it runs in your home.",
-      "muted",
-    ),
+    sentence(form.hint, "muted"),
     h(
       "div",
       { id: "forecast", role: "status", class: isStale ? "stale" : "" },
-      ...forecastLines(job.script ? forecast : null),
+      ...forecastLines(isComplete ? forecast : null),
     ),
     error !== forecast?.error && errorAlert(error),
-    h("button", { class: "primary" }, "Submit"),
+    h("button", { class: "primary" }, form.button),
   );
   return h(
     Fragment,
     null,
-    h("div", { class: "heading" }, h("h1", null, "Submit a job")),
-    h("form", { id: "submit", onSubmit }, scriptField, options),
-    job.script && curlSection(request),
+    h(
+      "div",
+      { class: "heading" },
+      h("h1", null, form.title),
+      !isNotebook && notebookLink(),
+    ),
+    h(
+      "form",
+      { id: "submit", class: isNotebook ? "notebook" : "", onSubmit },
+      !isNotebook && scriptField,
+      options,
+    ),
+    isComplete && !isNotebook && curlSection(request),
   );
 }

@@ -22,7 +22,10 @@ const browser = await chromium.launch({
   executablePath: findChromium(),
   args: ["--no-proxy-server", "--disable-quic"],
 });
-const page = await browser.newPage({ viewport: { width: 1280, height: 800 } });
+let page = await browser.newPage({
+  viewport: { width: 1280, height: 800 },
+  ignoreHTTPSErrors: true,
+});
 
 /**
  * Console errors, uncaught exceptions and dialogs that no test has asked for yet.
@@ -78,6 +81,12 @@ const actions = {
       page.click(selector),
     ]);
     return download.path();
+  },
+  followPopup: async (selector) => {
+    [page] = await Promise.all([
+      page.waitForEvent("popup"),
+      page.click(selector),
+    ]);
   },
   errors: () => errors.splice(0),
 };

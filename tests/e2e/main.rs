@@ -12,6 +12,7 @@ mod faults;
 mod gpus;
 mod guards;
 mod jobs;
+mod laptop;
 mod manual;
 mod metrics;
 mod notify;

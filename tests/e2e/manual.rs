@@ -51,39 +51,26 @@ fn the_readmes_first_job_runs() {
 
 #[test]
 fn the_recipes_call_their_programs_rightly() {
-    let lab = lab_with_programs(&[
-        "python3",
-        "torchrun",
-        "jupyter",
-        "apptainer",
-        "docker",
-        "snakemake",
-    ]);
+    let lab = lab_with_programs(&["python3", "torchrun", "apptainer", "docker", "snakemake"]);
     for block in blocks("docs/recipes.md").iter() {
         paste(&lab, block);
     }
     until("all have ended", || lab.labq("squeue -h").ok().is_empty());
     assert_eq!(
         lab.labq("sacct -nPX -o State").ok(),
-        "COMPLETED\n".repeat(7)
+        "COMPLETED\n".repeat(6)
     );
     for call in [
         "python3 train.py --lr 1e-3\n",
         "python3 train.py --lr 1e-4\n",
         "torchrun --nnodes=2 --nproc_per_node=2 --node_rank=0 --master_addr=",
         "torchrun --nnodes=2 --nproc_per_node=2 --node_rank=1 --master_addr=",
-        "jupyter lab --no-browser --port=2",
         "apptainer exec --nv image.sif python3 train.py\n",
         "--gpus \"device=GPU-",
         "docker rm --force labq-",
     ] {
         assert_has(lab.read("calls"), call);
     }
-    assert_eq!(
-        lab.shell("stat -c %a $(grep -l 'On your laptop' slurm-*.out)")
-            .ok(),
-        "600\n"
-    );
 }
 
 #[test]

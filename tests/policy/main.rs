@@ -15,6 +15,7 @@ mod faults;
 mod gpus;
 mod growth;
 mod idle;
+mod kept;
 mod layering;
 mod limits;
 mod no_starvation;

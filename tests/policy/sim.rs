@@ -36,8 +36,23 @@ pub fn submission(options: &str, now: Time) -> Result<Submission, Refusal> {
     let mut draft = Draft::new(now, || jiff::tz::TimeZone::UTC);
     draft.apply_all(&settings)?;
     draft.finish()?;
+    let mut request = draft.request;
+    // The API has fields for these, and no options.
+    match request.comment.as_deref() {
+        Some("interactive") => request.interactive = true,
+        Some("notebook") => request.notebook = true,
+        Some("kept") => {
+            request.interactive = true;
+            request.unattended = true;
+            request.keep = Some(Window::default());
+            request.command = Some("bash".to_string());
+        }
+        _ => {}
+    }
+    request.no_requeue |= request.interactive || request.notebook;
     Ok(Submission {
-        request: draft.request,
+        request,
+        names_time_limit: settings.iter().any(|setting| setting.option.long == "time"),
         script: blob(b"true".to_vec()),
         ..Submission::default()
     })

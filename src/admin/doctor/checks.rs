@@ -5,6 +5,7 @@ use crate::{
     admin::install,
     api::NodeView,
     model::{Accounts, FaultKind, Gpu, Inventory, SliceMode, units},
+    worker::login_filter,
 };
 
 /// Each limit, what it does, and what happens without it.
@@ -102,6 +103,22 @@ pub fn of_inventory(node: &str, inventory: &Inventory) -> Vec<Finding> {
         } else {
             findings.push(Finding::wrong(limit, without, fix));
         }
+    }
+    if inventory
+        .enforcement
+        .limits
+        .iter()
+        .any(|limit| limit == login_filter::LIMIT)
+    {
+        findings.push(Finding::ok(
+            "logins",
+            "--gpus-only-in-jobs is on: a login cannot compute on the GPUs",
+        ));
+    } else {
+        findings.push(Finding::ok(
+            "logins",
+            "--gpus-only-in-jobs is off: a login can compute on the GPUs without a job",
+        ));
     }
     for problem in &inventory.gpu_problems {
         let fix = "The worker notices by itself when that is mended.";

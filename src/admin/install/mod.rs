@@ -163,6 +163,7 @@ pub fn uninstall(slurm_commands: &[&str]) -> Result<()> {
         service.remove()?;
     }
     logind::remove_setting()?;
+    worker::login_filter::remove_greeting();
     let removed_files = files::remove(slurm_commands)?;
     if installed.is_empty() && !removed_files {
         terminal::println("labq has no services on this box, so nothing was changed.");

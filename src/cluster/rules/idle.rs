@@ -1,7 +1,7 @@
 //! Jobs that hold GPUs and leave them idle. The owner is told once. If the settings allow it, the job is ended, but only
 //! after a warning, and only while another job waits for those GPUs.
 
-use super::attempts;
+use super::{attempts, warnings};
 use crate::{
     cluster::{state::Cluster, tables::IdleNotice},
     model::{Attempt, AttemptId, Cause, EventKind, IdleGpus, Stop, StopKind, TaskId},
@@ -36,41 +36,49 @@ pub fn check(cluster: &mut Cluster) {
 
     let mut notices = Vec::new();
     for IdleAttempt { id, idle, .. } in found {
-        let before = cluster.idle_notices.get(id);
+        let before = cluster
+            .idle_notices
+            .get(id)
+            .map(|notice| notice.ending_since);
         let Some((&waiting, grace_seconds)) = waiting_for.get(&id.task).zip(grace) else {
+            let warning = EventKind::IdleGpus(idle);
             if before.is_none() {
-                cluster.log(id.task, None, EventKind::IdleGpus(idle));
+                warnings::give(cluster, id.task, warning.clone());
             }
-            notices.push((id, IdleNotice::Told));
+            notices.push((
+                id,
+                IdleNotice {
+                    warning,
+                    ending_since: None,
+                },
+            ));
             continue;
         };
         let waiting = cluster.view().name_of(waiting);
-        if let Some(IdleNotice::Warned(at)) = before {
-            if now.seconds_since(at) >= grace_seconds {
-                let cause = Cause::IdleGpus { idle, waiting };
-                attempts::stop(
-                    cluster,
-                    id.task,
-                    Stop {
-                        kind: StopKind::Cancel,
-                        cause,
-                        by: None,
-                    },
-                );
-            }
-            notices.push((id, IdleNotice::Warned(at)));
-        } else {
-            cluster.log(
-                id.task,
-                None,
-                EventKind::IdleWarning {
-                    idle,
-                    waiting,
-                    grace_seconds,
-                },
-            );
-            notices.push((id, IdleNotice::Warned(now)));
+        let since = before.flatten().unwrap_or(now);
+        let seconds_left = grace_seconds.saturating_sub(now.seconds_since(since));
+        let warning = EventKind::IdleWarning {
+            idle: idle.clone(),
+            waiting: waiting.clone(),
+            grace_seconds: seconds_left,
+        };
+        if before.flatten().is_none() {
+            warnings::give(cluster, id.task, warning.clone());
+        } else if seconds_left == 0 {
+            let stop = Stop {
+                kind: StopKind::Cancel,
+                cause: Cause::IdleGpus { idle, waiting },
+                by: None,
+            };
+            attempts::stop(cluster, id.task, stop);
         }
+        notices.push((
+            id,
+            IdleNotice {
+                warning,
+                ending_since: Some(since),
+            },
+        ));
     }
     cluster.idle_notices.replace(notices);
 }

@@ -24,3 +24,4 @@ pub mod update;
 mod verdicts;
 
 pub use checks::{GpuSplit, gpu_split};
+pub(super) mod warnings;

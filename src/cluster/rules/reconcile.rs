@@ -2,7 +2,7 @@
 //!
 //! Afterwards the node has been told all that the head wants of it, whatever it missed while it was away.
 
-use super::{array_failures, attempts, nodes, outcomes, signals, steps, verdicts};
+use super::{array_failures, attempts, nodes, outcomes, signals, steps, verdicts, warnings};
 use crate::{
     cluster::{order::OrderKind, rejection::Rejection, state::Cluster},
     model::{
@@ -114,7 +114,8 @@ fn repeat_wishes(cluster: &mut Cluster, name: &str, id: AttemptId) {
         return;
     };
     if attempt.state != State::Completing {
-        return cluster.tell_node(name, id, Control::TimeLimit(attempt.time_limit));
+        cluster.tell_node(name, id, Control::TimeLimit(attempt.time_limit));
+        return warnings::repeat(cluster, name, id.task);
     }
     if attempt
         .stop

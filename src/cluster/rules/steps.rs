@@ -8,9 +8,9 @@ use crate::{
         state::Cluster,
     },
     model::{
-        Actor, Archive, AttemptId, Cause, Control, Ending, Exit, Outcome, SignalTarget, State,
-        Step, StepEnding, StepId, StepOrder, StepOutcome, StepPlan, StepStart, TaskId, Usage,
-        Verdict, limits,
+        Actor, Archive, AttemptId, Cause, Control, Ending, Exit, KEPT_STEP, Outcome, SignalTarget,
+        State, Step, StepEnding, StepId, StepOrder, StepOutcome, StepPlan, StepRequest, StepStart,
+        TaskId, Usage, Verdict, limits,
         output::{Names, RankNames},
     },
     scheduler::lay_out_step,
@@ -23,6 +23,57 @@ pub fn start(
     new: NewStep,
     archive: &dyn Archive,
 ) -> Result<StepId, Rejection> {
+    let task_id = new.attempt.task;
+    if let Some(key) = &new.key
+        && let Some(earlier) = archive.step_with_key(task_id, key)?
+    {
+        return Ok(earlier);
+    }
+    let (_, task, attempt) = cluster.running_task(actor, task_id)?;
+    if attempt.id != new.attempt {
+        return Err(Rejection::RequeuedSince(task_id));
+    }
+    if new.request.ends_job && !task.request.interactive {
+        return Err(Rejection::StepCannotEndBatchJob);
+    }
+    let number = archive
+        .last_step_number(new.attempt)?
+        .map_or(0, |last| last + 1);
+    lay_out_and_start(cluster, new, number)
+}
+
+/// Starts the command of a kept job that has just started, so that the job needs no client even for that.
+pub fn start_kept(cluster: &mut Cluster, id: TaskId) {
+    let task = cluster.known_task(id);
+    let asked = &task.request;
+    let (Some(window), Some(program), Some(attempt)) = (asked.keep, &asked.command, &task.attempt)
+    else {
+        return;
+    };
+    let command = [program].into_iter().chain(&asked.args).cloned().collect();
+    let request = StepRequest {
+        name: program.rsplit('/').next().unwrap_or(program).to_string(),
+        chdir: asked.chdir.clone(),
+        umask: asked.umask,
+        terminal: Some(window),
+        ends_job: true,
+        ..StepRequest::like_a_shell(command, None)
+    };
+    let new = NewStep {
+        attempt: attempt.id,
+        request: request.into(),
+        key: None,
+        relay: None,
+    };
+    // Such a step books nothing, so it fits every job.
+    _ = lay_out_and_start(cluster, new, KEPT_STEP);
+}
+
+fn lay_out_and_start(
+    cluster: &mut Cluster,
+    new: NewStep,
+    number: u32,
+) -> Result<StepId, Rejection> {
     let NewStep {
         attempt: attempt_id,
         request,
@@ -30,18 +81,11 @@ pub fn start(
         relay,
     } = new;
     let task_id = attempt_id.task;
-    if let Some(key) = &key
-        && let Some(earlier) = archive.step_with_key(task_id, key)?
-    {
-        return Ok(earlier);
-    }
-    let (_, task, attempt) = cluster.running_task(actor, task_id)?;
-    if attempt.id != attempt_id {
-        return Err(Rejection::RequeuedSince(task_id));
-    }
-    if request.ends_job && !task.request.interactive {
-        return Err(Rejection::StepCannotEndBatchJob);
-    }
+    let task = cluster.known_task(task_id);
+    let attempt = task
+        .attempt
+        .as_ref()
+        .ok_or(Rejection::EndedOrEnding(task_id))?;
     // A step's parent lends it what it has booked.
     let others = cluster
         .steps
@@ -65,9 +109,6 @@ pub fn start(
         return Err(Rejection::NoSuchRank { rank, ranks });
     }
 
-    let number = archive
-        .last_step_number(attempt_id)?
-        .map_or(0, |last| last + 1);
     let step = Step {
         attempt: attempt_id,
         number: Some(number),
@@ -134,6 +175,7 @@ fn send_start(cluster: &mut Cluster, step: &Step, position: usize) {
         parts: plan.parts.clone(),
         position,
         files: plan.parts[position].ranks.iter().map(files_of).collect(),
+        is_kept: task.request.keep.is_some() && number == KEPT_STEP,
     };
     cluster.tell_node(node, step.attempt, Control::StartStep(start.into()));
 }

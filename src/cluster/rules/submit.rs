@@ -7,7 +7,9 @@ use super::{
 };
 use crate::{
     cluster::{command::Submission, rejection::Rejection, state::Cluster},
-    model::{Actor, Archive, Change, EventKind, IndexSet, Job, JobId, State, StateCounts},
+    model::{
+        Actor, Archive, Change, EventKind, IndexSet, Job, JobId, Settings, State, StateCounts,
+    },
 };
 use std::sync::Arc;
 
@@ -87,6 +89,9 @@ pub fn check(
 ) -> Result<(Job, Option<ResolvedDependency>), Rejection> {
     let mut request = submission.request.clone();
     check_request(cluster.view(), actor, &actor.user, &mut request, None)?;
+    if request.is_kept_or_notebook() && !submission.names_time_limit && request.deadline.is_none() {
+        request.resources.time_limit = kept_time(cluster.settings(), &request.resources.partitions);
+    }
     check_deadline(
         &request,
         request.begin.unwrap_or_default().max(cluster.now()),
@@ -122,4 +127,12 @@ pub fn check(
         None => None,
     };
     Ok((job, dependency))
+}
+
+/// The default limit of a kept shell or a notebook, cut down to what each of its partitions allows.
+fn kept_time(settings: &Settings, partitions: &[String]) -> Option<u64> {
+    let most = partitions
+        .iter()
+        .filter_map(|name| settings.partition(name)?.max_time);
+    Some(most.fold(settings.kept_time?, u64::min))
 }

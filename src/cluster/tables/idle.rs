@@ -1,21 +1,22 @@
 //! What the owners of jobs with idle GPUs have been told. It is not stored, so a restarted head tells them again.
 
-use crate::model::{AttemptId, Time};
+use crate::model::{AttemptId, EventKind, Time};
 use imbl::OrdMap;
 
-#[derive(Clone, Copy)]
-pub enum IdleNotice {
-    Told,
-    /// They were warned at this time that the job will be ended.
-    Warned(Time),
+#[derive(Clone)]
+pub struct IdleNotice {
+    /// As things stand now.
+    pub warning: EventKind,
+    /// When they were first told that the job will be ended.
+    pub ending_since: Option<Time>,
 }
 
 #[derive(Clone, Default)]
 pub struct IdleNotices(OrdMap<AttemptId, IdleNotice>);
 
 impl IdleNotices {
-    pub fn get(&self, attempt: AttemptId) -> Option<IdleNotice> {
-        self.0.get(&attempt).copied()
+    pub fn get(&self, attempt: AttemptId) -> Option<&IdleNotice> {
+        self.0.get(&attempt)
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = AttemptId> {

@@ -1,4 +1,4 @@
-//! When each pending task needs another look. A task has at most one timer.
+//! When each task needs another look. A task has at most one timer.
 
 use crate::model::{TaskId, Time};
 use imbl::{OrdMap, OrdSet};

@@ -27,6 +27,7 @@ pub static VENDOR: Vendor = Vendor {
             minors: 0..512,
         }]
     },
+    compute_devices: &["/dev/kfd"],
     visible_devices_variable: "ROCR_VISIBLE_DEVICES",
     numbering_variables: &[],
     conflicting_variables: &[

@@ -21,6 +21,7 @@ pub static VENDOR: Vendor = Vendor {
     name: "NVIDIA",
     find_cards,
     card_devices,
+    compute_devices: &["/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"],
     visible_devices_variable: "CUDA_VISIBLE_DEVICES",
     numbering_variables: &[("CUDA_DEVICE_ORDER", "PCI_BUS_ID")],
     conflicting_variables: &[],

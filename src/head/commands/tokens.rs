@@ -9,6 +9,8 @@ use crate::{
 };
 
 pub const SESSION_SECONDS: u64 = 90 * 86_400;
+/// For join tokens and links.
+pub const SINGLE_USE_SECONDS: u64 = 3600;
 
 /// The reply has the token's id, and its real expiry.
 pub struct CreateToken {
@@ -144,6 +146,7 @@ impl Command for EnrolNode {
             created_at: core.cluster().now(),
             expires_at: None,
             made_with: None,
+            target: None,
         };
         core.write(|store, _| store.revoke_node(&token.subject))?;
         core.write(|store, _| store.put_token(&token, &self.secret))?;
@@ -181,7 +184,7 @@ pub fn spent_join_token() -> Refusal {
     )
 }
 
-fn find(core: &Core, secret: &str, kind: TokenKind) -> Result<Option<Token>, Refusal> {
+pub(super) fn find(core: &Core, secret: &str, kind: TokenKind) -> Result<Option<Token>, Refusal> {
     Ok(core
         .store()
         .token(secret, core.cluster().now())?

@@ -143,7 +143,13 @@ struct Defaults {
     kill_grace: Option<u64>,
     #[serde(deserialize_with = "duration")]
     reattach_grace: Option<u64>,
+    kept_time: Option<TimeLimit>,
 }
+
+/// It has no seconds if it is `unlimited`.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct TimeLimit(#[serde(deserialize_with = "limit")] Option<u64>);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -242,6 +248,9 @@ impl Config {
             .defaults
             .reattach_grace
             .unwrap_or(settings.reattach_grace);
+        if let Some(TimeLimit(seconds)) = file.defaults.kept_time {
+            settings.kept_time = seconds;
+        }
         settings.cpus_per_gpu = file.defaults.cpus_per_gpu.map(|cpus| cpus.get().into());
         settings.memory_per_gpu_mib = file.defaults.mem_per_gpu;
         settings.kept_cpus_per_gpu = file.keep_per_idle_gpu.cpus.into();

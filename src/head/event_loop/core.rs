@@ -2,11 +2,12 @@
 
 use crate::{
     cluster::{self, Applied, Cluster, Order, OrderKind, Rejection},
+    explain,
     head::{launch, metrics::Activity, notify::Notifier},
-    model::{Refusal, Settings, Time},
+    model::{Control, Refusal, Settings, Time},
     scheduler::{ReasonCache, ReasonFinder},
     store::{self, Store},
-    sys,
+    sys, terminal,
     wire::link::ToWorker,
 };
 use std::{
@@ -184,21 +185,45 @@ impl Core {
     /// Without a link the order is dropped: reconciliation makes up for it.
     fn message_for(&mut self, Order { node, kind }: Order) -> Option<(Link, ToWorker)> {
         let link = self.links.get(&node)?.clone();
-        let message = match kind {
+        match self.message(&node, kind) {
+            Ok(message) => Some((link, message?)),
+            Err(error) => {
+                self.failure.get_or_insert(error.into());
+                None
+            }
+        }
+    }
+
+    /// `None` for a launch whose attempt has ended meanwhile.
+    fn message(&self, node: &str, kind: OrderKind) -> store::Result<Option<ToWorker>> {
+        Ok(Some(match kind {
             OrderKind::Launch(attempt) => {
-                match launch::build(&self.cluster, &self.store, attempt, &node) {
-                    Ok(launch) => ToWorker::Launch(launch?.into()),
-                    Err(error) => {
-                        self.failure.get_or_insert(error.into());
-                        return None;
-                    }
-                }
+                let launch = launch::build(&self.cluster, &self.store, attempt, node)?;
+                return Ok(launch.map(|launch| ToWorker::Launch(launch.into())));
+            }
+            OrderKind::Control(attempt, Control::StartStep(mut start)) if start.is_kept => {
+                launch::complete_kept_step(&self.cluster, &self.store, attempt, &mut start)?;
+                ToWorker::Control(attempt, Control::StartStep(start))
             }
             OrderKind::Control(attempt, control) => ToWorker::Control(attempt, control),
+            OrderKind::Warn(attempt, warning) => {
+                let Some(task) = self.cluster.task(attempt.task) else {
+                    return Ok(None);
+                };
+                let line = format!(
+                    "labq: job {}: {}",
+                    task.label(),
+                    explain::event_detail(&warning)
+                );
+                // It may name another person's job.
+                ToWorker::Control(
+                    attempt,
+                    Control::Warn(terminal::sanitize(&line).into_owned()),
+                )
+            }
             OrderKind::Acknowledge(attempt) => ToWorker::Acknowledge(attempt),
             OrderKind::ClearGpu(index) => ToWorker::ClearGpu(index),
             OrderKind::WatchAreas(paths) => ToWorker::Areas(paths),
-        };
-        Some((link, message))
+        }))
     }
 }

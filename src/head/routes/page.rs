@@ -10,10 +10,11 @@ use axum::{
 use tower_http::compression::CompressionLayer;
 
 /// Each is served `index.html`, whose script draws the view.
-const VIEWS: [&str; 6] = [
+const VIEWS: [&str; 7] = [
     "/",
     "/jobs/{id}",
     "/submit",
+    "/notebook",
     "/history",
     "/usage",
     "/account",

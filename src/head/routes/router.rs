@@ -2,8 +2,8 @@
 //! registered together.
 
 use super::{
-    cluster, control, download, jobs, link, logs, metrics, nodes, notifications, page, queue,
-    scheduling, session, snapshots, steps, storage, submit, tokens, usage,
+    cluster, control, download, forward, jobs, link, logs, lookup, metrics, nodes, notifications,
+    page, queue, scheduling, session, snapshots, steps, storage, submit, tokens, usage,
 };
 use crate::{api::Problem, head::Head, model::Code};
 use axum::{
@@ -33,6 +33,7 @@ pub fn router(head: Arc<Head>) -> Router {
     let (public, document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(submit::submit, jobs::list_jobs))
         .routes(routes!(jobs::list_tasks))
+        .routes(routes!(lookup::lookup))
         .routes(routes!(queue::queue))
         .routes(routes!(jobs::show, control::cancel, control::update))
         .routes(routes!(jobs::events))
@@ -66,6 +67,7 @@ pub fn router(head: Arc<Head>) -> Router {
         .routes(routes!(steps::show_step, steps::cancel_step))
         .routes(routes!(steps::signal_step))
         .routes(routes!(steps::step_stream))
+        .routes(routes!(forward::new_link))
         .routes(routes!(nodes::list_nodes))
         .routes(routes!(nodes::list_gpus))
         .routes(routes!(nodes::show_node, nodes::remove_node))

@@ -22,7 +22,7 @@ use axum::{
 
 fn cookie(head: &Head, peer: &Peer, secret: &str, seconds: u64) -> [(HeaderName, String); 1] {
     let name = head.cookie_name();
-    let secure = if matches!(peer, Peer::Network { tls: true }) {
+    let secure = if matches!(peer, Peer::Network { tls: true, .. }) {
         "; Secure"
     } else {
         ""

@@ -21,8 +21,8 @@ use crate::{
         waiting::{until, within},
     },
     model::{
-        Actor, AttemptId, Code, NodeState, Refusal, Selector, State, Step, StepRequest, Task,
-        signals,
+        Actor, AttemptId, Code, KEPT_STEP, NodeState, Refusal, Selector, State, Step, StepRequest,
+        Task, signals,
     },
     store::Store,
     wire::{
@@ -66,7 +66,7 @@ fn find_task(store: &Store, actor: &Actor, id: &Selector) -> Result<Task, Refusa
         .ok_or_else(several)
 }
 
-async fn task(head: &Head, caller: &Caller, id: &Selector) -> Result<Task, Refusal> {
+pub async fn task(head: &Head, caller: &Caller, id: &Selector) -> Result<Task, Refusal> {
     let actor = caller.actor.clone();
     let id = id.clone();
     head.readers
@@ -97,7 +97,7 @@ async fn step(
         .await
 }
 
-fn detail(head: &Head, step: Step) -> Result<StepDetail, Refusal> {
+fn detail(head: &Head, task: &Task, step: Step) -> Result<StepDetail, Refusal> {
     let (plan, number) = step
         .plan
         .zip(step.number)
@@ -119,6 +119,7 @@ fn detail(head: &Head, step: Step) -> Result<StepDetail, Refusal> {
         cause,
         has_terminal: plan.request.terminal.is_some(),
         ends_job: plan.request.ends_job,
+        is_kept: task.request.keep.is_some() && number == KEPT_STEP,
         is_attended: head.clients.has_one(target),
     })
 }
@@ -265,7 +266,7 @@ pub async fn start(
     }
     let id = started.ok_or(Rejection::StepMustWait(task.id))?;
     let step = step(&head, &task, Some(id.attempt.number), id.number).await?;
-    Ok((StatusCode::CREATED, Json(detail(&head, step)?)))
+    Ok((StatusCode::CREATED, Json(detail(&head, &task, step)?)))
 }
 
 /// Shows a step.
@@ -287,7 +288,7 @@ pub async fn show_step(
         }),
     )
     .await?;
-    detail(&head, read().await?).map(Json)
+    detail(&head, &task, read().await?).map(Json)
 }
 
 async fn tell(head: &Head, command: Command) -> Answer<Affected> {

@@ -1,21 +1,23 @@
 //! Reads the body, query and script of a submission into a request. No option is accepted and then ignored in silence.
 
-use super::extract;
+use super::{extract, interactive_request};
 use crate::{
     api::NewJob,
     head::Head,
-    model::{Refusal, Request, SignalTarget, limits, output::is_shared_by_tasks},
+    model::{Refusal, Request, limits, output::is_shared_by_tasks},
     options::{self, Draft, Effect, Origin, Setting, environment::Environment, script},
 };
 use axum::http::{HeaderMap, header};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
+use std::mem::take;
 
 pub struct Checked {
     pub draft: Draft,
     pub script: Vec<u8>,
     /// As JSON.
     pub environment: Option<Vec<u8>>,
+    pub names_time_limit: bool,
 }
 
 fn read_body(headers: &HeaderMap, body: &[u8]) -> Result<(NewJob, Option<Vec<u8>>), Refusal> {
@@ -69,7 +71,7 @@ pub fn check(
     headers: &HeaderMap,
     body: &[u8],
 ) -> Result<Checked, Refusal> {
-    let (job, script) = read_body(headers, body)?;
+    let (mut job, script) = read_body(headers, body)?;
     let directives = script
         .as_deref()
         .filter(|_| !job.ignore_directives)
@@ -83,9 +85,13 @@ pub fn check(
             "options: {word:.64?} is not an option; the script's arguments go in args"
         )));
     }
-    let mut args = job.args;
+    let mut args = take(&mut job.args);
     let mut settings = directives.settings;
-    settings.extend(words.into_iter().chain(field_settings(job.fields)?));
+    settings.extend(
+        words
+            .into_iter()
+            .chain(field_settings(take(&mut job.fields))?),
+    );
     for (name, value) in parameters(query) {
         if name == "args" {
             args.push(value)
@@ -116,14 +122,15 @@ pub fn check(
     draft.finish()?;
     let script = match (script, &draft.wrap) {
         (None, None) if job.interactive => Vec::new(),
+        (None, None) if job.notebook => interactive_request::notebook_script(),
         _ if job.interactive => {
             return Err(Refusal::invalid(
                 "an interactive job has no script; start steps in it",
             ));
         }
-        _ if job.unattended => {
+        _ if job.notebook => {
             return Err(Refusal::invalid(
-                "unattended: it is for interactive jobs; remove it",
+                "a notebook has no script or command; remove it",
             ));
         }
         (Some(script), None) => script,
@@ -149,8 +156,8 @@ pub fn check(
         )));
     }
 
-    let submitted = job.env.unwrap_or_default();
-    let environment: Environment = draft.export.select(&submitted)?;
+    let submitted = job.env.take().unwrap_or_default();
+    let mut environment: Environment = draft.export.select(&submitted)?;
     let value_of = |name: &str| environment.get(name).or(submitted.get(name)).cloned();
     draft.expand_files(user, value_of)?;
     // A command has already made it a whole path, in which a `$` is part of a name.
@@ -165,10 +172,8 @@ pub fn check(
         .iter()
         .any(|(name, _)| name == "TMPDIR")
         && environment.contains_key("TMPDIR");
+    interactive_request::apply(&job, request)?;
     match &mut request.snapshot {
-        Some(_) if job.interactive => {
-            return Err(Refusal::invalid("snapshot: it is for scripts; submit one"));
-        }
         Some(snapshot) if snapshot.id.is_empty() => {
             return Err(Refusal::invalid(
                 "snapshot: send the folder as a tar archive to /api/v1/snapshots, and give the answer's id as ?snapshot=ID",
@@ -177,23 +182,14 @@ pub fn check(
         Some(snapshot) => snapshot.keep_results = head.config.borrow().settings.keep_results,
         None => {}
     }
-    if job.interactive && request.array.is_some() {
-        return Err(Refusal::invalid(
-            "--array: an interactive job cannot be an array; submit a script",
-        ));
-    }
-    // Its client would not start its steps a second time.
-    request.no_requeue |= job.interactive;
-    if let Some(warning) = request.warning.as_mut().filter(|_| job.interactive) {
-        warning.target = SignalTarget::Steps;
-    }
-    request.interactive = job.interactive;
-    request.unattended = job.unattended;
     if request.name.is_empty() {
         request.name = "job".to_string();
     }
     // A few variables alone are additions, not a whole environment.
     request.login_environment |= draft.export.restricted || !environment.contains_key("PATH");
+    if job.notebook {
+        interactive_request::add_notebook_path(&mut environment);
+    }
     request.args = args;
     request.command = job.command;
     request.submit_dir = job.submit_dir;
@@ -220,6 +216,7 @@ pub fn check(
         draft,
         script,
         environment,
+        names_time_limit: settings.iter().any(|setting| setting.option.long == "time"),
     })
 }
 

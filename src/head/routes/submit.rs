@@ -104,6 +104,7 @@ fn parse(
         draft,
         script,
         environment,
+        names_time_limit,
     } = submission::check(head, &caller.actor.user, query, headers, body)?;
     let Draft {
         mut request,
@@ -120,6 +121,7 @@ fn parse(
         environment: environment.map(blob),
         key,
         unfit_nodes: Vec::new(),
+        names_time_limit,
     };
     Ok(Parsed {
         submission: submission.into(),

@@ -6,15 +6,13 @@ use crate::{
     head::{
         Head,
         auth::Caller,
-        commands::{CreateToken, RevokeToken},
+        commands::{CreateToken, RevokeToken, SINGLE_USE_SECONDS},
     },
     model::{Code, Refusal, Token, TokenKind, check_name, units},
     sys,
     wire::tokens::{self, Ticket},
 };
 use axum::{Json, body::Body, http::StatusCode};
-
-const SINGLE_USE_SECONDS: u64 = 3600;
 
 pub async fn create_token(
     head: &Head,
@@ -34,15 +32,8 @@ pub async fn create_token(
     let token = match wanted.kind {
         TokenKind::Personal => tokens::personal(&secret, &head.pin),
         TokenKind::Login => {
-            let none = || {
-                Code::Conflict.because(
-                    "the head listens on no port, so it has no page; start it with --listen",
-                )
-            };
-            format!(
-                "{}/login?code={secret}",
-                listening.first().ok_or_else(none)?.reachable_at()[0]
-            )
+            let address = &head.listening[head.best_listener()?];
+            format!("{}/login?code={secret}", address.reachable_at()[0])
         }
         TokenKind::Join => {
             caller.require_admin("let a node join")?;
@@ -69,7 +60,7 @@ pub async fn create_token(
             }
             .encode()
         }
-        TokenKind::Node | TokenKind::Session => {
+        TokenKind::Node | TokenKind::Session | TokenKind::Forward => {
             return Err(Refusal::invalid("kind: ask for personal, join or login"));
         }
     };
@@ -93,6 +84,7 @@ pub async fn create_token(
         created_at: now,
         expires_at,
         made_with,
+        target: None,
     };
     let record = head
         .event_loop

@@ -85,6 +85,7 @@ pub fn with_live_use(mut view: JobView, live: Option<crate::cluster::LiveUse>) -
     JobView {
         usage: live.usage,
         gpu_idle_for: live.idle_for,
+        warnings: live.warnings.iter().map(explain::event_detail).collect(),
         ..view
     }
 }
@@ -298,6 +299,7 @@ impl Viewer<'_> {
                 .map(|attempt| attempt.usage.clone())
                 .unwrap_or_default(),
             gpu_idle_for: None,
+            warnings: Vec::new(),
             request: self.visible(job, request),
             attempts: if self.with_attempts && task.attempts > 0 {
                 self.attempts(job, task)?

@@ -3,7 +3,7 @@
 
 use crate::{
     model::{LogEnd, limits},
-    runner::spool::Spec,
+    runner::{job::workspace, spool::Spec},
     sys::{account::Account, files, helper},
     wire::link::Batch,
 };
@@ -28,10 +28,7 @@ pub fn collect(spec: &Spec, account: &Account) -> Vec<LogEnd> {
 }
 
 fn read_all(spec: &Spec, batch: &Batch, account: &Account) -> Vec<LogEnd> {
-    let folder = match spec.launch.snapshot {
-        Some(_) => spec.disk.copy(spec.launch.attempt.task),
-        None => account.folder(batch.chdir.as_deref()),
-    };
+    let folder = workspace::script_folder(spec, batch, account);
     let mut names = vec![&batch.stderr, &batch.stdout];
     names.dedup();
     names

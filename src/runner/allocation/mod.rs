@@ -13,6 +13,7 @@ mod script;
 mod setup;
 mod steps;
 mod supervisor;
+mod warnings;
 mod workers;
 
 pub use process::{COMMAND, run};

@@ -20,8 +20,8 @@ struct LiveStep {
 }
 
 impl LiveStep {
-    fn tell(&self, order: StepOrder) {
-        let line = serde_json::to_string(&order).unwrap_or_default() + "\n";
+    fn tell(&self, order: &StepOrder) {
+        let line = serde_json::to_string(order).unwrap_or_default() + "\n";
         _ = self.socket.stream().write_all(line.as_bytes());
     }
 }
@@ -94,13 +94,13 @@ impl<'a> Steps<'a> {
         self.has_new_outcome = true;
     }
 
-    pub fn tell(&self, number: u32, order: StepOrder) {
+    pub fn tell(&self, number: u32, order: &StepOrder) {
         if let Some(step) = self.live.get(&number) {
             step.tell(order);
         }
     }
 
-    pub fn tell_all(&self, order: StepOrder) {
+    pub fn tell_all(&self, order: &StepOrder) {
         for step in self.live.values() {
             step.tell(order);
         }

@@ -7,6 +7,7 @@ use super::{
     clock::{JobClock, is_due},
     log_ends, run_hooks, script, setup,
     steps::Steps,
+    warnings,
     workers::WorkerConnections,
 };
 use crate::{
@@ -43,7 +44,7 @@ pub struct Supervisor<'a> {
     workers: WorkerConnections,
     /// Until it has been reaped.
     script: Option<Child>,
-    /// Of the script, once that has started.
+    /// Of the job's user, once the job has been set up.
     account: Option<Account>,
     steps: Steps<'a>,
     clock: JobClock,
@@ -116,8 +117,8 @@ impl<'a> Supervisor<'a> {
             .any(|control| matches!(control, Control::Stop | Control::Abort(_)));
         if !is_stopped && let Some(batch) = &self.spec.launch.batch {
             self.script = Some(script::start(self.spec, self.claim, batch, &account)?);
-            self.account = Some(account);
         }
+        self.account = Some(account);
         // Only now, since a signal needs a process to go to.
         for control in &controls {
             self.obey(control);
@@ -261,7 +262,7 @@ impl<'a> Supervisor<'a> {
             Control::MissedSignal(missed) if missed.number > self.signals_delivered => {
                 self.signals_delivered = missed.number;
                 match missed.step {
-                    Some(number) => self.steps.tell(number, StepOrder::Signal(missed.signal)),
+                    Some(number) => self.steps.tell(number, &StepOrder::Signal(missed.signal)),
                     None => self.signal(missed.signal, missed.target),
                 }
             }
@@ -269,8 +270,14 @@ impl<'a> Supervisor<'a> {
             Control::StartStep(ref start) if self.ending.is_none() => self.steps.start(start),
             // The job's outcome will stand for the step's.
             Control::StartStep(_) => {}
-            Control::Step(number, order) => self.steps.tell(number, order),
+            Control::Step(number, ref order) => self.steps.tell(number, order),
             Control::TimeLimit(limit) => self.clock.set_limit(limit),
+            Control::Warn(ref line) => {
+                if let Some(account) = &self.account {
+                    warnings::show(self.spec, account, line);
+                }
+                self.steps.tell_all(&StepOrder::Warn(line.clone()));
+            }
         }
     }
 
@@ -310,7 +317,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn terminate(&mut self, children_left: bool) {
-        self.steps.tell_all(StepOrder::EndWithJob);
+        self.steps.tell_all(&StepOrder::EndWithJob);
         // A stopped process would never see the TERM.
         self.signal(libc::SIGCONT, SignalTarget::All);
         self.signal(libc::SIGTERM, SignalTarget::All);
@@ -341,7 +348,7 @@ impl<'a> Supervisor<'a> {
                 ),
             });
             self.kill_at = Some(Instant::now());
-            self.steps.tell_all(StepOrder::EndWithJob);
+            self.steps.tell_all(&StepOrder::EndWithJob);
             cgroup.kill();
         }
     }

@@ -7,11 +7,16 @@ use super::{
     workspace::{self, path_error},
 };
 use crate::{model::Ending, runner::spool::Spec, sys::account::Account};
+use anyhow::Context;
 use nix::unistd::{Gid, Pid, Uid};
-use std::{collections::BTreeMap, path::Path, process::Command};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 /// Has the `TMPDIR` that labq chose, which tells it from one that the script set.
-const CHOSEN_TMPDIR: &str = "LABQ_JOB_TMPDIR";
+pub const CHOSEN_TMPDIR: &str = "LABQ_JOB_TMPDIR";
 
 /// `folder` is the one that the process has entered.
 pub fn set(
@@ -61,4 +66,12 @@ fn set_folders(command: &mut Command, spec: &Spec, submitted: &BTreeMap<String, 
         // Many scripts begin by going there.
         command.env("SLURM_SUBMIT_DIR", spec.disk.copy(attempt.task));
     }
+}
+
+/// For a process of a job: the job's folder on the scratch disk, which only its owner can enter.
+pub fn own_tmpdir() -> anyhow::Result<PathBuf> {
+    let folder = std::env::var_os(CHOSEN_TMPDIR);
+    folder
+        .map(PathBuf::from)
+        .context("this runs only inside a job")
 }

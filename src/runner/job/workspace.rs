@@ -9,6 +9,7 @@ use crate::{
         spool::Spec,
     },
     sys::account::Account,
+    wire::link::Batch,
 };
 use nix::{
     sys::stat::{Mode, umask},
@@ -85,6 +86,14 @@ pub fn enter(
     std::env::set_current_dir(&folder)
         .map_err(|error| path_error("enter the folder", &folder, error))?;
     Ok(folder)
+}
+
+/// The folder that the names of the script's files are relative to.
+pub fn script_folder(spec: &Spec, batch: &Batch, account: &Account) -> PathBuf {
+    match spec.launch.snapshot {
+        Some(_) => spec.disk.copy(spec.launch.attempt.task),
+        None => account.folder(batch.chdir.as_deref()),
+    }
 }
 
 fn unpack(spec: &Spec) -> Result<(), Ending> {

@@ -19,7 +19,7 @@ use std::{
         fd::AsFd,
         unix::net::{UnixListener, UnixStream},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 use tokio_util::{
     bytes::{Buf, Bytes, BytesMut},
@@ -27,6 +27,8 @@ use tokio_util::{
 };
 
 const MAX_CONNECTIONS: usize = 32;
+/// An owner that has confirmed nothing for this long may be a laptop that has gone to sleep.
+const STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Clients {
     listener: UnixListener,
@@ -41,6 +43,7 @@ pub struct Clients {
 struct Owner {
     name: Option<String>,
     next_command: u64,
+    confirmed_at: Option<Instant>,
     is_done: bool,
 }
 
@@ -58,6 +61,8 @@ struct Connection {
     sending: Bytes,
     state: ConnectionState,
     next_event: u64,
+    /// It has joined a step that was under way, and has had no output yet.
+    is_latecomer: bool,
     last_status: Option<(Instant, Status)>,
 }
 
@@ -92,6 +97,14 @@ impl Clients {
         self.connections
             .iter()
             .any(|connection| connection.state == ConnectionState::Owner)
+    }
+
+    pub fn owner_is_reading(&self) -> bool {
+        self.owner_is_here()
+            && self
+                .owner
+                .confirmed_at
+                .is_some_and(|at| at.elapsed() < STALL_TIMEOUT)
     }
 
     pub fn watchers_have(&self, journal: &Journal) -> bool {
@@ -129,6 +142,7 @@ impl Clients {
                     sending: Bytes::new(),
                     state: ConnectionState::New,
                     next_event: 0,
+                    is_latecomer: false,
                     last_status: None,
                 });
             }
@@ -143,11 +157,26 @@ impl Clients {
             let (messages, is_open) = self.connections[at].read();
             for (message, bytes) in messages {
                 match (self.connections[at].state, message) {
-                    (ConnectionState::New, ToStepSupervisor::Open { client, role, next }) => {
-                        self.open(at, client, role, next, journal)
+                    (
+                        ConnectionState::New,
+                        ToStepSupervisor::Open {
+                            client,
+                            role,
+                            next,
+                            window,
+                        },
+                    ) => {
+                        self.open(at, client, role, next, journal);
+                        // Before any output, which may be a repaint for this size.
+                        if role == Role::TakeOver {
+                            commands.extend(
+                                window.map(|window| (Command::Resize(window), Bytes::new())),
+                            );
+                        }
                     }
                     (ConnectionState::Owner, ToStepSupervisor::Received(next)) => {
-                        journal.confirm(next)
+                        self.owner.confirmed_at = Some(Instant::now());
+                        journal.confirm(next);
                     }
                     (ConnectionState::Owner, ToStepSupervisor::Done) => self.owner.is_done = true,
                     // A client that ignores the window must not fill the node's memory.
@@ -204,10 +233,11 @@ impl Clients {
         }
         self.connections[at].state = state;
         self.connections[at].next_event = next;
+        self.connections[at].is_latecomer = next == 0 && role != Role::Own;
     }
 
     /// Writes as much as each connection takes.
-    pub fn send(&mut self, journal: &Journal, waiting: usize) {
+    pub fn send(&mut self, journal: &mut Journal, waiting: usize) {
         self.waiting = waiting;
         let status = Status {
             next_command: self.owner.next_command,
@@ -241,7 +271,7 @@ impl Connection {
         }
     }
 
-    fn write(&mut self, journal: &Journal, status: Status) -> io::Result<()> {
+    fn write(&mut self, journal: &mut Journal, status: Status) -> io::Result<()> {
         loop {
             if self.sending.is_empty() {
                 let Some(frame) = self.next_frame(journal, status) else {
@@ -257,7 +287,7 @@ impl Connection {
         }
     }
 
-    fn next_frame(&mut self, journal: &Journal, status: Status) -> Option<Bytes> {
+    fn next_frame(&mut self, journal: &mut Journal, status: Status) -> Option<Bytes> {
         match self.state {
             ConnectionState::New | ConnectionState::Dismissed | ConnectionState::Closed => None,
             ConnectionState::Replaced => {
@@ -278,6 +308,12 @@ impl Connection {
                 ))
             }
             ConnectionState::Owner | ConnectionState::Watcher => {
+                if (std::mem::take(&mut self.is_latecomer) || journal.has_dropped(self.next_event))
+                    && let Some(frame) = journal.repaint()
+                {
+                    self.next_event = journal.end();
+                    return Some(frame);
+                }
                 let (number, frame) = journal.frame_from(self.next_event)?;
                 self.next_event = number + 1;
                 Some(frame.clone())

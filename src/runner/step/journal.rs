@@ -1,7 +1,11 @@
 //! The numbered events of a step on this node: its ranks' output and exits. Each is kept until the step's owner has
 //! confirmed it, and the latest for a while longer.
 
-use crate::wire::step_stream::{self, Event, ToClient};
+use super::screen::Screen;
+use crate::{
+    model::Window,
+    wire::step_stream::{self, Event, ToClient},
+};
 use std::collections::VecDeque;
 use tokio_util::bytes::Bytes;
 
@@ -19,10 +23,49 @@ pub struct Journal {
     unread: u64,
     backlog_bytes: usize,
     unread_bytes: usize,
+    /// For a kept shell, while that runs: what all its output so far comes to.
+    screen: Option<Screen>,
 }
 
 impl Journal {
+    /// `kept_terminal` is the size of a kept shell's terminal.
+    pub fn new(kept_terminal: Option<Window>) -> Journal {
+        Journal {
+            screen: kept_terminal.map(Screen::new),
+            ..Journal::default()
+        }
+    }
+
+    pub fn resize(&mut self, window: Window) {
+        if let Some(screen) = &mut self.screen {
+            screen.resize(window);
+        }
+    }
+
+    /// One frame that stands for all frames so far, if the step has a screen.
+    pub fn repaint(&mut self) -> Option<Bytes> {
+        let last = self.end().checked_sub(1)?;
+        let output = self.screen.as_mut()?.repaint();
+        let event = Event::Output {
+            rank: 0,
+            stderr: false,
+        };
+        Some(step_stream::encode(
+            &ToClient::Event(last, event),
+            output.as_bytes(),
+        ))
+    }
+
+    pub fn has_dropped(&self, number: u64) -> bool {
+        number < self.first
+    }
+
     pub fn push(&mut self, event: Event, bytes: &[u8]) {
+        match (&event, &mut self.screen) {
+            (Event::Output { .. }, Some(screen)) => screen.print(bytes),
+            // No repaint may stand for an exit.
+            _ => self.screen = None,
+        }
         let frame = step_stream::encode(&ToClient::Event(self.end(), event), bytes);
         self.unread_bytes += frame.len();
         self.frames.push_back(frame);

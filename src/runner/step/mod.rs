@@ -8,6 +8,7 @@ mod journal;
 mod launch;
 mod pmi;
 mod ranks;
+mod screen;
 mod supervisor;
 mod variables;
 

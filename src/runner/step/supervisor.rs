@@ -1,19 +1,15 @@
 //! Supervising one step on one node, from the start of its ranks until its client has all of their output.
 //!
-//! The first cause of the end is the one that is recorded, and the outcome is written only when no process is left.
+//! The first cause of the end is the one that is recorded, and the outcome is written only when no process is left. An
+//! ssh server is the exception: what people start through it, such as tmux, passes to the job and ends with that.
 
 use super::{clients::Clients, journal::Journal, launch, pmi, ranks::Rank};
 use crate::{
     model::{Exit, StepEnding, StepOrder, StepOutcome, StepStart},
     runner::spool::{Claim, Spec},
     sys::{
-        account::Account,
-        cgroup::OomKill,
-        children, helper,
-        line_socket::LineSocket,
-        poll,
-        process_table::{self, ProcessTable},
-        signals,
+        account::Account, cgroup::OomKill, children, helper, line_socket::LineSocket, poll,
+        process_table::ProcessTable, signals,
     },
     wire::step_stream::{BEAT, Command, Event},
 };
@@ -55,7 +51,7 @@ pub fn run(claim: &Claim, number: u32) -> io::Result<()> {
         start: &start,
         signals,
         ranks: Vec::new(),
-        journal: Journal::default(),
+        journal: Journal::new(start.request.terminal.filter(|_| start.is_kept)),
         began: Instant::now(),
         term_at: None,
         kill_at: None,
@@ -123,7 +119,9 @@ impl StepSupervisor<'_> {
             for (pid, exit) in reaped.ended {
                 self.on_exit(pid, exit);
             }
-            if !reaped.children_left {
+            if !reaped.children_left
+                || (self.start.request.is_ssh_server() && self.all_ranks_have_exited())
+            {
                 for rank in &mut self.ranks {
                     rank.drain(&mut self.journal);
                 }
@@ -132,13 +130,17 @@ impl StepSupervisor<'_> {
             for rank in &mut self.ranks {
                 rank.transfer(&mut self.journal);
             }
+            if self.start.is_kept && self.journal.is_full() && !self.clients.owner_is_reading() {
+                self.journal.confirm(self.journal.end());
+            }
             // Otherwise the first ranks would take all the room that a slow client makes.
             if self.journal.is_full() {
                 self.ranks.rotate_left(1);
             }
             self.act_on_timers();
             let input_waiting = self.ranks.iter().map(Rank::input_waiting).max();
-            self.clients.send(&self.journal, input_waiting.unwrap_or(0));
+            self.clients
+                .send(&mut self.journal, input_waiting.unwrap_or(0));
             let timers = [self.term_at, self.kill_at, self.hang_up_at, self.limit_at()];
             self.sleep(timers.into_iter().flatten().min())?;
         }
@@ -152,7 +154,7 @@ impl StepSupervisor<'_> {
         loop {
             while self.signals.read_signal()?.is_some() {}
             self.read_orders();
-            self.clients.send(&self.journal, 0);
+            self.clients.send(&mut self.journal, 0);
             // A job that is ending must not wait for a client that has ended with it.
             let owner_is_served =
                 self.clients.owner_is_done() || self.job_is_ending && !self.clients.owner_is_here();
@@ -201,6 +203,7 @@ impl StepSupervisor<'_> {
                     self.hang_up_at = Some(Instant::now());
                 }
                 StepOrder::Acknowledge => {}
+                StepOrder::Warn(line) => self.warn(&line),
             }
         }
         if self.parent.source().is_none() && !self.job_is_ending {
@@ -221,10 +224,30 @@ impl StepSupervisor<'_> {
                     for rank in &self.ranks {
                         rank.resize(window);
                     }
+                    self.journal.resize(window);
                 }
                 Command::Release { round, pairs } => self.pmi.release(round, pairs),
             }
         }
+    }
+
+    /// The allocation's supervisor writes to terminals and logs. A job that has neither has only its client.
+    fn warn(&mut self, line: &str) {
+        let request = &self.start.request;
+        if request.ends_job
+            && request.terminal.is_none()
+            && self.ranks.iter().any(|rank| rank.number == 0)
+        {
+            let event = Event::Output {
+                rank: 0,
+                stderr: true,
+            };
+            self.journal.push(event, format!("{line}\n").as_bytes());
+        }
+    }
+
+    fn all_ranks_have_exited(&self) -> bool {
+        self.ranks.iter().all(|rank| rank.exit.is_some())
     }
 
     fn on_exit(&mut self, pid: i32, exit: Exit) {
@@ -249,14 +272,14 @@ impl StepSupervisor<'_> {
             self.pmi
                 .abort(rank.number, exit.status(), &mut self.journal);
         }
-        if self.ranks.iter().all(|rank| rank.exit.is_some()) && self.kill_at.is_none() {
+        if self.all_ranks_have_exited() && self.kill_at.is_none() {
             self.term_at.get_or_insert(Instant::now() + LINGER);
         }
     }
 
     /// Once every rank has exited, the step's outcome is theirs.
     fn set_ending(&mut self, ending: StepEnding) {
-        if self.ranks.iter().any(|rank| rank.exit.is_none()) {
+        if !self.all_ranks_have_exited() {
             self.ending.get_or_insert(ending);
         }
     }
@@ -303,8 +326,17 @@ impl StepSupervisor<'_> {
     }
 
     fn signal(&self, signal: i32) {
-        for pid in process_table::own_descendants() {
-            signals::send(pid, signal);
+        let table = ProcessTable::read();
+        // Each ssh session has a process session of its own, and hears of the server's end as over any network.
+        let is_spared = |pid| {
+            let session = table.get(pid).map(|process| process.session);
+            self.start.request.is_ssh_server()
+                && self.ranks.iter().all(|rank| Some(rank.pid) != session)
+        };
+        for pid in table.descendants_of(&[nix::unistd::Pid::this()]) {
+            if !is_spared(pid) {
+                signals::send(pid, signal);
+            }
         }
     }
 

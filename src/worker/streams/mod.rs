@@ -1,8 +1,9 @@
-//! Byte streams between a client and this node: logs, storage requests and steps.
+//! Byte streams between a client and this node: logs, storage requests, steps and the web servers of jobs.
 //!
 //! The head asks for a stream, and the worker dials back on a connection of its own. So a worker needs no open port, and
 //! no transfer can delay a control message. A new kind of stream is a variant of [`StreamRequest`] and an arm in [`open`].
 
+mod server;
 mod step;
 
 use super::attempts::NodeSetup;
@@ -24,6 +25,7 @@ enum Endpoint {
         number: u32,
         has_ended: bool,
     },
+    Server(server::JobServer),
 }
 
 /// Dials back and serves the stream in the background. A failure only closes it, and the head tells the client.
@@ -49,6 +51,11 @@ pub fn open(client: Client, setup: &NodeSetup, request: StreamRequest) {
             number,
             has_ended,
         },
+        StreamRequest::Server { attempt, port, .. } => Endpoint::Server(server::JobServer {
+            claim: setup.claim(attempt),
+            tmpdir: setup.disk.tmpdir(attempt),
+            port,
+        }),
     };
     tokio::spawn(async move {
         let request = client.request(Method::GET, "link/stream", &[("id", id)])?;
@@ -60,6 +67,7 @@ pub fn open(client: Client, setup: &NodeSetup, request: StreamRequest) {
                 number,
                 has_ended,
             } => step::serve(head, &claim, number, has_ended).await,
+            Endpoint::Server(server) => server.join(head).await,
         }
     });
 }

@@ -1,5 +1,6 @@
 // The buttons with which a job's owner, or an admin, holds, releases, requeues
-// or cancels it. Actions that can lose work ask for confirmation first.
+// or cancels it, and the owner opens its notebook. Actions that can lose work
+// ask for confirmation first.
 
 /** @import { Children, Job } from "../../types.js" */
 /** @import { Action } from "../../use-action.js" */
@@ -10,6 +11,7 @@ import { countTasks, hasManyTasks } from "../../components/job-summary.js";
 import { pluralize } from "../../format.js";
 import { useAction } from "../../use-action.js";
 import { h } from "../../vendor/preact.js";
+import { openNotebook } from "./notebook.js";
 
 const FAILED_STATES = [
   "FAILED",
@@ -22,8 +24,8 @@ const FAILED_STATES = [
 /** @type {(id: string, text: string, onClick: () => void) => Children} */
 const button = (id, text, onClick) => h("button", { id, onClick }, text);
 
-/** @param {{job: Job, isHeld: boolean}} props */
-export function JobControls({ job, isHeld }) {
+/** @param {{job: Job, isHeld: boolean, isOwn: boolean}} props */
+export function JobControls({ job, isHeld, isOwn }) {
   const { run, error } = useAction();
   const { dialog, confirm } = useConfirmation();
   const path = jobPath(job.label);
@@ -31,7 +33,8 @@ export function JobControls({ job, isHeld }) {
   const states = job.array?.states ?? { [job.state]: 1 };
   const isWaiting = states.PENDING > 0;
   const failedTasks = countTasks(states, FAILED_STATES);
-  const canRequeue = !job.request.interactive;
+  const canRequeue = !job.request.interactive && !job.request.notebook;
+  const canOpen = isOwn && job.request.notebook && job.state === "RUNNING";
 
   /** @type {(action: string, state?: string) => Promise<unknown>} */
   const post = (action, state) =>
@@ -67,11 +70,14 @@ export function JobControls({ job, isHeld }) {
   }
 
   const hold = () => run(() => post("hold", "pending"));
+  const open = () => run(() => openNotebook(path));
   const release = () => run(() => post("release"));
   const rerunFailed = () => run(() => post("requeue", FAILED_STATES.join()));
   const buttons = h(
     "div",
     { class: "buttons" },
+    canOpen &&
+      h("button", { id: "open", class: "primary", onClick: open }, "Open"),
     isWaiting &&
       !isHeld &&
       button("hold", isArray ? "Hold waiting" : "Hold", hold),

@@ -10,12 +10,7 @@ import {
   sentence,
   withCodeSpans,
 } from "../../components/elements.js";
-import {
-  formatDuration,
-  formatFromNow,
-  formatTime,
-  pluralize,
-} from "../../format.js";
+import { formatFromNow, formatTime, pluralize } from "../../format.js";
 import { h } from "../../vendor/preact.js";
 import { renderAnsi } from "./terminal-text.js";
 
@@ -71,14 +66,12 @@ export function waitingSection(job, why, clock) {
  * @type {(job: Job, failure: Failure | undefined) => Children}
  */
 export function problemSection(
-  { state, reason, ended_at, gpu_idle_for },
+  { state, reason, ended_at, warnings = [] },
   failure,
 ) {
   const problems = [];
   if (state !== "COMPLETED" && reason?.text) problems.push(reason.text);
-  if (gpu_idle_for !== null) {
-    problems.push(`it has left a GPU idle for ${formatDuration(gpu_idle_for)}`);
-  }
+  problems.push(...warnings);
   if (ended_at && failure?.diagnosis) problems.push(failure.diagnosis);
   if (problems.length === 0) return null;
   return section(

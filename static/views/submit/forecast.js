@@ -31,7 +31,7 @@ async function fetchForecast(job, signal) {
 }
 
 /**
- * @param {Record<string, string>} job The options and the script.
+ * @param {object | null} job Null while there is nothing to submit.
  * @returns {Forecast | null}
  */
 export function useForecast(job) {
@@ -43,7 +43,7 @@ export function useForecast(job) {
   /** @param {AbortSignal} signal */
   async function keepFresh(signal) {
     await sleep(DEBOUNCE_MS);
-    while (job.script && !signal.aborted) {
+    while (job && !signal.aborted) {
       const result = await fetchForecast(job, signal);
       if (!signal.aborted) setForecast({ request, ...result });
       await sleep(REFRESH_MS);

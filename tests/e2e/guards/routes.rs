@@ -19,6 +19,7 @@ enum Open {
     Members,
     /// And admins.
     Owner,
+    OwnerAlone,
     Admins,
     /// Whoever shows a personal token, or a session's cookie, as the case may be.
     Tokens,
@@ -123,6 +124,15 @@ const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
         "",
         101,
     ),
+    (
+        "POST jobs/{id}/forward?port=80",
+        OwnerAlone,
+        RunningJob,
+        "",
+        201,
+    ),
+    // Each caller finds only their own jobs.
+    ("GET lookup?job=none", Members, Nothing, "", 404),
     ("GET report", Members, Nothing, "", 200),
     ("GET standings", Members, Nothing, "", 200),
     ("GET shares", Members, Nothing, "", 200),
@@ -400,6 +410,7 @@ fn each_route_serves_those_whom_it_is_for_and_nobody_else() {
         let may = match open {
             Anyone | PublicQueue | Members => [true; 4],
             Owner => [true, true, false, false],
+            OwnerAlone => [false, true, false, false],
             Admins => [true, false, false, false],
             Tokens => [true, true, true, false],
             Sessions => [false, false, false, true],

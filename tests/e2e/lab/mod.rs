@@ -28,16 +28,20 @@
 //!
 //! `cargo test --test e2e NAME` runs the tests that have `NAME` in their path.
 
+mod background;
 mod commands;
 mod daemons;
 mod folder;
 mod jobs;
 mod output;
 mod process;
+mod screen;
 mod wait;
 
+pub use background::Background;
 pub use commands::own_user;
 pub use folder::{LABQ, Lab};
 pub use output::{Ran, Reply, assert_has};
 pub use process::is_alive;
+pub use screen::Screen;
 pub use wait::{eventually, until};

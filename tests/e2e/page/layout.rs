@@ -49,6 +49,7 @@ fn every_view_fits_a_phone_and_follows_the_colour_scheme() {
         ("empty-history", "/history", ".empty"),
         ("empty-usage", "/usage", ".empty"),
         ("submit", "/submit", "#forecast"),
+        ("notebook", "/notebook", "#forecast"),
         ("account", "/account", "#tokens"),
     ];
     check_views(&mut browser, &lab, &empty);

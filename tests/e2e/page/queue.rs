@@ -111,6 +111,7 @@ fn each_card_says_its_condition_and_an_admin_drains_and_resumes() {
         "1 × rtx4090 on n1",
     );
     browser.await_text(&row("running", "2"), "GPU idle");
+    browser.await_text(&format!("{} .note", row("running", "2")), "has left GPU 1");
 
     browser.click(".about button");
     browser.fill("dialog input", "a <b>new</b> fan");

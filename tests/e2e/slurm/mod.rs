@@ -14,8 +14,7 @@ mod step_survival;
 mod terminals;
 mod tools;
 
-use crate::lab::{Lab, eventually, until};
-use std::process::{Child, Stdio};
+use crate::lab::{Lab, until};
 
 const CONFIG: &str = "[defaults]
 mem_per_cpu = '100M'
@@ -48,45 +47,7 @@ fn lab_with(config: &str) -> Lab {
     lab
 }
 
-/// A command that runs beside the test, and is killed if the test ends first.
-struct Background(Child);
-
-impl Background {
-    fn signal(&self, signal: nix::sys::signal::Signal) {
-        nix::sys::signal::kill(
-            nix::unistd::Pid::from_raw(self.0.id().cast_signed()),
-            signal,
-        )
-        .unwrap();
-    }
-
-    #[track_caller]
-    fn status(&mut self) -> i32 {
-        eventually("the command exits", || self.0.try_wait().unwrap())
-            .code()
-            .unwrap_or(-1)
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
-
 impl Lab {
-    /// The shell that reads the line becomes its command.
-    fn background(&self, line: &str) -> Background {
-        Background(
-            self.command("bash")
-                .args(["-c", &format!("exec {line}")])
-                .stdin(Stdio::null())
-                .spawn()
-                .unwrap(),
-        )
-    }
-
     /// Runs a script as a job, and returns its output.
     #[track_caller]
     fn in_job(&self, options: &str, script: &str) -> String {

@@ -70,7 +70,7 @@ fn a_rank_that_prints_without_end_waits_for_its_reader() {
     let lab = lab();
     let mut command = lab.command("srun");
     command.args(["bash", "-c", "echo $$ >pid; exec head -c 200M /dev/zero"]);
-    let mut srun = super::Background(
+    let mut srun = crate::lab::Background(
         command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())

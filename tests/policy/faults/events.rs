@@ -13,7 +13,7 @@ use labq::{
     model::*,
 };
 
-const MORE_REQUESTS: [&str; 7] = [
+const MORE_REQUESTS: [&str; 9] = [
     "--array 1-12 --gpus 1",
     "--gpus 2 --span-nodes",
     "--gpus 3 --span-nodes",
@@ -21,6 +21,8 @@ const MORE_REQUESTS: [&str; 7] = [
     "-d singleton",
     "-t 10",
     "--comment interactive",
+    "--comment kept -t 10",
+    "--comment notebook",
 ];
 
 const UPDATES: [&str; 12] = [
@@ -131,8 +133,6 @@ impl World {
             self.clock,
         )
         .unwrap();
-        new.request.interactive = options.ends_with("interactive");
-        new.request.no_requeue |= new.request.interactive;
         let user = ["ada", "bob"][dice.below(2)];
         if dice.one_in(16) {
             if let Ok(job) = self

@@ -111,7 +111,7 @@ impl World {
             OrderKind::Launch(id) => self.launch_message(&node, id).map(|launch| (id, launch)),
             OrderKind::Control(id, control) => Some((id, Down::Control(control))),
             OrderKind::Acknowledge(id) => Some((id, Down::Acknowledge)),
-            OrderKind::ClearGpu(_) | OrderKind::WatchAreas(_) => None,
+            OrderKind::Warn(..) | OrderKind::ClearGpu(_) | OrderKind::WatchAreas(_) => None,
         };
         if let Some(link) = &mut self.worker(&node).link {
             link.down.extend(message);
