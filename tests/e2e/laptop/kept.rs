@@ -51,10 +51,15 @@ fn a_kept_shell_outlives_its_client_and_the_daemons_and_returns_with_its_screen(
 fn a_kept_program_prints_on_while_nobody_reads_and_the_screen_shows_the_end() {
     let lab = lab();
     let mut screen = Screen::open(&lab, "labq run --keep bash --norc");
-    screen.answers("echo $((6 * 7))", "42");
-    screen.press("printf '%08000000d' 0; echo; echo last-$((1))-line; echo >printed\n");
+    lab.write(
+        "chatter",
+        "echo waiting; until [ -e go ]; do sleep 0.05; done
+         printf '%08000000d' 0; echo; echo last-$((1))-line; echo >printed",
+    );
+    screen.answers("sh chatter", "waiting");
     // As a laptop does that has gone to sleep.
     screen.command.signal(Signal::SIGSTOP);
+    lab.write("go", "");
     lab.read_when_written("printed");
     Screen::open(&lab, "labq attach last").shows("last-1-line");
 }

@@ -22,7 +22,7 @@ fn a_name_is_the_unfinished_job_or_else_the_latest() {
     assert_eq!(lab.job("3")["state"], "PENDING");
     lab.labq("cancel missing")
         .fails(3, "not a job id or the name of a job of yours");
-    lab.labq("scancel train.py").fails(1, "train.py");
+    lab.labq("scancel train.py").fails(1, "Invalid job id");
 }
 
 #[test]

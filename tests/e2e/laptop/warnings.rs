@@ -13,6 +13,7 @@ fn an_idle_warning_reaches_the_terminal_and_the_log() {
     let batch = lab.submit("--gpus 1 -o log", "sleep 600");
     Screen::open(&lab, "labq run --keep --gpus 1 bash --norc")
         .shows("labq: job 2: it has left GPU 1 of n1 idle");
+    lab.write("errors", "");
     let _without_terminal = lab.background("labq run --gpus 1 sleep 600 2>errors");
     assert_has(
         lab.read_when_written("log"),
