@@ -102,17 +102,21 @@ export function formatTime(time, withSeconds = false) {
 }
 
 /**
- * A predicted time, rounded more the further off it is: `in about 1h20m`.
+ * An expected start, which is rounded more the further off it is: `in about
+ * 1h20m`, or `within 1h20m` if time limits prove it.
  *
  * @param {string} time
  * @param {number} now In milliseconds.
+ * @param {boolean} isProven
  * @returns {string}
  */
-export function formatFromNow(time, now) {
+export function formatFromNow(time, now, isProven) {
   const seconds = (Date.parse(time) - now) / 1000;
   if (seconds < 45) return "any moment";
   let step = 3600;
   if (seconds < 1800) step = 60;
   else if (seconds < 36_000) step = 300;
-  return `in about ${formatDuration(Math.round(seconds / step) * step)}`;
+  return isProven
+    ? `within ${formatDuration(Math.ceil(seconds / step) * step)}`
+    : `in about ${formatDuration(Math.round(seconds / step) * step)}`;
 }

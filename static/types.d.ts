@@ -32,8 +32,14 @@ export type ArraySummary = {
   states: Record<string, number>;
 };
 
+export type ExpectedStart = {
+  expected_start?: string | null;
+  certainty?: "by" | "about" | "unknown";
+  without_limit?: string | null;
+};
+
 /** A job as a table shows it. Durations are in seconds. */
-export type JobRow = {
+export type JobRow = ExpectedStart & {
   id: number;
   label: string;
   name: string;
@@ -51,7 +57,6 @@ export type JobRow = {
   elapsed: number | null;
   gpu_idle_for: number | null;
   warnings?: string[];
-  expected_start?: string | null;
 };
 
 export type Job = JobRow & {
@@ -89,20 +94,37 @@ export type JobEvent = {
 };
 
 /** The response to a submission with `test_only`. */
-export type DryRun = {
+export type DryRun = ExpectedStart & {
   allocation: { node: string }[];
-  expected_start: string | null;
+  at_once: boolean;
   notices: string[];
 };
 
 /** Why a job waits. */
-export type Why = {
+export type Why = ExpectedStart & {
   reason: JobRow["reason"];
   nodes: string[];
   ahead: string[];
-  expected_start: string | null;
   would_start_with: string[];
 };
+
+/** A boost or a limit for one user. */
+export type Rule = {
+  user: string;
+  kind: "boost" | "limit";
+  max: { gpus: number | null; cpus: number | null; jobs: number | null };
+  until: string;
+};
+export type Reservation = {
+  name: string;
+  nodes: string[];
+  gpus: number[];
+  gpu_count?: { count: number; type?: string };
+  users: string[];
+  from: string;
+  until: string;
+};
+export type Shares = { rules: Rule[]; reservations: Reservation[] };
 
 export type LabNode = {
   name: string;
@@ -123,6 +145,9 @@ export type Gpu = {
   type: string;
   state:
     | "free"
+    | "reserved"
+    | "claimed"
+    | "stranded"
     | "held"
     | "shared"
     | "outside"

@@ -50,6 +50,14 @@ pub fn run(command: Command) -> Result<()> {
 fn check(file: &Path) -> Result<()> {
     let config = crate::client::block_on(head::check_config(file))?;
     terminal::print_notices(config.warning.as_slice());
+    let unknown = config
+        .named_users()
+        .into_iter()
+        .filter(|user| !places::has_user(user));
+    let notice = |user| {
+        format!("this box knows no user {user:?}; check the spelling, unless another box does")
+    };
+    terminal::print_notices(&Vec::from_iter(unknown.map(notice)));
     terminal::println(&format!(
         "{} is valid. `labq reload` has a running head take it up.",
         file.display()

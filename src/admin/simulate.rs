@@ -6,7 +6,10 @@ use crate::{
     client::{Client, CommandResult, Error, Format},
     head::Config,
     model::{Accounts, Inventory, Policy, Refusal, Settings, units},
-    simulate::{self, Arrival, Figures, Lab, history, swf},
+    simulate::{
+        self, Arrival, Figures, Lab, history, swf,
+        table::{self, BoxSize},
+    },
     sys, terminal,
 };
 use std::path::{Path, PathBuf};
@@ -14,19 +17,34 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 pub struct Flags {
     /// Replay this log in the Standard Workload Format, plain or gzipped, instead of the lab's history
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", group = "log")]
     swf: Option<PathBuf>,
     /// The processors to replay the log on [default: its MaxProcs]
     #[arg(long, value_name = "N", requires = "swf", value_parser = clap::value_parser!(u32).range(1..))]
     cpus: Option<u32>,
+    /// Replay this table, plain or gzipped: the columns user, submit_s, duration_s and gpus, or the output of `sacct -P`
+    #[arg(long, value_name = "FILE", group = "log", requires_all = ["boxes", "gpus_per_box"])]
+    csv: Option<PathBuf>,
+    /// How many boxes to replay the table on
+    #[arg(long, value_name = "N", requires = "csv", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    boxes: Option<u32>,
+    /// The cards of each
+    #[arg(long, value_name = "N", requires = "csv", value_parser = clap::value_parser!(u32).range(..=64))]
+    gpus_per_box: Option<u32>,
+    /// The CPUs of each
+    #[arg(long, value_name = "N", default_value_t = 48, requires = "csv", value_parser = clap::value_parser!(u32).range(1..=65_536))]
+    cpus_per_box: u32,
+    /// The memory of each
+    #[arg(long, value_name = "SIZE", default_value = "384G", requires = "csv", value_parser = units::parse_size)]
+    mem_per_box: u64,
     /// How much of the lab's history to replay
-    #[arg(long, value_name = "DURATION", default_value = "30d", conflicts_with = "swf", value_parser = units::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "30d", conflicts_with = "log", value_parser = units::parse_duration)]
     last: u64,
     /// One more node: like=NODE, or cpus=64,mem=512G,gpus=a100:4,gpu_mem=80G; may be repeated
-    #[arg(long, value_name = "NODE", conflicts_with = "swf")]
+    #[arg(long, value_name = "NODE", conflicts_with = "log")]
     add_node: Vec<String>,
     /// Leave this node out; may be repeated
-    #[arg(long, value_name = "NAME", conflicts_with = "swf")]
+    #[arg(long, value_name = "NAME", conflicts_with = "log")]
     without: Vec<String>,
     /// Use the settings in this configuration file
     #[arg(long, value_name = "FILE")]
@@ -47,9 +65,10 @@ struct Report {
 }
 
 pub async fn run(client: &Client, flags: Flags) -> CommandResult {
-    let (present, workload, incomplete) = match &flags.swf {
-        Some(path) => from_log(path, flags.cpus)?,
-        None => from_history(client, flags.last).await?,
+    let (present, workload, incomplete) = match (&flags.swf, &flags.csv) {
+        (Some(path), _) => from_swf(path, flags.cpus)?,
+        (_, Some(path)) => from_table(path, &flags)?,
+        _ => from_history(client, flags.last).await?,
     };
     let mut lab = present.clone();
     if let Some(path) = &flags.config {
@@ -70,8 +89,9 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
         lab.remove_node(name)
             .map_err(|why| Refusal::invalid(format!("--without: {why}")))?;
     }
-    let is_changed =
-        flags.swf.is_none() && (lab.settings != present.settings || lab.nodes != present.nodes);
+    let is_changed = flags.swf.is_none()
+        && flags.csv.is_none()
+        && (lab.settings != present.settings || lab.nodes != present.nodes);
     let mut report = Report {
         figures: simulate::replay(&lab, &workload),
         baseline: is_changed.then(|| simulate::replay(&present, &workload)),
@@ -81,11 +101,12 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
 }
 
 /// Returns the lab, its workload, and how many jobs were left out as incomplete.
-fn from_log(path: &Path, cpus: Option<u32>) -> Result<(Lab, Vec<Arrival>, u64), Refusal> {
-    let log = swf::read(path)
+fn from_swf(path: &Path, cpus: Option<u32>) -> Result<(Lab, Vec<Arrival>, u64), Refusal> {
+    let (log, processors) = simulate::read_bytes(path)
+        .and_then(|bytes| swf::parse(&bytes))
         .map_err(|error| Refusal::invalid(format!("{}: {error:#}", path.display())))?;
     let cpus = cpus
-        .or(log.processors)
+        .or(processors)
         .ok_or_else(|| Refusal::invalid("the log names no MaxProcs; give --cpus N"))?;
     let pool = Inventory {
         cpus,
@@ -101,6 +122,26 @@ fn from_log(path: &Path, cpus: Option<u32>) -> Result<(Lab, Vec<Arrival>, u64), 
         log.jobs,
         log.incomplete,
     ))
+}
+
+fn from_table(path: &Path, flags: &Flags) -> Result<(Lab, Vec<Arrival>, u64), Refusal> {
+    let size = BoxSize {
+        gpus: flags.gpus_per_box.unwrap_or_default(),
+        cpus: flags.cpus_per_box,
+        memory_mib: flags.mem_per_box,
+    };
+    let log = simulate::read_bytes(path)
+        .map_err(|error| format!("{error:#}"))
+        .and_then(|bytes| table::parse(&bytes, size))
+        .map_err(|why| Refusal::invalid(format!("{}: {why}", path.display())))?;
+    let boxes = 1..=flags.boxes.unwrap_or_default();
+    let lab = Lab {
+        settings: Settings::default(),
+        nodes: boxes
+            .map(|number| (format!("box{number}"), size.inventory()))
+            .collect(),
+    };
+    Ok((lab, log.jobs, log.incomplete))
 }
 
 /// Returns the lab, its workload, and how many jobs were left out as incomplete.

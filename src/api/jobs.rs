@@ -1,7 +1,7 @@
 //! The requests that submit, list and change jobs, and their replies.
 
-use super::JobView;
-use crate::model::{JobId, NodeAllocation, SignalTarget, Time, Window, is_default};
+use super::{ExpectedStart, JobView};
+use crate::model::{JobId, NodeAllocation, SignalTarget, Window, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::{IntoParams, ToSchema};
@@ -70,10 +70,10 @@ pub struct TestSubmission {
     pub partition: String,
     /// Empty while no node has joined.
     pub allocation: Vec<NodeAllocation>,
-    /// There is room for it now.
+    /// It would start now.
     pub at_once: bool,
-    /// With the queue ahead of it played forward. Null if it would be held or depend on a job, or nothing predicts it.
-    pub expected_start: Option<Time>,
+    #[serde(flatten)]
+    pub start: ExpectedStart,
     pub notices: Vec<String>,
 }
 

@@ -81,6 +81,12 @@ pub struct GpuView {
 #[serde(rename_all = "snake_case")]
 pub enum GpuCondition {
     Free,
+    /// It is idle, and a reservation has it.
+    Reserved,
+    /// It is idle, and kept for a job that waits. A job that ends in time may still use it.
+    Claimed,
+    /// It is idle, and its node lacks the memory or the CPUs that come with it.
+    Stranded,
     /// One job has all of it.
     Held,
     /// Jobs have slices of it.

@@ -1,6 +1,6 @@
 //! The queue as the page shows it: ordered, searched and cut short, with nothing private in it.
 
-use super::{ArrayView, JobView, QueuePosition};
+use super::{ArrayView, ExpectedStart, JobView, QueuePosition};
 use crate::model::{JobId, Reason, Selector, State, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -70,8 +70,9 @@ pub struct QueueRow {
     pub elapsed: Option<u64>,
     pub gpu_idle_for: Option<u64>,
     pub warnings: Vec<String>,
-    /// For an array, that of its next task. Null where nothing predicts it.
-    pub expected_start: Option<Time>,
+    /// For an array, that of its next task.
+    #[serde(flatten)]
+    pub start: ExpectedStart,
 }
 
 impl QueueRow {
@@ -94,7 +95,9 @@ impl QueueRow {
             elapsed: job.elapsed,
             gpu_idle_for: job.gpu_idle_for,
             warnings: job.warnings,
-            expected_start: standing.and_then(|standing| standing.expected_start),
+            start: standing
+                .map(|standing| standing.start.clone())
+                .unwrap_or_default(),
         }
     }
 }

@@ -1,8 +1,33 @@
 //! The documents on the order of the queue, fair share and reservations.
 
-use crate::model::{Budget, Hours, Quota, Reason, Selector, State, Task, TaskId, Tier, Time};
+use crate::model::{
+    Budget, Hours, Quota, Reason, Reservation, Selector, State, Task, TaskId, TemporaryRule, Tier,
+    Time,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
+
+/// When a job is expected to start, if no job that comes later goes before it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct ExpectedStart {
+    /// Null if it waits for a job whose end nothing predicts, for a limit or a person, or far down the queue.
+    pub expected_start: Option<Time>,
+    pub certainty: Certainty,
+    /// The job that has no time limit, if that is why the start is unknown.
+    pub without_limit: Option<Selector>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Certainty {
+    /// The time limits of the jobs that it waits for prove it.
+    By,
+    /// It rests on how long such jobs have run before.
+    About,
+    #[default]
+    Unknown,
+}
 
 /// A task that waits only for its turn.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -16,9 +41,10 @@ pub struct QueuePosition {
     pub tier: Tier,
     pub partition_priority: i32,
     pub nice: i32,
+    /// Moved on by the time in which it could not have started.
     pub waiting_since: Time,
-    /// Null if it waits for a job whose end nothing predicts, for a limit, or far down the queue.
-    pub expected_start: Option<Time>,
+    #[serde(flatten)]
+    pub start: ExpectedStart,
     pub expected_nodes: Option<String>,
 }
 
@@ -50,6 +76,10 @@ pub struct FairShares {
     pub users: Vec<UserShare>,
     /// Those that have a budget.
     pub accounts: std::collections::BTreeMap<String, Spending>,
+    #[serde(default)]
+    pub rules: Vec<TemporaryRule>,
+    #[serde(default)]
+    pub reservations: Vec<Reservation>,
 }
 
 /// All that keeps a job waiting.
@@ -62,7 +92,8 @@ pub struct Why {
     pub nodes: Vec<String>,
     /// A sentence for each user who goes first, and why.
     pub ahead: Vec<String>,
-    pub expected_start: Option<Time>,
+    #[serde(flatten)]
+    pub start: ExpectedStart,
     /// Options with which it would start now, each instead of what it has.
     pub would_start_with: Vec<String>,
 }
@@ -75,7 +106,7 @@ impl Why {
             reason,
             nodes: Vec::new(),
             ahead: Default::default(),
-            expected_start: None,
+            start: ExpectedStart::default(),
             would_start_with: Vec::new(),
         }
     }
@@ -85,8 +116,13 @@ impl Why {
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewReservation {
-    /// Such as `n[1-2],big`.
+    /// Such as `n[1-2],big`. With `gpu_count`, it may be left out.
+    #[serde(default)]
     pub nodes: String,
+    /// So many cards of those nodes, such as `4` or `"a100:4"`. They are lent to preemptible jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub gpu_count: Option<serde_json::Value>,
     /// Only these cards of each node.
     #[serde(default)]
     pub gpus: Vec<u32>,
@@ -96,6 +132,30 @@ pub struct NewReservation {
     /// Now, if absent.
     pub from: Option<Time>,
     pub until: Time,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct MadeReservation {
+    #[serde(flatten)]
+    pub reservation: Reservation,
+    #[serde(default)]
+    pub notices: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewRule {
+    /// For a limit, and not for a boost.
+    #[serde(default)]
+    pub max: Quota,
+    pub until: Time,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct MadeRule {
+    #[serde(flatten)]
+    pub rule: TemporaryRule,
+    pub notices: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, IntoParams)]

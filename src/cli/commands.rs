@@ -5,7 +5,7 @@ use super::{
     control,
     errors::{exit_code_of, report_error},
     forward, gpus, interactive, local, logs, nodes, notify, pull, queue, reload, report,
-    reservations, share, show, ssh, storage, submit, tokens, why,
+    reservations, rules, share, show, ssh, storage, submit, tokens, why,
 };
 use crate::{
     admin::{doctor, simulate},
@@ -79,8 +79,10 @@ enum Command {
     Share(Format),
     /// Add up what was held and used in a period
     Report(report::Flags),
-    /// Put a job before all others
-    Boost(control::BoostFlags),
+    /// Put a job, or for a time all jobs of a user, before all others
+    Boost(rules::BoostFlags),
+    /// Change how much a user may have at once, for a time
+    Limit(rules::LimitFlags),
     /// Set nodes or cards aside for a user, or for maintenance
     #[command(subcommand)]
     Reservation(reservations::Command),
@@ -173,7 +175,8 @@ async fn dispatch(client: &Client, command: Command, words: &[String]) -> Comman
         Command::Why(flags) => why::run(client, flags).await,
         Command::Share(format) => share::run(client, format).await,
         Command::Report(flags) => report::run(client, flags).await,
-        Command::Boost(flags) => control::boost(client, flags).await,
+        Command::Boost(flags) => rules::boost(client, flags).await,
+        Command::Limit(flags) => rules::limit(client, flags).await,
         Command::Reservation(command) => reservations::run(client, command).await,
         Command::Reload(format) => reload::run(client, format).await,
         Command::Simulate(flags) => simulate::run(client, flags).await,

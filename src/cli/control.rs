@@ -1,11 +1,11 @@
-//! The commands that act on jobs: `labq cancel`, `hold`, `release`, `requeue`, `signal`, `update` and `boost`. A
+//! The commands that act on jobs: `labq cancel`, `hold`, `release`, `requeue`, `signal` and `update`. A
 //! refusal for one job does not keep them from the others.
 
 use super::errors::report_error;
 use crate::{
     api::{ActionQuery, JobView, ListQuery},
     client::{Client, CommandResult, Format, JobAction, Purpose},
-    model::{BOOST, Code, Refusal, Selector, SignalTarget, State, units},
+    model::{Code, Refusal, Selector, SignalTarget, State, units},
     terminal::{self, print_notices},
 };
 use serde_json::{Map, Value, json};
@@ -271,23 +271,4 @@ impl UpdateFlags {
             print_done("Updated", &id, affected.tasks)
         })
     }
-}
-
-#[derive(clap::Args)]
-pub struct BoostFlags {
-    /// A job or tasks by id, the name of a job of yours, or `last`
-    job: String,
-    #[command(flatten)]
-    format: Format,
-}
-
-pub(super) async fn boost(
-    client: &Client,
-    BoostFlags { job, format }: BoostFlags,
-) -> CommandResult {
-    let id = client.find_job(&job, Purpose::Change).await?;
-    let fields = [("nice".to_string(), BOOST.into())].into_iter().collect();
-    format.print(&client.update(&id, &fields).await?, |_| {
-        terminal::println(&format!("Job {id} goes before all others"))
-    })
 }

@@ -19,6 +19,7 @@ mod queue;
 mod reload;
 mod report;
 mod reservations;
+mod rules;
 mod share;
 mod show;
 mod ssh;

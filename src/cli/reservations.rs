@@ -1,11 +1,11 @@
 //! `labq reservation`: adds, lists and removes reservations. Times are read in this box's time zone.
 
+use super::rules::{End, parse_time};
 use crate::{
-    api::NewReservation,
+    api::{MadeReservation, NewReservation},
     client::{Client, CommandResult, Format},
     explain,
-    model::{Refusal, Reservation, Time, units},
-    options::when::{self, Looking},
+    model::{Reservation, Time},
     sys, terminal,
 };
 
@@ -25,13 +25,16 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-#[command(group(clap::ArgGroup::new("purpose").required(true)), group(clap::ArgGroup::new("end").required(true)))]
+#[command(group(clap::ArgGroup::new("purpose").required(true)))]
 pub struct Add {
     /// What to call it
     name: String,
     /// Such as n1, or n[1-3]
-    #[arg(long)]
-    nodes: String,
+    #[arg(long, required_unless_present = "gpus")]
+    nodes: Option<String>,
+    /// So many cards, whichever come free first; preemptible jobs may use them meanwhile
+    #[arg(long, value_name = "[TYPE:]COUNT", conflicts_with_all = ["gpu", "maintenance"])]
+    gpus: Option<String>,
     /// Only these cards, as `labq gpus` numbers them
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
     gpu: Vec<u32>,
@@ -49,22 +52,10 @@ pub struct Add {
     /// Such as 2027-01-15T09:00, or tomorrow [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<Time>,
-    /// When it ends
-    #[arg(long, value_name = "TIME", value_parser = parse_time, group = "end")]
-    until: Option<Time>,
-    /// How long it lasts, such as 4h or 3d
-    #[arg(long = "for", value_name = "DURATION", value_parser = units::parse_duration, group = "end")]
-    length: Option<u64>,
+    #[command(flatten)]
+    end: End,
     #[command(flatten)]
     format: Format,
-}
-
-fn parse_time(text: &str) -> Result<Time, String> {
-    when::parse(
-        text,
-        &sys::now().in_zone(&jiff::tz::TimeZone::system()),
-        Looking::Ahead,
-    )
 }
 
 pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
@@ -92,12 +83,10 @@ pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
 }
 
 async fn reserve(client: &Client, add: Add) -> CommandResult {
-    let until = add.until.or(add
-        .length
-        .map(|seconds| add.from.unwrap_or_else(sys::now).plus_seconds(seconds)));
-    let until = until.ok_or_else(|| Refusal::invalid("give --until or --for"))?;
+    let until = add.end.if_begun_at(add.from.unwrap_or_else(sys::now))?;
     let new = NewReservation {
-        nodes: add.nodes,
+        nodes: add.nodes.unwrap_or_default(),
+        gpu_count: add.gpus.map(Into::into),
         gpus: add.gpu,
         users: add.user,
         from: add.from,
@@ -105,29 +94,44 @@ async fn reserve(client: &Client, add: Add) -> CommandResult {
     };
     let made = client.reserve(&add.name, &new).await?;
     let nodes = client.nodes().await?;
-    add.format.print(&made, |made| {
-        let from = terminal::local_time(made.from);
-        let until = terminal::local_time(made.until);
-        terminal::println(&format!(
-            "{} is reserved for {} from {from} until {until}",
-            explain::reserved_hardware(made),
-            explain::reserved_for(made)
-        ));
-        let running = nodes
-            .iter()
-            .filter(|node| made.nodes.contains(&node.name))
-            .flat_map(|node| &node.jobs);
-        let in_the_way = running.filter(|job| {
-            !made.users.contains(&job.user)
-                && (made.gpus.is_empty()
-                    || job.share.gpus.iter().any(|gpu| made.gpus.contains(gpu)))
-        });
-        let labels: Vec<String> = in_the_way.map(|job| job.label.to_string()).collect();
-        if !labels.is_empty() {
-            terminal::println(&format!(
-                "Jobs that run there now are not ended for it: {}",
-                terminal::truncate(&labels.join(" "), 200)
-            ));
-        }
-    })
+    terminal::print_notices(&made.notices);
+    add.format.print(
+        &made,
+        |MadeReservation {
+             reservation: made, ..
+         }| {
+            terminal::println(&describe(made));
+            let running = nodes
+                .iter()
+                .filter(|node| made.nodes.contains(&node.name) && made.gpu_count.is_none())
+                .flat_map(|node| &node.jobs);
+            let in_the_way = running.filter(|job| {
+                !made.users.contains(&job.user)
+                    && (made.gpus.is_empty()
+                        || job.share.gpus.iter().any(|gpu| made.gpus.contains(gpu)))
+            });
+            let labels: Vec<String> = in_the_way.map(|job| job.label.to_string()).collect();
+            if !labels.is_empty() {
+                terminal::println(&format!(
+                    "Jobs that run there now are not ended for it: {}",
+                    terminal::truncate(&labels.join(" "), 200)
+                ));
+            }
+        },
+    )
+}
+
+pub(super) fn describe(reservation: &Reservation) -> String {
+    let is_several = reservation
+        .gpu_count
+        .as_ref()
+        .is_some_and(|gpus| gpus.count > 1);
+    format!(
+        "{} {} reserved for {} from {} until {}",
+        explain::reserved_hardware(reservation),
+        if is_several { "are" } else { "is" },
+        explain::reserved_for(reservation),
+        terminal::local_time(reservation.from),
+        terminal::local_time(reservation.until)
+    )
 }

@@ -1,5 +1,7 @@
-//! `labq share`: lists each user's recent use, limits and budget, and the budgets of accounts.
+//! `labq share`: lists each user's recent use, limits and budget, the budgets of accounts, and what an admin has
+//! decided for a time.
 
+use super::{reservations, rules};
 use crate::{
     api::{FairShares, Spending, UserShare},
     client::{Client, CommandResult, Format},
@@ -7,7 +9,10 @@ use crate::{
 };
 
 pub(super) async fn run(client: &Client, format: Format) -> CommandResult {
-    format.print(&client.shares().await?, |FairShares { users, accounts }| {
+    format.print(&client.shares().await?, |shares| {
+        let FairShares {
+            users, accounts, ..
+        } = shares;
         let total: f64 = users.iter().map(|user| user.recent_use).sum();
         let of = |held: f64, most: Option<u32>| {
             format!(
@@ -44,6 +49,16 @@ pub(super) async fn run(client: &Client, format: Format) -> CommandResult {
         );
         for (name, used) in accounts.iter() {
             terminal::println(&format!("Account {name}: {}", spending(used)));
+        }
+        for rule in &shares.rules {
+            terminal::println(&rules::describe(rule));
+        }
+        for reservation in &shares.reservations {
+            terminal::println(&format!(
+                "{} ({})",
+                reservations::describe(reservation),
+                reservation.name
+            ));
         }
     })
 }

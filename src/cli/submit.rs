@@ -2,6 +2,7 @@
 //! has ended.
 
 use super::queue;
+use super::why;
 use crate::{
     api::JobView,
     client::{
@@ -52,7 +53,7 @@ pub async fn run(client: &Client, words: &[String]) -> CommandResult {
             let when = if test.at_once {
                 "now"
             } else {
-                "once there is room"
+                "once it is its turn"
             };
             let place = if nodes.is_empty() {
                 "once a node has joined".to_string()
@@ -62,6 +63,9 @@ pub async fn run(client: &Client, words: &[String]) -> CommandResult {
             terminal::println(&format!(
                 "The job is valid, and could start {place}. Nothing was submitted."
             ));
+            if !test.at_once {
+                terminal::println(&why::describe_start(&test.start));
+            }
         });
     }
     let submitted = client.submit(&job).await?;

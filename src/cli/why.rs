@@ -1,7 +1,7 @@
 //! `labq why`: prints the head's explanation of why a job waits, when it may start, and what would start now.
 
 use crate::{
-    api::Why,
+    api::{Certainty, ExpectedStart, Why},
     client::{Client, CommandResult, Format, Purpose},
     model::{State, units},
     sys, terminal,
@@ -52,17 +52,7 @@ fn lines(why: &Why) -> Vec<String> {
     }
     if !why.nodes.is_empty() {
         lines.push(String::new());
-        lines.push(why.expected_start.map_or(
-            "Its start cannot be predicted yet.".to_string(),
-            |at| {
-                let wait =
-                    units::duration(at.seconds_since(sys::now()).max(1).next_multiple_of(60));
-                format!(
-                    "It is expected to start in about {wait}, at {}.",
-                    terminal::local_time(at)
-                )
-            },
-        ));
+        lines.push(describe_start(&why.start));
     }
     if !why.would_start_with.is_empty() {
         lines.push(format!(
@@ -71,4 +61,21 @@ fn lines(why: &Why) -> Vec<String> {
         ));
     }
     lines
+}
+
+pub(super) fn describe_start(start: &ExpectedStart) -> String {
+    let Some(at) = start.expected_start else {
+        return match &start.without_limit {
+            Some(job) => format!("Its start is unknown, because job {job} has no limit."),
+            None => "Its start is unknown.".to_string(),
+        };
+    };
+    let wait = units::duration(at.seconds_since(sys::now()).max(1).next_multiple_of(60));
+    let time = terminal::local_time(at);
+    match start.certainty {
+        Certainty::By => {
+            format!("It starts by {time}, within {wait}, unless a later job goes first.")
+        }
+        _ => format!("It should start at about {time}, in {wait}, to judge from earlier runs."),
+    }
 }

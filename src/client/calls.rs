@@ -5,11 +5,11 @@ use super::{Client, Error, Patience, own_job};
 use crate::{
     api::{
         ActionQuery, Affected, ClusterView, CreatedToken, FairShares, GpuList, GpuView, JobEvent,
-        JobView, LOG_OFFSET, ListQuery, LogQuery, NewJob, NewReservation, NewToken, NodeQuery,
-        NodeView, Nodes, Page, QueuePosition, Reloaded, Report, ReportQuery, ShowQuery, Submitted,
-        TestSubmission, UsageView, Why,
+        JobView, LOG_OFFSET, ListQuery, LogQuery, MadeReservation, MadeRule, NewJob,
+        NewReservation, NewRule, NewToken, NodeQuery, NodeView, Nodes, Page, QueuePosition,
+        Reloaded, Report, ReportQuery, ShowQuery, Submitted, TestSubmission, UsageView, Why,
     },
-    model::{Reservation, Selector, Token, limits, signals},
+    model::{Reservation, RuleKind, Selector, TemporaryRule, Token, limits, signals},
 };
 use http_body_util::BodyExt;
 use hyper::{Method, body::Bytes};
@@ -237,7 +237,11 @@ impl Client {
         self.call(Method::GET, "reservations", &()).await
     }
 
-    pub async fn reserve(&self, name: &str, new: &NewReservation) -> Result<Reservation, Error> {
+    pub async fn reserve(
+        &self,
+        name: &str,
+        new: &NewReservation,
+    ) -> Result<MadeReservation, Error> {
         self.send_json(
             Method::PUT,
             &format!("reservations/{}", segment(&name)),
@@ -254,6 +258,21 @@ impl Client {
             &(),
         )
         .await
+    }
+
+    pub async fn set_rule(
+        &self,
+        user: &str,
+        kind: RuleKind,
+        new: &NewRule,
+    ) -> Result<MadeRule, Error> {
+        let path = format!("rules/{}/{kind}", segment(&user));
+        self.send_json(Method::PUT, &path, new, false).await
+    }
+
+    pub async fn end_rule(&self, user: &str, kind: RuleKind) -> Result<TemporaryRule, Error> {
+        let path = format!("rules/{}/{kind}", segment(&user));
+        self.call(Method::DELETE, &path, &()).await
     }
 
     pub async fn reload(&self) -> Result<Reloaded, Error> {

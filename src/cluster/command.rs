@@ -6,10 +6,11 @@ use super::rejection::Rejection;
 use crate::{
     model::{
         Actor, Area, AttemptId, Blob, DiskUsage, Exit, IdempotencyKey, Inventory, JobId,
-        NodeReport, Observation, Outcome, PurgeNotice, Request, Reservation, Selector, Settings,
-        SignalTarget, State, StepId, StepOutcome, StepRequest, TaskId,
+        NodeReport, Observation, Outcome, PurgeNotice, Request, Reservation, RuleKind, Selector,
+        Settings, SignalTarget, State, StepId, StepOutcome, StepRequest, TaskId, TemporaryRule,
     },
     options::RequestEdit,
+    scheduler::ExtensionObstacle,
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -78,6 +79,11 @@ pub enum Command {
 
     Reserve(Reservation),
     Unreserve(String),
+    SetTemporaryRule(TemporaryRule),
+    EndTemporaryRule {
+        user: String,
+        kind: RuleKind,
+    },
     /// Running jobs keep what they have.
     Reconfigure(Box<Settings>),
 
@@ -183,8 +189,12 @@ pub struct Applied {
     pub tasks: u64,
     /// For each running task that an update has passed over, why.
     pub passed_over: Vec<Rejection>,
+    /// What would have kept a running task from being extended, had an admin not done it.
+    pub overruled: Option<ExtensionObstacle>,
     /// What the tasks now ask for, if an update has changed their resources.
     pub new_request: Option<Arc<Request>>,
     /// The one that was ended.
     pub reservation: Option<Reservation>,
+    /// The one that was ended.
+    pub rule: Option<TemporaryRule>,
 }

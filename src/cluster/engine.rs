@@ -6,7 +6,7 @@ use super::{
     rejection::Rejection,
     rules::{
         attempts, clients, control, dependencies, nodes, observations, outcomes, reconcile,
-        reservations, steps, storage, submit, tasks, update, warnings,
+        reservations, steps, storage, submit, tasks, temporary_rules, update, warnings,
     },
     state::Cluster,
 };
@@ -74,6 +74,10 @@ impl Cluster {
             Command::Unreserve(name) => {
                 applied.reservation = Some(reservations::unreserve(self, &name)?)
             }
+            Command::SetTemporaryRule(rule) => temporary_rules::set(self, rule)?,
+            Command::EndTemporaryRule { user, kind } => {
+                applied.rule = Some(temporary_rules::end(self, &user, kind)?)
+            }
             Command::Reconfigure(settings) => nodes::reconfigure(self, *settings),
             Command::RecordAreaUsage {
                 area,
@@ -122,6 +126,9 @@ impl Cluster {
 
     /// Moves the clock, and does what has fallen due.
     pub fn advance(&mut self, now: Time) {
+        if let Some(blocked) = scheduler::blocked_times_until(self.view(), now) {
+            self.blocked_times = blocked.into();
+        }
         self.set_now(now);
         warnings::give_those_due(self);
         for task in self.timers().due(now) {
@@ -130,6 +137,7 @@ impl Cluster {
         nodes::give_up_on_silent(self);
         nodes::end_pauses(self);
         reservations::end_expired(self);
+        temporary_rules::end_expired(self);
         if self.next_regular_pass().is_some_and(|due| due <= now) {
             self.passes.request();
         }
@@ -146,6 +154,11 @@ impl Cluster {
             nodes::next_timer(self),
             self.reservations()
                 .map(|reservation| reservation.until)
+                .min(),
+            self.temporary_rules
+                .map()
+                .values()
+                .map(|rule| rule.until)
                 .min(),
         ];
         timers.into_iter().flatten().min()

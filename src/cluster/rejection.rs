@@ -3,8 +3,8 @@
 //! A command that is rejected has changed nothing.
 
 use crate::{
-    model::{IndexSet, JobId, Refusal, Reservation, Selector, State, TaskId, Term},
-    scheduler::{Infeasible, QuotaRule, StepMisfit},
+    model::{IndexSet, JobId, Refusal, Reservation, RuleKind, Selector, State, TaskId, Term},
+    scheduler::{ExtensionObstacle, Infeasible, QuotaRule, StepMisfit},
 };
 
 #[derive(Clone, Debug)]
@@ -69,6 +69,7 @@ pub enum Rejection {
         partition: String,
         most: u64,
     },
+    ExtensionInTheWay(Selector, Box<ExtensionObstacle>),
 
     // Cancel, hold, release, requeue and signal.
     NoTaskInStates(Selector, Vec<State>),
@@ -117,6 +118,16 @@ pub enum Rejection {
     ReservationNameTaken(String),
     ReservationOverlaps(Box<Reservation>),
     NoSuchReservation(String),
+    /// It has a number of cards, and also names cards or lacks users.
+    ReservationOfCountIsMixed,
+    TooFewGpusToReserve {
+        left: usize,
+    },
+
+    // Temporary rules.
+    RuleEndsTooSoon,
+    FiguresDoNotSuit(RuleKind),
+    NoSuchRule(String, RuleKind),
 }
 
 #[derive(Clone, Copy, Debug)]

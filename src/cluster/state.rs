@@ -8,17 +8,17 @@ use super::{
     order::{Order, OrderKind},
     rejection::Rejection,
     tables::{
-        Clients, DependencyEvent, Dependents, IdleNotices, Nodes, OutsideUse, Passes, Reservations,
-        Steps, Surveys, Tasks, Timers, progress,
+        Awaited, Clients, DependencyEvent, Dependents, IdleNotices, Nodes, OutsideUse, Passes,
+        Reservations, Steps, Surveys, Tasks, TemporaryRules, Timers, progress,
     },
 };
 use crate::{
     model::{
         Actor, Area, ArrayFailures, Attempt, AttemptId, Change, Control, Event, EventKind,
         IndexSet, Job, JobId, NodeState, Request, Reservation, Settings, State, StateCounts,
-        StoredState, Survey, Task, TaskId, Time,
+        StoredState, Survey, Task, TaskId, TermStatus, Time,
     },
-    scheduler::{ClusterView, Namesakes, Queue, RunningTasks, UsageLedger},
+    scheduler::{BlockedTimes, ClusterView, Namesakes, Queue, RunningTasks, UsageLedger},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -37,6 +37,8 @@ pub struct Cluster {
     pub(super) steps: Steps,
     pub(super) usage: UsageLedger,
     pub(super) reservations: Reservations,
+    pub(super) temporary_rules: TemporaryRules,
+    pub(super) blocked_times: Arc<BlockedTimes>,
     pub(super) surveys: Surveys,
     pub(super) passes: Passes,
     pub(super) clients: Clients,
@@ -70,6 +72,8 @@ impl Cluster {
             steps: Steps::restore(stored.steps),
             usage: UsageLedger::restore(stored.ledgers),
             reservations: Reservations::restore(stored.reservations),
+            temporary_rules: TemporaryRules::restore(stored.temporary_rules),
+            blocked_times: BlockedTimes::none_before(now).into(),
             surveys: Surveys::restore(stored.surveys),
             passes: Passes::new(now),
             clients: Clients::default(),
@@ -110,6 +114,7 @@ impl Cluster {
                 .map(|(payer, ledger)| (payer, ledger.clone()))
                 .collect(),
             reservations: self.reservations().cloned().collect(),
+            temporary_rules: self.temporary_rules.map().values().cloned().collect(),
             surveys: self.surveys.by_path().clone(),
         }
     }
@@ -121,6 +126,7 @@ impl Cluster {
         changes.extend(self.steps.take_changes());
         changes.extend(self.usage.take_changes());
         changes.extend(self.reservations.take_changes());
+        changes.extend(self.temporary_rules.take_changes());
         changes.extend(self.surveys.take_changes());
         changes.extend(std::mem::take(&mut self.changes));
         changes
@@ -145,6 +151,8 @@ impl Cluster {
             usage: &self.usage,
             namesakes: &self.indexes.namesakes,
             reservations: self.reservations.by_name(),
+            temporary_rules: self.temporary_rules.map(),
+            blocked_times: &self.blocked_times,
             surveys: self.surveys.by_path(),
             preemptors: self.passes.preemptors(),
         }
@@ -319,8 +327,19 @@ impl Cluster {
         let Some(task) = self.task(id) else { return };
         let state_before = task.state;
         let counts_before = self.view().job_of(task).counts.clone();
+        let now = self.now;
+        let is_kept_back = |task: &Task| {
+            task.state == State::Pending && task.eligible_at().is_none_or(|at| at > now)
+        };
+        let was_kept_back = is_kept_back(task);
         self.unindex(id);
-        self.tasks.edit_task(id, change);
+        self.tasks.edit_task(id, |task| {
+            change(task);
+            // Time spent behind a hold, a begin time or a dependency is no claim to go first.
+            if was_kept_back && task.state == State::Pending && !is_kept_back(task) {
+                task.queued_at = now;
+            }
+        });
         self.index(id);
         let task = &self.tasks.tasks()[&id];
         if task.state != state_before {
@@ -328,6 +347,31 @@ impl Cluster {
                 .note_new_state(task, &self.tasks.jobs()[&task.job], &counts_before);
         }
         self.passes.request();
+    }
+
+    /// For the terms at these positions, which all wait for the same. While the dependency as a whole stands as it did,
+    /// neither the task's row nor its other terms are touched.
+    pub(super) fn set_term_statuses(
+        &mut self,
+        id: TaskId,
+        (job, awaited): (JobId, Awaited),
+        statuses: &[(usize, TermStatus)],
+    ) {
+        let task = self.known_task(id);
+        let Some(mut dependency) = task.dependency.clone().filter(|_| !statuses.is_empty()) else {
+            return;
+        };
+        let before = dependency.status();
+        for &(position, status) in statuses {
+            dependency.terms[position].status = status;
+        }
+        if dependency.status() != before {
+            return self.edit_task(id, |task| task.dependency = Some(dependency));
+        }
+        self.tasks.set_term_statuses(id, statuses);
+        self.indexes
+            .dependents
+            .review(&self.tasks.tasks()[&id], job, awaited);
     }
 
     pub(super) fn edit_attempt(&mut self, id: TaskId, change: impl FnOnce(&mut Attempt)) {

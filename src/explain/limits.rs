@@ -76,8 +76,12 @@ pub fn limit_reason(exceeded: &Exceeded, now: Time) -> Reason {
         }
         Exceeded::Quota { rule, held } => {
             let held = (held * 100.0).round() / 100.0;
+            let for_now = rule.until.map_or(String::new(), |until| {
+                let left = until.seconds_since(now).next_multiple_of(60);
+                format!(" for another {}", units::duration(left))
+            });
             let text = format!(
-                "{}, and has {held}; --preemptible jobs may go beyond that",
+                "{}{for_now}, and has {held}; --preemptible jobs may go beyond that",
                 quota_rule(rule)
             );
             Reason::new(quota_code(rule), text)

@@ -23,6 +23,6 @@ pub use events::{event_detail, job_event};
 pub use nodes::{node_notes, partition_notices, withdrawal_view};
 pub use reasons::{reason, reasons};
 pub use rejections::{script_expired, split_notice, unknown_snapshot, update_notices};
-pub use reservations::{reserved_for, reserved_hardware};
+pub use reservations::{reserved_for, reserved_hardware, why_withheld};
 pub use storage::{storage_alert, storage_notices};
 pub use why::why;

@@ -7,7 +7,10 @@ use crate::{
     model::{
         Condition, JobId, Reason, ResourceRequest, Selector, TaskId, Term, Time, hostlist, units,
     },
-    scheduler::{ClusterView, PendingReason, ReasonCache, ReasonFinder, TaskReason, Trouble},
+    scheduler::{
+        ClusterView, Lack, PendingReason, ReasonCache, ReasonFinder, SHORT_JOB_SECONDS, TaskReason,
+        Trouble,
+    },
 };
 
 const TERMS_NAMED: usize = 3;
@@ -195,18 +198,22 @@ fn pending_reason(id: &Selector, reason: &PendingReason, now: Time) -> Reason {
         }
         PendingReason::Claimed { by, is_strict } => {
             let rule = if *is_strict {
-                "; only a job whose --time ends before that one can start may pass"
+                format!(
+                    "; only a job whose --time ends before that one can start may pass, or while that is unknown, one of up to {}",
+                    units::duration(SHORT_JOB_SECONDS)
+                )
             } else {
-                ""
+                String::new()
             };
             Reason::new("Priority", format!("what is free is kept for {by}{rule}"))
         }
         PendingReason::Resources {
             wanted,
+            lacks,
             behind,
             obstacles,
         } => {
-            let mut first = format!("waiting for {} to come free", least_needed(wanted));
+            let mut first = format!("waiting for {} to come free", what_is_short(wanted, lacks));
             if let Some(other) = behind {
                 first += &format!(", behind {other}");
             }
@@ -239,29 +246,34 @@ fn awaited(term: &Term, namesake: Option<JobId>) -> String {
     }
 }
 
-fn least_needed(resources: &ResourceRequest) -> String {
+fn what_is_short(resources: &ResourceRequest, lacks: &[Lack]) -> String {
     let least = resources.least();
-    if resources.exclusive {
-        return units::counted(least.nodes, "whole node");
-    }
-    let mut parts = Vec::new();
-    let gpus = units::counted(least.gpus, "GPU");
-    match (resources.gpu_slice(), resources.gpu_memory_mib) {
-        (Some(slice), _) => parts.push(format!("{} of a GPU", units::size(slice))),
-        (None, Some(size)) => parts.push(format!("{gpus} of {} or more", units::size(size))),
-        (None, None) if least.gpus > 0 => parts.push(gpus),
-        (None, None) => {}
-    }
-    parts.push(units::counted(least.cpus, "CPU"));
-    if let Some(mib @ 1..) = least.memory_mib {
-        parts.push(format!("{} of memory", units::size(mib)));
-    }
-    if resources.tmp_mib > 0 {
-        parts.push(format!("{} of scratch", units::size(resources.tmp_mib)));
-    }
+    let is_on_one_node = resources.max_nodes() == 1;
+    let amount = |lack: &Lack| match *lack {
+        Lack::WholeNode => units::counted(least.nodes, "whole node"),
+        Lack::Gpus { .. } => {
+            let size = resources
+                .gpu_memory_mib
+                .map(|mib| format!(" of {} or more", units::size(mib)));
+            units::counted(least.gpus, "GPU") + &size.unwrap_or_default()
+        }
+        Lack::GpuSlice { needed_mib } => format!("{} of a GPU", units::size(needed_mib)),
+        Lack::Cpus { needed, .. } if is_on_one_node => units::counted(needed, "CPU"),
+        Lack::Memory { needed_mib, .. } if is_on_one_node => {
+            format!("{} of memory", units::size(needed_mib))
+        }
+        Lack::Cpus { .. } if least.gpus == 0 => units::counted(least.cpus, "CPU"),
+        Lack::Cpus { .. } => "CPUs".to_string(),
+        Lack::Memory { .. } => "memory".to_string(),
+        Lack::Scratch { needed_mib, .. } => format!("{} of scratch", units::size(needed_mib)),
+    };
+    let what = match lacks {
+        [] => "room".to_string(),
+        _ => Vec::from_iter(lacks.iter().map(amount)).join(" and "),
+    };
     match least.nodes {
-        1 => parts.join(", "),
-        nodes => format!("{} on {nodes} nodes", parts.join(", ")),
+        nodes if nodes > 1 && !resources.exclusive => format!("{what} on {nodes} nodes"),
+        _ => what,
     }
 }
 

@@ -2,12 +2,13 @@
 
 use super::{
     infeasible::{infeasible, step_misfit},
-    limits::quota_rule,
-    reservations::reserved_hardware,
+    limits::{limit_reason, quota_rule},
+    reservations::{reserved_for, reserved_hardware},
 };
 use crate::{
     cluster::{Applied, Rejection, Unchangeable, UrgentCommand, gpu_split},
-    model::{Code, Refusal, ResourceRequest, Selector, units},
+    model::{Code, Refusal, ResourceRequest, RuleKind, Selector, units},
+    scheduler::ExtensionObstacle,
 };
 
 impl From<Rejection> for Refusal {
@@ -82,6 +83,18 @@ impl From<Rejection> for Refusal {
             Rejection::ExtensionTooLong { job, partition, most } => {
                 TimeLimit.because(format!("job {job} runs in {partition}, which allows at most {}", units::duration(most)))
             }
+            Rejection::ExtensionInTheWay(job, obstacle) => {
+                let most = match *obstacle {
+                    ExtensionObstacle::Reservation { longest, .. } | ExtensionObstacle::Claim { longest, .. } => {
+                        format!("Its limit can be at most {}", units::duration(longest))
+                    }
+                    ExtensionObstacle::Limit(..) => "It keeps its limit".to_string(),
+                };
+                Conflict.because(format!(
+                    "job {job} cannot run so long: {}. {most}, unless an admin extends it",
+                    extension_obstacle(&obstacle)
+                ))
+            }
 
             Rejection::NoTaskInStates(job, states) => {
                 let states: Vec<&str> = states.iter().map(|state| state.word()).collect();
@@ -139,7 +152,20 @@ impl From<Rejection> for Refusal {
                 "{node} still runs {}; wait for them, or give them up with `labq node down {node}`",
                 units::counted(jobs as u64, "job")
             )),
-            Rejection::ReservationWithoutNodes => Invalid.because("nodes: name at least one"),
+            Rejection::ReservationWithoutNodes => Invalid.because("nodes: name at least one, or give a number of GPUs"),
+            Rejection::ReservationOfCountIsMixed => {
+                Invalid.because("gpu_count: give 1 or more, name the users that they are for, and name no single cards")
+            }
+            Rejection::TooFewGpusToReserve { left } => Code::Unsatisfiable.because(format!(
+                "the lab has only {} of that kind that no other reservation has in that time; `labq gpus` lists them",
+                units::counted(left as u64, "GPU")
+            )),
+            Rejection::RuleEndsTooSoon => Invalid.because("until: the rule must end in the future"),
+            Rejection::FiguresDoNotSuit(RuleKind::Boost) => Invalid.because("max: a boost has none; remove it"),
+            Rejection::FiguresDoNotSuit(RuleKind::Limit) => Invalid.because("max: name at least one of gpus, cpus and jobs"),
+            Rejection::NoSuchRule(user, kind) => {
+                NotFound.because(format!("{user:.64?} has no {kind} to undo; `labq share` lists those that there are"))
+            }
             Rejection::ReservationEndsTooSoon => {
                 Invalid.because("until: the reservation must end after it begins, and in the future")
             }
@@ -151,6 +177,19 @@ impl From<Rejection> for Refusal {
                 NotFound.because(format!("there is no reservation {name:?}; `labq reservation list` shows them"))
             }
         }
+    }
+}
+
+fn extension_obstacle(obstacle: &ExtensionObstacle) -> String {
+    match obstacle {
+        ExtensionObstacle::Limit(exceeded, now) => limit_reason(exceeded, *now).text,
+        ExtensionObstacle::Reservation { reservation, .. } => format!(
+            "{} is reserved for {} ({})",
+            reserved_hardware(reservation),
+            reserved_for(reservation),
+            reservation.name
+        ),
+        ExtensionObstacle::Claim { by, .. } => format!("{by} waits for its place, and goes first"),
     }
 }
 
@@ -211,6 +250,12 @@ pub fn update_notices(applied: &Applied) -> Vec<String> {
         notices.push(format!(
             "this leaves out {tasks}: {}",
             Refusal::from(first.clone())
+        ));
+    }
+    if let Some(obstacle) = &applied.overruled {
+        notices.push(format!(
+            "only an admin could extend it, since {}",
+            extension_obstacle(obstacle)
         ));
     }
     if let Some(request) = &applied.new_request {

@@ -37,7 +37,7 @@ pub fn why(cluster: &Cluster, job: JobId, indices: Option<&IndexSet>) -> Option<
             .take(USERS_NAMED)
             .map(|ahead| about_user(ahead, view.now))
             .collect();
-        why.expected_start = analysis.expected_start;
+        why.start = analysis.start;
         why.would_start_with = analysis.alternatives.iter().map(as_option).collect();
     }
     Some(why)

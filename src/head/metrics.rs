@@ -228,7 +228,10 @@ pub fn add_nodes(registry: &mut Registry, nodes: &[NodeView]) {
 }
 
 pub fn add_gpus(registry: &mut Registry, cards: &[GpuView]) {
-    use GpuCondition::{Drained, Faulty, Free, Held, Offline, Outside, Shared, Unsupported};
+    use GpuCondition::{
+        Claimed, Drained, Faulty, Free, Held, Offline, Outside, Reserved, Shared, Stranded,
+        Unsupported,
+    };
     // The encoder writes a label as it stands, and a card's type is whatever its worker says.
     let labels = |card: &GpuView| {
         let kind = card.gpu.kind.replace(['"', '\\', '\n'], "_");
@@ -240,6 +243,9 @@ pub fn add_gpus(registry: &mut Registry, cards: &[GpuView]) {
     };
     let all = [
         Free,
+        Reserved,
+        Claimed,
+        Stranded,
         Held,
         Shared,
         Outside,

@@ -27,6 +27,7 @@ mod start;
 mod state;
 mod storage;
 mod streams;
+mod unknown_users;
 mod variables;
 mod views;
 mod waiting;

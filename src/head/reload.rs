@@ -1,6 +1,6 @@
 //! Reads the configuration file again while the head runs. A bad file changes nothing.
 
-use super::{commands::Reconfigure, config::Config, state::Head};
+use super::{commands::Reconfigure, config::Config, state::Head, unknown_users};
 use crate::{api::Reloaded, model::Refusal};
 use std::sync::Arc;
 use tokio::signal::unix::Signal;
@@ -28,13 +28,14 @@ pub async fn reload(head: &Head) -> Result<Reloaded, Refusal> {
         }
     }
     new.settings.cluster_name = first.settings.cluster_name.clone();
-    let notices = head
+    let mut notices = head
         .event_loop
         .send(Reconfigure {
             new,
             current: head.config.clone(),
         })
         .await?;
+    notices.extend(unknown_users::notices_of_configuration(head).await);
     tracing::info!("the configuration is reloaded");
     for key in &needs_restart {
         tracing::warn!("the new `{key}` takes a restart");

@@ -3,7 +3,7 @@
 use super::{
     address, auth::Caller, backup, certificate, clients, commands::EnrolNode, config::Config,
     event_loop, forward, listen, metrics::Activity, notify, readers::Readers, reload, retention,
-    routes, state::Head, storage, streams::Streams,
+    routes, state::Head, storage, streams::Streams, unknown_users,
 };
 use crate::{
     api::NewToken,
@@ -142,6 +142,7 @@ impl Head {
         ));
         tokio::spawn(storage::maintain_regularly(head.clone()));
         tokio::spawn(notify::deliver_all(head.clone()));
+        tokio::spawn(unknown_users::log_after_start(head.clone()));
         tokio::spawn(reload::at_each_signal(
             head.clone(),
             signal(SignalKind::hangup())?,

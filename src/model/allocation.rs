@@ -23,6 +23,9 @@ pub struct NodeAllocation {
     /// Its one card is shared, and this much of it is the job's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gpu_memory_mib: Option<u64>,
+    /// How much of the node's idle GPUs it left without their CPUs or memory when it started. 100 is one card.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stranded_gpu_percent: u32,
     /// No other job may use the node.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclusive: bool,

@@ -2,7 +2,8 @@
 
 use super::{
     Attempt, AttemptId, Charge, Event, IndexSet, Job, JobId, Ledger, LogEnd, Node, Payer, Refusal,
-    Reservation, Series, State, Step, StepId, StorageAlert, Survey, Task, TaskId, Time,
+    Reservation, RuleKind, Series, State, Step, StepId, StorageAlert, Survey, Task, TaskId,
+    TemporaryRule, TermStatus, Time,
 };
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,6 +16,8 @@ pub enum Change {
         task: Arc<Task>,
         own_request: bool,
     },
+    /// The term at this position of the task's dependency, if nothing else about the task has changed.
+    TermStatus(TaskId, usize, TermStatus),
     /// An attempt that its task has left behind.
     Attempt(Box<Attempt>),
     Step(Box<Step>),
@@ -43,6 +46,8 @@ pub enum Change {
     Ledger(Payer, Ledger),
     Reservation(Reservation),
     ReservationRemoved(String),
+    TemporaryRule(TemporaryRule),
+    TemporaryRuleRemoved(String, RuleKind),
 }
 
 /// A script or an environment. It is stored once, however many jobs have it.
@@ -100,6 +105,7 @@ pub struct StoredState {
     pub steps: Vec<Step>,
     pub ledgers: Vec<(Payer, Ledger)>,
     pub reservations: Vec<Reservation>,
+    pub temporary_rules: Vec<TemporaryRule>,
     /// By the area's path.
     pub surveys: BTreeMap<String, Survey>,
 }

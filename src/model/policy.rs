@@ -1,6 +1,6 @@
-//! The lab's rules (quotas, budgets and reservations), and the record of what each user has used.
+//! The lab's rules (quotas, budgets, reservations and temporary rules), and the record of what each user has used.
 
-use super::{JobId, Time};
+use super::{Gpus, JobId, Time};
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use std::{collections::VecDeque, fmt};
@@ -119,7 +119,11 @@ pub struct Run {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Reservation {
     pub name: String,
+    /// With `gpu_count`, those that the cards may be on. Empty then means any.
     pub nodes: Vec<String>,
+    /// So many cards, whichever are free first. Preemptible jobs may use them while its users do not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_count: Option<Gpus>,
     /// Only these cards of each node, with their part of its cores and memory. Empty means all of it.
     pub gpus: Vec<u32>,
     /// Whose jobs may run there. Empty means maintenance.
@@ -135,13 +139,69 @@ impl Reservation {
         from < self.until && until > self.from && !self.users.iter().any(|allowed| allowed == user)
     }
 
+    pub fn is_lent_to_preemptible_jobs(&self) -> bool {
+        self.gpu_count.is_some()
+    }
+
+    pub fn may_be_on(&self, node: &str) -> bool {
+        self.nodes.is_empty() || self.nodes.iter().any(|own| own == node)
+    }
+
+    /// Whether it names the card, or the whole of its node.
+    pub fn has_gpu(&self, node: &str, index: u32) -> bool {
+        self.nodes.iter().any(|own| own == node)
+            && (self.gpus.is_empty() || self.gpus.contains(&index))
+    }
+
+    pub fn overlaps_in_time(&self, other: &Reservation) -> bool {
+        self.from < other.until && other.from < self.until
+    }
+
+    /// A number of cards overlaps with nothing, since it makes way.
     pub fn overlaps(&self, other: &Reservation) -> bool {
-        let in_time = self.from < other.until && other.from < self.until;
+        let are_fixed = self.gpu_count.is_none() && other.gpu_count.is_none();
         let in_nodes = self.nodes.iter().any(|node| other.nodes.contains(node));
         let in_gpus = self.gpus.is_empty()
             || other.gpus.is_empty()
             || self.gpus.iter().any(|gpu| other.gpus.contains(gpu));
-        in_time && in_nodes && in_gpus
+        are_fixed && self.overlaps_in_time(other) && in_nodes && in_gpus
+    }
+}
+
+/// What an admin has decided about one user, until it ends by itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TemporaryRule {
+    pub user: String,
+    pub kind: RuleKind,
+    /// For a limit. Each figure takes the place of the configured one.
+    pub max: Quota,
+    pub until: Time,
+    pub by: String,
+}
+
+/// A user has at most one rule of each kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleKind {
+    /// Their jobs go before all others.
+    Boost,
+    Limit,
+}
+
+impl Quota {
+    /// With the figures of `other` where it has none.
+    pub fn or(self, other: Quota) -> Quota {
+        Quota {
+            gpus: self.gpus.or(other.gpus),
+            cpus: self.cpus.or(other.cpus),
+            jobs: self.jobs.or(other.jobs),
+        }
+    }
+}
+
+impl fmt::Display for RuleKind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(out)
     }
 }
 

@@ -62,6 +62,12 @@ pub struct Gpus {
     pub kind: Option<String>,
 }
 
+impl Gpus {
+    pub fn allows(&self, gpu: &super::Gpu) -> bool {
+        self.kind.as_ref().is_none_or(|kind| *kind == gpu.kind)
+    }
+}
+
 /// `2` or `a100:2`, as the options take it.
 impl std::fmt::Display for Gpus {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -168,6 +168,20 @@ impl Settings {
         given.into_iter().chain(to_deadline).min()
     }
 
+    /// Every user that the settings name.
+    pub fn named_users(&self) -> impl Iterator<Item = &String> {
+        let in_groups = self.groups.values().flat_map(|group| &group.members);
+        let in_accounts = self.accounts.values().flat_map(|account| &account.users);
+        let in_partitions = self
+            .partitions
+            .iter()
+            .flat_map(|partition| &partition.users);
+        let with_rules = self.users.keys().filter(|user| *user != "*");
+        with_rules
+            .chain(in_groups)
+            .chain(in_accounts.chain(in_partitions).flatten())
+    }
+
     pub fn has_budgets(&self) -> bool {
         self.users.values().any(|user| user.budget.is_some())
             || self

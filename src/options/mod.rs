@@ -30,6 +30,7 @@ pub mod getopt;
 pub mod given;
 mod launch;
 pub mod script;
+pub mod sheet;
 mod sources;
 pub mod spec;
 mod table;

@@ -3,22 +3,52 @@
 
 use super::{
     free::FreeResources,
+    order::Candidate,
     placement::size_test,
-    projection::{PendingTask, Projection, UNKNOWN},
+    projection::{Booking, PendingTask, Projection, UNKNOWN},
     search::fewest,
     timeline::{Opening, Timeline},
 };
-use crate::model::{ResourceRequest, TaskId, Time};
+use crate::model::{NodeAllocation, ResourceRequest, TaskId, Tier, Time};
 use std::collections::HashMap;
+
+/// A job with a limit this short may pass even a strict claim whose start is unknown, and so delay it by this much.
+pub const SHORT_JOB_SECONDS: u64 = 30 * 60;
 
 pub struct Claim<'a> {
     pub task: TaskId,
     /// Jobs that end by then may use all that is free.
-    at: Time,
+    pub at: Time,
     /// They must end by their limits, and not just by predictions.
     pub is_strict: bool,
     /// What the task will leave of each of its nodes, for jobs that run longer.
     spare: Vec<(usize, FreeResources<'a>)>,
+}
+
+impl<'a> Claim<'a> {
+    pub fn spare_on(&self, node: usize) -> Option<&FreeResources<'a>> {
+        let (_, spare) = self.spare.iter().find(|(other, _)| *other == node)?;
+        Some(spare)
+    }
+
+    /// Whether the share could stay on the node for ever, without delaying the claim.
+    pub fn leaves_room_for(&self, node: usize, share: &NodeAllocation) -> bool {
+        self.spare_on(node).is_none_or(|spare| {
+            let has_card = |index: &u32| {
+                let mut cards = spare.gpus.iter().filter(|card| card.gpu.index == *index);
+                cards.any(|card| {
+                    share
+                        .gpu_memory_mib
+                        .map_or(card.is_empty, |mib| mib <= card.free_mib)
+                })
+            };
+            !share.exclusive
+                && share.cpus <= spare.cpus
+                && share.memory_mib <= spare.memory_mib
+                && share.tmp_mib <= spare.tmp_mib
+                && share.gpus.iter().all(has_card)
+        })
+    }
 }
 
 /// Nodes are named by their positions in the projection.
@@ -98,9 +128,7 @@ impl<'a> Claims<'a> {
                 pending.predicted
             };
             let ends_in_time = seconds.is_some_and(|seconds| now.plus_seconds(seconds) <= claim.at);
-            if !ends_in_time
-                && let Some((_, spare)) = claim.spare.iter().find(|(other, _)| *other == node)
-            {
+            if !ends_in_time && let Some(spare) = claim.spare_on(node) {
                 free.keep_within(spare);
             }
             open.push(free);
@@ -113,16 +141,29 @@ impl<'a> Claims<'a> {
         &mut self,
         projection: &Projection<'a>,
         pending: &PendingTask<'a>,
-        is_strict: bool,
+        candidate: &Candidate,
     ) -> bool {
         let before = self.claims.len();
-        while let Some((claim, has_known_start)) = self.earliest(projection, pending, is_strict) {
+        // If it waits for a job without a limit, another place may be free first. To claim them all would idle the lab.
+        let view = projection.view;
+        let places = match candidate.tier {
+            Tier::Boosted => u64::MAX,
+            Tier::Overdue => {
+                view.now.seconds_since(candidate.waiting_since) / view.settings.long_wait.max(1)
+            }
+            Tier::Ordinary | Tier::Preemptible => 1,
+        };
+        for _ in 0..places.max(1) {
+            let Some((claim, has_known_start)) =
+                self.earliest(projection, pending, candidate.is_protected())
+            else {
+                break;
+            };
             for &(node, _) in &claim.spare {
                 self.by_node[node] = Some(self.claims.len());
             }
             self.claims.push(claim);
-            // If it waits for a job without a limit, any other place may be free first, so it claims those too.
-            if has_known_start || !is_strict {
+            if has_known_start {
                 break;
             }
         }
@@ -157,15 +198,14 @@ impl<'a> Claims<'a> {
         })?;
         let ends = soonest + further_ends;
 
-        let latest_first = timeline.ends[..ends].iter().rev();
-        let mut awaited = latest_first
-            .filter(|(_, node)| is_unclaimed(*node))
-            .map(|&(end, _)| end);
-        let has_known_start = awaited.clone().next() != Some(UNKNOWN);
-        // A job without a limit may end at any moment, so its time is nothing to rely on.
-        let at = awaited
-            .find(|&end| end != UNKNOWN || !is_strict)
-            .unwrap_or(view.now);
+        let mut latest_first = timeline.ends[..ends].iter().rev();
+        let last_awaited = latest_first.find(|(_, node)| is_unclaimed(*node));
+        let mut at = last_awaited.map_or(view.now, |&(end, _)| end);
+        let has_known_start = at != UNKNOWN;
+        if is_strict && !has_known_start {
+            let soonest = start_if_unlimited_jobs_end(projection, pending, &placement.allocation);
+            at = soonest.max(view.now.plus_seconds(SHORT_JOB_SECONDS));
+        }
         let ends_by_then = timeline
             .ends
             .partition_point(|&(end, _)| end <= at && end != UNKNOWN)
@@ -187,4 +227,26 @@ impl<'a> Claims<'a> {
             has_known_start,
         ))
     }
+}
+
+/// When the task could start on these nodes if the jobs without limits ended now, as they may at any moment.
+fn start_if_unlimited_jobs_end(
+    projection: &Projection,
+    pending: &PendingTask,
+    shares: &[NodeAllocation],
+) -> Time {
+    let now = projection.view.now;
+    let is_chosen = |name: &String| shares.iter().any(|share| share.node == *name);
+    let stays = |booking: &&Booking| {
+        is_chosen(&booking.share.node) && !booking.preemptible && booking.latest_end != UNKNOWN
+    };
+    let mut limited: Vec<&Booking> = projection.bookings.iter().filter(stays).collect();
+    limited.sort_by_key(|booking| booking.latest_end);
+    let found = fewest(limited.len(), |ends| {
+        let mut free = projection.free_with(limited[ends..].iter().copied());
+        free.retain(|free| is_chosen(&free.node.name));
+        projection.find(pending, free, now)
+    });
+    let last = found.and_then(|(ends, _)| limited[..ends].last());
+    last.map_or(now, |booking| booking.latest_end)
 }

@@ -1,4 +1,5 @@
-//! Plays the queue forward, for expected starts. It leaves out backfill, so a small job may start sooner.
+//! Plays the queue forward, for expected starts. It leaves out backfill, so a small job may start sooner. It knows of no
+//! job that is yet to come, and that may go first.
 
 use super::{
     limits::limit_reached,
@@ -10,8 +11,8 @@ use super::{
     view::ClusterView,
 };
 use crate::{
-    api::QueuePosition,
-    model::{Job, Task, Time, node_list},
+    api::{Certainty, ExpectedStart, QueuePosition},
+    model::{Job, Task, TaskId, Time, node_list},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +25,7 @@ const ASSUMED_SECONDS: u64 = 3600;
 
 pub struct Turn<'a> {
     pub candidate: Candidate<'a>,
-    pub start: Option<Time>,
+    pub start: ExpectedStart,
     /// A node list.
     pub nodes: Option<String>,
 }
@@ -45,8 +46,8 @@ pub fn turns(view: ClusterView<'_>) -> Vec<Turn<'_>> {
             break;
         };
         let candidate = groups[next].0;
-        let pending = PendingTask::of(view, &candidate);
-        let Some((start, placement)) = earliest_start(&projection, &pending) else {
+        let pending = PendingTask::of(view, candidate.entry.task, candidate.group);
+        let Some((start, placement, last_awaited)) = earliest_start(&projection, &pending) else {
             blocked.push(groups.swap_remove(next));
             continue;
         };
@@ -58,12 +59,30 @@ pub fn turns(view: ClusterView<'_>) -> Vec<Turn<'_>> {
         *recent_use += view.amount_of(&placement.allocation).cpu_equivalent * hours;
         let is_known = start != UNKNOWN;
         let nodes = is_known.then(|| node_list(&placement.allocation));
+        let is_proven = is_known && is_proven(&projection, &pending, start);
+        let without_limit = last_awaited.filter(|_| !is_known);
         turns.push(Turn {
             candidate,
-            start: is_known.then_some(start),
+            start: ExpectedStart {
+                expected_start: is_known.then_some(start),
+                certainty: match (is_known, is_proven) {
+                    (false, _) => Certainty::Unknown,
+                    (_, true) => Certainty::By,
+                    (_, false) => Certainty::About,
+                },
+                without_limit: without_limit.map(|task| view.tasks[&task].label()),
+            },
             nodes,
         });
+        let earlier_bookings = projection.bookings.len();
         projection.promise(pending.task, placement, start);
+        for booking in projection.bookings[earlier_bookings..]
+            .iter_mut()
+            .filter(|_| !is_proven)
+        {
+            booking.latest_end = UNKNOWN;
+            booking.without_limit = without_limit.unwrap_or(booking.task);
+        }
 
         let followers = groups[next]
             .1
@@ -88,8 +107,12 @@ pub fn turns(view: ClusterView<'_>) -> Vec<Turn<'_>> {
             .entries(first.group)
             .filter(move |entry| *entry >= first.entry);
         entries.map(move |entry| Turn {
-            candidate: Candidate { entry, ..first },
-            start: None,
+            candidate: Candidate {
+                entry,
+                waiting_since: view.blocked_times.waiting_since(entry, first.group),
+                ..first
+            },
+            start: ExpectedStart::default(),
             nodes: None,
         })
     });
@@ -97,7 +120,23 @@ pub fn turns(view: ClusterView<'_>) -> Vec<Turn<'_>> {
     turns
 }
 
-fn earliest_start(projection: &Projection, pending: &PendingTask) -> Option<(Time, Placement)> {
+fn is_in_the_way(booking: &Booking, pending: &PendingTask) -> bool {
+    !booking.preemptible || pending.group.preemptible
+}
+
+/// Whether the task fits at `start` even if every job runs to its limit.
+fn is_proven(projection: &Projection, pending: &PendingTask, start: Time) -> bool {
+    let may_still_run =
+        |booking: &&Booking| is_in_the_way(booking, pending) && booking.latest_end > start;
+    let free = projection.free_with(projection.bookings.iter().filter(may_still_run));
+    projection.find(pending, free, start).is_some()
+}
+
+/// Also gives the task without a limit that is to blame, if the start is unknown.
+fn earliest_start(
+    projection: &Projection,
+    pending: &PendingTask,
+) -> Option<(Time, Placement, Option<TaskId>)> {
     let view = projection.view;
     if limit_reached(
         view,
@@ -109,8 +148,11 @@ fn earliest_start(projection: &Projection, pending: &PendingTask) -> Option<(Tim
     {
         return None;
     }
-    let is_in_the_way = |booking: &&Booking| !booking.preemptible || pending.group.preemptible;
-    let mut bookings: Vec<&Booking> = projection.bookings.iter().filter(is_in_the_way).collect();
+    let in_the_way = projection
+        .bookings
+        .iter()
+        .filter(|booking| is_in_the_way(booking, pending));
+    let mut bookings: Vec<&Booking> = in_the_way.collect();
     bookings.sort_by_key(|booking| booking.expected_end);
     let earliest_from = |not_before: Time| {
         let (_, found) = fewest(bookings.len(), |ends| {
@@ -119,7 +161,8 @@ fn earliest_start(projection: &Projection, pending: &PendingTask) -> Option<(Tim
                 .last()
                 .map_or(not_before, |last| last.expected_end.max(not_before));
             let free = projection.free_with(running.iter().copied());
-            Some((start, projection.find(pending, free, start)?))
+            let last_awaited = ended.last().map(|last| last.without_limit);
+            Some((start, projection.find(pending, free, start)?, last_awaited))
         })?;
         Some(found)
     };
@@ -131,7 +174,7 @@ fn earliest_start(projection: &Projection, pending: &PendingTask) -> Option<(Tim
         .into_iter()
         .chain(reservation_ends)
         .filter_map(earliest_from)
-        .min_by_key(|(start, _)| *start)
+        .min_by_key(|(start, ..)| *start)
 }
 
 /// The first turn of each task that waits only for its turn.
@@ -157,8 +200,8 @@ pub fn queue_positions(view: ClusterView) -> Vec<QueuePosition> {
                 tier: candidate.tier,
                 partition_priority: candidate.partition_priority,
                 nice: candidate.group.nice,
-                waiting_since: candidate.entry.since,
-                expected_start: start,
+                waiting_since: candidate.waiting_since,
+                start,
                 expected_nodes: nodes,
             });
         }
@@ -170,18 +213,28 @@ pub fn queue_positions(view: ClusterView) -> Vec<QueuePosition> {
 pub struct TestForecast {
     /// Its allocation is empty while no node has joined.
     pub placement: Placement,
-    /// There is room for it now.
     pub at_once: bool,
-    pub expected_start: Option<Time>,
+    pub start: ExpectedStart,
 }
 
 pub fn test_forecast(view: ClusterView, job: Job) -> TestForecast {
     let request = job.request.clone();
     let user = job.user.clone();
     let wanted = PlacementRequest::of(&request.resources, &user);
-    let place_now = wanted.place(view.settings, &view.free_nodes());
-    let at_once = place_now.is_some();
-    let placement = place_now.or_else(|| wanted.place(view.settings, &view.ideal_nodes(|_| true)));
+    let mut start = ExpectedStart::default();
+    let mut place_now = None;
+    if request.dependency.is_none() && !request.hold {
+        (start, place_now) = forecast_if_queued(view, job);
+    }
+    let begin = request.begin.unwrap_or_default();
+    if start.expected_start.is_some_and(|at| at < begin) {
+        start.expected_start = Some(begin);
+        start.certainty = Certainty::About;
+    }
+    let at_once = place_now.is_some() && begin <= view.now;
+    let placement = place_now
+        .or_else(|| wanted.place(view.settings, &view.free_nodes()))
+        .or_else(|| wanted.place(view.settings, &view.ideal_nodes(|_| true)));
     let placement = placement.unwrap_or_else(|| Placement {
         partition: request
             .resources
@@ -191,19 +244,15 @@ pub fn test_forecast(view: ClusterView, job: Job) -> TestForecast {
             .unwrap_or_default(),
         allocation: Vec::new(),
     });
-    let mut expected_start = None;
-    if request.dependency.is_none() && !request.hold {
-        let begin = request.begin.unwrap_or_default();
-        expected_start = start_if_queued(view, job, at_once).map(|start| start.max(begin));
-    }
     TestForecast {
         placement,
         at_once,
-        expected_start,
+        start,
     }
 }
 
-fn start_if_queued(view: ClusterView, job: Job, has_room: bool) -> Option<Time> {
+/// Also says where it would run, if it would start at once.
+fn forecast_if_queued(view: ClusterView, job: Job) -> (ExpectedStart, Option<Placement>) {
     let id = job.id;
     let task = Task::first_of(&job);
     let mut queue = view.queue.clone();
@@ -217,11 +266,18 @@ fn start_if_queued(view: ClusterView, job: Job, has_room: bool) -> Option<Time> 
         ..view
     };
     // The forecast leaves out backfill, and a plan does not.
-    if has_room && matches!(decide(view), Some(Decision::Start { task, .. }) if task == id) {
-        return Some(view.now);
+    if let Some(Decision::Start { task, placement }) = decide(view)
+        && task == id
+    {
+        let now = ExpectedStart {
+            expected_start: Some(view.now),
+            certainty: Certainty::By,
+            without_limit: None,
+        };
+        return (now, Some(placement));
     }
-    turns(view)
+    let own = turns(view)
         .into_iter()
-        .find(|turn| turn.candidate.entry.task == id)?
-        .start
+        .find(|turn| turn.candidate.entry.task == id);
+    (own.map(|turn| turn.start).unwrap_or_default(), None)
 }

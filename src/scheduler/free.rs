@@ -18,6 +18,8 @@ pub struct FreeResources<'a> {
     pub gpus: Vec<FreeGpu<'a>>,
     /// Nothing is booked on the node.
     pub is_empty: bool,
+    /// How long its GPU jobs have run so far, together, in coarse steps. Jobs that have run long tend to run on.
+    pub gpu_job_age: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -53,6 +55,7 @@ impl<'a> FreeResources<'a> {
             tmp_mib: inventory.scratch_mib,
             gpus: inventory.supported_gpus().map(empty).collect(),
             is_empty: true,
+            gpu_job_age: 0,
         }
     }
 

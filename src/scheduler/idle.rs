@@ -24,7 +24,7 @@ pub fn waiting_for_idle_tasks(view: ClusterView, idle: &[TaskId]) -> BTreeMap<Ta
         .iter()
         .filter(|one| one.group.least.gpus > 0 && !one.group.preemptible)
     {
-        let pending = PendingTask::of(view, candidate);
+        let pending = PendingTask::of(view, candidate.entry.task, candidate.group);
         for member in view
             .queue
             .members(candidate.group)

@@ -7,9 +7,11 @@ use super::{
     queue::Group,
     running::{Amount, RunningTask},
     usage::payers,
-    view::ClusterView,
+    view::{ClusterView, RuleMap},
 };
-use crate::model::{Job, Partition, Payer, Period, Quota, Request, State, StorageExcess};
+use crate::model::{
+    Job, Partition, Payer, Period, Quota, Request, RuleKind, State, StorageExcess, Time,
+};
 
 /// A limit that a task has reached.
 #[derive(Clone, Debug)]
@@ -36,6 +38,8 @@ pub struct QuotaRule {
     pub name: String,
     pub measure: Measure,
     pub most: u32,
+    /// The end of a temporary limit.
+    pub until: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +62,7 @@ struct Limit<'a> {
     quota: Quota,
     holder: LimitHolder,
     name: &'a str,
+    until: Option<Time>,
     user: Option<&'a str>,
     members: Option<&'a [String]>,
     partition: Option<&'a str>,
@@ -102,6 +107,7 @@ impl Limit<'_> {
                         name: self.name.to_string(),
                         measure,
                         most,
+                        until: self.until,
                     },
                     held,
                 ));
@@ -121,14 +127,28 @@ fn limits<'a>(
         quota,
         holder,
         name,
+        until: None,
         user: None,
         members: None,
         partition: None,
     };
     let name = partition.name.as_str();
+    let rule = view.temporary_rule(user, RuleKind::Limit);
+    let replaced = rule.map(|rule| rule.max).unwrap_or_default();
+    let temporary = Limit {
+        user: Some(user),
+        until: rule.map(|rule| rule.until),
+        ..limit(replaced, LimitHolder::User, user)
+    };
+    let configured = view.settings.quota_of(user);
+    let still_in_force = Quota {
+        gpus: configured.gpus.filter(|_| replaced.gpus.is_none()),
+        cpus: configured.cpus.filter(|_| replaced.cpus.is_none()),
+        jobs: configured.jobs.filter(|_| replaced.jobs.is_none()),
+    };
     let own = Limit {
         user: Some(user),
-        ..limit(view.settings.quota_of(user), LimitHolder::User, user)
+        ..limit(still_in_force, LimitHolder::User, user)
     };
     let own_in_partition = Limit {
         user: Some(user),
@@ -150,7 +170,7 @@ fn limits<'a>(
             members: Some(&group.members),
             ..limit(group.max, LimitHolder::Group, name)
         });
-    [own, own_in_partition, of_partition]
+    [temporary, own, own_in_partition, of_partition]
         .into_iter()
         .chain(of_groups)
         .filter(|limit| limit.quota != Quota::default())
@@ -202,20 +222,47 @@ pub fn over_quota(
     })
 }
 
-fn over_budget(view: ClusterView, group: &Group) -> Option<Exceeded> {
-    if group.preemptible || !view.settings.has_budgets() {
+/// A limit that would keep the running task from starting now.
+pub fn limit_passed_by(view: ClusterView, running: &RunningTask) -> Option<Exceeded> {
+    if running.preemptible {
         return None;
     }
-    for payer in payers(&group.user, group.account.as_ref()) {
+    let partition = view.settings.partition(&running.partition)?;
+    let over_quota = |limit: Limit| {
+        let others = view
+            .running
+            .iter()
+            .filter(|other| other.task != running.task);
+        let (rule, held) = limit.passed_by(running.amount, others)?;
+        Some(Exceeded::Quota { rule, held })
+    };
+    over_storage_quota(view, &running.user)
+        .or_else(|| {
+            over_budget(
+                view,
+                &running.user,
+                running.account.as_ref(),
+                running.amount.gpus > 0.0,
+            )
+        })
+        .or_else(|| limits(view, &running.user, partition).find_map(over_quota))
+}
+
+fn over_budget(
+    view: ClusterView,
+    user: &str,
+    account: Option<&String>,
+    has_gpus: bool,
+) -> Option<Exceeded> {
+    if !view.settings.has_budgets() {
+        return None;
+    }
+    for payer in payers(user, account) {
         let Some(budget) = view.settings.budget_of(&payer) else {
             continue;
         };
         let spent = view.spent(&payer, budget.per);
-        let gpu_hours = if group.least.gpus > 0 {
-            budget.gpu_hours
-        } else {
-            None
-        };
+        let gpu_hours = budget.gpu_hours.filter(|_| has_gpus);
         for (measure, most, spent_hours) in [
             (Measure::Gpus, gpu_hours, spent.gpu),
             (Measure::Cpus, budget.cpu_hours, spent.cpu),
@@ -272,7 +319,17 @@ pub fn limit_reached(
     let partitions = group.placement_request().partitions(view.settings);
     over_throttle(job, promised)
         .or_else(|| over_storage_quota(view, &group.user))
-        .or_else(|| over_budget(view, group))
+        .or_else(|| {
+            let pays = !group.preemptible;
+            pays.then(|| {
+                over_budget(
+                    view,
+                    &group.user,
+                    group.account.as_ref(),
+                    group.least.gpus > 0,
+                )
+            })?
+        })
         .or_else(|| {
             if_all_object(
                 partitions.map(|partition| over_quota(view, group, partition, None, promised)),
@@ -280,8 +337,17 @@ pub fn limit_reached(
         })
 }
 
-/// A quota that the request would pass even if nothing else ran.
+/// A quota that the request would pass even if nothing else ran, both now and once a temporary limit has ended.
 pub fn quota_too_small(view: ClusterView, request: &Request, user: &str) -> Option<QuotaRule> {
+    let later = ClusterView {
+        temporary_rules: &RuleMap::new(),
+        ..view
+    };
+    quota_too_small_now(view, request, user)?;
+    quota_too_small_now(later, request, user)
+}
+
+fn quota_too_small_now(view: ClusterView, request: &Request, user: &str) -> Option<QuotaRule> {
     if request.preemptible {
         return None;
     }

@@ -5,11 +5,15 @@
 //! [`Queue`], [`RunningTasks`], [`Namesakes`] and [`UsageLedger`] are the indexes that the cluster keeps for the scheduler.
 
 mod alternatives;
+mod blocked;
+mod blocked_times;
 mod claims;
+mod extension;
 mod feasibility;
 mod forecast;
 mod free;
 mod idle;
+mod lacks;
 mod limits;
 mod namesakes;
 mod needs;
@@ -22,6 +26,7 @@ mod projection;
 mod queue;
 mod reason;
 mod reason_finder;
+mod reserved;
 mod running;
 mod search;
 mod shares;
@@ -30,13 +35,19 @@ mod timeline;
 mod usage;
 mod view;
 mod why;
+mod withheld;
 
 pub use alternatives::Alternative;
+pub use blocked::blocked_times_until;
+pub use blocked_times::BlockedTimes;
+pub use claims::SHORT_JOB_SECONDS;
+pub use extension::{ExtensionCheck, ExtensionObstacle};
 pub use feasibility::{
     Infeasible, Resource, Shortage, UnusableNode, check_feasible, fits_nodes_in_service,
 };
 pub use forecast::{TestForecast, queue_positions, test_forecast};
 pub use idle::waiting_for_idle_tasks;
+pub use lacks::Lack;
 pub use limits::{Exceeded, LimitHolder, Measure, QuotaRule, quota_too_small};
 pub use namesakes::Namesakes;
 pub use outline::outline;
@@ -49,7 +60,6 @@ pub use running::{RunningTask, RunningTasks};
 pub use shares::fair_shares;
 pub use step_layout::{StepMisfit, lay_out_step};
 pub use usage::UsageLedger;
-pub use view::{ClusterView, JobMap, NodeMap, TaskMap};
-pub use why::{
-    Ahead, ExpectedEnd, Holder, Lack, NodeFindings, Precedence, WaitAnalysis, analyse_wait,
-};
+pub use view::{ClusterView, JobMap, NodeMap, RuleMap, TaskMap};
+pub use why::{Ahead, ExpectedEnd, Holder, NodeFindings, Precedence, WaitAnalysis, analyse_wait};
+pub use withheld::{Withheld, withheld_gpus};

@@ -209,3 +209,13 @@ fn memory_with_gpus(
     // A default must never be what makes a job too large.
     (with_gpus.max(per_cpu * f64::from(cpus)).min(whole) as u64).max(1)
 }
+
+/// How many of the node's idle GPUs lack their part of its CPUs or of its memory, with fractions.
+pub fn stranded_gpus(free: &FreeResources) -> f64 {
+    let node = &free.node.inventory;
+    let even_part = f64::from(cpus_for_all_gpus(node)) / f64::from(installed_gpus(node));
+    let cpus_each = even_part.min(MAX_DEFAULT_CPUS_PER_GPU);
+    let memory_each = node.memory_mib as f64 * cpus_each / f64::from(node.cpus.max(1));
+    let served = (f64::from(free.cpus) / cpus_each).min(free.memory_mib as f64 / memory_each);
+    (f64::from(free.idle_gpus()) - served).max(0.0)
+}

@@ -4,11 +4,13 @@ use super::{
     queue::{Group, QueueEntry},
     view::ClusterView,
 };
-use crate::model::{BOOST, Policy, Tier, Time};
+use crate::model::{BOOST, Policy, RuleKind, Tier, Time};
 use std::{cmp::Ordering, collections::BTreeMap};
 
-/// So many like jobs of one user wait mostly for each other.
-const JOBS_IN_A_SWEEP: usize = 20;
+/// So many jobs of one user wait mostly for each other.
+const JOBS_IN_A_SWEEP: u64 = 20;
+/// So long a wait makes its owner's use count half.
+const HOURS_PER_HALVING: f64 = 4.0;
 /// So much `nice` makes its owner's use count double.
 pub const NICE_PER_DOUBLING: f64 = 100.0;
 
@@ -17,6 +19,7 @@ pub const NICE_PER_DOUBLING: f64 = 100.0;
 pub struct Candidate<'a> {
     pub entry: QueueEntry,
     pub group: &'a Group,
+    pub waiting_since: Time,
     pub tier: Tier,
     pub partition_priority: i32,
     /// Lower goes first.
@@ -30,11 +33,13 @@ impl<'a> Candidate<'a> {
         group: &'a Group,
         recent_use: f64,
     ) -> Candidate<'a> {
+        let waiting_since = view.blocked_times.waiting_since(entry, group);
+        let is_in_a_sweep = view.queue.task_count_of(&group.user) >= JOBS_IN_A_SWEEP;
         let tier = if group.preemptible {
             Tier::Preemptible
-        } else if group.nice <= BOOST {
+        } else if is_boosted(view, &group.user, group.nice) {
             Tier::Boosted
-        } else if is_overdue(view, entry, group) {
+        } else if is_overdue(view, waiting_since, group, is_in_a_sweep) {
             Tier::Overdue
         } else {
             Tier::Ordinary
@@ -44,12 +49,14 @@ impl<'a> Candidate<'a> {
             .map(|partition| partition.priority)
             .max()
             .unwrap_or(0);
-        // With the extra hour, weights and `nice` tell apart even those who have used nothing.
-        let weighted_use = (recent_use + 1.0) / view.settings.weight_of(&group.user);
-        let score = weighted_use.log2() + f64::from(group.nice) / NICE_PER_DOUBLING;
+        let mut score = score_on_arrival(view, &group.user, group.nice, recent_use);
+        if !is_in_a_sweep {
+            score -= view.now.seconds_since(waiting_since) as f64 / 3600.0 / HOURS_PER_HALVING;
+        }
         Candidate {
             entry,
             group,
+            waiting_since,
             tier,
             partition_priority,
             score,
@@ -58,7 +65,7 @@ impl<'a> Candidate<'a> {
 
     pub fn order(&self, other: &Candidate) -> Ordering {
         let within_tier = || match self.tier {
-            Tier::Overdue => self.entry.since.cmp(&other.entry.since),
+            Tier::Overdue => self.waiting_since.cmp(&other.waiting_since),
             _ => other
                 .partition_priority
                 .cmp(&self.partition_priority)
@@ -76,11 +83,22 @@ impl<'a> Candidate<'a> {
     }
 }
 
+pub fn is_boosted(view: ClusterView, user: &str, nice: i32) -> bool {
+    nice <= BOOST || view.temporary_rule(user, RuleKind::Boost).is_some()
+}
+
+pub fn score_on_arrival(view: ClusterView, user: &str, nice: i32, recent_use: f64) -> f64 {
+    // With the extra hour, weights and `nice` tell apart even those who have used nothing.
+    let weighted_use = (recent_use + 1.0) / view.settings.weight_of(user);
+    weighted_use.log2() + f64::from(nice) / NICE_PER_DOUBLING
+}
+
 /// One for each group, with the first to be tried first.
 pub fn candidates(view: ClusterView<'_>) -> Vec<Candidate<'_>> {
-    let by_arrival = |(entry, group)| Candidate {
+    let by_arrival = |(entry, group): (QueueEntry, _)| Candidate {
         entry,
         group,
+        waiting_since: entry.since,
         tier: Tier::Ordinary,
         partition_priority: 0,
         score: 0.0,
@@ -105,9 +123,9 @@ pub fn candidates(view: ClusterView<'_>) -> Vec<Candidate<'_>> {
 
 /// Someone whose like jobs keep starting is not starving. Otherwise a sweep that lasts for days would shut out everyone
 /// who comes after it.
-fn is_overdue(view: ClusterView, entry: QueueEntry, group: &Group) -> bool {
+fn is_overdue(view: ClusterView, waiting_since: Time, group: &Group, is_in_a_sweep: bool) -> bool {
     let is_long_ago = |time: Time| view.now.seconds_since(time) >= view.settings.long_wait;
-    if !is_long_ago(entry.since) {
+    if !is_long_ago(waiting_since) {
         return false;
     }
     let last_start = view
@@ -116,5 +134,5 @@ fn is_overdue(view: ClusterView, entry: QueueEntry, group: &Group) -> bool {
     if last_start.is_none_or(is_long_ago) {
         return true;
     }
-    group.least.gpus == 0 && view.queue.members(group).nth(JOBS_IN_A_SWEEP - 1).is_none()
+    group.least.gpus == 0 && !is_in_a_sweep
 }

@@ -4,7 +4,7 @@
 
 use super::{
     free::{FreeGpu, FreeResources},
-    needs::Portion,
+    needs::{Portion, stranded_gpus},
 };
 use crate::model::{
     Capabilities, Node, NodeAllocation, Partition, Place, PlacementPolicy, ResourceRequest,
@@ -215,7 +215,8 @@ impl Fitter<'_> {
         counts
     }
 
-    /// Lower is better: the least valuable hardware that will do, and then the tightest fit, so that large nodes stay free.
+    /// Lower is better: the least valuable hardware that will do, and then the place that best keeps other nodes free. For
+    /// a GPU job that is a node that it fills, or else the one that is least likely to empty soon in any case.
     fn preference(
         &self,
         free: &FreeResources,
@@ -225,12 +226,20 @@ impl Fitter<'_> {
         let mut best_gpu = None;
         let mut idle_gpus = 0;
         let mut unwanted_gpus = inventory.gpus.len();
+        let mut company = (false, Reverse(0));
         if self.resources.wants_gpus() {
             best_gpu = free
                 .gpus_for(self.resources)
                 .min_by_key(|card| self.gpu_preference(card));
             idle_gpus = i64::from(free.idle_gpus());
             unwanted_gpus = 0;
+            if self.settings.placement == PlacementPolicy::Pack {
+                let needed = self
+                    .smallest_portion()
+                    .need(self.resources, free, self.settings)
+                    .gpus;
+                company = (free.idle_gpus() > needed, Reverse(free.gpu_job_age));
+            }
         }
         let splits_an_empty_gpu =
             self.resources.gpu_slice().is_some() && best_gpu.is_some_and(|card| card.is_empty);
@@ -260,6 +269,7 @@ impl Fitter<'_> {
             gpu_value,
             unwanted_gpus,
             inventory.features.len(),
+            company,
             fit,
         )
     }
@@ -345,7 +355,7 @@ impl Fitter<'_> {
                 .copied()
                 .collect();
         }
-        NodeAllocation {
+        let mut share = NodeAllocation {
             node: free.node.name.clone(),
             ranks: need.ranks,
             cpus: if exclusive { free.cpus } else { need.cpus },
@@ -362,8 +372,16 @@ impl Fitter<'_> {
                 _ => None,
             },
             exclusive,
+            stranded_gpu_percent: 0,
             released: false,
+        };
+        if free.idle_gpus() as usize > gpus.len() {
+            let mut after = free.clone();
+            after.take(&share, share.gpu_memory_mib);
+            share.stranded_gpu_percent =
+                (100.0 * (stranded_gpus(&after) - stranded_gpus(free))) as u32;
         }
+        share
     }
 
     /// Of one type, if they can be.

@@ -20,8 +20,8 @@ use super::{
 use crate::model::{Policy, ResourceRequest, TaskId};
 use std::{collections::HashMap, rc::Rc};
 
-/// The most groups that one plan tries in each round.
-const MAX_GROUPS_IN_A_ROUND: usize = 500;
+/// The most tasks for which one plan looks for something to claim. Later ones still start if there is room.
+const MAX_CLAIM_SEARCHES: usize = 500;
 /// The most tasks that claim nodes in one plan. Each takes a node or more, so only a large cluster comes to it.
 const MAX_CLAIMANTS: usize = 24;
 /// In the order of backfill, so long a wait makes a job count as half its size.
@@ -138,28 +138,24 @@ impl<'a> Plan<'a> {
             queue = &queue[..=last];
         }
         let mut claimants = 0;
-        for candidate in queue
-            .iter()
-            .filter(|one| is_within_limits(view, one))
-            .take(MAX_GROUPS_IN_A_ROUND)
-        {
+        let mut searches = 0;
+        for candidate in queue {
             if self.claims.cover_all_nodes() {
                 break;
             }
-            if claimants == MAX_CLAIMANTS && !self.could_start(candidate.group, total) {
+            let may_claim = claimants < MAX_CLAIMANTS && searches < MAX_CLAIM_SEARCHES;
+            if !(may_claim || self.could_start(candidate.group, total))
+                || !is_within_limits(view, candidate)
+            {
                 continue;
             }
-            let pending = PendingTask::of(view, candidate);
+            let pending = PendingTask::of(view, candidate.entry.task, candidate.group);
             if let Some(decision) = self.try_task(&pending, false) {
                 return Some(decision);
             }
-            if claimants < MAX_CLAIMANTS
-                && !self.has_promised(pending.task.id)
-                && self
-                    .claims
-                    .add(&self.projection, &pending, candidate.is_protected())
-            {
-                claimants += 1;
+            if may_claim && !self.has_promised(pending.task.id) {
+                searches += 1;
+                claimants += usize::from(self.claims.add(&self.projection, &pending, candidate));
             }
         }
         None
@@ -172,14 +168,11 @@ impl<'a> Plan<'a> {
         let view = self.projection.view;
         let mut tasks = Vec::new();
         for candidate in queue {
-            if tasks.len() == MAX_GROUPS_IN_A_ROUND {
-                break;
-            }
             if self.could_start(candidate.group, total)
                 && !self.has_promised(candidate.entry.task)
                 && is_within_limits(view, candidate)
             {
-                let pending = PendingTask::of(view, candidate);
+                let pending = PendingTask::of(view, candidate.entry.task, candidate.group);
                 tasks.push((backfill_score(view, candidate, &pending), pending));
             }
         }
@@ -192,12 +185,12 @@ impl<'a> Plan<'a> {
     /// They can be stopped again, so no claim stands in their way.
     fn try_preemptible(&self, queue: &[Candidate<'a>], total: FreeTotal) -> Option<Decision> {
         let view = self.projection.view;
-        let possible = queue
+        let mut possible = queue
             .iter()
             .filter(|one| total.could_hold(one.group) && is_within_limits(view, one));
-        possible.take(MAX_GROUPS_IN_A_ROUND).find_map(|candidate| {
+        possible.find_map(|candidate| {
             let placement = self.projection.find(
-                &PendingTask::of(view, candidate),
+                &PendingTask::of(view, candidate.entry.task, candidate.group),
                 self.free.clone(),
                 view.now,
             )?;
@@ -296,7 +289,7 @@ fn backfill_score(view: ClusterView, candidate: &Candidate, pending: &PendingTas
     }
     let cpu_seconds =
         f64::from(group.least.cpus) * pending.predicted.unwrap_or(view.settings.long_wait) as f64;
-    let hours_waited = view.now.seconds_since(candidate.entry.since) as f64 / 3600.0;
+    let hours_waited = view.now.seconds_since(candidate.waiting_since) as f64 / 3600.0;
     cpu_seconds.log2() - hours_waited / HOURS_PER_HALVING
         + f64::from(group.nice) / NICE_PER_DOUBLING
 }

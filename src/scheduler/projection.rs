@@ -5,17 +5,21 @@
 use super::{
     free::FreeResources,
     limits::over_quota,
-    order::Candidate,
     placement::{Placement, PlacementRequest},
     queue::Group,
+    reserved,
     running::RunningTask,
     view::ClusterView,
 };
-use crate::model::{NodeAllocation, Partition, Reservation, ResourceRequest, Task, TaskId, Time};
+use crate::model::{
+    NodeAllocation, Partition, Policy, Reservation, ResourceRequest, Task, TaskId, Time,
+};
 use std::borrow::Cow;
 
 /// Stands for an end that nothing predicts.
 pub const UNKNOWN: Time = Time::MAX;
+/// Among nodes whose jobs are about equally old, the tightest fit decides.
+const AGE_STEP_SECONDS: u64 = 4 * 3600;
 
 /// One job's share of one node.
 #[derive(Clone)]
@@ -29,6 +33,8 @@ pub struct Booking<'a> {
     pub since: Time,
     pub expected_end: Time,
     pub latest_end: Time,
+    /// If `expected_end` is unknown, the task that has no limit: this one, or one that it waits for.
+    pub without_limit: TaskId,
     pub preemptible: bool,
     pub stopping: bool,
 }
@@ -48,14 +54,15 @@ pub struct Projection<'a> {
     /// Each node in service, without its jobs, in order of name.
     pub nodes: Vec<FreeResources<'a>>,
     pub bookings: Vec<Booking<'a>>,
+    /// Each names its cards, also those that were made for a number of them.
+    pub reservations: Vec<Reservation>,
     /// Tasks that count as started here, and have not started yet.
     pub promised: Vec<RunningTask>,
 }
 
 impl<'a> PendingTask<'a> {
-    pub fn of(view: ClusterView<'a>, candidate: &Candidate<'a>) -> PendingTask<'a> {
-        let task = &*view.tasks[&candidate.entry.task];
-        let group = candidate.group;
+    pub fn of(view: ClusterView<'a>, task: TaskId, group: &'a Group) -> PendingTask<'a> {
+        let task = &*view.tasks[&task];
         let partitions = group.placement_request().partitions(view.settings);
         let limits = partitions.map(|partition| {
             view.settings
@@ -70,21 +77,6 @@ impl<'a> PendingTask<'a> {
             limit,
             predicted: view.predict(task, limit),
         }
-    }
-
-    /// Those that it must keep out of if it starts at `start`.
-    pub fn reservations_against<'v>(
-        &self,
-        view: ClusterView<'v>,
-        start: Time,
-    ) -> impl Iterator<Item = &'v Reservation> + use<'a, 'v> {
-        // Keeping a job without a limit out of every future reservation would idle the hardware for weeks.
-        let without_limit = self.predicted.unwrap_or(0).max(view.settings.long_wait);
-        let end = start.plus_seconds(self.limit.unwrap_or(without_limit));
-        let user = &self.group.user;
-        view.reservations
-            .values()
-            .filter(move |reservation| reservation.shuts_out(user, start, end))
     }
 }
 
@@ -120,6 +112,7 @@ impl<'a> Booking<'a> {
             since: running.since,
             expected_end: expected_end.min(latest_end),
             latest_end,
+            without_limit: running.task,
             preemptible: running.preemptible,
             stopping: running.stopping,
         }
@@ -131,9 +124,15 @@ impl<'a> Projection<'a> {
         let mut nodes = Vec::new();
         let mut bookings = Vec::new();
         for (position, state) in view.nodes_in_service().enumerate() {
-            nodes.push(FreeResources::without_jobs(state));
+            let mut gpu_job_seconds = 0;
             for (&attempt, share) in &state.shares {
                 if let Some(running) = view.running.get(attempt.task) {
+                    if !share.gpus.is_empty()
+                        && !running.preemptible
+                        && view.settings.policy == Policy::Default
+                    {
+                        gpu_job_seconds += view.now.seconds_since(running.since);
+                    }
                     let booking = Booking::new(view, position, Cow::Borrowed(share), running);
                     bookings.push(Booking {
                         slice_mib: state.slice_in_use(attempt, share),
@@ -141,13 +140,42 @@ impl<'a> Projection<'a> {
                     });
                 }
             }
+            nodes.push(FreeResources {
+                gpu_job_age: gpu_job_seconds / AGE_STEP_SECONDS,
+                ..FreeResources::without_jobs(state)
+            });
         }
+        let holds = bookings.iter().map(|booking| reserved::Hold {
+            node: booking.node,
+            gpus: &booking.share.gpus,
+            task: booking.task,
+            until: booking.expected_end,
+        });
         Projection {
+            reservations: reserved::with_cards_chosen(view, &nodes, holds),
             view,
             nodes,
             bookings,
             promised: Vec::new(),
         }
+    }
+
+    /// Those that the task must keep out of if it starts at `start`.
+    pub fn reservations_against(
+        &self,
+        pending: &PendingTask,
+        start: Time,
+    ) -> impl Iterator<Item = &Reservation> {
+        // Keeping a job without a limit out of every future reservation would idle the hardware for weeks.
+        let without_limit = pending
+            .predicted
+            .unwrap_or(0)
+            .max(self.view.settings.long_wait);
+        let end = start.plus_seconds(pending.limit.unwrap_or(without_limit));
+        self.reservations.iter().filter(move |reservation| {
+            reservation.shuts_out(&pending.group.user, start, end)
+                && !(pending.group.preemptible && reservation.is_lent_to_preemptible_jobs())
+        })
     }
 
     /// What each node has free if only these bookings are on it.
@@ -195,7 +223,7 @@ impl<'a> Projection<'a> {
         if free.is_empty() {
             return None;
         }
-        for reservation in pending.reservations_against(self.view, start) {
+        for reservation in self.reservations_against(pending, start) {
             for node in &mut free {
                 node.take_reserved(reservation);
             }

@@ -16,7 +16,7 @@ pub struct QueueEntry {
     job: JobId,
     index: Option<u32>,
     pub task: TaskId,
-    /// From when it could have started.
+    /// Since when it has been in the queue.
     pub since: Time,
     /// How many of an array's tasks it stands for.
     pub count: u64,
@@ -96,6 +96,7 @@ pub struct Queue {
     groups: HashMap<Arc<Group>, (Arc<Group>, OrdSet<QueueEntry>)>,
     by_task: OrdMap<TaskId, (Arc<Group>, QueueEntry)>,
     firsts: OrdMap<QueueEntry, Arc<Group>>,
+    tasks_by_user: HashMap<String, u64>,
 }
 
 impl Queue {
@@ -134,6 +135,7 @@ impl Queue {
             self.firsts.insert(entry, group.clone());
         }
         entries.insert(entry);
+        *self.tasks_by_user.entry(job.user.clone()).or_default() += entry.count;
         self.by_task.insert(task.id, (group.clone(), entry));
     }
 
@@ -141,6 +143,9 @@ impl Queue {
         let Some((group, entry)) = self.by_task.remove(&task) else {
             return;
         };
+        if let Some(count) = self.tasks_by_user.get_mut(&group.user) {
+            *count -= entry.count;
+        }
         let Some((_, entries)) = self.groups.get_mut(&group) else {
             return;
         };
@@ -154,6 +159,10 @@ impl Queue {
 
     pub fn is_empty(&self) -> bool {
         self.firsts.is_empty()
+    }
+
+    pub fn task_count_of(&self, user: &str) -> u64 {
+        self.tasks_by_user.get(user).copied().unwrap_or(0)
     }
 
     /// The first task of each group, in order of arrival.

@@ -2,7 +2,7 @@
 //!
 //! `reason_finder.rs` beside this file finds the reason, and `explain/reasons.rs` gives it its code and its sentence.
 
-use super::{feasibility::Infeasible, limits::Exceeded};
+use super::{feasibility::Infeasible, lacks::Lack, limits::Exceeded};
 use crate::model::{
     Capability, FailureStreak, GpuObstacle, GpuOveruse, Hold, JobId, NodeObstacle, Reservation,
     Selector, SharedResources, TaskName, Term, Time,
@@ -63,6 +63,8 @@ pub enum PendingReason {
     },
     Resources {
         wanted: SharedResources,
+        /// On the nodes that come closest. Empty if no one thing is short.
+        lacks: Vec<Lack>,
         behind: Option<TaskName>,
         obstacles: Vec<Obstacle>,
     },

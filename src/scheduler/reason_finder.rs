@@ -3,9 +3,9 @@
 use super::{
     feasibility::{check_feasible, is_in_partitions},
     free::{FreeResources, is_wanted},
+    lacks::fewest_lacks,
     limits::limit_reached,
     needs::Portion,
-    order::Candidate,
     plan::Plan,
     projection::PendingTask,
     queue::{Group, QueueEntry},
@@ -178,7 +178,7 @@ fn why_not_placed(plan: &Plan, entry: QueueEntry, group: &Group) -> PendingReaso
         };
     }
 
-    let pending = PendingTask::of(view, &Candidate::new(view, entry, group, 0.0));
+    let pending = PendingTask::of(view, entry.task, group);
     let may_use =
         |free: &[FreeResources]| projection.find(&pending, free.to_vec(), view.now).is_some();
     let is_on_its_nodes = |one: &&Reservation| {
@@ -186,8 +186,8 @@ fn why_not_placed(plan: &Plan, entry: QueueEntry, group: &Group) -> PendingReaso
             .iter()
             .any(|state| one.nodes.contains(&state.node.name))
     };
-    let reservations: Vec<Reservation> = pending
-        .reservations_against(view, view.now)
+    let reservations: Vec<Reservation> = projection
+        .reservations_against(&pending, view.now)
         .filter(is_on_its_nodes)
         .cloned()
         .collect();
@@ -224,6 +224,13 @@ fn why_not_placed(plan: &Plan, entry: QueueEntry, group: &Group) -> PendingReaso
         .collect();
     PendingReason::Resources {
         wanted: task.request.resources.clone(),
+        lacks: fewest_lacks(
+            plan,
+            &pending,
+            suitable
+                .iter()
+                .filter_map(|state| projection.position_of(&state.node.name)),
+        ),
         behind,
         obstacles,
     }

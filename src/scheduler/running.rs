@@ -66,7 +66,8 @@ impl RunningTasks {
         self.by_id.values().map(Arc::as_ref)
     }
 
-    pub fn of_user(&self, user: &str) -> impl Iterator<Item = &RunningTask> + use<'_> {
+    /// In order of id.
+    pub fn of_user(&self, user: &str) -> impl DoubleEndedIterator<Item = &RunningTask> + use<'_> {
         self.by_user
             .get(user)
             .into_iter()

@@ -3,7 +3,7 @@
 use super::view::ClusterView;
 use crate::{
     api::{FairShares, Spending, UserShare},
-    model::Payer,
+    model::{Payer, RuleKind},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +11,7 @@ pub fn fair_shares(view: ClusterView) -> FairShares {
     let settings = view.settings;
     let mut names: BTreeSet<&String> = view.usage.users().collect();
     names.extend(settings.users.keys().filter(|user| *user != "*"));
+    names.extend(view.temporary_rules.values().map(|rule| &rule.user));
     names.extend(view.jobs.values().map(|job| &job.user));
     let mut users: Vec<UserShare> = names
         .into_iter()
@@ -18,6 +19,7 @@ pub fn fair_shares(view: ClusterView) -> FairShares {
         .collect();
     let weighted_use = |share: &UserShare| (share.recent_use + 1.0) / share.weight;
     users.sort_by(|a, b| weighted_use(a).total_cmp(&weighted_use(b)));
+    users.sort_by_key(|share| view.temporary_rule(&share.user, RuleKind::Boost).is_none());
 
     let mut accounts = BTreeMap::new();
     for name in settings.accounts.keys() {
@@ -25,7 +27,12 @@ pub fn fair_shares(view: ClusterView) -> FairShares {
             accounts.insert(name.clone(), spending);
         }
     }
-    FairShares { users, accounts }
+    FairShares {
+        users,
+        accounts,
+        rules: view.temporary_rules.values().cloned().collect(),
+        reservations: view.reservations.values().cloned().collect(),
+    }
 }
 
 fn user_share(view: ClusterView, user: &str) -> UserShare {
@@ -41,7 +48,7 @@ fn user_share(view: ClusterView, user: &str) -> UserShare {
         recent_use: view.recent_use(user),
         running_gpus,
         running_cpus,
-        max: view.settings.quota_of(user),
+        max: view.quota_of(user),
         budget: spending(view, &Payer::User(user.to_string())),
     }
 }

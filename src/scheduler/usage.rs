@@ -138,8 +138,8 @@ impl UsageLedger {
 
     /// Remembers how long an attempt ran, for [`UsageLedger::predict`].
     pub fn note_run(&mut self, running: &RunningTask, name: &str, ended_at: Time, state: State) {
-        // A run that was cut short says nothing of the next.
-        if matches!(state, State::Cancelled | State::Requeued | State::NodeFail) {
+        // A run that crashed or was cut short says nothing of the next.
+        if !matches!(state, State::Completed | State::Timeout) {
             return;
         }
         let runs = &mut self.edit(Payer::User(running.user.clone())).runs;

@@ -1,6 +1,7 @@
 //! The scheduler's only input: the cluster at one moment, read-only, with the lookups that several parts share.
 
 use super::{
+    blocked_times::BlockedTimes,
     free::FreeResources,
     namesakes::Namesakes,
     queue::Queue,
@@ -8,17 +9,20 @@ use super::{
     usage::UsageLedger,
 };
 use crate::model::{
-    Hours, Job, JobId, Node, NodeAllocation, NodeState, Payer, Period, Policy, Reservation,
-    Settings, State, Survey, Task, TaskId, TaskName, Time,
+    Hours, Job, JobId, Node, NodeAllocation, NodeState, Payer, Period, Policy, Quota, Reservation,
+    RuleKind, Settings, State, Survey, Task, TaskId, TaskName, TemporaryRule, Time,
 };
 use imbl::OrdMap;
 use std::{collections::BTreeMap, sync::Arc};
 
 /// So much memory counts as one CPU, for a job that takes more of the one than of the other.
 const MIB_PER_CPU: f64 = 8192.0;
+const RUNNING_TASKS_COMPARED: usize = 32;
 
 pub type JobMap = OrdMap<JobId, Arc<Job>>;
 pub type TaskMap = OrdMap<TaskId, Arc<Task>>;
+/// By user and kind.
+pub type RuleMap = BTreeMap<(String, RuleKind), TemporaryRule>;
 pub type NodeMap = OrdMap<String, Arc<NodeState>>;
 
 /// Every task in `queue` and `running` is in `tasks`, and every task's job is in `jobs`.
@@ -35,6 +39,8 @@ pub struct ClusterView<'a> {
     pub namesakes: &'a Namesakes,
     /// By name.
     pub reservations: &'a BTreeMap<String, Reservation>,
+    pub temporary_rules: &'a RuleMap,
+    pub blocked_times: &'a BlockedTimes,
     /// By the area's path.
     pub surveys: &'a BTreeMap<String, Survey>,
     /// Tasks for which others are being preempted. They go first, or a change of order meanwhile would waste that.
@@ -52,6 +58,20 @@ impl<'a> ClusterView<'a> {
             user: self.job_of(task).user.clone(),
             label: task.label(),
         }
+    }
+
+    pub fn temporary_rule(self, user: &str, kind: RuleKind) -> Option<&'a TemporaryRule> {
+        let mut rules = self.temporary_rules.values();
+        rules.find(|rule| rule.kind == kind && rule.user == user)
+    }
+
+    /// As it is now, with a temporary limit.
+    pub fn quota_of(self, user: &str) -> Quota {
+        let temporary = self.temporary_rule(user, RuleKind::Limit);
+        temporary
+            .map(|rule| rule.max)
+            .unwrap_or_default()
+            .or(self.settings.quota_of(user))
     }
 
     fn computing_nodes(self) -> impl Iterator<Item = &'a NodeState> {
@@ -103,6 +123,7 @@ impl<'a> ClusterView<'a> {
         let mut gpus = 0.0;
         let mut cpus = 0.0;
         let mut memory_mib = 0.0;
+        let mut stranded_gpus = 0.0;
         for share in allocation {
             gpus += match share.gpu_memory_mib {
                 Some(slice) if let Some(size) = self.gpu_size_mib(share) => {
@@ -112,9 +133,10 @@ impl<'a> ClusterView<'a> {
             };
             cpus += f64::from(share.cpus);
             memory_mib += share.memory_mib as f64;
+            stranded_gpus += f64::from(share.stranded_gpu_percent) / 100.0;
         }
-        let cpu_equivalent =
-            f64::max(cpus, memory_mib / MIB_PER_CPU) + gpus * self.settings.gpu_weight;
+        let cpu_equivalent = f64::max(cpus, memory_mib / MIB_PER_CPU)
+            + (gpus + stranded_gpus) * self.settings.gpu_weight;
         Amount {
             gpus,
             cpus,
@@ -152,10 +174,32 @@ impl<'a> ClusterView<'a> {
     /// How many seconds the task is expected to run. It is never more than `limit`.
     pub fn predict(self, task: &Task, limit: Option<u64>) -> Option<u64> {
         let from_history = match self.settings.policy {
-            Policy::Default => self.usage.predict(&self.job_of(task).user, task, limit),
+            Policy::Default => {
+                let finished = self.usage.predict(&self.job_of(task).user, task, limit);
+                finished.map(|seconds| {
+                    seconds.max(
+                        self.age_of_like_task(task)
+                            .filter(|_| limit.is_none())
+                            .unwrap_or(0),
+                    )
+                })
+            }
             Policy::Fifo | Policy::Easy => None,
         };
         from_history.into_iter().chain(limit).min()
+    }
+
+    /// For how many seconds the owner's latest task with the same name and request has run. Of a sweep, the short tasks
+    /// finish first, so those alone would make it look short.
+    fn age_of_like_task(self, task: &Task) -> Option<u64> {
+        let latest_first = self.running.of_user(&self.job_of(task).user).rev();
+        let like = latest_first.take(RUNNING_TASKS_COMPARED).find(|running| {
+            let other = &self.tasks[&running.task].request;
+            running.task != task.id
+                && other.name == task.request.name
+                && other.resources == task.request.resources
+        })?;
+        Some(self.now.seconds_since(like.since))
     }
 
     pub fn recent_use(self, user: &str) -> f64 {

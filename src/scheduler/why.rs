@@ -3,8 +3,7 @@
 use super::{
     alternatives::{Alternative, alternatives},
     forecast::{Turn, turns},
-    free::FreeResources,
-    needs::Portion,
+    lacks::{Lack, lacks},
     order::Candidate,
     plan::Plan,
     projection::{Booking, PendingTask, UNKNOWN},
@@ -12,8 +11,9 @@ use super::{
     reason_finder::{obstacles, suitable_nodes},
     view::ClusterView,
 };
-use crate::model::{
-    NodeAllocation, NodeState, Reservation, ResourceRequest, TaskId, TaskName, Tier, Time,
+use crate::{
+    api::ExpectedStart,
+    model::{NodeAllocation, NodeState, Reservation, TaskId, TaskName, Tier, Time},
 };
 
 const MAX_NODES: usize = 12;
@@ -25,7 +25,7 @@ pub struct WaitAnalysis {
     pub more_nodes: usize,
     /// One for each user whose tasks go first on those nodes.
     pub ahead: Vec<Ahead>,
-    pub expected_start: Option<Time>,
+    pub start: ExpectedStart,
     pub alternatives: Vec<Alternative>,
 }
 
@@ -40,16 +40,6 @@ pub struct NodeFindings {
     pub obstacles: Vec<Obstacle>,
     pub reservations: Vec<Reservation>,
     pub claimed_for: Option<TaskName>,
-}
-
-/// Something of which a node has less free than the task needs.
-pub enum Lack {
-    WholeNode,
-    Gpus { free: u32, needed: u32 },
-    GpuSlice { needed_mib: u64 },
-    Cpus { free: u32, needed: u32 },
-    Memory { free_mib: u64, needed_mib: u64 },
-    Scratch { free_mib: u64, needed_mib: u64 },
 }
 
 pub struct Holder {
@@ -98,7 +88,7 @@ pub fn analyse_wait(view: ClusterView, id: TaskId) -> Option<WaitAnalysis> {
         .iter()
         .position(|turn| turn.candidate.entry.task == id)?;
     let own = &turns[position];
-    let pending = PendingTask::of(view, &own.candidate);
+    let pending = PendingTask::of(view, own.candidate.entry.task, own.candidate.group);
     let mut plan = Plan::complete(view);
     plan.claims.keep_those_before(leader);
     let suitable = suitable_nodes(view, pending.group);
@@ -110,7 +100,7 @@ pub fn analyse_wait(view: ClusterView, id: TaskId) -> Option<WaitAnalysis> {
             .collect(),
         more_nodes: suitable.len().saturating_sub(MAX_NODES),
         ahead: users_ahead(view, &own.candidate, &turns[..position], &suitable),
-        expected_start: own.start,
+        start: own.start.clone(),
         alternatives: alternatives(&plan, &pending),
     })
 }
@@ -126,7 +116,7 @@ fn examine_node(plan: &Plan, pending: &PendingTask, state: &NodeState) -> NodeFi
             ..NodeFindings::default()
         };
     };
-    let lacks = lacks(view, &plan.free[position], &pending.group.resources);
+    let lacks = lacks(plan, pending, position);
     let lacks_gpus = lacks
         .iter()
         .any(|lack| matches!(lack, Lack::Gpus { .. } | Lack::GpuSlice { .. }));
@@ -146,8 +136,9 @@ fn examine_node(plan: &Plan, pending: &PendingTask, state: &NodeState) -> NodeFi
         .filter(is_in_the_way)
         .collect();
     bookings.sort_by_key(|booking| booking.expected_end);
-    let reservations = pending
-        .reservations_against(view, view.now)
+    let reservations = plan
+        .projection
+        .reservations_against(pending, view.now)
         .filter(|one| one.nodes.contains(&node));
     NodeFindings {
         is_in_service: true,
@@ -161,47 +152,6 @@ fn examine_node(plan: &Plan, pending: &PendingTask, state: &NodeState) -> NodeFi
         claimed_for: plan.claim_on(&node).map(|claim| view.name_of(claim.task)),
         node,
     }
-}
-
-fn lacks(view: ClusterView, free: &FreeResources, resources: &ResourceRequest) -> Vec<Lack> {
-    if resources.exclusive && !free.is_empty {
-        return vec![Lack::WholeNode];
-    }
-    let spread_over = resources.max_nodes().min(view.nodes.len() as u32).max(1);
-    let need = Portion::fullest(resources, spread_over).need(resources, free, view.settings);
-    let (cpus, memory_mib) = free.open_to(resources, view.settings);
-    let gpus = free.gpus_for(resources).count() as u32;
-    let lacks_gpus = gpus < need.gpus;
-    let mut lacks = Vec::new();
-    if lacks_gpus {
-        lacks.push(match resources.gpu_slice() {
-            Some(needed_mib) => Lack::GpuSlice { needed_mib },
-            None => Lack::Gpus {
-                free: gpus,
-                needed: need.gpus,
-            },
-        });
-    }
-    // What only comes with the GPUs is short because they are.
-    if cpus < need.cpus && !(lacks_gpus && resources.least().cpus == 1) {
-        lacks.push(Lack::Cpus {
-            free: cpus,
-            needed: need.cpus,
-        });
-    }
-    if memory_mib < need.memory_mib && !(lacks_gpus && resources.memory.is_none()) {
-        lacks.push(Lack::Memory {
-            free_mib: memory_mib,
-            needed_mib: need.memory_mib,
-        });
-    }
-    if free.tmp_mib < resources.tmp_mib {
-        lacks.push(Lack::Scratch {
-            free_mib: free.tmp_mib,
-            needed_mib: resources.tmp_mib,
-        });
-    }
-    lacks
 }
 
 fn holder(view: ClusterView, booking: &Booking) -> Holder {
@@ -250,7 +200,7 @@ fn users_ahead(
 fn precedence(view: ClusterView, first: &Candidate, own: &Candidate) -> Precedence {
     match first.tier {
         Tier::Boosted if own.tier != Tier::Boosted => Precedence::Boosted,
-        Tier::Overdue => Precedence::WaitingSince(first.entry.since),
+        Tier::Overdue => Precedence::WaitingSince(first.waiting_since),
         Tier::Ordinary if own.tier == Tier::Preemptible => Precedence::NotPreemptible,
         _ if first.partition_priority > own.partition_priority => Precedence::PartitionPriority,
         _ if first.group.nice < own.group.nice => Precedence::LowerNice,
@@ -262,7 +212,13 @@ fn precedence(view: ClusterView, first: &Candidate, own: &Candidate) -> Preceden
                 |user: &str| (view.recent_use(user), view.settings.weight_of(user));
             let theirs = use_and_weight(&first.group.user);
             let owners = use_and_weight(&own.group.user);
-            if theirs.0 / theirs.1 > owners.0 / owners.1 {
+            let has_used_more = theirs.0 / theirs.1 > owners.0 / owners.1;
+            let score_today = |one: &Candidate, (recent_use, _)| {
+                Candidate::new(view, one.entry, one.group, recent_use).score
+            };
+            if has_used_more && score_today(first, theirs) < score_today(own, owners) {
+                Precedence::WaitingSince(first.waiting_since)
+            } else if has_used_more {
                 Precedence::LaterTurn {
                     owner: own.group.user.clone(),
                 }

@@ -1,49 +1,14 @@
-//! Reading a log in the Standard Workload Format, plain or gzipped.
+//! Reading a log in the Standard Workload Format.
 
-use super::Arrival;
+use super::{Arrival, Log, log};
 use crate::model::{Request, ResourceRequest, Time};
 use anyhow::{Context, Result, bail, ensure};
-use std::{
-    fs::File,
-    io::{BufRead, BufReader, Read},
-    path::Path,
-};
 
-const MAX_BYTES: u64 = 1 << 30;
-const GZIP: [u8; 2] = [0x1f, 0x8b];
-/// Three centuries: any larger number is a mistake, and would not fit the clock.
-const LARGEST_NUMBER: f64 = 1e10;
-
-pub struct Log {
-    pub jobs: Vec<Arrival>,
-    /// Those without a size, a run time or a limit.
-    pub incomplete: u64,
-    /// From the header.
-    pub processors: Option<u32>,
-}
-
-pub fn read(path: &Path) -> Result<Log> {
-    let mut file = BufReader::new(File::open(path)?);
-    let source: Box<dyn Read> = if file.fill_buf()?.starts_with(&GZIP) {
-        Box::new(flate2::bufread::MultiGzDecoder::new(file))
-    } else {
-        Box::new(file)
-    };
-    let mut bytes = Vec::new();
-    source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= MAX_BYTES,
-        "it is larger than 1 GiB; replay a part of it"
-    );
-    parse(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
-}
-
-fn parse(text: &str) -> Result<Log> {
-    let mut log = Log {
-        jobs: Vec::new(),
-        incomplete: 0,
-        processors: None,
-    };
+/// Also gives the number of processors, if the header has it.
+pub fn parse(bytes: &[u8]) -> Result<(Log, Option<u32>)> {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let mut log = Log::default();
+    let mut processors = None;
     for (at, line) in text
         .lines()
         .map(str::trim)
@@ -51,7 +16,7 @@ fn parse(text: &str) -> Result<Log> {
         .filter(|(_, line)| !line.is_empty())
     {
         if let Some(comment) = line.strip_prefix(';') {
-            log.processors = log.processors.or(comment
+            processors = processors.or(comment
                 .trim()
                 .strip_prefix("MaxProcs:")
                 .and_then(|count| count.trim().parse().ok()));
@@ -67,16 +32,12 @@ fn parse(text: &str) -> Result<Log> {
         "it has no job with a size, a run time and a time limit (columns 8 or 5, 4 and 9)"
     );
     log.jobs.sort_by_key(|job| job.at);
-    Ok(log)
+    Ok((log, processors))
 }
 
 fn job(line: &str) -> Result<Option<Arrival>> {
     let number = |word: &str| {
-        let parsed = word
-            .parse::<f64>()
-            .ok()
-            .filter(|number| number.abs() < LARGEST_NUMBER);
-        parsed.with_context(|| {
+        log::number(word).with_context(|| {
             format!(
                 "{:?} is not a number of the Standard Workload Format; comments begin with ;",
                 format!("{word:.40}")

@@ -252,6 +252,18 @@ impl Job {
         self.elapsed.unwrap_or(0)
     }
 
+    /// Slurm's submit time, which only a requeue moves.
+    pub fn submit_time(&self) -> Time {
+        let earlier_attempts = self
+            .starts
+            .saturating_sub((self.state != State::Pending).into());
+        if earlier_attempts == 0 {
+            self.submitted_at
+        } else {
+            self.queued_at
+        }
+    }
+
     /// Unknown while a hold or a dependency keeps it back.
     pub fn eligible_at(&self) -> Option<Time> {
         let held = self.hold.is_some() || self.state.is_final() && self.request.hold;
@@ -267,7 +279,7 @@ impl Job {
     pub fn expected_start(&self) -> Option<Time> {
         self.start()
             .or(self.request.begin.filter(|&begin| begin > self.now))
-            .or_else(|| self.queue_position.as_ref()?.expected_start)
+            .or_else(|| self.queue_position.as_ref()?.start.expected_start)
     }
 
     pub fn expected_end(&self) -> Option<Time> {

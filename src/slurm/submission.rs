@@ -8,7 +8,7 @@ use crate::{
     api::{NewJob, TestSubmission},
     client::{Client, Error},
     model::node_list,
-    sys, terminal,
+    terminal,
 };
 
 /// Slurm's exit status for a command line that it cannot read, unless a plain number is at fault.
@@ -37,15 +37,13 @@ pub fn forecast(
     TestSubmission {
         partition,
         allocation,
-        at_once,
+        start,
         ..
     }: &TestSubmission,
 ) -> String {
-    let start = if *at_once {
-        format::timestamp(sys::now())
-    } else {
-        "Unknown".to_string()
-    };
+    let start = start
+        .expected_start
+        .map_or("Unknown".to_string(), format::timestamp);
     let cpus = allocation.iter().map(|share| share.cpus).sum::<u32>();
     let nodes = node_list(allocation);
     format!(

@@ -11,6 +11,7 @@ pub const ALL: &[&str] = &[
     include_str!("../../migrations/0003_causes_as_data.sql"),
     include_str!("../../migrations/0004_array_failures.sql"),
     include_str!("../../migrations/0005_links_to_jobs.sql"),
+    include_str!("../../migrations/0006_temporary_rules.sql"),
 ];
 
 /// 0 for a database that is empty.

@@ -73,6 +73,11 @@ impl Store {
             [],
             |row| Columns::of(row).json(),
         )?;
+        let temporary_rules = self.all(
+            "SELECT rule FROM temporary_rules ORDER BY user, kind",
+            [],
+            |row| Columns::of(row).json(),
+        )?;
         let restored_at = self
             .all("SELECT max(at) FROM restores", [], |row| row.get(0))?
             .pop()
@@ -86,6 +91,7 @@ impl Store {
             steps,
             ledgers,
             reservations,
+            temporary_rules,
             surveys: self.surveys()?.into_iter().collect(),
         })
     }

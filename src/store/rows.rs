@@ -1,7 +1,8 @@
 //! Converts between the model's types and SQLite's columns.
 
 use crate::model::{
-    Attempt, AttemptId, End, Exit, IndexSet, Job, Request, State, Task, Time, TokenKind,
+    Attempt, AttemptId, Dependency, End, Exit, IndexSet, Job, Request, State, Task, TermStatus,
+    Time, TokenKind,
 };
 use rusqlite::{
     Row,
@@ -68,9 +69,12 @@ pub const JOB: &str = "SELECT request, first_request, id, user, script, environm
 pub const ATTEMPT_COLUMNS: &str = "a.task, a.number, a.state, a.partition, a.allocation, a.time_limit, a.queued_at, \
     a.started_at, a.ended_at, a.verdict, a.exit_status, a.exit_signal, a.usage, a.request, a.stop, a.signals";
 
+const CHANGED_TERMS: &str = "iif(t.dependency IS NULL, NULL, \
+    (SELECT json_group_array(json_array(position, json(status))) FROM term_statuses WHERE task = t.id))";
+
 pub fn select_tasks() -> String {
     format!(
-        "SELECT t.job, t.id, t.indices, t.request, t.state, t.hold, t.dependency, t.queued_at, t.attempts, \
+        "SELECT t.job, t.id, t.indices, t.request, t.state, t.hold, t.dependency, {CHANGED_TERMS}, t.queued_at, t.attempts, \
          t.node_failures, t.avoided, t.backoff, t.updated_alone, t.ended_at, t.cause, t.ended_by, {ATTEMPT_COLUMNS} \
          FROM tasks t LEFT JOIN attempts a ON a.task = t.id AND a.number = t.attempt"
     )
@@ -101,6 +105,20 @@ impl<'a> Columns<'a> {
         Ok(signal.map(Exit::Signal).or(status.map(Exit::Code)))
     }
 
+    fn dependency(&mut self) -> rusqlite::Result<Option<Dependency>> {
+        let mut dependency: Option<Dependency> = self.optional_json()?;
+        let changed: Option<Vec<(usize, TermStatus)>> = self.optional_json()?;
+        for (position, status) in changed.into_iter().flatten() {
+            if let Some(term) = dependency
+                .as_mut()
+                .and_then(|all| all.terms.get_mut(position))
+            {
+                term.status = status;
+            }
+        }
+        Ok(dependency)
+    }
+
     pub fn job(&mut self) -> rusqlite::Result<Job> {
         let request: Arc<Request> = self.json()?;
         Ok(Job {
@@ -128,7 +146,7 @@ impl<'a> Columns<'a> {
                 .unwrap_or_else(|| job.first_request.clone()),
             state: self.get()?,
             hold: self.optional_json()?,
-            dependency: self.optional_json()?,
+            dependency: self.dependency()?,
             queued_at: self.get()?,
             attempts: self.get()?,
             node_failures: self.get()?,

@@ -40,6 +40,10 @@ impl Store {
             Change::LogEnd(attempt, end, at) => self.write_log_end(*attempt, end, *at),
             Change::Survey(path, survey) => self.write_survey(path, survey),
             Change::Task { task, own_request } => self.write_task(task, *own_request),
+            Change::TermStatus(task, position, status) => self.execute(
+                "REPLACE INTO term_statuses VALUES (?, ?, ?)",
+                params![task, position, Json(status)],
+            ),
             Change::Attempt(attempt) => self.write_attempt(attempt),
             Change::Step(step) => self.execute(
                 "REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -99,6 +103,14 @@ impl Store {
             Change::ReservationRemoved(name) => {
                 self.execute("DELETE FROM reservations WHERE name = ?", [name])
             }
+            Change::TemporaryRule(rule) => self.execute(
+                "REPLACE INTO temporary_rules VALUES (?, ?, ?)",
+                params![rule.user, rule.kind.to_string(), Json(rule)],
+            ),
+            Change::TemporaryRuleRemoved(user, kind) => self.execute(
+                "DELETE FROM temporary_rules WHERE user = ? AND kind = ?",
+                params![user, kind.to_string()],
+            ),
             Change::NodeRemoved(name) => self.execute("DELETE FROM nodes WHERE name = ?", [name]),
         }
     }
@@ -108,6 +120,7 @@ impl Store {
             .as_ref()
             .map(|attempt| self.write_attempt(attempt))
             .transpose()?;
+        self.execute("DELETE FROM term_statuses WHERE task = ?", [task.id])?;
         let indices = task.indices.as_ref();
         let end = task.end.as_ref();
         self.execute(

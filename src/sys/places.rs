@@ -46,6 +46,10 @@ pub fn user_name(uid: Uid) -> String {
         .map_or_else(|| uid.to_string(), |user| user.name)
 }
 
+pub fn has_user(name: &str) -> bool {
+    nix::unistd::User::from_name(name).is_ok_and(|user| user.is_some())
+}
+
 pub fn own_user() -> String {
     user_name(Uid::effective())
 }

@@ -1,8 +1,8 @@
-// Describes a job's resources and an array's progress, in the same way for the
-// job tables and the job view.
+// Describes a job's resources, its expected start and an array's progress, in
+// the same way for the job tables and the job view.
 
-/** @import { ArraySummary, JobRow, VNode } from "../types.js" */
-import { formatCount, formatMib, formatState, pluralize } from "../format.js";
+/** @import { ArraySummary, ExpectedStart, JobRow, VNode } from "../types.js" */
+import { formatCount, formatFromNow, formatMib, formatState, formatTime, pluralize } from "../format.js";
 import { h } from "../vendor/preact.js";
 
 const UNFINISHED_STATES = ["PENDING", "RUNNING", "COMPLETING"];
@@ -29,6 +29,25 @@ export function formatResources(job) {
   if (job.memory_mib) parts.push(formatMib(job.memory_mib));
   return parts.join(", ") + (hasManyTasks(job) ? " each" : "");
 }
+
+/**
+ * `wait` is like `within 2h`, and `time` like `by 14:05`. Null if the start is
+ * unknown.
+ *
+ * @type {(start: ExpectedStart, now: number) => {wait: string, time: string} | null}
+ */
+export function describeStart({ expected_start: start, certainty }, now) {
+  if (!start) return null;
+  const isProven = certainty === "by";
+  return {
+    wait: formatFromNow(start, now, isProven),
+    time: `${isProven ? "by" : "at about"} ${formatTime(start)}`,
+  };
+}
+
+/** @type {(start: ExpectedStart) => string} */
+export const whyUnknown = ({ without_limit: job }) =>
+  job ? `unknown, because job ${job} has no limit` : "unknown";
 
 /**
  * From left to right: completed, ended otherwise, running, waiting.

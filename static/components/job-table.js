@@ -6,7 +6,6 @@ import { withQuery } from "../api.js";
 import {
   formatAgo,
   formatDuration,
-  formatFromNow,
   formatTime,
   pluralize,
 } from "../format.js";
@@ -22,9 +21,11 @@ import {
 } from "./elements.js";
 import {
   arrayProgress,
+  describeStart,
   formatResources,
   hasManyTasks,
   isPartOfArray,
+  whyUnknown,
 } from "./job-summary.js";
 
 const MAX_TASKS_SHOWN = 20;
@@ -149,12 +150,10 @@ function timeCell(job, clock) {
     return [formatDuration(job.elapsed), muted(` · ${ended}`)];
   }
   if (job.state === "PENDING" || job.elapsed === null) {
-    const start = job.expected_start;
-    // The field is absent, and not null, in listings that make no estimates.
-    if (!start) return [muted(start === null && "no estimate")];
-    return [
-      h("span", { title: formatTime(start) }, formatFromNow(start, clock.now)),
-    ];
+    const start = describeStart(job, clock.now);
+    // Some listings make no estimates.
+    if (!start) return [muted(job.certainty && whyUnknown(job))];
+    return [h("span", { title: start.time }, start.wait)];
   }
   const elapsed = job.elapsed + clock.age;
   // An array's limit is for each task, while its elapsed time is for all of them.
@@ -174,9 +173,8 @@ function detailCell(job, impliedState, clock) {
   if (job.state !== "COMPLETED" && job.reason?.text) {
     phrases.push(job.reason.text);
   }
-  if (job.state !== "PENDING" && job.expected_start) {
-    phrases.push(`next task ${formatFromNow(job.expected_start, clock.now)}`);
-  }
+  const next = job.state !== "PENDING" && describeStart(job, clock.now);
+  if (next) phrases.push(`next task ${next.wait}`);
   const text = withCodeSpans(phrases.join("; "));
   const hasBadge = job.state !== impliedState;
   return h(

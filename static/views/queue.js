@@ -21,6 +21,7 @@ import { getQuery, updateQuery, useTitle } from "../router.js";
 import { useApi, useClock } from "../use-api.js";
 import { Fragment, h } from "../vendor/preact.js";
 import { NodePanel } from "./queue/node.js";
+import { Rules } from "./queue/rules.js";
 import { describeFree, ownNextJob } from "./queue/summary.js";
 
 const DEFAULT_ROWS = 50;
@@ -102,6 +103,7 @@ export function QueueView({ caller }) {
     null,
     summary,
     nodesSection(nodes, gpus, caller),
+    caller && h(Rules, {}),
     unfinished,
     ended.length > 0 &&
       section(

@@ -1,6 +1,9 @@
 //! The scheduler's commands. Its rules are tested on a virtual clock.
 
-use crate::lab::{Lab, assert_has};
+use crate::{
+    gpus::mock::await_states,
+    lab::{Lab, assert_has, own_user},
+};
 
 const FOR_EVER: &str = "sleep 1000";
 
@@ -180,4 +183,71 @@ fn the_answer_to_a_submission_gives_the_reason_that_holds_now() {
     crate::lab::assert_has(&reason()["text"], "behind job 2");
     lab.labq("node drain n1").ok();
     assert_eq!(reason()["code"], "ReqNodeNotAvail");
+}
+
+#[test]
+fn an_admins_rules_for_a_deadline_show_survive_a_restart_and_can_be_undone() {
+    let lab = Lab::with_head("defaults.kill_grace = '1s'");
+    lab.add_worker("n1", "--cpus 8 --mem 8G --gpus a100:4");
+    let me = own_user();
+    lab.labq(&format!("limit {me} gpus=1"))
+        .fails(2, "--until or --for");
+    lab.labq(&format!("limit {me} gpu=1 --for 1h"))
+        .fails(2, "gpus=2");
+    assert_eq!(lab.labq(&format!("limit {me} gpus=1 --for 1h")).stderr, "");
+    for line in [
+        "boost --user adda --until 2090-01-01",
+        "reservation add paper --gpus 2 --user adda --for 3d",
+    ] {
+        let ran = lab.labq(line);
+        assert_has(&ran.stderr, "no box knows a user \"adda\"");
+        ran.ok();
+    }
+    lab.kill("head");
+    lab.start("head");
+    let shares = lab.labq("share").ok();
+    for part in [
+        "adda is boosted",
+        "is limited to 1 GPU at once until",
+        "2 GPUs are reserved for adda",
+    ] {
+        assert_has(&shares, part);
+    }
+
+    let sweep = lab.submit("--gpus 1 --array 1-4", "sleep 600");
+    lab.await_reason(&format!("{sweep}_2"), "may have 1 GPU at once for another");
+    lab.labq(&format!("limit {me} --undo")).ok();
+    lab.await_reason(&format!("{sweep}_3"), "is reserved for adda (paper)");
+    await_states(&lab, "held held reserved reserved");
+    lab.labq("boost --user adda --undo").ok();
+    lab.labq("boost --user adda --undo").fails(3, "no boost");
+    assert_eq!(lab.get("shares")["rules"], serde_json::json!([]));
+
+    lab.write(
+        "../labq.toml",
+        format!("groups.vision.members = ['{me}', 'bobb']"),
+    );
+    assert_eq!(
+        lab.labq("reload --json").json()["notices"],
+        serde_json::json!(["no box knows a user \"bobb\"; check the spelling"])
+    );
+    assert_has(
+        lab.labq("config check ../labq.toml").stderr,
+        "no user \"bobb\"",
+    );
+}
+
+#[test]
+fn why_says_how_sure_the_start_is() {
+    let lab = Lab::new();
+    let running = lab.submit("-c 4", "sleep 600");
+    let waiting = lab.submit("", "true");
+    let why = || lab.labq(&format!("why {waiting}")).ok();
+    assert_has(why(), "Its start is unknown, because job 1 has no limit.");
+    lab.labq(&format!("update {running} time=1h")).ok();
+    assert_has(why(), "It starts by ");
+    assert_has(
+        lab.labq("submit --test-only -c 1 --mem 1M -- true").ok(),
+        "It starts by ",
+    );
 }

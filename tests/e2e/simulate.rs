@@ -82,3 +82,54 @@ fn the_labs_history_shows_what_another_box_would_buy() {
     assert_eq!(after["mean_wait_minutes"], 0.0);
     lab.labq("simulate --add-node like=n7").fails(2, "n7");
 }
+
+#[test]
+fn a_table_and_the_output_of_sacct_give_the_same_figures() {
+    let lab = Lab::empty();
+    lab.write(
+        "log.csv",
+        "user,submit_s,duration_s,gpus\nada,0,3600,12\nada,0,1800,16\nbob,0,1800,2\n",
+    );
+    lab.write(
+        "sacct",
+        "JobID|User|JobName|Submit|End|Elapsed|Timelimit|AllocTRES
+1|ada|a,\"b|2026-01-01T00:00:00|2026-01-01T05:00:00|01:00:00|UNLIMITED|billing=9,cpu=2,gres/gpu:a100=12,gres/gpu=12,mem=2G,node=3
+1.batch||batch|2026-01-01T00:00:00|2026-01-01T05:00:00|01:00:00||cpu=2,gres/gpu=4,mem=2G,node=1
+2_7|ada|b|2026-01-01T00:00:00|2026-01-01T05:00:00|00:30:00|1-00:00:00|cpu=2,gres/gpu=16,gres/gpumem=0,mem=2000M,node=2
+3|bob|c|2026-01-01T00:00:00|2026-01-01T05:00:00|00:30:00|00:30:00|cpu=1,gres/gpu=2,mem=1G,node=1
+4|bob|runs|2026-01-01T00:00:00|Unknown|00:30:00|Partition_Limit|cpu=1,gres/gpu=2,mem=1G,node=1
+",
+    );
+    lab.shell(r"gzip -k log.csv; (printf '\xef\xbb\xbf'; sed 's/,/; /g; s/$/;\r/; s/user/User/' log.csv; echo ';;;') >excel").ok();
+    for (source, dropped) in [
+        ("log.csv", 0),
+        ("log.csv.gz", 0),
+        ("excel", 0),
+        ("sacct", 1),
+    ] {
+        let line =
+            format!("simulate --csv {source} --boxes 2 --gpus-per-box 8 --json --policy fifo");
+        let result = lab.labq(&line).json();
+        assert_eq!(result["dropped"], dropped, "{source}");
+        // Starts, in minutes: 0, 60, 90.
+        assert!(
+            figures(&result).starts_with("3.00 50.00 2.67 1.50 "),
+            "{source}: {result}"
+        );
+    }
+    for (text, message) in [
+        (
+            "user,submit_s,duration_s,gpus\nada,0,soon,1\n",
+            "line 2: duration_s: \"soon\"",
+        ),
+        ("user,submit_s,gpus\nada,0,1\n", "no column duration_s"),
+        (
+            "user,submit_s,duration_s,gpus\nada,0,1,5,1\n",
+            "line 2 has 5 cells",
+        ),
+    ] {
+        lab.write("bad", text);
+        lab.labq("simulate --csv bad --boxes 2 --gpus-per-box 8")
+            .fails(2, message);
+    }
+}

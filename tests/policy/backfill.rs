@@ -1,6 +1,9 @@
 //! A blocked job claims nodes, and others fill the gaps.
 
-use crate::story::tell;
+use crate::{
+    sim::{Sim, machine, submission, submit_command},
+    story::tell,
+};
 
 #[test]
 fn small_jobs_fill_gaps_without_delaying_the_claim() {
@@ -136,4 +139,84 @@ fn placement_keeps_the_best_free() {
             "a = ada --gpu-mem 30G; b = bob --gpu-mem 50G; on a n7; on b n8",
         ),
     ]);
+}
+
+#[test]
+fn a_crash_predicts_nothing() {
+    tell(&[(
+        "two of them",
+        "",
+        "p = bob --array 1-2; pass 1s; fail p p; x = cy -w n1 -c 60 -t 2:00:00; big = ada -w n1 -c 80; s = bob -w n1; waits s",
+    )]);
+}
+
+#[test]
+fn a_sweep_is_no_shorter_than_its_task_that_still_runs() {
+    let mut sim = Sim::new(&[machine(1, "", 0)]);
+    sim.submit("--array 1-3");
+    sim.pass(60);
+    sim.exit("1_1", 0);
+    let predicted = |sim: &Sim| sim.cluster.view().predict(&sim.task("1_3"), None);
+    assert_eq!(predicted(&sim), Some(60));
+    sim.pass(3600);
+    assert_eq!(predicted(&sim), Some(3600));
+}
+
+#[test]
+fn a_job_that_waits_for_one_without_a_limit_does_not_idle_the_lab() {
+    tell(&[
+        (
+            "short jobs pass, for as long as that one runs",
+            "",
+            "x = cy -w n8 --gpus 1; boost ada 99h; big = ada --gpus 3; s = bob -w n8 --gpus 1 -t 30 --array 1-9;
+             long = bob -w n8 --gpus 1 -t 31; runs s*2; pass 10m; end s s; runs s*2; pass 1s; end x; end s; runs s*1;
+             end s; runs big; waits long",
+        ),
+        (
+            "so do those that end before a limit that it waits for too",
+            "",
+            "x = cy -w n8 --gpus 1; y = cy -w n8 --gpus 1 -t 5:00:00; boost ada 99h; big = ada --gpus 3;
+             long = bob -w n8 --gpus 1 -t 6:00:00; waits long; s = bob -w n8 --gpus 1 -t 4:00:00; runs s",
+        ),
+        (
+            "a limit on another node proves nothing",
+            "",
+            "y = cy -w n1 -t 30-0; x = cy -w n8 --gpus 1; boost ada 99h; big = ada --gpus 3; s = bob -w n8 --gpus 1 -t 60; waits s",
+        ),
+        (
+            "it claims one more place each day",
+            "",
+            "x = cy -w n1; y = cy -w n2; z = cy -w n3; big = ada -c 80; pass 25h; s = bob -w n2; runs s; pass 24h;
+             t = bob -w n3; waits t; u = bob -w n2; runs u",
+        ),
+    ]);
+}
+
+#[test]
+fn a_gpu_job_joins_those_that_have_run_longest() {
+    let mut sim = Sim::new(&[machine(32, "a100", 8), machine(32, "a100", 8)]);
+    sim.submit("-w n2 --gpus 1");
+    sim.pass(5 * 3600);
+    sim.submit("-w n1 --gpus 5");
+    let nodes = ["--gpus 1", "--gpus 3"].map(|options| {
+        let id = sim.submit(options);
+        sim.shares(&id).remove(0).node
+    });
+    assert_eq!(nodes, ["n2", "n1"], "unless it fills a node");
+}
+
+#[test]
+fn any_number_of_blocked_jobs_hides_no_later_one() {
+    let mut sim = Sim::new(&[machine(8, "", 0)]);
+    sim.submit("-c 4 -t 60");
+    for mib in 1..=520 {
+        let blocked = submission(
+            &format!("-c {} -t 1-0 --mem {mib}M", if mib == 1 { 8 } else { 1 }),
+            sim.cluster.now(),
+        );
+        sim.apply(submit_command("ada", blocked.unwrap())).unwrap();
+    }
+    let [long, short] =
+        ["-c 4 -t 1-0 --nice=10000", "-c 4 -t 1 --nice=10000"].map(|options| sim.submit(options));
+    assert_eq!(sim.states(&format!("{long} {short}")), "PD R");
 }

@@ -1,5 +1,8 @@
-use crate::sim::{Sim, machine};
-use labq::{cluster::Action, model::Code};
+use crate::sim::{Sim, control_command, machine};
+use labq::{
+    cluster::Action,
+    model::{Change, Code},
+};
 
 fn sim() -> Sim {
     Sim::new(&[machine(32, "", 0)])
@@ -138,4 +141,31 @@ fn only_an_admin_releases_an_admins_hold() {
     );
     sim.act("admin", "1", Action::Release).unwrap();
     assert_eq!(sim.states("1"), "R");
+}
+
+#[test]
+fn the_end_of_one_of_many_awaited_jobs_writes_only_its_term() {
+    let mut sim = sim();
+    let ids = Vec::from_iter((0..5).map(|_| sim.submit("--hold")));
+    let waiting = sim.submit(&format!("-d afterany:{}", ids.join(":")));
+    sim.apply(control_command(
+        "ada",
+        ids[1].parse().unwrap(),
+        Action::Cancel,
+    ))
+    .unwrap();
+    let changes = sim.cluster.take_changes();
+    let is_its_row = |change: &Change| matches!(change, Change::Task { task, .. } if task.id.to_string() == waiting);
+    assert!(!changes.iter().any(is_its_row), "{changes:?}");
+    sim.store.write(&changes).unwrap();
+
+    sim.restart_head();
+    assert_eq!(
+        sim.reason(&waiting).text,
+        "waiting for job 1 to end and job 3 to end and job 4 to end and 1 more"
+    );
+    for id in ["1", "3", "4", "5"] {
+        sim.act("ada", id, Action::Cancel).unwrap();
+    }
+    assert_eq!(sim.states(&waiting), "R");
 }

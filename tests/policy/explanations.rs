@@ -140,3 +140,51 @@ fn a_waiting_job_names_the_nodes_that_it_keeps_away_from() {
         "{reason:?}"
     );
 }
+
+#[test]
+fn a_forecast_says_how_sure_it_is() {
+    tell(&[
+        (
+            "limits prove it",
+            "",
+            "x = cy -w n7 --gpus 1 -t 60; a = ada -w n7 --gpus 1 -t 60; b = bob -w n7 --gpus 1; starts a 1h By; starts b 2h By",
+        ),
+        (
+            "a guess, and what follows from it",
+            "",
+            "p = cy; pass 1h; end p; x = cy -w n7 --gpus 1 -t 600; a = ada -w n7 --gpus 1 -t 60; b = bob -w n7 --gpus 1;
+             starts a 1h About; starts b 2h About",
+        ),
+        (
+            "a guess that it does not need",
+            "",
+            "p = cy; pass 10m; end p; y = cy -w n8; x = bob -w n8 --gpus 3 -t 60; a = ada --gpus 3; starts a 1h By",
+        ),
+        (
+            "the job to blame, also further back",
+            "",
+            "r = cy -w n1; x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1 -t 60; b = bob -w n7 --gpus 1; starts b - Unknown;
+             why b => without_limit: Some(Selector { id: 2,",
+        ),
+    ]);
+}
+
+#[test]
+fn a_reason_names_only_what_is_short_and_an_idle_card_is_not_always_free() {
+    tell(&[
+        ("a card", "", "x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1 --mem 1G; why a => waiting for 1 GPU to come free"),
+        (
+            "memory",
+            "",
+            "x = cy -w n8 --mem 250G; cards n8 stranded stranded stranded; a = ada -w n8 --gpus 1 --mem 9G;
+             why a => waiting for 9G of memory to come free",
+        ),
+        (
+            "the CPUs that come with a card",
+            "",
+            "x = cy -w n8 -c 40 --mem 1G; cards n8 free stranded stranded; a = ada --gpus 2; why a => waiting for 32 CPUs to",
+        ),
+        ("a claim", "", "x = cy -w n8 --gpus 1; cards n8 free free; a = ada --gpus 3; cards n8 claimed claimed"),
+        ("a reservation", "", "reserve n8 1 ada 1h 2h; cards n8 free free free; pass 1h; cards n8 free reserved free"),
+    ]);
+}

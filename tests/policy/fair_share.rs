@@ -1,6 +1,9 @@
 //! Who goes first.
 
-use crate::story::tell;
+use crate::{
+    sim::{Sim, machine},
+    story::tell,
+};
 
 #[test]
 fn the_next_card_goes_to_whoever_has_used_least() {
@@ -121,4 +124,65 @@ fn a_long_wait_beats_heavy_use() {
             "a = ada --array 1-100 --gpus 1; pass 20h; end a; pass 10h; b = bob --gpus 1; end a; runs b",
         ),
     ]);
+}
+
+#[test]
+fn waiting_makes_use_count_less_but_not_in_a_sweep() {
+    tell(&[
+        (
+            "twice the use, and over four hours earlier",
+            "",
+            "p = ada -c 40; q = bob -c 20; pass 9h; end p q; x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1; pass 5h;
+             b = bob -w n7 --gpus 1; why b => it has waited 5h; end x; runs a",
+        ),
+        (
+            "a hundred jobs",
+            "",
+            "p = ada -c 40; q = bob -c 20; pass 9h; end p q; x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1 --array 1-100;
+             pass 20h; b = bob -w n7 --gpus 1; end x; runs b",
+        ),
+    ]);
+}
+
+#[test]
+fn only_time_in_which_a_job_could_have_started_counts_as_waiting() {
+    let steps = |waiting: &str| {
+        format!("p = ada -c 80; pass 1h; end p; {waiting}; b = bob -w n7 --gpus 1; end x; runs b")
+    };
+    tell(&[
+        ("a dependency", "", &steps("d = cy; x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1 -d afterany:2; pass 30h; end d")),
+        ("a singleton", "", &steps("d = ada; x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1 -d singleton; pass 30h; end d")),
+        (
+            "a begin time that is moved",
+            "",
+            &steps("x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1 --begin now+9days; pass 30h; update a --begin 2001-01-01"),
+        ),
+        ("a limit", "", &steps("limit ada 0 30h; x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1; pass 31h")),
+        ("maintenance", "", &steps("x = cy -w n7 --gpus 1; reserve n7 - - 0s 30h; a = ada -w n7 --gpus 1; pass 31h")),
+        (
+            "a short break takes nothing away",
+            "",
+            "p = ada -c 80; pass 1h; end p; x = cy -w n7 --gpus 1; a = ada -w n7 --gpus 1; pass 23h; limit ada 0 1h; pass 3h;
+             b = bob -w n7 --gpus 1; end x; runs a",
+        ),
+    ]);
+}
+
+#[test]
+fn a_job_pays_for_the_cards_that_it_strands() {
+    let use_after = |jobs: &[&str]| {
+        let mut sim = Sim::new(&[machine(32, "a100", 4)]);
+        for options in jobs {
+            sim.submit(options);
+        }
+        sim.cluster.view().recent_use("ada").round()
+    };
+    assert_eq!(use_after(&["-c 4"]), 4.0);
+    assert_eq!(use_after(&["--gpus 1", "--gpus 1"]), 2.0 * (7.0 + 32.0));
+    assert_eq!(use_after(&["--mem 0"]), 16.0 + 4.0 * 32.0);
+    assert_eq!(use_after(&["--gpus 1 -c 32"]), 32.0 + 4.0 * 32.0);
+    assert!(
+        use_after(&["-c 4"; 8]) >= 32.0 + 3.9 * 32.0,
+        "nor does it help to take them bit by bit"
+    );
 }

@@ -7,18 +7,23 @@
 //! | `pass 2h`, `end a b`, `restart` | time passes; a running task of each ends; the head restarts |
 //! | `configure TOML` | the configuration is reloaded |
 //! | `reserve NODE GPU USER FROM UNTIL` | with `-` for the whole node, or for maintenance |
+//! | `set-aside 2 USER FROM UNTIL` | a reservation of so many cards |
+//! | `boost ada 2h`, `limit ada 2 2h` | for so long, ada goes first; may have two GPUs |
+//! | `fail a`, `update a -t 60`, `update a -t 60 => TEXT` | a task exits with 1; its owner changes it; that is refused |
+//! | `cards n8 free claimed` | the states of its cards, leaving out those that jobs hold |
 //! | `idle a 1h`, `told a 2` | its node says that its cards have been idle so long; its owner has been told so often |
 //! | `runs a b`, `runs a*3`, `waits a b` | so many tasks run; none does |
 //! | `on a n1 n2`, `reason a CODE`, `state a CA` | where it runs; why it waits; its state |
-//! | `why a => TEXT`, `starts a 2h` | the long answer has the text; the expected start is so far off |
+//! | `why a => TEXT`, `starts a 2h`, `starts a 2h By` | the long answer has the text; the expected start is so far off, and so certain |
 
-use crate::sim::{Sim, machine};
+use crate::sim::{Sim, machine, update_command};
 use labq::{
     api::Why,
     cluster::{Command, NodeEvent},
     explain,
     head::Config,
     model::*,
+    scheduler::{Withheld, withheld_gpus},
 };
 
 /// n1 to n3 have 80 cores, n4 to n6 one A2000, n7 one A100 of 40 GB, and n8 three of 80 GB.
@@ -96,6 +101,18 @@ impl<'a> Story<'a> {
         )
     }
 
+    /// With a `refusal`, the command must be refused with that text.
+    fn send(&mut self, command: Command, refusal: &str) -> Result<(), String> {
+        let result = self
+            .sim
+            .apply(command)
+            .map_err(|refusal| refusal.to_string());
+        match &result {
+            Ok(_) => expect(refusal.is_empty(), result),
+            Err(text) => expect(!refusal.is_empty() && text.contains(refusal), result),
+        }
+    }
+
     fn take(&mut self, step: &'a str) -> Result<(), String> {
         let (step, text) = step.split_once(" => ").unwrap_or((step, ""));
         let now = self.sim.cluster.now();
@@ -124,14 +141,14 @@ impl<'a> Story<'a> {
                     .apply(Command::Reconfigure(settings(&toml.join(" ")).into()))
                     .unwrap()
             }
-            ["end", names @ ..] => {
+            [how @ ("end" | "fail"), names @ ..] => {
                 for name in names {
                     let label = self
                         .running(name)
                         .first()
                         .ok_or(format!("{name} does not run"))?
                         .label();
-                    self.sim.exit(&label.to_string(), 0);
+                    self.sim.exit(&label.to_string(), (*how == "fail").into());
                 }
             }
             ["idle", name, time] => {
@@ -187,6 +204,7 @@ impl<'a> Story<'a> {
                 let reservation = Reservation {
                     name: format!("{node}-{from}"),
                     nodes: vec![node.to_string()],
+                    gpu_count: None,
                     gpus: gpu.parse().into_iter().collect(),
                     users: (*user != "-")
                         .then(|| user.to_string())
@@ -199,6 +217,62 @@ impl<'a> Story<'a> {
                 self.sim
                     .apply(Command::Reserve(reservation))
                     .map_err(|refusal| refusal.to_string())?;
+            }
+            ["set-aside", count, user, from, until] => {
+                let reservation = Reservation {
+                    name: format!("{user}-{from}"),
+                    nodes: Vec::new(),
+                    gpu_count: labq::options::parse_gpus(count).unwrap(),
+                    gpus: Vec::new(),
+                    users: vec![user.to_string()],
+                    from: now.plus_seconds(seconds(from)),
+                    until: now.plus_seconds(seconds(until)),
+                    by: "admin".to_string(),
+                };
+                self.send(Command::Reserve(reservation), text)?;
+            }
+            [kind @ ("boost" | "limit"), user, gpus @ .., time] => {
+                let rule = TemporaryRule {
+                    user: user.to_string(),
+                    kind: if *kind == "boost" {
+                        RuleKind::Boost
+                    } else {
+                        RuleKind::Limit
+                    },
+                    max: Quota {
+                        gpus: gpus.first().map(|count| count.parse().unwrap()),
+                        ..Quota::default()
+                    },
+                    until: now.plus_seconds(seconds(time)),
+                    by: "admin".to_string(),
+                };
+                self.send(Command::SetTemporaryRule(rule), text)?;
+            }
+            ["update", name, options @ ..] => {
+                let id: Selector = self.ids[name].parse().unwrap();
+                let owner = self.sim.cluster.job(id.id).unwrap().user.clone();
+                self.send(update_command(&owner, id, &options.join(" "), now), text)?;
+            }
+            ["cards", node, states @ ..] => {
+                let withheld = withheld_gpus(self.sim.cluster.view());
+                let state = self.sim.cluster.node(node).unwrap();
+                let indices = state.node.inventory.gpus.iter().map(|gpu| gpu.index);
+                let idle = indices.filter(|index| {
+                    state
+                        .shares
+                        .values()
+                        .all(|share| !share.gpus.contains(index))
+                });
+                let seen =
+                    Vec::from_iter(idle.map(
+                        |index| match withheld.get(&(node.to_string(), index)) {
+                            None => "free",
+                            Some(Withheld::Reserved(_)) => "reserved",
+                            Some(Withheld::Claimed(_)) => "claimed",
+                            Some(_) => "stranded",
+                        },
+                    ));
+                expect(seen == *states, seen)?;
             }
             ["runs", names @ ..] => {
                 for name in names {
@@ -247,10 +321,19 @@ impl<'a> Story<'a> {
                 format!("{:?}", self.why(name)).contains(text),
                 self.why(name),
             )?,
-            ["starts", name, time] => {
+            ["starts", name, time, certainty @ ..] => {
+                let seen = self
+                    .why(name)
+                    .map(|why| format!("{:?}", why.start.certainty));
+                expect(
+                    certainty
+                        .iter()
+                        .all(|wanted| seen.as_deref() == Some(wanted)),
+                    seen,
+                )?;
                 let wait = self
                     .why(name)
-                    .and_then(|why| why.expected_start)
+                    .and_then(|why| why.start.expected_start)
                     .map(|start| start.seconds_since(now));
                 expect(wait == (*time != "-").then(|| seconds(time)), wait)?;
             }

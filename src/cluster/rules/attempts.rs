@@ -41,7 +41,7 @@ pub fn start(cluster: &mut Cluster, id: TaskId, placement: Placement) {
             .time_limit(&task.request, &partition, cluster.now()),
         partition,
         allocation,
-        queued_at: task.queued_at,
+        queued_at: task.queued_at.max(task.eligible_at().unwrap_or_default()),
         started_at: cluster.now(),
         ended_at: None,
         request: None,

@@ -167,16 +167,12 @@ fn act(cluster: &mut Cluster, actor: &Actor, owner: &str, id: TaskId, action: Ac
             cluster.log(id, Some(user), EventKind::Held);
         }
         Action::Release => {
-            let now = cluster.now();
             if cluster.known_task(id).hold.is_some() {
                 cluster.log(id, Some(user), EventKind::Released);
             }
             cluster.edit_task(id, |task| {
                 task.backoff = None;
-                // Time spent held is no claim to go first.
-                if task.hold.take().is_some() {
-                    task.queued_at = now;
-                }
+                task.hold = None;
             });
         }
         Action::Requeue { hold, from } => {

@@ -248,9 +248,13 @@ fn judge_again(
     let now = cluster.now();
     let is_concerned =
         |term: &Term| term.job == job && Awaited::by(term) == awaited && follows_a_job(term);
-    edit_terms(cluster, task, is_concerned, |term| {
-        term.status = judge(term, counts, now)
-    });
+    let mut statuses = Vec::new();
+    for (position, term) in cluster.known_task(task).terms().enumerate() {
+        if is_concerned(term) && judge(term, counts, now) != term.status {
+            statuses.push((position, judge(term, counts, now)));
+        }
+    }
+    cluster.set_term_statuses(task, (job, awaited), &statuses);
     cancel_if_failed(cluster, task);
 }
 

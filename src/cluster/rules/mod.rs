@@ -20,8 +20,9 @@ pub mod steps;
 pub mod storage;
 pub mod submit;
 pub mod tasks;
+pub mod temporary_rules;
 pub mod update;
 mod verdicts;
+pub mod warnings;
 
 pub use checks::{GpuSplit, gpu_split};
-pub(super) mod warnings;

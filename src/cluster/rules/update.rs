@@ -17,6 +17,7 @@ use crate::{
         State, Task, TaskId,
     },
     options::RequestEdit,
+    scheduler::ExtensionCheck,
 };
 use std::sync::Arc;
 
@@ -49,6 +50,7 @@ pub fn update(
     let for_job = edited(&job.request)?;
     let mut applied = Applied::default();
     let mut updates = Vec::new();
+    let extensions = ExtensionCheck::new(cluster.view());
     for task in cluster.tasks_of(job.id, indices.as_ref()) {
         let request = if task.request == job.request {
             for_job.clone()
@@ -59,10 +61,20 @@ pub fn update(
             && let Err(rejection) = check_while_running(cluster, task, attempt, &request)
         {
             applied.passed_over.push(rejection);
-        } else {
-            updates.push(prepare(cluster, &job, task, request, archive)?);
+            continue;
+        }
+        match extensions.obstacle(task, &request) {
+            Some(obstacle) if !actor.admin => {
+                let rejection = Rejection::ExtensionInTheWay(task.label(), obstacle.into());
+                applied.passed_over.push(rejection);
+            }
+            obstacle => {
+                applied.overruled = applied.overruled.or(obstacle);
+                updates.push(prepare(cluster, &job, task, request, archive)?);
+            }
         }
     }
+    drop(extensions);
     let Some(first) = updates.first() else {
         return Err(applied
             .passed_over

@@ -87,6 +87,14 @@ impl Dependents {
         }
     }
 
+    /// Drops the entry for this part of the job, if none of the task's terms follows it any more.
+    pub fn review(&mut self, task: &Task, job: JobId, awaited: Awaited) {
+        let entry = (job, awaited, task.id);
+        if !entries_of(task).any(|other| other == entry) {
+            self.entries.remove(&entry);
+        }
+    }
+
     /// The tasks that wait for a part of the job from `first` to `last`, each with that part.
     pub fn of(&self, job: JobId, first: Awaited, last: Awaited) -> Vec<(Awaited, TaskId)> {
         let entries = self

@@ -12,6 +12,7 @@ mod reservations;
 mod steps;
 mod surveys;
 mod tasks;
+mod temporary_rules;
 mod timers;
 
 pub use clients::{Absence, Clients};
@@ -24,4 +25,5 @@ pub use reservations::Reservations;
 pub use steps::Steps;
 pub use surveys::Surveys;
 pub use tasks::Tasks;
+pub use temporary_rules::TemporaryRules;
 pub use timers::Timers;

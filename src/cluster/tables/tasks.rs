@@ -4,11 +4,16 @@
 //! changes is handed to the store by [`Tasks::take_changes`], and finished work leaves memory then.
 
 use crate::{
-    model::{ArrayFailures, Change, Job, JobId, RecentResources, Request, Task, TaskId},
+    model::{
+        ArrayFailures, Change, Job, JobId, RecentResources, Request, Task, TaskId, TermStatus,
+    },
     scheduler::{JobMap, TaskMap},
 };
 use imbl::{OrdMap, OrdSet};
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 #[derive(Clone, Default)]
 pub struct Tasks {
@@ -21,6 +26,7 @@ pub struct Tasks {
     recent_resources: RecentResources,
     changed_jobs: BTreeSet<JobId>,
     changed_tasks: BTreeSet<TaskId>,
+    changed_terms: BTreeMap<(TaskId, usize), TermStatus>,
 }
 
 impl Tasks {
@@ -108,6 +114,17 @@ impl Tasks {
         }
     }
 
+    pub fn set_term_statuses(&mut self, id: TaskId, statuses: &[(usize, TermStatus)]) {
+        if let Some(task) = self.tasks.get_mut(&id)
+            && let Some(dependency) = &mut Arc::make_mut(task).dependency
+        {
+            for &(position, status) in statuses {
+                dependency.terms[position].status = status;
+                self.changed_terms.insert((id, position), status);
+            }
+        }
+    }
+
     pub fn edit_task(&mut self, id: TaskId, change: impl FnOnce(&mut Task)) {
         let Some(task) = self.tasks.get_mut(&id).map(Arc::make_mut) else {
             return;
@@ -140,6 +157,11 @@ impl Tasks {
             .iter()
             .map(|id| Change::Job(self.jobs[id].clone()))
             .collect();
+        for ((id, position), status) in std::mem::take(&mut self.changed_terms) {
+            if !self.changed_tasks.contains(&id) {
+                changes.push(Change::TermStatus(id, position, status));
+            }
+        }
         for id in std::mem::take(&mut self.changed_tasks) {
             let task = self.tasks[&id].clone();
             if task.state.is_final() {

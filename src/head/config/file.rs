@@ -13,6 +13,7 @@ use crate::{
 };
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
+use std::collections::BTreeSet;
 use std::{
     collections::BTreeMap,
     fs,
@@ -202,6 +203,14 @@ fn explained(text: &str, error: toml::de::Error) -> anyhow::Error {
 }
 
 impl Config {
+    pub fn named_users(&self) -> BTreeSet<String> {
+        self.admins
+            .iter()
+            .chain(self.settings.named_users())
+            .cloned()
+            .collect()
+    }
+
     /// Without a named file, `labq.toml` in the state folder is read if it is there.
     pub fn load(named: Option<&Path>, state_dir: &Path) -> Result<Config> {
         let path = named.map_or_else(|| state_dir.join("labq.toml"), Path::to_path_buf);

@@ -1,6 +1,7 @@
 //! `GET /metrics`.
 
 use super::extract::Shared;
+use crate::head::fair_queue;
 use crate::{
     head::{auth::Caller, metrics, views},
     model::{Code, Refusal, VERSION},
@@ -23,7 +24,8 @@ pub async fn metrics(head: Shared, _: Caller) -> Result<impl IntoResponse, Refus
         .await?;
     metrics::add_queue(&mut registry, &unfinished);
     metrics::add_nodes(&mut registry, &views::all_nodes(&cluster));
-    metrics::add_gpus(&mut registry, &views::all_gpus(&cluster));
+    let gpus = fair_queue::forecast(move || views::all_gpus(&cluster)).await?;
+    metrics::add_gpus(&mut registry, &gpus);
 
     for (name, _) in head.config.borrow().notify.channels() {
         head.senders.delivered_by(&name);

@@ -7,7 +7,7 @@ use crate::{
     head::{
         auth::{Caller, MaybeCaller},
         commands::RemoveNode,
-        views,
+        fair_queue, views,
     },
     model::{Refusal, limits},
 };
@@ -24,9 +24,9 @@ pub async fn list_nodes(head: Shared, _: MaybeCaller) -> Answer<Nodes> {
 /// Lists every card, with what it is doing and for whom.
 #[utoipa::path(get, path = "/api/v1/gpus", responses((status = 200, description = "All cards", body = GpuList)))]
 pub async fn list_gpus(head: Shared, _: MaybeCaller) -> Answer<GpuList> {
-    Ok(Json(GpuList {
-        gpus: views::all_gpus(&head.event_loop.cluster().await?),
-    }))
+    let cluster = head.event_loop.cluster().await?;
+    let gpus = fair_queue::forecast(move || views::all_gpus(&cluster)).await?;
+    Ok(Json(GpuList { gpus }))
 }
 
 /// Shows a node.

@@ -59,6 +59,7 @@ pub fn router(head: Arc<Head>) -> Router {
         .routes(routes!(scheduling::shares))
         .routes(routes!(scheduling::reservations))
         .routes(routes!(scheduling::reserve, scheduling::unreserve))
+        .routes(routes!(scheduling::set_rule, scheduling::end_rule))
         .routes(routes!(scheduling::reload))
         .routes(routes!(steps::allocation))
         .routes(routes!(steps::attend))

@@ -1,13 +1,16 @@
-//! The queue's order and its reasons, fair share, reservations, and reloading the rules.
+//! The queue's order and its reasons, fair share, reservations, temporary rules, and reloading the rules.
 
 use super::extract::{self, Answer, Path, Query, Shared};
 use crate::{
-    api::{FairShares, NewReservation, OutlineQuery, QueuePosition, Reloaded, Why},
+    api::{
+        FairShares, MadeReservation, MadeRule, NewReservation, NewRule, OutlineQuery,
+        QueuePosition, Reloaded, Why,
+    },
     cluster::Command,
     explain,
-    head::{auth::Caller, fair_queue, reload, views},
-    model::{IndexSet, Reason, Refusal, Reservation, Selector, hostlist},
-    scheduler, sys,
+    head::{auth::Caller, fair_queue, reload, unknown_users, views},
+    model::{IndexSet, Reason, Refusal, Reservation, RuleKind, Selector, TemporaryRule, hostlist},
+    options, scheduler, sys,
 };
 use axum::{Json, body::Body};
 
@@ -66,16 +69,17 @@ pub async fn reservations(head: Shared, _: Caller) -> Answer<Vec<Reservation>> {
 }
 
 /// Sets nodes or cards aside. Jobs that already run there run on. For admins.
-#[utoipa::path(put, path = "/api/v1/reservations/{name}", params(("name" = String, Path)), request_body = NewReservation, responses((status = 200, description = "The reservation", body = Reservation)))]
+#[utoipa::path(put, path = "/api/v1/reservations/{name}", params(("name" = String, Path)), request_body = NewReservation, responses((status = 200, description = "The reservation", body = MadeReservation)))]
 pub async fn reserve(
     head: Shared,
     caller: Caller,
     Path(name): Path<String>,
     body: Body,
-) -> Answer<Reservation> {
+) -> Answer<MadeReservation> {
     caller.require_admin("reserve hardware")?;
     let NewReservation {
         nodes,
+        gpu_count,
         gpus,
         users,
         from,
@@ -83,10 +87,17 @@ pub async fn reserve(
     } = extract::json(&extract::bytes(body).await?)?;
     let nodes =
         hostlist::expand(&nodes).map_err(|why| Refusal::invalid(format!("nodes: {why}")))?;
+    let count_text = gpu_count.map(|count| count.as_str().map_or(count.to_string(), String::from));
+    let gpu_count =
+        count_text.map(|text| options::parse_gpus(&text)?.ok_or("give 1 or more".to_string()));
+    let gpu_count = gpu_count
+        .transpose()
+        .map_err(|why| Refusal::invalid(format!("gpu_count: {why}")))?;
     let from = from.unwrap_or_else(sys::now);
     let reservation = Reservation {
         name,
         nodes,
+        gpu_count,
         gpus,
         users,
         from,
@@ -96,7 +107,11 @@ pub async fn reserve(
     head.event_loop
         .send(Command::Reserve(reservation.clone()))
         .await?;
-    Ok(Json(reservation))
+    let notices = unknown_users::notices(&head, &reservation.users).await;
+    Ok(Json(MadeReservation {
+        reservation,
+        notices,
+    }))
 }
 
 /// Ends a reservation. For admins.
@@ -113,6 +128,47 @@ pub async fn unreserve(
             .await?
             .reservation,
     ))
+}
+
+/// Boosts all of a user's jobs, or gives the user other limits, until a time. It replaces their earlier rule of that kind.
+/// For admins.
+#[utoipa::path(put, path = "/api/v1/rules/{user}/{kind}", params(("user" = String, Path), ("kind" = RuleKind, Path)),
+    request_body = NewRule, responses((status = 200, description = "The rule", body = MadeRule)))]
+pub async fn set_rule(
+    head: Shared,
+    caller: Caller,
+    Path((user, kind)): Path<(String, RuleKind)>,
+    body: Body,
+) -> Answer<MadeRule> {
+    caller.require_admin("boost or limit a user")?;
+    let NewRule { max, until } = extract::json(&extract::bytes(body).await?)?;
+    let rule = TemporaryRule {
+        user,
+        kind,
+        max,
+        until,
+        by: caller.actor.user,
+    };
+    head.event_loop
+        .send(Command::SetTemporaryRule(rule.clone()))
+        .await?;
+    let notices = unknown_users::notices(&head, [&rule.user]).await;
+    Ok(Json(MadeRule { rule, notices }))
+}
+
+/// Ends a user's boost or temporary limit. For admins.
+#[utoipa::path(delete, path = "/api/v1/rules/{user}/{kind}", params(("user" = String, Path), ("kind" = RuleKind, Path)),
+    responses((status = 200, description = "The rule as it was", body = TemporaryRule)))]
+pub async fn end_rule(
+    head: Shared,
+    caller: Caller,
+    Path((user, kind)): Path<(String, RuleKind)>,
+) -> Answer<Option<TemporaryRule>> {
+    caller.require_admin("end a user's boost or limit")?;
+    let applied = head
+        .event_loop
+        .send(Command::EndTemporaryRule { user, kind });
+    Ok(Json(applied.await?.rule))
 }
 
 /// Reads the configuration file again. A bad one changes nothing. For admins.

@@ -150,7 +150,7 @@ async fn test(
         partition: forecast.placement.partition,
         allocation: forecast.placement.allocation,
         at_once: forecast.at_once,
-        expected_start: forecast.expected_start,
+        start: forecast.start,
         notices,
     })
 }

@@ -5,6 +5,7 @@ use crate::{
     cluster::Cluster,
     explain,
     model::{AttemptId, Gpu, NodeAllocation, NodeState, hostlist},
+    scheduler::{self, Withheld},
 };
 use std::collections::BTreeSet;
 
@@ -61,7 +62,7 @@ pub fn node(cluster: &Cluster, state: &NodeState) -> NodeView {
     }
 }
 
-fn gpu(cluster: &Cluster, state: &NodeState, gpu: &Gpu) -> GpuView {
+fn gpu(cluster: &Cluster, state: &NodeState, gpu: &Gpu, withheld: Option<&Withheld>) -> GpuView {
     let reading = state
         .observation
         .gpu(gpu.index)
@@ -113,7 +114,14 @@ fn gpu(cluster: &Cluster, state: &NodeState, gpu: &Gpu) -> GpuView {
                 GpuCondition::Outside
             }
             None if !state.is_in_service() => GpuCondition::Offline,
-            None => GpuCondition::Free,
+            None => match withheld {
+                Some(Withheld::Reserved(_)) => GpuCondition::Reserved,
+                Some(Withheld::Claimed(_)) => GpuCondition::Claimed,
+                Some(Withheld::LacksMemory { .. } | Withheld::LacksCpus { .. }) => {
+                    GpuCondition::Stranded
+                }
+                None => GpuCondition::Free,
+            },
         },
         reason: (state
             .gpu_obstacle(gpu)
@@ -122,7 +130,8 @@ fn gpu(cluster: &Cluster, state: &NodeState, gpu: &Gpu) -> GpuView {
             state
                 .obstacle()
                 .map(|obstacle| format!("its node {obstacle}"))
-        }),
+        })
+        .or_else(|| Some(explain::why_withheld(withheld?, cluster.now()))),
         withdrawal,
         utilization: reading.and_then(|reading| reading.utilization),
         used_memory_mib: reading.and_then(|reading| reading.used_memory_mib),
@@ -146,17 +155,15 @@ pub fn all_nodes(cluster: &Cluster) -> Vec<NodeView> {
         .collect()
 }
 
+/// It plans the whole queue.
 pub fn all_gpus(cluster: &Cluster) -> Vec<GpuView> {
+    let withheld = scheduler::withheld_gpus(cluster.view());
     let mut views = Vec::new();
     for state in in_natural_order(cluster) {
-        views.extend(
-            state
-                .node
-                .inventory
-                .gpus
-                .iter()
-                .map(|one| gpu(cluster, state, one)),
-        );
+        for one in &state.node.inventory.gpus {
+            let withheld = withheld.get(&(state.node.name.clone(), one.index));
+            views.push(gpu(cluster, state, one, withheld));
+        }
     }
     views
 }

@@ -295,7 +295,7 @@ pub static ALL: &[Column<Row>] = &[
     column("ResvCPURAW", 10, |row| row.of_job(|job| Some(cpu_seconds_waited(job)))),
     column("Start", 19, |row| row.timestamp(row.job.start())),
     column("State", 10, state),
-    column("Submit", 19, |row| timestamp(row.step.as_ref().map_or(row.job.queued_at, |step| step.run.started_at))),
+    column("Submit", 19, |row| timestamp(row.step.as_ref().map_or(row.job.submit_time(), |step| step.run.started_at))),
     column("SubmitLine", 20, |row| row.of_job(|job| Some(format!("{} {}", if job.request.interactive { "srun" } else { "sbatch" }, job.command()?)))),
     fixed("Suspended", 10, "00:00:00"),
     blank("SystemComment", 15),

@@ -10,7 +10,8 @@ import {
   sentence,
   withCodeSpans,
 } from "../../components/elements.js";
-import { formatFromNow, formatTime, pluralize } from "../../format.js";
+import { describeStart, whyUnknown } from "../../components/job-summary.js";
+import { pluralize } from "../../format.js";
 import { h } from "../../vendor/preact.js";
 import { renderAnsi } from "./terminal-text.js";
 
@@ -35,7 +36,7 @@ const alternative = (text) =>
 
 /** @type {(job: Job, why: Why, clock: Clock) => VNode<any>} */
 export function waitingSection(job, why, clock) {
-  const start = why.expected_start;
+  const start = describeStart(why, clock.now);
   return section(
     "why",
     job.state === "PENDING" ? "Why it waits" : "Why the rest wait",
@@ -46,9 +47,10 @@ export function waitingSection(job, why, clock) {
         h(
           "p",
           { class: "lead" },
-          `Starts ${formatFromNow(start, clock.now)}`,
-          muted(`, around ${formatTime(start)}`),
+          `Starts ${start.wait}`,
+          muted(`, ${start.time}`),
         ),
+      why.without_limit && sentence(`its start is ${whyUnknown(why)}`),
       why.reason && sentence(why.reason.text),
       titledList("Where it could run", why.nodes.map(withCodeSpans)),
       titledList("Ahead of it", why.ahead.map(withCodeSpans)),

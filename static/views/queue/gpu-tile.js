@@ -10,6 +10,9 @@ const MAX_OCCUPANTS_SHOWN = 3;
 /** A condition is the GPU's state, or `idle` if all its jobs leave it idle. */
 const CONDITION_LABELS = {
   free: "Free",
+  reserved: "Reserved",
+  claimed: "Claimed",
+  stranded: "Stranded",
   held: "In use",
   idle: "Idle",
   shared: "Shared",
@@ -80,11 +83,12 @@ function occupantLine(user, what, jobLabel) {
 }
 
 /**
- * Why the GPU is out of service. The API calls a drain a `withdrawal`.
+ * Why the GPU is out of service, or idle and not free. The API calls a drain a `withdrawal`.
  *
  * @type {(gpu: Gpu) => string | null}
  */
-function problemText({ fault, withdrawal, state }) {
+function problemText({ fault, withdrawal, state, reason }) {
+  if (["reserved", "claimed", "stranded"].includes(state)) return reason;
   if (fault) return `it ${fault.text}`;
   if (!withdrawal) return null;
   return state === "drained"

@@ -3,12 +3,8 @@
 /** @import { Gpu, JobRow, LabNode, VNode } from "../../types.js" */
 /** @import { Clock } from "../../use-api.js" */
 import { jobLink } from "../../components/elements.js";
-import {
-  formatCount,
-  formatFromNow,
-  formatTime,
-  pluralize,
-} from "../../format.js";
+import { describeStart } from "../../components/job-summary.js";
+import { formatCount, pluralize } from "../../format.js";
 import { h } from "../../vendor/preact.js";
 
 /** @typedef {{headline: string, where: string}} FreeResources */
@@ -54,15 +50,14 @@ function describeFreeGpus(gpus) {
 }
 
 /** @type {(job: JobRow, clock: Clock) => VNode<any>} */
-export function ownNextJob(
-  { label, name, expected_start: start, reason },
-  clock,
-) {
+export function ownNextJob(job, clock) {
+  const { label, name, reason } = job;
+  const start = describeStart(job, clock.now);
   const lead = start
-    ? `Your next job starts ${formatFromNow(start, clock.now)}`
+    ? `Your next job starts ${start.wait}`
     : "Your next job is waiting";
   const detail = start
-    ? `, around ${formatTime(start)}`
+    ? `, ${start.time}`
     : reason && `: ${reason.text.replaceAll("`", "")}`;
   return h(
     "div",

@@ -5,7 +5,7 @@
 import { callApi, errorMessage, serverTime } from "../../api.js";
 import { sleep, useAsyncEffect } from "../../async.js";
 import { errorAlert, sentence } from "../../components/elements.js";
-import { formatFromNow, formatTime } from "../../format.js";
+import { describeStart, whyUnknown } from "../../components/job-summary.js";
 import { h, useState } from "../../vendor/preact.js";
 
 /**
@@ -55,17 +55,14 @@ export function useForecast(job) {
 }
 
 /** @type {(dryRun: DryRun, now: number) => string} */
-function describeStart({ allocation, expected_start: start }, now) {
-  if (!start) {
-    return allocation.length > 0
-      ? "It would wait, and nothing says for how long."
-      : "It would wait for a node to join.";
-  }
-  if (Date.parse(start) - now < 2000) {
-    const nodes = allocation.map(({ node }) => node).join(", ");
-    return `It would start now, on ${nodes}.`;
-  }
-  return `It would start ${formatFromNow(start, now)}, around ${formatTime(start)}.`;
+function startSentence(dryRun, now) {
+  const nodes = dryRun.allocation.map(({ node }) => node).join(", ");
+  if (!nodes) return "It would wait for a node to join.";
+  if (dryRun.at_once) return `It would start now, on ${nodes}.`;
+  const start = describeStart(dryRun, now);
+  return start
+    ? `It would start ${start.wait}, ${start.time}.`
+    : `It would wait. Its start is ${whyUnknown(dryRun)}.`;
 }
 
 /** @type {(forecast: Forecast | null) => Children[]} */
@@ -78,7 +75,7 @@ export function forecastLines(forecast) {
   const { dryRun, now = 0, error } = forecast;
   if (!dryRun) return [errorAlert(error)];
   return [
-    h("p", null, h("b", null, describeStart(dryRun, now))),
+    h("p", null, h("b", null, startSentence(dryRun, now))),
     ...dryRun.notices.map((notice) => sentence(notice, "note")),
   ];
 }

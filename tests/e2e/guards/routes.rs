@@ -146,6 +146,14 @@ const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
         200,
     ),
     ("DELETE reservations/{name}", Admins, Reservation, "", 200),
+    (
+        "PUT rules/{user}/{kind}",
+        Admins,
+        Nothing,
+        r#"{"until": "2090-01-01T00:00:00Z"}"#,
+        200,
+    ),
+    ("DELETE rules/{user}/{kind}", Admins, Nothing, "", 200),
     ("POST reload", Admins, Nothing, "", 200),
     ("GET nodes", PublicQueue, Nothing, "", 200),
     ("GET gpus", PublicQueue, Nothing, "", 200),
@@ -327,6 +335,7 @@ impl Callers {
         line.replace("{id}", &name)
             .replace("{name}", &name)
             .replace("{number}", "0")
+            .replace("{user}/{kind}", "carol/boost")
     }
 
     /// What a refused call must leave as it was.
@@ -493,7 +502,8 @@ fn a_public_queue_opens_only_the_routes_for_onlookers() {
         let line = route
             .replace("{id}", "1")
             .replace("{name}", "n1")
-            .replace("{number}", "0");
+            .replace("{number}", "0")
+            .replace("{user}/{kind}", "carol/boost");
         let expected = if matches!(open, Anyone | PublicQueue) {
             status
         } else {

@@ -172,3 +172,20 @@ fn search_filter_and_order_live_in_the_url() {
     }
     browser.assert_no_errors_but(&["status of 404", "status of 400"]);
 }
+
+#[test]
+#[ignore = "needs a browser"]
+fn reserved_cards_are_not_free_and_an_admins_rules_show() {
+    let lab = Lab::with_head("");
+    lab.add_worker("n1", "--cpus 8 --mem 8G --gpus a100:4");
+    let mut browser = logged_in(&lab);
+    browser.await_text("h1", "4 of 4 GPUs free");
+    lab.labq("reservation add paper --gpus 3 --user ada --for 3d")
+        .ok();
+    lab.labq("limit bob gpus=2 --for 3d").ok();
+    browser.await_text("h1", "1 of 4 GPUs free");
+    browser.await_text(".tile[data-condition=reserved]", "reserved for ada");
+    browser.await_text("#rules", "bob is limited to 2 GPUs at once");
+    browser.await_text("#rules", "3 GPUs (paper)");
+    browser.assert_no_errors_but(&[]);
+}

@@ -323,7 +323,7 @@ impl World {
     }
 
     fn administer(&mut self, node: &str, dice: &mut Dice, fate: Fate) {
-        let command = match dice.below(18) {
+        let command = match dice.below(21) {
             0..3 => service_command(node, None, Service::Down),
             3 => service_command(node, None, Service::Drain),
             4 => service_command(node, Some(0), Service::Drain),
@@ -331,6 +331,10 @@ impl World {
             6 => Command::Reserve(Reservation {
                 name: node.to_string(),
                 nodes: vec![node.to_string()],
+                gpu_count: dice.one_in(2).then_some(Gpus {
+                    count: 1,
+                    kind: None,
+                }),
                 gpus: Vec::new(),
                 users: vec!["ada".to_string()],
                 from: self.clock,
@@ -374,6 +378,27 @@ impl World {
                     notice: dice.one_in(2).then_some(notice),
                 }
             }
+            12 | 13 => {
+                let gpus = dice.one_in(2).then_some(dice.below(3) as u32);
+                Command::SetTemporaryRule(TemporaryRule {
+                    user: "ada".into(),
+                    kind: if gpus.is_some() {
+                        RuleKind::Limit
+                    } else {
+                        RuleKind::Boost
+                    },
+                    max: Quota {
+                        gpus,
+                        ..Quota::default()
+                    },
+                    until: self.clock.plus_seconds(300),
+                    by: "admin".into(),
+                })
+            }
+            14 => Command::EndTemporaryRule {
+                user: "ada".into(),
+                kind: [RuleKind::Boost, RuleKind::Limit][dice.below(2)],
+            },
             _ => service_command(node, None, Service::Resume),
         };
         let removes_the_node = matches!(command, Command::RemoveNode(_));

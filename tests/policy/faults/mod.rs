@@ -149,6 +149,7 @@ impl World {
             for worker in self.workers.values_mut() {
                 for id in Vec::from_iter(worker.live.keys().copied()) {
                     worker.exit_script(id, 0);
+                    worker.end_step(id, 0);
                     worker.clean_up(id);
                 }
             }
