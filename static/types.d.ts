@@ -69,11 +69,26 @@ export type Job = JobRow & {
   request: {
     interactive?: boolean;
     notebook?: boolean;
+    sweep?: object;
     comment?: string;
     chdir?: string;
     account?: string;
     dependency?: string;
   };
+};
+
+export type SweepTask = {
+  label: string;
+  index: number;
+  parameters: Record<string, string>;
+  state: string;
+  elapsed: number | null;
+  last_line: string | null;
+};
+export type SweepPage = {
+  parameters: string[];
+  tasks: SweepTask[];
+  next: number | null;
 };
 
 export type JobPage = { jobs: Job[]; next: string | null };

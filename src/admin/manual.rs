@@ -33,6 +33,13 @@ fn with_job_options(labq: Command) -> Command {
     labq.mut_subcommand("submit", |submit| {
         submit.args(as_clap_args(TABLE)).arg(rest("SCRIPT"))
     })
+    .mut_subcommand("resubmit", |resubmit| {
+        let failed = Arg::new("failed").long("failed").action(ArgAction::SetTrue);
+        resubmit
+            .args(as_clap_args(TABLE))
+            .arg(failed.help("Only the tasks that failed"))
+            .arg(Arg::new("JOB"))
+    })
     .mut_subcommand("notebook", |notebook| {
         let options = TABLE.iter().filter(|option| option.is_for_notebooks());
         notebook

@@ -25,6 +25,10 @@ pub struct NewJob {
     pub script_base64: Option<String>,
     /// The script's arguments.
     pub args: Vec<String>,
+    /// A sweep's table: its text, as in a CSV file, or a list of objects.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(value_type = Option<Object>)]
+    pub each: Option<serde_json::Value>,
     /// Without it, the job starts from its user's login environment.
     pub env: Option<BTreeMap<String, String>>,
     /// Options as on a command line, such as `--mem=4G`.

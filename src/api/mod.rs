@@ -13,6 +13,7 @@ mod queue;
 mod scheduling;
 mod steps;
 mod storage;
+mod task_table;
 mod tokens;
 mod usage;
 
@@ -27,5 +28,6 @@ pub use queue::*;
 pub use scheduling::*;
 pub use steps::*;
 pub use storage::*;
+pub use task_table::*;
 pub use tokens::*;
 pub use usage::*;

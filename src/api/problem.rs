@@ -56,6 +56,7 @@ impl axum::response::IntoResponse for Refusal {
             status,
             challenge,
             [("content-type", "application/problem+json")],
+            axum::Extension(problem.clone()),
             axum::Json(problem),
         )
             .into_response()

@@ -34,6 +34,9 @@ pub struct CreatedToken {
     pub token: String,
     /// With a join token, if the head listens with HTTPS: a shell line that installs labq on a box and joins it.
     pub install: Option<String>,
+    /// With a personal token, if the head listens on a port: a shell function `labq` that needs only curl.
+    #[serde(default)]
+    pub shell_function: Option<String>,
     pub notices: Vec<String>,
 }
 

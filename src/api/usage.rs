@@ -37,7 +37,7 @@ pub struct FailureGroup {
     pub indices: Option<IndexSet>,
     pub example: Selector,
     pub cause: String,
-    /// For the owner and admins, if the node can be reached.
+    /// For the owner and admins, if the output is that attempt's own and can be had.
     pub last_lines: Vec<String>,
     pub diagnosis: Option<String>,
 }
@@ -122,11 +122,12 @@ impl ReportRow {
     }
 }
 
-/// A spreadsheet would take these for the start of a formula.
-fn as_text(cell: &str) -> String {
+/// Keeps a spreadsheet from taking the cell for a formula. A number stays as it is.
+pub fn spreadsheet_text(cell: &str) -> String {
     let is_formula =
         cell.trim_start().starts_with(['=', '+', '-', '@']) || cell.starts_with(['\t', '\r']);
-    format!("{}{cell}", if is_formula { "'" } else { "" })
+    let is_number = cell.parse::<f64>().is_ok_and(f64::is_finite);
+    format!("{}{cell}", if is_formula && !is_number { "'" } else { "" })
 }
 
 impl Report {
@@ -134,9 +135,10 @@ impl Report {
     pub fn csv(&self) -> csv::Result<Vec<u8>> {
         let mut writer = csv::Writer::from_writer(Vec::new());
         for row in &self.rows {
-            let [name, user] = [&row.name, &row.user].map(|cell| cell.as_deref().map(as_text));
+            let [name, user] =
+                [&row.name, &row.user].map(|cell| cell.as_deref().map(spreadsheet_text));
             writer.serialize(ReportRow {
-                key: as_text(&row.key),
+                key: spreadsheet_text(&row.key),
                 name,
                 user,
                 ..row.clone()

@@ -5,7 +5,7 @@ use super::{
     control,
     errors::{exit_code_of, report_error},
     forward, gpus, interactive, local, logs, nodes, notify, pull, queue, reload, report,
-    reservations, rules, share, show, ssh, storage, submit, tokens, why,
+    reservations, resubmit, rules, share, show, ssh, storage, submit, tokens, wait, why,
 };
 use crate::{
     admin::{doctor, simulate},
@@ -37,6 +37,11 @@ enum Command {
     /// Submit a script, or a command after `--`
     #[command(disable_help_flag = true)]
     Submit,
+    /// Submit a job again, with some options changed
+    #[command(disable_help_flag = true)]
+    Resubmit,
+    /// Wait until jobs have ended, and exit with their status
+    Wait(wait::Flags),
     /// Run a command in a new job and stay with it, as in `labq run --gpus 1 bash`
     #[command(disable_help_flag = true)]
     Run,
@@ -51,6 +56,8 @@ enum Command {
     Forward(forward::Flags),
     /// Print the settings with which ssh and VS Code on your laptop get into your jobs
     SshConfig(ssh::ConfigFlags),
+    /// Print a shell function with which your laptop submits and watches jobs through curl
+    ShellFunction(tokens::FunctionFlags),
     /// Join standard input and output to an ssh server in a job, as ssh's ProxyCommand
     SshProxy(ssh::ProxyFlags),
     /// List waiting and running jobs
@@ -125,7 +132,7 @@ pub fn run(words: &[String]) -> ExitCode {
     // Job options have getopt's grammar and a table of their own.
     let for_clap = if words
         .first()
-        .is_some_and(|word| ["submit", "run", "notebook"].contains(&word.as_str()))
+        .is_some_and(|word| ["submit", "resubmit", "run", "notebook"].contains(&word.as_str()))
     {
         &words[..1]
     } else {
@@ -150,6 +157,9 @@ pub fn run(words: &[String]) -> ExitCode {
 async fn dispatch(client: &Client, command: Command, words: &[String]) -> CommandResult {
     match command {
         Command::Submit => submit::run(client, words).await,
+        Command::Resubmit => resubmit::run(client, words).await,
+        Command::Wait(flags) => wait::run(client, flags).await,
+        Command::ShellFunction(flags) => tokens::shell_function(client, flags).await,
         Command::Run => interactive::run(words).await,
         Command::Shell(flags) => interactive::shell(flags).await,
         Command::Attach(flags) => interactive::attach(flags).await,

@@ -5,7 +5,7 @@ use super::errors::report_error;
 use crate::{
     api::{ActionQuery, JobView, ListQuery},
     client::{Client, CommandResult, Format, JobAction, Purpose},
-    model::{Code, Refusal, Selector, SignalTarget, State, units},
+    model::{Code, Refusal, Selector, SignalTarget, State},
     terminal::{self, print_notices},
 };
 use serde_json::{Map, Value, json};
@@ -115,12 +115,7 @@ fn past_tense(action: JobAction) -> &'static str {
 }
 
 fn print_done(done: &str, id: &Selector, tasks: u64) {
-    let count = if tasks > 1 {
-        format!(" ({})", units::counted(tasks, "task"))
-    } else {
-        String::new()
-    };
-    terminal::println(&format!("{done} job {id}{count}"));
+    terminal::println(&terminal::job_table::changed(done, id, tasks));
 }
 
 #[derive(clap::Args)]
@@ -237,7 +232,7 @@ impl SignalFlags {
 pub struct UpdateFlags {
     /// A job or tasks by id, the name of a job of yours, or `last`
     job: String,
-    /// Options of `labq submit` by their long names, such as time=8h or mem=32G; or throttle=4 for an array
+    /// Options of `labq submit` by their long names, such as time=8h or throttle=4
     #[arg(value_name = "OPTION=VALUE", required = true)]
     changes: Vec<String>,
     #[command(flatten)]
@@ -250,11 +245,7 @@ impl UpdateFlags {
             let (name, value) = change.split_once('=').ok_or_else(|| {
                 Refusal::invalid(format!("{change:?} has no value; write it like time=8h"))
             })?;
-            let value = match value.parse::<u64>() {
-                Ok(number) if name == "throttle" => Value::from(number),
-                _ => Value::from(value),
-            };
-            Ok((name.to_string(), value))
+            Ok((name.to_string(), Value::from(value)))
         };
         let mut fields = self
             .changes

@@ -3,6 +3,7 @@
 //!
 //! `commands.rs` lists them all. Each command, or group of commands, has a file here or in `admin/`.
 
+mod array_logs;
 mod commands;
 mod control;
 mod errors;
@@ -10,6 +11,7 @@ mod forward;
 mod gpus;
 mod interactive;
 mod local;
+mod log_reader;
 mod login;
 mod logs;
 mod nodes;
@@ -19,6 +21,7 @@ mod queue;
 mod reload;
 mod report;
 mod reservations;
+mod resubmit;
 mod rules;
 mod share;
 mod show;
@@ -26,7 +29,7 @@ mod ssh;
 mod storage;
 mod submit;
 mod tokens;
-mod usage;
+mod wait;
 mod why;
 
 pub use commands::run;

@@ -1,10 +1,10 @@
 //! `labq queue`: lists jobs, one line each. By default it shows the unfinished ones, with those that run first.
 
 use crate::{
-    api::{JobView, ListQuery},
+    api::ListQuery,
     client::{Client, CommandResult, Format, Purpose},
-    model::{Selector, State, StateCounts, units},
-    terminal,
+    model::{Selector, State},
+    terminal::{self, job_table},
 };
 
 const FINISHED_ROWS: u32 = 100;
@@ -86,64 +86,6 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
             "No job is waiting or running. `labq queue --all` lists finished ones.",
         ),
         [] => terminal::println("No job matches."),
-        _ => terminal::print_table(
-            [
-                "JOB", "NAME", "USER", "STATE", "TIME", "CPUS", "MEMORY", "GPUS", "DETAIL",
-            ],
-            jobs.iter().map(row),
-        ),
+        _ => terminal::write(job_table::table(jobs).as_bytes()),
     })
-}
-
-fn row(job: &JobView) -> [String; 9] {
-    let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_string());
-    let limit = match job.time_limit {
-        Some(limit) if !job.state.is_final() => format!("/{}", units::duration(limit)),
-        _ => String::new(),
-    };
-    [
-        terminal::truncate(&job.label.to_string(), 30),
-        terminal::truncate(&job.name, 30),
-        job.user.clone(),
-        job.state.to_string(),
-        or_dash(job.elapsed.map(units::duration)) + &limit,
-        job.cpus.to_string(),
-        or_dash(job.memory_mib.map(|mib| {
-            if mib == 0 {
-                "all".to_string()
-            } else {
-                units::size(mib)
-            }
-        })),
-        or_dash((job.gpus > 0).then(|| job.gpus.to_string())),
-        detail(job),
-    ]
-}
-
-pub fn counts(states: &StateCounts) -> String {
-    let counts = states
-        .iter()
-        .map(|(state, count)| format!("{count} {}", state.word().to_lowercase().replace('_', " ")));
-    counts.collect::<Vec<_>>().join(", ")
-}
-
-/// How far an array is, where a job runs, and why it waits or ended.
-pub fn detail(job: &JobView) -> String {
-    let array = job.array.as_ref().filter(|array| array.tasks > 1);
-    let mut parts = Vec::new();
-    if let Some(array) = array {
-        parts.push(counts(&array.states));
-    }
-    if !job.nodes.is_empty() && !job.state.is_final() {
-        parts.push(format!("on {}", job.nodes));
-    }
-    if let Some(reason) = &job.reason
-        && (array.is_none() || job.state != State::Completed)
-    {
-        parts.push(reason.text.clone());
-    }
-    if let Some(seconds) = job.gpu_idle_for {
-        parts.push(format!("GPU idle for {}", units::duration(seconds)));
-    }
-    parts.join("; ")
 }

@@ -1,14 +1,11 @@
-//! `labq show`: prints one job's request, state, use and events.
+//! `labq show`: prints one job, or an array's tasks as CSV.
 
-use super::queue;
 use crate::{
-    api::{JobEvent, JobView, UsageView},
+    api::{JobEvent, JobView, TaskTable, TaskTableRow, UsageView, spreadsheet_text},
     client::{Client, CommandResult, Format, Purpose},
-    model::{NodeAllocation, units},
-    terminal,
+    model::Code,
+    terminal::{self, job_details},
 };
-
-const EVENT_ROWS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -18,17 +15,22 @@ pub struct Flags {
     /// Print only its script
     #[arg(long, conflicts_with = "json")]
     script: bool,
+    /// Print only the tasks of a sweep or an array, as CSV
+    #[arg(long, conflicts_with_all = ["json", "script"])]
+    csv: bool,
     #[command(flatten)]
     format: Format,
 }
 
 #[derive(serde::Serialize)]
-struct Shown {
+struct Shown<'a> {
     #[serde(flatten)]
-    job: JobView,
+    job: &'a JobView,
     #[serde(flatten)]
-    used: UsageView,
-    events: Vec<JobEvent>,
+    used: &'a UsageView,
+    events: &'a [JobEvent],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tasks: Option<&'a [TaskTableRow]>,
 }
 
 pub async fn run(client: &Client, flags: Flags) -> CommandResult {
@@ -37,240 +39,65 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
         terminal::write(&client.script(&id).await?);
         return Ok(0);
     }
-    let shown = Shown {
-        job: client.job(&id).await?,
-        used: client.usage(&id).await?,
-        events: client.events(&id).await?,
-    };
-    flags.format.print(&shown, |Shown { job, used, events }| {
-        let title =
-            terminal::sanitize(&format!("Job {} ({}) of {}", job.label, job.name, job.user))
-                .into_owned();
-        let left_out = events.len().saturating_sub(EVENT_ROWS);
-        let rows: Vec<_> = events[left_out..]
-            .iter()
-            .map(|event| event_row(job, event))
-            .collect();
-        let heading = if left_out > 0 {
-            "Latest events"
-        } else {
-            "Events"
+    if flags.csv {
+        let csv = as_csv(&client.task_table(&id, None).await?);
+        terminal::write(&csv.map_err(|error| Code::Other.because(error.to_string()))?);
+        return Ok(0);
+    }
+    let job = client.job(&id).await?;
+    let used = client.usage(&id).await?;
+    let events = client.events(&id).await?;
+    let mut table = None;
+    if job.request.sweep.is_some() {
+        let most = (!flags.format.json).then_some(job_details::TASK_ROWS);
+        table = match client.task_table(&id, most).await {
+            Err(error) if error.code() == Code::Forbidden => None,
+            found => Some(found?),
         };
-        terminal::write(
-            format!(
-                "{title}\n{}{}\n{heading}\n{}",
-                terminal::columns(&facts(job)),
-                super::usage::sections(job, used),
-                terminal::columns(&rows)
-            )
-            .as_bytes(),
-        );
-    })
-}
-
-fn facts(job: &JobView) -> Vec<Vec<String>> {
-    let request = &job.request;
-    let reason = job
-        .reason
-        .as_ref()
-        .map(|reason| format!(": {}", reason.text))
-        .unwrap_or_default();
-    let array = job
-        .array
-        .as_ref()
-        .filter(|array| array.tasks > 1)
-        .map(|array| {
-            let throttle = array
-                .throttle
-                .map(|most| format!(", at most {most} at once"))
-                .unwrap_or_default();
-            format!(
-                "{}{throttle}: {}",
-                terminal::truncate(&array.indices.to_string(), 60),
-                queue::counts(&array.states)
-            )
-        });
-    let mut resources = vec![units::counted(job.cpus, "CPU")];
-    if let Some(mib @ 1..) = job.memory_mib {
-        resources.push(format!("{} of memory", units::size(mib)));
     }
-    let has_whole_card = job
-        .allocation
-        .iter()
-        .any(|share| share.gpu_memory_mib.is_none());
-    if let Some(mib) = request.resources.gpu_slice().filter(|_| !has_whole_card) {
-        resources.push(format!("{} of a shared GPU", units::size(mib)));
-    } else if job.gpus > 0 {
-        resources.push(units::counted(job.gpus, "GPU"));
-    }
-    let tmp_mib = request.resources.tmp_mib;
-    if tmp_mib > 0 {
-        resources.push(format!("{} of scratch", units::size(tmp_mib)));
-    }
-    if let Some(limit) = job.time_limit {
-        resources.push(format!("for up to {}", units::duration(limit)));
-    }
-    let in_home = |path: &str| {
-        if path.starts_with(['/', '~']) {
-            path.to_string()
-        } else if request.snapshot.is_some() {
-            format!("{path}, in the copy")
-        } else {
-            format!("~/{path}")
-        }
+    let shown = Shown {
+        job: &job,
+        used: &used,
+        events: &events,
+        tasks: table.as_ref().map(|table| &table.tasks[..]),
     };
-    let copy = request.snapshot.as_ref().map(|snapshot| {
-        let origin = request
-            .chdir
-            .as_ref()
-            .map(|folder| format!(" of {folder}"))
-            .unwrap_or_default();
-        format!("a copy of snapshot {:.12}{origin}", snapshot.id)
-    });
-    let elapsed = job
-        .elapsed
-        .map(|seconds| format!(" (ran {})", units::duration(seconds)))
-        .unwrap_or_default();
-    let facts = [
-        ("State", Some(format!("{}{reason}", job.state))),
-        ("Exit code", job.exit_code.map(|code| code.to_string())),
-        ("Tasks", array),
-        (
-            if job.started_at.is_some() {
-                "Given"
-            } else {
-                "Asks for"
-            },
-            Some(resources.join(", ")),
-        ),
-        (
-            "Idle GPU",
-            job.gpu_idle_for
-                .map(|seconds| format!("for {}", units::duration(seconds))),
-        ),
-        (
-            "Warning",
-            Some(job.warnings.join("; ")).filter(|text| !text.is_empty()),
-        ),
-        (
-            "Nodes",
-            Some(job.nodes.clone()).filter(|nodes| !nodes.is_empty()),
-        ),
-        ("GPUs", Some(cards(job)).filter(|cards| !cards.is_empty())),
-        ("Partition", Some(job.partition.clone())),
-        ("Dependency", request.dependency.clone()),
-        ("Submitted", Some(terminal::local_time(job.submitted_at))),
-        (
-            "Started",
-            job.started_at
-                .map(|time| terminal::local_time(time) + &elapsed),
-        ),
-        ("Ended", job.ended_at.map(terminal::local_time)),
-        ("Starts", (job.starts > 1).then(|| job.starts.to_string())),
-        (
-            if request.interactive {
-                "Command"
-            } else {
-                "Script"
-            },
-            request
-                .command
-                .as_ref()
-                .map(|path| format!("{path} {}", request.args.join(" "))),
-        ),
-        (
-            "Folder",
-            copy.or_else(|| Some(in_home(request.chdir.as_deref().unwrap_or("~")))),
-        ),
-        ("Commit", request.commit.clone()),
-        ("Results", results(job)),
-        (
-            "Output",
-            (!request.interactive).then(|| in_home(&job.stdout)),
-        ),
-        (
-            "Errors",
-            (job.stderr != job.stdout && !request.interactive).then(|| in_home(&job.stderr)),
-        ),
-        ("Account", request.account.clone()),
-        ("Comment", request.comment.clone()),
-    ];
-    facts
-        .into_iter()
-        .filter_map(|(name, value)| Some(vec![format!("  {name}"), value?]))
-        .collect()
-}
-
-fn results(job: &JobView) -> Option<String> {
-    let keep = job.request.snapshot.as_ref()?.keep_results;
-    let fetch = format!("`labq pull {}` fetches them", job.label);
-    Some(match job.results_kept_until {
-        None => format!(
-            "kept for {} after the job ends; {fetch}",
-            units::duration(keep)
-        ),
-        Some(until) if until < crate::sys::now() => {
-            format!("expired at {}", terminal::local_time(until))
-        }
-        Some(until) => format!("kept until {}; {fetch}", terminal::local_time(until)),
+    flags.format.print(&shown, |_| {
+        terminal::write(job_details::details(&job, &used, &events, table.as_ref()).as_bytes());
     })
 }
 
-fn cards(job: &JobView) -> String {
-    let on_node = |share: &NodeAllocation| {
-        format!(
-            "{} on {}",
-            share
-                .gpus
+fn as_csv(table: &TaskTable) -> csv::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    let names = table.parameters.iter().map(String::as_str);
+    writer.write_record(["task"].into_iter().chain(names).chain([
+        "state",
+        "elapsed",
+        "exit_code",
+        "last_line",
+    ]))?;
+    let text = |cell: &String| spreadsheet_text(&terminal::sanitize(cell));
+    for task in &table.tasks {
+        let mut cells = vec![task.label.to_string()];
+        cells.extend(
+            table
+                .parameters
                 .iter()
-                .map(u32::to_string)
-                .collect::<Vec<_>>()
-                .join(","),
-            share.node
-        )
-    };
-    job.allocation
-        .iter()
-        .filter(|share| !share.gpus.is_empty())
-        .map(on_node)
-        .collect::<Vec<_>>()
-        .join("; ")
-}
-
-fn event_row(job: &JobView, event: &JobEvent) -> Vec<String> {
-    let by = event
-        .by
-        .as_ref()
-        .map(|user| format!("by {user}"))
-        .filter(|by| !event.detail.ends_with(by));
-    // A detail goes on from the kind ("started" "on n1"), unless it is a cause.
-    let is_cause = matches!(
-        event.kind.as_str(),
-        "stopping" | "warned" | "idle_gpu" | "idle_warning" | "time_warning"
-    ) || (event.kind == "requeued" && !event.detail.starts_with("by "));
-    let kind = format!(
-        "{}{}",
-        event.kind,
-        if is_cause && !event.detail.is_empty() {
-            ":"
-        } else {
-            ""
-        }
-    );
-    let parts = [
-        Some(kind),
-        by,
-        Some(event.detail.clone()).filter(|detail| !detail.is_empty()),
-    ];
-    let label = job
-        .array
-        .as_ref()
-        .map(|_| terminal::truncate(&event.label, 30));
-    let mut row = vec![format!("  {}", terminal::local_time(event.at))];
-    row.extend(
-        label
-            .into_iter()
-            .chain([parts.into_iter().flatten().collect::<Vec<_>>().join(" ")]),
-    );
-    row
+                .filter_map(|name| task.parameters.get(name))
+                .map(text),
+        );
+        cells.extend([
+            task.state.to_string(),
+            task.elapsed
+                .map(|seconds| seconds.to_string())
+                .unwrap_or_default(),
+            task.exit_code
+                .map(|code| code.to_string())
+                .unwrap_or_default(),
+            task.last_line.as_ref().map(text).unwrap_or_default(),
+        ]);
+        writer.write_record(cells)?;
+    }
+    writer
+        .into_inner()
+        .map_err(|error| error.into_error().into())
 }

@@ -1,5 +1,5 @@
-//! `labq token` makes, lists and revokes tokens, and `labq web` prints a login link. A new token is all that goes to
-//! standard output, so a script can capture it.
+//! `labq token` makes, lists and revokes tokens, `labq web` prints a login link, and `labq shell-function` a token with
+//! the curl commands that use it. That is all that goes to standard output, so a script can capture it.
 
 use crate::{
     api::NewToken,
@@ -72,6 +72,29 @@ pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
 
 pub(super) async fn web(client: &Client, format: Format) -> CommandResult {
     create(client, NewToken::of_kind(TokenKind::Login), format).await
+}
+
+#[derive(clap::Args)]
+pub struct FunctionFlags {
+    /// How long its token works, such as 30d [default: until it is revoked]
+    #[arg(long, value_name = "DURATION")]
+    valid_for: Option<String>,
+}
+
+pub(super) async fn shell_function(client: &Client, flags: FunctionFlags) -> CommandResult {
+    let wanted = NewToken {
+        valid_for: flags.valid_for,
+        ..NewToken::of_kind(TokenKind::Personal)
+    };
+    let created = client.create_token(&wanted).await?;
+    let Some(function) = created.shell_function else {
+        client.revoke_token(created.record.id).await?;
+        let why = "the head listens on no port; start it with --listen https://0.0.0.0:7443";
+        return Err(crate::model::Code::Conflict.because(why).into());
+    };
+    print_notices(&created.notices);
+    terminal::write(function.as_bytes());
+    Ok(0)
 }
 
 async fn create(client: &Client, wanted: NewToken, format: Format) -> CommandResult {

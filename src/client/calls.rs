@@ -7,7 +7,8 @@ use crate::{
         ActionQuery, Affected, ClusterView, CreatedToken, FairShares, GpuList, GpuView, JobEvent,
         JobView, LOG_OFFSET, ListQuery, LogQuery, MadeReservation, MadeRule, NewJob,
         NewReservation, NewRule, NewToken, NodeQuery, NodeView, Nodes, Page, QueuePosition,
-        Reloaded, Report, ReportQuery, ShowQuery, Submitted, TestSubmission, UsageView, Why,
+        Reloaded, Report, ReportQuery, ShowQuery, Submitted, TaskTable, TaskTableQuery,
+        TestSubmission, UsageView, Why,
     },
     model::{Reservation, RuleKind, Selector, TemporaryRule, Token, limits, signals},
 };
@@ -54,6 +55,38 @@ impl Client {
     /// The job must have the option `--test-only`.
     pub async fn test_submission(&self, job: &NewJob) -> Result<TestSubmission, Error> {
         self.send_json(Method::POST, "jobs", job, true).await
+    }
+
+    /// The answer is a [`Submitted`] or, with `--test-only`, a [`TestSubmission`].
+    pub async fn resubmit<T: serde::de::DeserializeOwned>(
+        &self,
+        id: &Selector,
+        changes: &NewJob,
+    ) -> Result<T, Error> {
+        self.send_json(
+            Method::POST,
+            &format!("jobs/{}/resubmit", segment(id)),
+            changes,
+            true,
+        )
+        .await
+    }
+
+    /// With `most`, only so many of the tasks; otherwise every page.
+    pub async fn task_table(&self, id: &Selector, most: Option<u32>) -> Result<TaskTable, Error> {
+        let path = format!("jobs/{}/tasks", segment(id));
+        let mut query = TaskTableQuery {
+            limit: most.or(Some(limits::PAGE_ROWS)),
+            ..TaskTableQuery::default()
+        };
+        let mut table: TaskTable = self.call(Method::GET, &path, &query).await?;
+        while most.is_none() && table.next.is_some() {
+            query.after = table.next;
+            let page: TaskTable = self.call(Method::GET, &path, &query).await?;
+            table.tasks.extend(page.tasks);
+            table.next = page.next;
+        }
+        Ok(table)
     }
 
     /// One row a job, newest first. With a `limit`, only that many; otherwise every page.
@@ -157,7 +190,7 @@ impl Client {
             .await
     }
 
-    /// `fields` are job options by their long names, and `throttle`.
+    /// `fields` are job options by their long names.
     pub async fn update(
         &self,
         id: &Selector,

@@ -2,7 +2,7 @@
 //! as Slurm's does.
 
 use crate::{
-    model::Refusal,
+    model::{Refusal, Request, SignalTarget},
     options::{Setting, script},
 };
 use std::{io, path::Path};
@@ -62,6 +62,21 @@ pub fn option_after_script(arguments: &[String], settings: &[Setting]) -> Option
     Some(format!(
         "--{name} stands after the script, so it goes to the script; if it is for labq, put it before"
     ))
+}
+
+pub fn signal_without_srun(
+    request: &Request,
+    script: &[u8],
+    arguments: &[String],
+) -> Option<String> {
+    let script = String::from_utf8_lossy(script);
+    let mut texts = arguments.iter().map(String::as_str).chain([&*script]);
+    let starts_steps = texts.any(|text| text.contains("srun") || text.contains("mpirun"));
+    (request.warning?.target == SignalTarget::Steps && !starts_steps).then(|| {
+        "--signal goes only to programs that srun starts, and the script has no srun; put `srun` before the program, \
+         or write --signal B:... for the script itself"
+            .to_string()
+    })
 }
 
 pub fn memory_without_unit(settings: &[Setting]) -> Option<String> {

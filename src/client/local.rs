@@ -72,7 +72,7 @@ pub fn read_limited(source: impl Read, name: &str) -> Result<Vec<u8>, Refusal> {
         .map_err(|error| Refusal::invalid(format!("cannot read {name}: {error}")))
 }
 
-fn read(path: &str) -> Result<Vec<u8>, Refusal> {
+pub(super) fn read(path: &str) -> Result<Vec<u8>, Refusal> {
     read_limited(
         File::open(path)
             .map_err(|error| Refusal::invalid(format!("cannot open {path}: {error}")))?,

@@ -27,8 +27,9 @@ pub struct Script {
     pub args: Vec<String>,
 }
 
+/// `draft` has the options of the command line.
 pub fn load(
-    wrap: Option<&str>,
+    draft: &crate::options::Draft,
     operands: &[String],
     is_command: bool,
     folder: &Path,
@@ -43,7 +44,7 @@ pub fn load(
         })
     };
     let base_name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_string();
-    match (wrap, operands) {
+    match (draft.wrap.as_deref(), operands) {
         (_, args) if dialect == Dialect::Notebook => Ok(Script {
             bytes: Vec::new(),
             name: "notebook".to_string(),
@@ -54,6 +55,11 @@ pub fn load(
         (Some(_), [word, ..]) => Err(Refusal::invalid(format!(
             "{word:?} stands beside --wrap; quote the whole command"
         ))),
+        // The words stay arguments, so that no shell reads a parameter's value.
+        (None, [program, ..]) if is_command && draft.is_sweep() => Ok(Script {
+            args: operands.to_vec(),
+            ..unnamed(&script::wrapping("exec \"$@\""), &base_name(program))?
+        }),
         (None, [program, ..]) if is_command => {
             let command = shlex::try_join(operands.iter().map(String::as_str))
                 .map_err(|e| Refusal::invalid(e.to_string()))?;

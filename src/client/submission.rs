@@ -70,13 +70,7 @@ pub fn prepare(line: Arguments, dialect: Dialect) -> Result<Prepared, Refusal> {
     }
     let folder = current_folder()?;
     let is_command = dialect == Dialect::Labq && has_separator;
-    let script = script_source::load(
-        from_command_line.wrap.as_deref(),
-        &operands,
-        is_command,
-        &folder,
-        dialect,
-    )?;
+    let script = script_source::load(&from_command_line, &operands, is_command, &folder, dialect)?;
     let directives = script::directives(&script.bytes)?;
     let variables = match dialect {
         Dialect::Sbatch => options::from_variables(|name| env::var(name).ok()),
@@ -102,25 +96,49 @@ pub fn prepare(line: Arguments, dialect: Dialect) -> Result<Prepared, Refusal> {
         if let (Some(_), [name, ..]) = (&script.path, &operands[..]) {
             lints::check_language(name, &script.bytes)?;
         }
-        draft
-            .notices
-            .extend(lints::option_after_script(&script.args, &settings));
+        if !is_command {
+            draft
+                .notices
+                .extend(lints::option_after_script(&script.args, &settings));
+        }
+        draft.notices.extend(lints::signal_without_srun(
+            &draft.request,
+            &script.bytes,
+            &script.args,
+        ));
         draft.notices.extend(lints::memory_without_unit(&settings));
         draft
             .notices
             .extend(lints::missing_folder(&working_folder(&draft)?));
     }
 
-    let described = describe(&script.name, dialect == Dialect::Sbatch, &settings, &draft)?;
+    // The head checks the text of a sweep's --wrap, so it must know that for what it is.
+    let wrap = draft.wrap.as_ref().filter(|_| draft.is_sweep());
+    let name = script.name.replace(['{', '}'], "");
+    let mut described = describe(
+        if draft.is_sweep() {
+            &name
+        } else {
+            &script.name
+        },
+        dialect == Dialect::Sbatch,
+        &settings,
+        &draft,
+    )?;
+    described
+        .options
+        .extend(wrap.map(|command| format!("--wrap={command}")));
+    let has_script = wrap.is_none();
     let environment = match &draft.command.export_file {
         Some(name) => read_export_file(name)?,
         None => own_environment(&mut draft.notices),
     };
     let notebook = dialect == Dialect::Notebook;
     let job = NewJob {
-        script_base64: (!notebook).then(|| BASE64_STANDARD.encode(&script.bytes)),
+        script_base64: (has_script && !notebook).then(|| BASE64_STANDARD.encode(&script.bytes)),
         notebook,
         args: script.args,
+        each: table(&draft)?,
         env: Some(environment),
         ignore_directives: true,
         command: script.path,
@@ -143,18 +161,8 @@ pub fn describe(
     if span_nodes {
         options.push("--span-nodes".to_string());
     }
-    options.extend(forwarded(settings));
-    // The head has another folder, and may have another time zone.
+    options.extend(words_for_head(settings, draft)?);
     options.push(format!("--chdir={}", working_folder(draft)?));
-    if let Some(time) = draft.request.begin {
-        options.push(format!("--begin={time}"));
-    }
-    if let Some(time) = draft.request.deadline {
-        options.push(format!("--deadline={time}"));
-    }
-    if let Some(names) = node_file(draft)? {
-        options.push(format!("--nodelist={}", names.join(",")));
-    }
     let submit_dir = Some(current_folder()?.display().to_string());
     let submit_host = Some(places::hostname());
     Ok(NewJob {
@@ -163,6 +171,31 @@ pub fn describe(
         submit_host,
         ..NewJob::default()
     })
+}
+
+/// All but the working folder. The head cannot read this box's files, and may have another time zone.
+pub fn words_for_head(settings: &[Setting], draft: &Draft) -> Result<Vec<String>, Refusal> {
+    let mut words: Vec<String> = forwarded(settings).collect();
+    words.extend(draft.request.begin.map(|time| format!("--begin={time}")));
+    words.extend(
+        draft
+            .request
+            .deadline
+            .map(|time| format!("--deadline={time}")),
+    );
+    words.extend(node_file(draft)?.map(|names| format!("--nodelist={}", names.join(","))));
+    Ok(words)
+}
+
+/// The text of the file of `--each`. It is checked here too, where its name is known.
+pub fn table(draft: &Draft) -> Result<Option<serde_json::Value>, Refusal> {
+    let Some(path) = &draft.command.table_file else {
+        return Ok(None);
+    };
+    let bytes = super::local::read(path)?;
+    let text = options::sweep::table(&bytes).and_then(|_| options::sheet::decode(&bytes));
+    let text = text.map_err(|why| Refusal::invalid(format!("--each {path}: {why}")))?;
+    Ok(Some(text.into_owned().into()))
 }
 
 /// The settings that the head needs, as words. Only the last way of counting memory is among them.

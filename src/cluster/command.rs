@@ -104,6 +104,8 @@ pub struct Submission {
     pub request: Request,
     pub script: Blob,
     pub environment: Option<Blob>,
+    /// The values of the request's sweep.
+    pub sweep: Option<crate::model::Sweep>,
     pub key: Option<IdempotencyKey>,
     /// Nodes that have said that they lack its folder or its user's account.
     pub unfit_nodes: Vec<String>,

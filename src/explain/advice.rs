@@ -1,10 +1,11 @@
 //! What to ask for next time, given what an attempt used. There is advice only where the gap is large.
 
-use crate::model::{Efficiency, State, units};
+use crate::model::{Cause, Efficiency, State, units};
 
 /// A shorter run is mostly start-up, and too little to advise on.
 const SECONDS_WORTH_ADVICE: u64 = 60;
 
+/// For what was asked for and not used.
 pub fn advice(used: &Efficiency, state: State) -> Vec<String> {
     // A job that failed may not have come to the part that needs the most.
     let ran_through = matches!(state, State::Completed | State::Timeout);
@@ -22,14 +23,73 @@ pub fn advice(used: &Efficiency, state: State) -> Vec<String> {
     if state == State::Completed && ran_long_enough {
         advice.extend(on_time(used));
     }
-    if state == State::OutOfMemory {
-        let had = units::size(used.memory_mib);
-        advice.push(format!(
-            "{had} was too little: try --mem {}",
-            units::size(used.memory_mib * 2)
-        ));
-    }
     advice
+}
+
+/// The most that one job can get here.
+pub struct Ceilings {
+    pub memory_mib: u64,
+    pub gpu_memory_mib: u64,
+    pub seconds: Option<u64>,
+}
+
+/// For an attempt that ran out of something. `resubmit` is what follows `labq resubmit` to name its tasks, if they can be
+/// resubmitted.
+pub fn advice_for_shortage(
+    cause: &Cause,
+    most: &Ceilings,
+    resubmit: Option<&str>,
+) -> Option<String> {
+    let (had, options) = match *cause {
+        Cause::OutOfMemory { limit_mib, .. } if limit_mib >= most.memory_mib => {
+            return Some(format!(
+                "{} was too little, and no node has more",
+                units::size(limit_mib)
+            ));
+        }
+        Cause::OutOfMemory { limit_mib, .. } => {
+            let more = (limit_mib * 2).min(most.memory_mib);
+            (
+                units::size(limit_mib),
+                format!("--mem {}", units::exact_size(more)),
+            )
+        }
+        Cause::OutOfGpuMemory {
+            limit_mib,
+            used_mib,
+            ..
+        } => {
+            let options = match with_margin(used_mib) {
+                more if more < most.gpu_memory_mib => {
+                    format!("--gpu-mem {}", units::exact_size(more))
+                }
+                _ => "--gpu-mem 0 --gpus 1".to_string(),
+            };
+            (format!("{} of a GPU", units::size(limit_mib)), options)
+        }
+        Cause::TimeLimit { seconds } => {
+            let options = match (seconds * 2).min(most.seconds.unwrap_or(u64::MAX)) {
+                more if more > seconds => format!(
+                    "--time {}:{:02}:{:02}",
+                    more / 3600,
+                    more / 60 % 60,
+                    more % 60
+                ),
+                _ => {
+                    return Some(format!(
+                        "{} was too little, and its partition allows no more: save checkpoints, and use --requeue-on-timeout",
+                        units::duration(seconds)
+                    ));
+                }
+            };
+            (units::duration(seconds), options)
+        }
+        _ => return None,
+    };
+    Some(match resubmit {
+        Some(tasks) => format!("{had} was too little: try `labq resubmit {tasks} {options}`"),
+        None => format!("{had} was too little: try {options}"),
+    })
 }
 
 /// A fifth more, rounded up to a size that people would type.
@@ -84,9 +144,7 @@ fn on_gpus(used: &Efficiency) -> Option<String> {
             format!("GPU at {percent:.0}% with every core busy: ask for more cores")
         }
         _ if percent < 25.0 => {
-            format!(
-                "GPU at {percent:.0}% with cores to spare: it may wait for data, or could share a card with --gpu-mem"
-            )
+            format!("GPU at {percent:.0}% with cores to spare: it may wait for data")
         }
         _ => return None,
     })

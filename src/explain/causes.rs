@@ -105,7 +105,8 @@ impl Display for Cause {
             Cause::Preempted { for_task } => write!(
                 f,
                 "preempted for job {} of {}",
-                for_task.label, for_task.user
+                for_task.label.brief(),
+                for_task.user
             ),
             Cause::IdleGpus { idle, waiting } => write!(f, "{idle}, and {waiting} waited"),
             Cause::ClientGone { seconds } => {
@@ -130,7 +131,7 @@ impl Display for StepEnding {
 
 impl Display for TaskName {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        write!(f, "{}'s job {}", self.user, self.label)
+        write!(f, "{}'s job {}", self.user, self.label.brief())
     }
 }
 

@@ -4,9 +4,7 @@
 
 use super::{infeasible::infeasible, limits::limit_reason, reservations};
 use crate::{
-    model::{
-        Condition, JobId, Reason, ResourceRequest, Selector, TaskId, Term, Time, hostlist, units,
-    },
+    model::{Condition, JobId, Reason, ResourceRequest, TaskId, Term, Time, hostlist, units},
     scheduler::{
         ClusterView, Lack, PendingReason, ReasonCache, ReasonFinder, SHORT_JOB_SECONDS, TaskReason,
         Trouble,
@@ -35,17 +33,25 @@ pub fn reason(found: &TaskReason, now: Time) -> Reason {
             avoided,
             streaks,
         } => {
-            let mut reason = pending_reason(label, reason, now);
+            let mut reason = pending_reason(&label.brief(), reason, now);
             if let Some(leader) = behind {
                 reason = Reason::new(
                     "Priority",
-                    format!("behind job {leader}, which is {}", reason.text),
+                    format!("behind job {}, which is {}", leader.brief(), reason.text),
+                );
+            }
+            let (retried, avoided): (Vec<_>, Vec<_>) =
+                avoided.iter().partition(|one| one.is_for_retry);
+            for one in retried {
+                reason.text += &format!(
+                    "; for a few seconds it keeps away from {}, where it failed",
+                    one.node
                 );
             }
             if !avoided.is_empty() {
                 reason.text += &format!(
                     "; it keeps away from {}, for a missing folder or a failed launch (see `labq show {}`)",
-                    hostlist::compress(avoided),
+                    hostlist::compress(avoided.iter().map(|one| &one.node)),
                     label.id
                 );
             }
@@ -90,7 +96,7 @@ fn trouble_reason(trouble: &Trouble) -> Reason {
     }
 }
 
-fn pending_reason(id: &Selector, reason: &PendingReason, now: Time) -> Reason {
+fn pending_reason(id: &str, reason: &PendingReason, now: Time) -> Reason {
     let time_until = |time: &Time| units::duration(time.millis_since(now).div_ceil(1000));
     match reason {
         PendingReason::Held(hold) if hold.by_admin => Reason::new(
@@ -112,6 +118,17 @@ fn pending_reason(id: &Selector, reason: &PendingReason, now: Time) -> Reason {
             format!(
                 "it was requeued {quick_requeues} times in a row within seconds of starting, so it waits another {}; \
                  `labq release {id}` ends that",
+                time_until(until)
+            ),
+        ),
+        PendingReason::Retry {
+            number,
+            most,
+            until,
+        } => Reason::new(
+            "BeginTime",
+            format!(
+                "it has failed, and retry {number} of {most} follows in {}",
                 time_until(until)
             ),
         ),

@@ -3,12 +3,15 @@
 use super::variables;
 use crate::{
     cluster::Cluster,
+    explain,
     model::{
-        Attempt, AttemptId, Job, StepStart,
+        Attempt, AttemptId, Job, PARAMETER_PREFIX, StepStart,
         output::{Names, is_shared_by_tasks},
+        placeholders,
     },
     options::{environment::Environment, script},
     store::{self, Store},
+    terminal,
     wire::link::{Batch, Launch, SnapshotSource},
 };
 use std::sync::Arc;
@@ -83,6 +86,7 @@ pub fn build(
     {
         *count = (restarts > 0).then(|| restarts.to_string());
     }
+    let parameters = store.parameters(job, task.index())?;
     let mut batch = None;
     if position == 0 && !request.interactive {
         let script = store.blob(&job.script)?.unwrap_or_default();
@@ -95,6 +99,7 @@ pub fn build(
             task: Some(task.id),
             index: task.index(),
             node: Some(node),
+            parameters: parameters.clone(),
         };
         let appends_to = |pattern: Option<&String>| {
             request.append.unwrap_or(restarts > 0)
@@ -103,7 +108,11 @@ pub fn build(
         batch = Some(Batch {
             interpreter: script::interpreter(&script),
             script,
-            args: request.args.clone(),
+            args: request
+                .args
+                .iter()
+                .map(|word| placeholders::fill(word, &parameters))
+                .collect(),
             login_environment: request.login_environment,
             environment,
             chdir: request.chdir.clone(),
@@ -112,9 +121,21 @@ pub fn build(
             stderr: names.stderr(),
             append: appends_to(request.output.as_ref()),
             append_errors: Some(appends_to(request.error.as_ref())),
+            divider: (restarts > 0).then(|| {
+                let time = terminal::local_time(attempt.started_at);
+                explain::attempt_divider(restarts + 1, &task.label().to_string(), node, &time)
+            }),
             umask: request.umask,
         });
     }
+    let mut defaults = defaults(cluster, attempt);
+    if !request.interactive {
+        // Python holds back what it prints to a file, and a kill would lose that.
+        defaults.insert("PYTHONUNBUFFERED".to_string(), "1".to_string());
+    }
+    let parameters = parameters
+        .into_iter()
+        .map(|(name, value)| (format!("{PARAMETER_PREFIX}{name}"), value));
     Ok(Some(Launch {
         attempt: id,
         user: job.user.clone(),
@@ -123,8 +144,9 @@ pub fn build(
         variables: variables
             .into_iter()
             .filter_map(|(name, value)| Some((name.to_string(), value?)))
+            .chain(parameters)
             .collect(),
-        defaults: defaults(cluster, attempt),
+        defaults,
         time_limit: attempt.time_limit,
         kill_grace: cluster.settings().kill_grace,
         warning: request.warning,

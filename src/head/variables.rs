@@ -105,6 +105,7 @@ pub fn remove_inherited(environment: &mut BTreeMap<String, String>, variables: &
     for (name, _) in variables.iter() {
         environment.remove(*name);
     }
+    environment.retain(|name, _| !name.starts_with(crate::model::PARAMETER_PREFIX));
     let chosen = environment.remove(CHOSEN_MASTER).unwrap_or_default();
     let Some((address, port)) = chosen.rsplit_once(':') else {
         return;
@@ -155,7 +156,7 @@ fn identity(settings: &Settings, job: &Job, task: &Task, attempt: &Attempt) -> V
 }
 
 fn array(job: &Job, task: &Task) -> Variables {
-    let indices = job.request.array.as_ref();
+    let indices = job.request.whole_array();
     vec![
         ("SLURM_ARRAY_JOB_ID", indices.and(text(job.id))),
         ("SLURM_ARRAY_TASK_ID", task.index().and_then(text)),

@@ -33,6 +33,7 @@ pub struct FileNames<'a> {
 impl FileNames<'_> {
     fn names(&self) -> Names<'_> {
         Names {
+            parameters: Vec::new(),
             request: &self.job.request,
             user: &self.job.user,
             job: self.job.label.id,

@@ -31,6 +31,7 @@ pub enum Change {
     },
     LogEnd(AttemptId, LogEnd, Time),
     Blob(Blob),
+    Sweep(JobId, super::Sweep),
     SubmissionKey {
         user: String,
         key: IdempotencyKey,

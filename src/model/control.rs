@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Control {
+    /// Comes before a `Stop`, for the job's log.
+    StopCause(super::Cause),
     Stop,
     /// From the worker itself: end soon, for this reason.
     Abort(Ending),

@@ -52,6 +52,13 @@ impl Selector {
         ids.sort_by_key(|selector| selector.id);
     }
 
+    /// For a sentence, in which a long list of indices has no place. The whole array then stands for it.
+    pub fn brief(&self) -> String {
+        Some(self.to_string())
+            .filter(|text| text.len() <= 40)
+            .unwrap_or_else(|| self.id.to_string())
+    }
+
     pub fn format_list(ids: &[Selector]) -> String {
         Vec::from_iter(ids.iter().map(Selector::to_string)).join(",")
     }

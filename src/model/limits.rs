@@ -14,6 +14,12 @@ pub const OPTIONS: usize = 1000;
 pub const OPTION_BYTES: usize = 128 << 10;
 pub const LABEL_BYTES: usize = 1024;
 pub const ARRAY_TASKS: u64 = 1_000_001;
+/// Of a sweep: its names, the rows of its table, and the bytes of a value.
+pub const PARAMETERS: usize = 100;
+pub const TABLE_ROWS: usize = 100_000;
+pub const PARAMETER_BYTES: usize = 16 << 10;
+/// For `--retries`, and for `--requeue-on-timeout`.
+pub const RERUNS: u32 = 1000;
 /// By index, in one list of ids.
 pub const NAMED_TASKS: u64 = 2_000_000;
 pub const ARRAY_INDEX: u32 = i32::MAX as u32;

@@ -1,6 +1,9 @@
 //! The names of a task's input and output files.
 
-use super::{JobId, Request, TaskId};
+use super::{JobId, Parameters, Request, TaskId, placeholders};
+
+/// Begins the line that labq writes into a log before each attempt but the first.
+pub const ATTEMPT_DIVIDER: &str = "===== labq: attempt ";
 
 /// What the `%` patterns in a file name stand for.
 pub struct Names<'a> {
@@ -11,6 +14,8 @@ pub struct Names<'a> {
     pub task: Option<TaskId>,
     pub index: Option<u32>,
     pub node: Option<&'a str>,
+    /// Without any, `{name}` stays as it is.
+    pub parameters: Parameters,
 }
 
 /// What `%s`, `%n` and `%t` stand for in the files of a step.
@@ -32,20 +37,35 @@ pub fn is_per_rank(pattern: &str) -> bool {
 
 /// Whether several tasks of the array write to the file that `pattern` names, so that none may empty it.
 pub fn is_shared_by_tasks(request: &Request, pattern: &str) -> bool {
-    let of_task = |number: u32| {
-        let names = Names {
-            request,
-            user: "",
-            job: 0,
-            task: Some(number.into()),
-            index: Some(number),
-            node: None,
-        };
-        names.expand(pattern, None)
+    let is_array = request.whole_array().is_some_and(|array| array.len() > 1);
+    let sweep = request.sweep.as_ref();
+    is_array
+        && !is_in_own_copy(request, pattern)
+        && !sweep.is_some_and(|sweep| sweep.distinct_paths.iter().any(|path| path == pattern))
+        && example(request, pattern, 0, 0, 0) == example(request, pattern, 0, 1, 1)
+}
+
+/// Whether no other job, before or after this one, writes to the file that `pattern` names.
+pub fn is_for_one_job(request: &Request, pattern: &str) -> bool {
+    is_in_own_copy(request, pattern)
+        || example(request, pattern, 0, 0, 0) != example(request, pattern, 1, 1, 0)
+}
+
+fn is_in_own_copy(request: &Request, pattern: &str) -> bool {
+    request.snapshot.is_some() && !pattern.starts_with(['/', '~'])
+}
+
+fn example(request: &Request, pattern: &str, job: JobId, task: TaskId, index: u32) -> String {
+    let names = Names {
+        request,
+        user: "",
+        job,
+        task: Some(task),
+        index: Some(index),
+        node: None,
+        parameters: Parameters::new(),
     };
-    let is_array = request.array.as_ref().is_some_and(|array| array.len() > 1);
-    let is_in_own_copy = request.snapshot.is_some() && !pattern.starts_with(['/', '~']);
-    is_array && !is_in_own_copy && of_task(0) == of_task(1)
+    names.expand(pattern, None)
 }
 
 /// What Slurm puts for `%a` outside an array.
@@ -77,8 +97,13 @@ impl Names<'_> {
         self.expand(pattern, Some(rank))
     }
 
-    /// A pattern whose value is not known yet stays as it is.
+    /// Parameters come last, so that a `%` in a value is no pattern.
     fn expand(&self, pattern: &str, rank: Option<RankNames>) -> String {
+        placeholders::fill_path(&self.expand_percents(pattern, rank), &self.parameters)
+    }
+
+    /// A pattern whose value is not known yet stays as it is.
+    fn expand_percents(&self, pattern: &str, rank: Option<RankNames>) -> String {
         if pattern.contains('\\') {
             return pattern.replace('\\', "");
         }

@@ -28,6 +28,11 @@ sparse_record! {
         /// Start from the user's login environment although variables were sent.
         pub login_environment: bool,
         pub array: Option<IndexSet>,
+        /// If `array` repeats some tasks of an earlier one: all the indices of that.
+        #[schema(value_type = Option<String>)]
+        pub part_of: Option<Box<IndexSet>>,
+        #[schema(value_type = Option<super::SweepShape>)]
+        pub sweep: Option<Box<super::SweepShape>>,
         /// The most tasks of the array that run at once.
         pub throttle: Option<u32>,
         pub dependency: Option<String>,
@@ -37,6 +42,9 @@ sparse_record! {
         pub deadline: Option<Time>,
         pub nice: i32,
         pub no_requeue: bool,
+        /// How often a task runs again after it has failed, and after it has reached its time limit.
+        pub retries: u32,
+        pub timeout_requeues: u32,
         /// It has no script: a client starts its steps, and it is cancelled once that client is gone.
         pub interactive: bool,
         /// It is interactive, and stays without a client.
@@ -66,6 +74,11 @@ sparse_record! {
 }
 
 impl Request {
+    /// The array that its tasks take themselves to be in. Scripts divide their work by its size.
+    pub fn whole_array(&self) -> Option<&IndexSet> {
+        self.part_of.as_deref().or(self.array.as_ref())
+    }
+
     /// Such a job runs until a person ends it, and people forget to.
     pub fn is_kept_or_notebook(&self) -> bool {
         self.keep.is_some() || self.notebook

@@ -31,6 +31,7 @@ pub struct Task {
     pub node_failures: u32,
     pub avoided: Vec<AvoidedNode>,
     pub backoff: Option<Backoff>,
+    pub reruns: Reruns,
     /// The attempt that is running, or that ended the task.
     pub attempt: Option<Box<Attempt>>,
     pub end: Option<Box<End>>,
@@ -56,6 +57,7 @@ impl Task {
             node_failures: 0,
             avoided: Vec::new(),
             backoff: None,
+            reruns: Reruns::default(),
             attempt: None,
             end: None,
         }
@@ -136,12 +138,9 @@ impl Task {
         })
     }
 
-    pub fn avoided_at(&self, now: Time) -> Vec<String> {
-        let current = self
-            .avoided
-            .iter()
-            .filter(|avoided| avoided.until.is_none_or(|until| until > now));
-        current.map(|avoided| avoided.node.clone()).collect()
+    pub fn avoided_at(&self, now: Time) -> impl Iterator<Item = &AvoidedNode> {
+        let avoided = self.avoided.iter();
+        avoided.filter(move |avoided| avoided.until.is_none_or(|until| until > now))
     }
 
     /// The request that one of its attempts ran with.
@@ -164,7 +163,7 @@ pub struct Hold {
     pub by_admin: bool,
 }
 
-/// A node that could not launch a task.
+/// A node that could not launch a task, or on which a task with `--retries` has just failed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AvoidedNode {
@@ -174,12 +173,21 @@ pub struct AvoidedNode {
     pub failures: u32,
     /// The node was at fault. Otherwise it lacks the job's folder or account.
     pub was_faulty: bool,
+    /// The task ran there, and is to be retried.
+    pub is_for_retry: bool,
 }
 
-/// For a task that keeps being requeued right after it starts.
+/// How much of its `--retries` and its `--requeue-on-timeout` a task has used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reruns {
+    pub after_failure: u32,
+    pub after_timeout: u32,
+}
+
+/// A pause before a task's next start, because it is retried, or keeps being requeued right after it starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backoff {
-    /// How often in a row that has happened.
+    /// How often in a row it has been requeued so. 0 for a retry.
     pub quick_requeues: u32,
     pub until: Time,
 }

@@ -12,6 +12,7 @@ pub struct CommandOptions {
     pub quiet: bool,
     pub verbose: bool,
     pub wait: bool,
+    pub table_file: Option<String>,
     pub node_file: Option<String>,
     pub export_file: Option<String>,
     pub launch: LaunchOptions,

@@ -55,6 +55,9 @@ pub struct Draft {
     /// A command to run in place of a script.
     pub wrap: Option<String>,
     pub test_only: bool,
+    pub(super) has_grid: bool,
+    /// From `--throttle`, which overrides the `%` of `--array` wherever it stands.
+    pub(super) throttle: Option<Option<u32>>,
     /// It describes a step, which has its job's GPUs without naming them.
     pub is_step: bool,
     pub clusters: Vec<String>,
@@ -74,6 +77,8 @@ impl Draft {
             export: Export::default(),
             wrap: None,
             test_only: false,
+            has_grid: false,
+            throttle: None,
             is_step: false,
             clusters: Vec::new(),
             notices: Vec::new(),
@@ -143,6 +148,10 @@ impl Draft {
         }
     }
 
+    pub fn is_sweep(&self) -> bool {
+        self.has_grid || self.command.table_file.is_some()
+    }
+
     pub(super) fn parse_time(&self, text: &str) -> Result<Time, String> {
         let now = self.now.in_zone(&(self.zone)());
         when::parse(text, &now, when::Looking::Ahead)
@@ -191,6 +200,13 @@ impl Draft {
 
     /// Checks what only the options together can get wrong, and adjusts what Slurm adjusts with a warning.
     pub fn finish(&mut self) -> Result<(), Refusal> {
+        let request = &mut self.request;
+        request.throttle = self.throttle.unwrap_or(request.throttle);
+        if request.no_requeue && request.retries + request.timeout_requeues > 0 {
+            return Err(Refusal::invalid(
+                "--no-requeue forbids what --retries and --requeue-on-timeout ask for; keep one",
+            ));
+        }
         self.resolve_gpus().map_err(Refusal::invalid)?;
         self.resolve_nodes().map_err(Refusal::invalid)
     }

@@ -6,7 +6,8 @@ use crate::model::{Refusal, Request, Time};
 use jiff::tz::TimeZone;
 
 /// Options that only mean something at submission.
-const FIXED_AT_SUBMISSION: [&str; 9] = [
+const FIXED_AT_SUBMISSION: [&str; 10] = [
+    "grid",
     "snapshot",
     "array",
     "hold",
@@ -21,8 +22,6 @@ const FIXED_AT_SUBMISSION: [&str; 9] = [
 #[derive(Clone)]
 pub struct RequestEdit {
     settings: Vec<Setting>,
-    /// The most tasks of the array that may run at once, with 0 for no limit.
-    throttle: Option<u32>,
     /// What the options come to by themselves, with their paths expanded.
     pub named: Request,
     /// About options that are accepted and will have no effect.
@@ -35,7 +34,6 @@ impl RequestEdit {
     /// Refuses options that no update takes, and values that no job could have.
     pub fn new(
         settings: Vec<Setting>,
-        throttle: Option<u32>,
         owner: &str,
         now: Time,
         zone: fn() -> TimeZone,
@@ -56,7 +54,6 @@ impl RequestEdit {
         draft.expand_chdir(owner, |_| None)?;
         Ok(RequestEdit {
             settings,
-            throttle,
             named: draft.request,
             notices: draft.notices,
             now,
@@ -73,9 +70,6 @@ impl RequestEdit {
     pub fn applied_to(&self, request: &Request) -> Result<Request, Refusal> {
         let mut draft = Draft::new(self.now, self.zone);
         draft.request = request.clone();
-        if let Some(throttle) = self.throttle {
-            draft.request.throttle = (throttle > 0).then_some(throttle);
-        }
         draft.apply_all(&self.settings)?;
         // Paths must be the expanded ones, and mail types replace the earlier ones.
         for setting in &self.settings {

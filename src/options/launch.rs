@@ -174,7 +174,12 @@ static SALLOC: &[JobOption] = &[
 ];
 
 /// The job options that need a script, so that no launcher takes them.
-const SCRIPT_ONLY: [&str; 9] = [
+const SCRIPT_ONLY: [&str; 14] = [
+    "grid",
+    "each",
+    "throttle",
+    "retries",
+    "requeue-on-timeout",
     "snapshot",
     "array",
     "wrap",
@@ -186,7 +191,12 @@ const SCRIPT_ONLY: [&str; 9] = [
     "ignore-pbs",
 ];
 /// The job options that `labq notebook` has no use for.
-const NOT_FOR_NOTEBOOKS: [&str; 7] = [
+const NOT_FOR_NOTEBOOKS: [&str; 12] = [
+    "grid",
+    "each",
+    "throttle",
+    "retries",
+    "requeue-on-timeout",
     "snapshot",
     "array",
     "wrap",

@@ -13,7 +13,7 @@
 //!    sbatch, srun, salloc and the API, and puts it into `--help`, the manual pages and the completions.
 //! 3. Narrow that if need be. `FIXED_AT_SUBMISSION` in `options/edit.rs` keeps it from updates. In `options/launch.rs`,
 //!    `SCRIPT_ONLY` keeps it from srun and salloc, and `STEP_OPTIONS` lets it describe a step inside a job.
-//!    A job that runs cannot have it updated unless `fixed_at_start` in `cluster/rules/update.rs` lists it.
+//!    A job that runs cannot have it updated unless `without_changeable_fields` in `cluster/rules/update.rs` lists it.
 //! 4. Read the field where it takes effect: in `scheduler/` or `cluster/` for when and where the job runs, or in
 //!    `head/launch.rs` for what the node is told.
 //! 5. Describe it in `docs/jobs.md`, and list it under sbatch in `docs/slurm.md`, which a test compares with the table.
@@ -33,6 +33,8 @@ pub mod script;
 pub mod sheet;
 mod sources;
 pub mod spec;
+pub mod sweep;
+pub mod sweep_request;
 mod table;
 mod values;
 pub mod when;
@@ -44,4 +46,4 @@ pub use launch::Launcher;
 pub use sources::{from_arguments, from_field, from_variables};
 pub use spec::{Effect, OptionSpec, help_rows};
 pub use table::TABLE;
-pub use values::gpus as parse_gpus;
+pub use values::{flag as parse_flag, gpus as parse_gpus, label as parse_label};

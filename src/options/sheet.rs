@@ -22,10 +22,8 @@ pub struct Row {
 impl Sheet {
     /// Empty rows are left out, and so are empty columns at the right.
     pub fn parse(bytes: &[u8]) -> Result<Sheet, String> {
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        if is_malformed || text.contains('\0') {
-            return Err("it is not text in UTF-8; save it as \"CSV UTF-8\"".to_string());
-        }
+        // The reader counts lines by LF alone.
+        let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
         let separator = find_separator(&text)?;
         let mut reader = csv::ReaderBuilder::new()
             .has_headers(false)
@@ -41,7 +39,7 @@ impl Sheet {
             let line = record.position().map_or(0, csv::Position::line);
             let is_hint = rows.is_empty() && record[0].starts_with("sep=");
             if !is_hint && record.iter().any(|cell| !cell.is_empty()) {
-                let cells = record.iter().map(String::from).collect();
+                let cells = record.iter().map(unquoted).collect();
                 rows.push(Row { line, cells });
             }
         }
@@ -77,6 +75,25 @@ impl Sheet {
         };
         names.iter().find_map(position)
     }
+}
+
+/// The reader takes a quote after a space, as in `a, "b"`, for part of the cell.
+fn unquoted(cell: &str) -> String {
+    let inside = cell
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    inside
+        .filter(|inside| !inside.contains('"'))
+        .unwrap_or(cell)
+        .to_string()
+}
+
+pub fn decode(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err("it is not text in UTF-8; save it as \"CSV UTF-8\"".to_string());
+    }
+    Ok(text)
 }
 
 /// The first line has it, whether that is the header or Excel's `sep=;`.

@@ -10,13 +10,42 @@ use super::{
     },
     values::{self, count, flag, label, path},
 };
-use crate::model::{CodeSnapshot, Constraint, Dependency, Memory, is_digest, units};
+use crate::model::{CodeSnapshot, Constraint, Dependency, Memory, is_digest, limits, units};
 
 fn array(draft: &mut Draft, text: &str) -> Result<(), String> {
     let (indices, throttle) = text.split_once('%').unwrap_or((text, "0"));
     draft.request.array = Some(indices.trim().trim_matches(['[', ']']).parse()?);
+    draft.request.part_of = None;
     draft.request.throttle = values::count_or_zero(throttle.trim_end_matches(']'))?;
     Ok(())
+}
+
+/// `options/sweep.rs` puts the sweep together from all the settings.
+fn grid(draft: &mut Draft, text: &str) -> Result<(), String> {
+    draft.has_grid = true;
+    super::sweep::grid(text).map(drop)
+}
+
+fn reruns(text: &str) -> Result<u32, String> {
+    let count = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|&count| count <= limits::RERUNS);
+    count.ok_or_else(|| {
+        format!(
+            "{text:?} is not a whole number from 0 to {}",
+            limits::RERUNS
+        )
+    })
+}
+
+fn timeout_requeues(text: &str) -> Result<u32, String> {
+    const UNLESS_GIVEN: u32 = 10;
+    reruns(text).or_else(|why| match flag(text) {
+        Ok(is_wanted) => Ok(if is_wanted { UNLESS_GIVEN } else { 0 }),
+        Err(_) => Err(why),
+    })
 }
 
 fn gpus_per_node(draft: &mut Draft, text: &str) -> Result<(), String> {
@@ -136,6 +165,12 @@ pub static TABLE: &[JobOption] = &[
 
     option("array", "INDICES", "Run once for each index: 0-999, 1,5,9 or 0-99:2; add %4 for at most four at once",
         Works(array)).short('a').env(&["SBATCH_ARRAY_INX"]),
+    option("grid", "NAME=VALUE,...", "Run once for each value, which replaces {NAME} in the arguments; several multiply",
+        Works(grid)).labq_only(),
+    option("each", "FILE", "Run once for each row of a table whose first row names the parameters",
+        Command(set!(command.table_file = path))).labq_only(),
+    option("throttle", "N", "The most tasks of an array or a sweep that run at once; 0 for no limit",
+        Works(set!(throttle = |text| values::count_or_zero(text).map(Some)))).labq_only(),
     option("dependency", "KIND:JOB", "Wait for other jobs: after, afterok, afternotok, afterany, aftercorr or singleton",
         Works(set!(request.dependency = dependency))).short('d'),
     option("kill-on-invalid-dep", "yes|no", "Cancel the job once its dependency cannot be met",
@@ -150,6 +185,9 @@ pub static TABLE: &[JobOption] = &[
         Works(set!(request.no_requeue = |text| Ok(!flag(text)?)))).env(&["SBATCH_REQUEUE"]),
     option("no-requeue", "", "Never run again, unless asked to by hand after it has ended",
         Works(set!(request.no_requeue = flag))).env(&["SBATCH_NO_REQUEUE"]),
+    option("retries", "N", "Run a task that fails again, up to N times", Works(set!(request.retries = reruns))).labq_only(),
+    option("requeue-on-timeout", "N", "Run again after reaching the time limit, up to N times; 10 without a value",
+        Works(set!(request.timeout_requeues = timeout_requeues))).optional().labq_only(),
     option("signal", "[B:]SIG[@S]", "Send a signal S seconds before the time limit; with B:, to the script's shell",
         Works(set!(request.warning = values::warning))).env(&["SBATCH_SIGNAL"]),
 

@@ -110,7 +110,9 @@ impl Queue {
             since,
             count: task.count(),
         };
-        let unlaunchable = task.avoided_at(now).into_iter().map(Place::whole);
+        let unlaunchable = task
+            .avoided_at(now)
+            .map(|one| Place::whole(one.node.clone()));
         let failing = job.streaks_avoided_by(task.id).map(|streak| streak.place);
         let wanted = Arc::new(Group {
             user: job.user.clone(),

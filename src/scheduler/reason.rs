@@ -15,8 +15,7 @@ pub enum TaskReason {
         reason: PendingReason,
         /// The first task of its group, if that is another and is short of resources. `reason` is then that task's.
         behind: Option<Selector>,
-        /// Nodes that could not launch it.
-        avoided: Vec<String>,
+        avoided: Vec<crate::model::AvoidedNode>,
         /// Where its array has been failing, and it does not go.
         streaks: Vec<FailureStreak>,
     },
@@ -29,6 +28,12 @@ pub enum PendingReason {
     Held(Hold),
     BackingOff {
         quick_requeues: u32,
+        until: Time,
+    },
+    /// It has failed, and this is the pause before a retry.
+    Retry {
+        number: u32,
+        most: u32,
         until: Time,
     },
     BeginTime(Time),

@@ -65,7 +65,7 @@ impl<'a> ReasonFinder<'a> {
             label,
             reason: reason.clone(),
             behind,
-            avoided: task.avoided_at(view.now),
+            avoided: task.avoided_at(view.now).cloned().collect(),
             streaks: view.job_of(task).streaks_avoided_by(id).collect(),
         })
     }
@@ -116,6 +116,13 @@ pub fn why_not_in_queue(view: ClusterView, task: &Task) -> Option<PendingReason>
     }
     if let Some(time) = task.eligible_at() {
         return Some(match task.backoff {
+            Some(backoff) if backoff.until == time && backoff.quick_requeues == 0 => {
+                PendingReason::Retry {
+                    number: task.reruns.after_failure,
+                    most: task.request.retries,
+                    until: time,
+                }
+            }
             Some(backoff) if backoff.until == time => PendingReason::BackingOff {
                 quick_requeues: backoff.quick_requeues,
                 until: time,

@@ -235,6 +235,21 @@ impl Store {
         Ok(found)
     }
 
+    /// The job's records that have indices both up to `index` and beyond it.
+    pub fn tasks_spanning(&self, job: &Job, index: u32, filter: &Filter) -> Result<Vec<Task>> {
+        let sql = format!(
+            "{} WHERE t.job = ?1 AND t.first_index <= ?2 AND t.last_index > ?2",
+            select_tasks()
+        );
+        let mut tasks = self.all(&sql, rusqlite::params![job.id, index], |row| {
+            Columns::of(row).task(job)
+        })?;
+        tasks.retain_mut(|task| {
+            any_of(&filter.states, [task.state].into_iter()) && filter.narrow(task)
+        });
+        Ok(tasks)
+    }
+
     /// By job and then by index, starting after the given ones.
     pub fn list_tasks(
         &self,

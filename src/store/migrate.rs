@@ -12,6 +12,7 @@ pub const ALL: &[&str] = &[
     include_str!("../../migrations/0004_array_failures.sql"),
     include_str!("../../migrations/0005_links_to_jobs.sql"),
     include_str!("../../migrations/0006_temporary_rules.sql"),
+    include_str!("../../migrations/0007_sweeps_and_retries.sql"),
 ];
 
 /// 0 for a database that is empty.

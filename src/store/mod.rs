@@ -17,6 +17,7 @@ mod read;
 mod retention;
 mod rows;
 mod storage;
+mod sweeps;
 mod tokens;
 mod write;
 

@@ -159,6 +159,14 @@ impl Store {
             .pop())
     }
 
+    /// Whether all of the job's tasks that are in this one's state have ended for its cause.
+    pub fn all_ended_like(&self, task: &Task) -> Result<bool> {
+        let sql = "SELECT 1 FROM tasks WHERE job = ? AND state = ? \
+                   AND cause IS NOT (SELECT cause FROM tasks WHERE id = ?) LIMIT 1";
+        let others = self.all(sql, params![task.job, task.state, task.id], |_| Ok(()))?;
+        Ok(others.is_empty())
+    }
+
     /// The first `limit` of them.
     pub fn tasks_that_failed(&self, job: &Job, limit: u32) -> Result<Vec<Task>> {
         let condition = "t.job = ? AND t.state IN (SELECT value FROM json_each(?)) ORDER BY t.first_index LIMIT ?";

@@ -79,6 +79,7 @@ impl Store {
                 )?;
             }
             self.execute("DELETE FROM events WHERE job = ?", [job])?;
+            removed += self.execute("DELETE FROM sweep_rows WHERE job = ?", [job])?;
             removed += self.execute("DELETE FROM tasks WHERE job = ?", [job])?;
         }
         Ok(removed >= BATCH)

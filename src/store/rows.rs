@@ -75,7 +75,7 @@ const CHANGED_TERMS: &str = "iif(t.dependency IS NULL, NULL, \
 pub fn select_tasks() -> String {
     format!(
         "SELECT t.job, t.id, t.indices, t.request, t.state, t.hold, t.dependency, {CHANGED_TERMS}, t.queued_at, t.attempts, \
-         t.node_failures, t.avoided, t.backoff, t.updated_alone, t.ended_at, t.cause, t.ended_by, {ATTEMPT_COLUMNS} \
+         t.node_failures, t.avoided, t.backoff, t.reruns, t.updated_alone, t.ended_at, t.cause, t.ended_by, {ATTEMPT_COLUMNS} \
          FROM tasks t LEFT JOIN attempts a ON a.task = t.id AND a.number = t.attempt"
     )
 }
@@ -152,6 +152,7 @@ impl<'a> Columns<'a> {
             node_failures: self.get()?,
             avoided: self.json()?,
             backoff: self.optional_json()?,
+            reruns: self.optional_json()?.unwrap_or_default(),
             updated_alone: self.get()?,
             end: match (self.get()?, self.get()?, self.get()?) {
                 (Some(at), Some(Json(cause)), by) => Some(End { at, cause, by }.into()),

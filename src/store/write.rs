@@ -1,7 +1,7 @@
 //! Writes the cluster's changes as rows, within the caller's transaction.
 
 use super::{Result, Store, rows::Json};
-use crate::model::{Attempt, Change, Exit, IndexSet, Task};
+use crate::model::{Attempt, Change, Exit, IndexSet, Task, is_default};
 use rusqlite::params;
 
 impl Store {
@@ -32,6 +32,7 @@ impl Store {
                 ],
             ),
             Change::Blob(blob) => self.put_blob(blob),
+            Change::Sweep(job, sweep) => self.write_sweep(*job, sweep),
             Change::SubmissionKey { user, key, job, at } => self.execute(
                 "INSERT INTO submission_keys VALUES (?, ?, ?, ?, ?)",
                 params![user, key.key, key.fingerprint, job, at],
@@ -124,7 +125,7 @@ impl Store {
         let indices = task.indices.as_ref();
         let end = task.end.as_ref();
         self.execute(
-            "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 task.id,
                 task.job,
@@ -144,7 +145,8 @@ impl Store {
                 end.map(|end| Json(&end.cause)),
                 end.and_then(|end| end.by.as_ref()),
                 task.updated_alone,
-                task.backoff.map(Json)
+                task.backoff.map(Json),
+                (!is_default(&task.reruns)).then_some(Json(task.reruns))
             ],
         )
     }

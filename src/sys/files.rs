@@ -4,8 +4,8 @@
 use super::folders;
 use std::{
     fs::{File, OpenOptions},
-    io,
-    os::unix::fs::OpenOptionsExt,
+    io::{self, Write},
+    os::unix::fs::{FileExt, OpenOptionsExt},
     path::Path,
 };
 
@@ -28,6 +28,15 @@ pub fn open_output(path: &Path, append: bool) -> io::Result<File> {
         empty(&file)?;
     }
     Ok(file)
+}
+
+/// Adds text to a regular file that exists, on lines of its own.
+pub fn append_lines(path: &Path, text: &str) -> io::Result<()> {
+    let (file, size) = open_regular(path)?;
+    let mut last = [b'\n'];
+    file.read_at(&mut last, size.saturating_sub(1))?;
+    let start = if last == [b'\n'] { "" } else { "\n" };
+    open_output(path, true)?.write_all(format!("{start}{text}\n").as_bytes())
 }
 
 /// A link may lead to a device or a pipe, as /dev/stdout does, and never to a file that someone wants spoilt.

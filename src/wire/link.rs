@@ -141,6 +141,9 @@ pub struct Batch {
     /// Absent if it is as `append`.
     #[serde(default)]
     pub append_errors: Option<bool>,
+    /// A line for the files that it appends to, between an earlier attempt's output and its own.
+    #[serde(default)]
+    pub divider: Option<String>,
     pub umask: Option<u32>,
 }
 

@@ -2,7 +2,14 @@
 // the same way for the job tables and the job view.
 
 /** @import { ArraySummary, ExpectedStart, JobRow, VNode } from "../types.js" */
-import { formatCount, formatFromNow, formatMib, formatState, formatTime, pluralize } from "../format.js";
+import {
+  formatCount,
+  formatFromNow,
+  formatMib,
+  formatState,
+  formatTime,
+  pluralize,
+} from "../format.js";
 import { h } from "../vendor/preact.js";
 
 const UNFINISHED_STATES = ["PENDING", "RUNNING", "COMPLETING"];

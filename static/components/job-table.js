@@ -3,12 +3,7 @@
 /** @import { Actor, ArraySummary, Children, JobPage, JobRow, VNode } from "../types.js" */
 /** @import { Clock, Loaded } from "../use-api.js" */
 import { withQuery } from "../api.js";
-import {
-  formatAgo,
-  formatDuration,
-  formatTime,
-  pluralize,
-} from "../format.js";
+import { formatAgo, formatDuration, formatTime, pluralize } from "../format.js";
 import { useApi, useClock } from "../use-api.js";
 import { Fragment, h, useState } from "../vendor/preact.js";
 import {

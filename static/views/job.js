@@ -63,7 +63,12 @@ function JobSections({ job, loaded, caller }) {
     why && waitingSection(job, why, clock),
     !why && !isArray && problemSection(job, usage?.failures[0]),
     isArray && usage && failuresSection(usage.failures),
-    isArray && h(Tasks, { job, caller }),
+    isArray &&
+      h(Tasks, {
+        job,
+        caller,
+        showsParameters: mayControl && Boolean(job.request.sweep),
+      }),
     !isArray && showsLog && job.starts > 0 && h(Log, { job }),
     usage && usageSection(job, usage),
     showsLog && !job.request.notebook && h(Script, { path }),
@@ -87,7 +92,8 @@ function JobSections({ job, loaded, caller }) {
       "div",
       { class: "heading", id: "job-heading" },
       jobTitle(job),
-      mayControl && h(JobControls, { job, isHeld, isOwn: caller.user === job.user }),
+      mayControl &&
+        h(JobControls, { job, isHeld, isOwn: caller.user === job.user }),
     ),
     h("div", { id: "job" }, mainColumn, sideColumn),
   );

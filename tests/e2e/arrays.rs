@@ -74,7 +74,7 @@ fn only_the_failed_tasks_run_again() {
         "echo run >>ran-$LABQ_ARRAY_INDEX; [ -e mended ] || exit $((LABQ_ARRAY_INDEX % 4))";
     lab.write("job.sh", script);
     let waited = lab.labq("submit --wait --array 0-6:2,7 job.sh");
-    assert_has(&waited.stderr, "2 completed, 3 failed");
+    assert_has(&waited.stderr, "2 done, 3 failed, 0 running of 5");
     assert_eq!(waited.status, 3, "the worst exit status");
 
     lab.write("mended", "");

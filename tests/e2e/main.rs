@@ -8,6 +8,7 @@ mod arrays;
 mod as_root;
 mod bad_input;
 mod endings;
+mod experiments;
 mod faults;
 mod gpus;
 mod guards;

@@ -51,18 +51,30 @@ fn the_readmes_first_job_runs() {
 
 #[test]
 fn the_recipes_call_their_programs_rightly() {
-    let lab = lab_with_programs(&["python3", "torchrun", "apptainer", "docker", "snakemake"]);
+    let lab = lab_with_programs(&[
+        "python3",
+        "torchrun",
+        "apptainer",
+        "docker",
+        "snakemake",
+        "conda",
+        "uv",
+        "ray",
+    ]);
     for block in blocks("docs/recipes.md").iter() {
         paste(&lab, block);
     }
     until("all have ended", || lab.labq("squeue -h").ok().is_empty());
     assert_eq!(
         lab.labq("sacct -nPX -o State").ok(),
-        "COMPLETED\n".repeat(6)
+        "COMPLETED\n".repeat(13)
     );
     for call in [
-        "python3 train.py --lr 1e-3\n",
-        "python3 train.py --lr 1e-4\n",
+        "python3 train.py --lr 1e-3 --seed 1\n",
+        "python3 train.py --lr 3e-4 --seed 3\n",
+        "conda activate myenv\n",
+        "uv run --no-sync train.py\n",
+        "ray start --head --port=",
         "torchrun --nnodes=2 --nproc_per_node=2 --node_rank=0 --master_addr=",
         "torchrun --nnodes=2 --nproc_per_node=2 --node_rank=1 --master_addr=",
         "apptainer exec --nv image.sif python3 train.py\n",

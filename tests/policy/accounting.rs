@@ -200,11 +200,7 @@ fn advice_comes_where_the_gap_is_large() {
             State::Failed,
             "",
         ),
-        (
-            fine(),
-            State::OutOfMemory,
-            "64G was too little: try --mem 128G",
-        ),
+        (fine(), State::OutOfMemory, ""),
         (
             Efficiency {
                 gpu: Some(0.2),

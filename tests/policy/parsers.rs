@@ -161,7 +161,7 @@ proptest! {
     #[test]
     fn file_name_patterns(pattern in text_of("%|%[jJAaNnstux%é]|[/.\\\\]")) {
         let request = Request { output: Some(pattern.clone()), name: "name".into(), ..Request::default() };
-        let name = Names { request: &request, user: "ada", job: 7, task: Some(8), index: None, node: Some("n1") }.stdout();
+        let name = Names { request: &request, user: "ada", job: 7, task: Some(8), index: None, node: Some("n1"), parameters: Vec::new() }.stdout();
         // No width makes a long name of a short pattern.
         prop_assert!(name.len() <= 5 * pattern.len());
         prop_assert!(pattern.contains(['%', '\\']) || name == pattern);

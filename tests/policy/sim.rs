@@ -77,7 +77,7 @@ pub fn control_command(user: &str, selector: Selector, action: Action) -> Comman
 pub fn update_command(user: &str, selector: Selector, options: &str, now: Time) -> Command {
     let (settings, _) =
         options::from_arguments(&shlex::split(options).unwrap(), &Origin::Argument).unwrap();
-    let edit = RequestEdit::new(settings, None, user, now, || jiff::tz::TimeZone::UTC).unwrap();
+    let edit = RequestEdit::new(settings, user, now, || jiff::tz::TimeZone::UTC).unwrap();
     Command::Update {
         actor: person(user),
         selector,

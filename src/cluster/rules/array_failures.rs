@@ -25,7 +25,7 @@ const LONGEST_PAUSE_SECONDS: u64 = 24 * 3600;
 /// Once a trial has borne a report out, the pause before the next is as long as after so many trials.
 const TRIALS_SKIPPED_BY_A_REPORT: u32 = 3;
 
-/// For a task that has just ended, with its last attempt.
+/// For a task that has just ended or is about to be retried, with its last attempt.
 pub fn note_end(cluster: &mut Cluster, id: TaskId) {
     let task = cluster.known_task(id);
     let job = cluster.view().job_of(task);
@@ -34,7 +34,7 @@ pub fn note_end(cluster: &mut Cluster, id: TaskId) {
         .ended_at
         .map_or(0, |end| end.seconds_since(attempt.started_at));
     let is_quick = ran_seconds < QUICK_FAILURE_SECONDS;
-    let failed_quickly = task.state == State::Failed && is_quick;
+    let failed_quickly = attempt.state == State::Failed && is_quick;
     if job.request.array.is_none() || (job.failures.is_none() && !failed_quickly) {
         return;
     }
@@ -42,11 +42,11 @@ pub fn note_end(cluster: &mut Cluster, id: TaskId) {
     if let Some(place) = place_of(task, attempt) {
         if failed_quickly {
             add_failure(cluster, job, &mut failures, attempt, place);
-        } else if task.state == State::Completed || !is_quick {
+        } else if attempt.state == State::Completed || !is_quick {
             end_streak_at(&mut failures, attempt, &place);
         }
     }
-    if task.state == State::Completed {
+    if attempt.state == State::Completed {
         for streak in &mut failures.streaks {
             if attempt.started_at >= streak.last_failure_at {
                 streak.successes_elsewhere += 1;

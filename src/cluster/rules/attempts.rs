@@ -152,5 +152,23 @@ pub fn begin_completing(cluster: &mut Cluster, id: TaskId) {
             attempt.state = State::Completing;
         }
     });
+    if let Some(node) = cluster
+        .attempt(id)
+        .map(|attempt| attempt.first_node().to_string())
+    {
+        send_stop_cause(cluster, id, &node);
+    }
     cluster.tell_nodes(id, &Control::Stop);
+}
+
+/// If the task's script still runs on this node, tells it why that is to stop.
+pub fn send_stop_cause(cluster: &mut Cluster, id: TaskId, node: &str) {
+    let Some(attempt) = cluster.attempt(id) else {
+        return;
+    };
+    let first = &attempt.allocation[0];
+    let runs_script = first.node == node && !first.released && attempt.exit.is_none();
+    if runs_script && let Some(cause) = attempt.cause() {
+        cluster.tell_node(node, attempt.id, Control::StopCause(cause.clone()));
+    }
 }

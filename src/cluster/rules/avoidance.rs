@@ -35,6 +35,23 @@ pub fn may_try_again(cluster: &mut Cluster, id: TaskId, node: &str, ending: &End
     was_faulty && cluster.known_task(id).node_failures <= limits::AUTOMATIC_REQUEUES
 }
 
+/// The task has failed on the node. It keeps away until then, if another could run it.
+pub fn avoid_for_retry(cluster: &mut Cluster, id: TaskId, node: &str, until: Time) {
+    let mut task = cluster.known_task(id).clone();
+    task.avoided
+        .retain(|avoided| !avoided.is_for_retry && avoided.node != node);
+    task.avoided.push(AvoidedNode {
+        node: node.to_string(),
+        until: Some(until),
+        failures: 0,
+        was_faulty: true,
+        is_for_retry: true,
+    });
+    if can_run_without(cluster, &task, |_| true) {
+        cluster.edit_task(id, |stored| stored.avoided = task.avoided);
+    }
+}
+
 /// For a new job, and nodes that have said that they lack its folder or account.
 pub fn avoid_for_good(cluster: &mut Cluster, job: JobId, nodes: &[String]) {
     let folder = cluster.known_task(job).request.chdir.clone();
@@ -64,6 +81,7 @@ fn note_failure(avoided: &mut Vec<AvoidedNode>, node: &str, was_faulty: bool, no
         until,
         failures: failures + 1,
         was_faulty,
+        is_for_retry: false,
     });
 }
 

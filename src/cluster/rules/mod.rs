@@ -14,6 +14,7 @@ pub mod observations;
 pub mod outcomes;
 pub mod reconcile;
 mod requeue;
+mod reruns;
 pub mod reservations;
 mod signals;
 pub mod steps;

@@ -1,6 +1,6 @@
 //! Ends attempts as their nodes report. An attempt keeps each share until that node has let go, and ends with the last.
 
-use super::{array_failures, attempts, steps, tasks, verdicts};
+use super::{array_failures, attempts, reruns, steps, tasks, verdicts};
 use crate::{
     cluster::{order::OrderKind, state::Cluster},
     model::{
@@ -165,15 +165,20 @@ fn finish(cluster: &mut Cluster, mut attempt: Attempt, verdict: Verdict) {
     let id = attempt.id.task;
     let at = *attempt.ended_at.get_or_insert(cluster.now());
     attempt.state = verdict.state;
-    attempt.verdict = Some(verdict.clone());
+    let is_rerun = reruns::is_due(cluster, &attempt, &verdict);
+    attempt.verdict = Some(Verdict {
+        requeue: verdict.requeue || is_rerun,
+        ..verdict.clone()
+    });
     attempt.signals.clear();
     cluster.charge_usage(id, at, verdict.state);
     for charge in cluster.charges_of(&attempt) {
         cluster.record(Change::Charge(charge));
     }
-    let stop = attempt.stop.clone();
-    cluster.edit_task(id, |task| task.attempt = Some(attempt.into()));
-    if !verdict.requeue {
+    cluster.edit_task(id, |task| task.attempt = Some(attempt.clone().into()));
+    if is_rerun {
+        reruns::run_again(cluster, &attempt, verdict.cause);
+    } else if !verdict.requeue {
         tasks::end(
             cluster,
             id,
@@ -185,7 +190,7 @@ fn finish(cluster: &mut Cluster, mut attempt: Attempt, verdict: Verdict) {
             },
         );
         array_failures::note_end(cluster, id);
-    } else if let Some(stop) = stop {
+    } else if let Some(stop) = attempt.stop {
         tasks::return_to_queue(cluster, id, stop.by.as_deref(), stop.cause);
     } else {
         tasks::return_to_queue(cluster, id, verdict.by.as_deref(), verdict.cause);

@@ -124,6 +124,7 @@ fn repeat_wishes(cluster: &mut Cluster, name: &str, id: AttemptId) {
     {
         cluster.tell_node(name, id, Control::Yield);
     }
+    attempts::send_stop_cause(cluster, id.task, name);
     cluster.tell_node(name, id, Control::Stop);
 }
 

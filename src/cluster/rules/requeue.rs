@@ -84,6 +84,9 @@ pub fn requeue(cluster: &mut Cluster, actor: &Actor, id: TaskId, from: Option<At
         task.node_failures = 0;
         task.avoided.retain(|avoided| avoided.until.is_none());
         task.backoff = backoff;
+        if running.is_none() || running != from {
+            task.reruns = Default::default();
+        }
     });
     if running.is_some() {
         let kind = if running == from {

@@ -148,6 +148,7 @@ fn send_start(cluster: &mut Cluster, step: &Step, position: usize) {
     let request = &plan.request;
     let node = &step.layout[position].node;
     let names = Names {
+        parameters: Vec::new(),
         request: &task.request,
         user: &cluster.view().job_of(task).user,
         job: task.job,

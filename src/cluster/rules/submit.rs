@@ -54,6 +54,9 @@ pub fn submit(
     if let Some(environment) = submission.environment {
         cluster.record(Change::Blob(environment));
     }
+    if let Some(sweep) = submission.sweep {
+        cluster.record(Change::Sweep(id, sweep));
+    }
     if let Some(key) = submission.key {
         cluster.record(Change::SubmissionKey {
             user: user.clone(),

@@ -139,7 +139,10 @@ pub fn return_to_queue(cluster: &mut Cluster, id: TaskId, by: Option<&str>, caus
         if let Some(backoff) = &mut task.backoff
             && by.is_some()
         {
-            backoff.until = now.plus_seconds(pause_seconds(backoff.quick_requeues));
+            let pauses = backoff
+                .quick_requeues
+                .saturating_sub(QUICK_REQUEUES_WITHOUT_PAUSE);
+            backoff.until = now.plus_seconds(pause_seconds(pauses));
         }
     });
     cluster.log(id, by, EventKind::Requeued(cause));
@@ -159,8 +162,9 @@ fn next_request(task: &Task, job: &Job) -> Arc<Request> {
     }
 }
 
-fn pause_seconds(quick_requeues: u32) -> u64 {
-    match quick_requeues.saturating_sub(QUICK_REQUEUES_WITHOUT_PAUSE) {
+/// The length of a task's pause with this number, from 1.
+pub fn pause_seconds(number: u32) -> u64 {
+    match number {
         0 => 0,
         doublings => 2_u64.saturating_pow(doublings).min(LONGEST_PAUSE_SECONDS),
     }

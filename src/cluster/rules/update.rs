@@ -244,6 +244,8 @@ fn without_changeable_fields(request: &Request) -> Request {
         deadline: None,
         name: String::new(),
         no_requeue: false,
+        retries: 0,
+        timeout_requeues: 0,
         throttle: None,
         mail_user: None,
         mail_types: Vec::new(),

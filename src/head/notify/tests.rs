@@ -48,6 +48,7 @@ fn told_of_idling(request: Request, minutes: &[u64]) -> (Vec<String>, usize) {
         node_failures: 0,
         avoided: Vec::new(),
         backoff: None,
+        reruns: Default::default(),
         updated_alone: false,
         attempt: None,
         end: None,

@@ -2,17 +2,19 @@
 
 use super::{
     extract::{self, Answer, Path, Query, Shared},
-    jobs, submission,
+    plain_text::Wanted,
+    submission_call,
 };
 use crate::{
     api::{ActionQuery, Affected, FROM_ATTEMPT},
     cluster::{Action, Applied, Command},
     explain,
     head::{Head, auth::Caller, views},
-    model::{Code, Refusal, Request, Selector, limits, signals},
+    model::{Code, Refusal, Request, Selector, signals},
     options::RequestEdit,
+    terminal::job_table,
 };
-use axum::{Json, body::Body, http::HeaderMap};
+use axum::{Json, body::Body, http::HeaderMap, response::Response};
 use std::time::{Duration, Instant};
 
 const TIME_TO_RECONNECT: Duration = Duration::from_secs(3);
@@ -42,7 +44,7 @@ async fn act(
             "{name}: it belongs to another action; remove it"
         )));
     }
-    let states = jobs::parse_states(query.state.as_deref())?;
+    let states = super::extract::parse_states(query.state.as_deref())?;
     let applied = once_nodes_answer(
         &head,
         Command::Control {
@@ -80,8 +82,12 @@ pub async fn cancel(
     caller: Caller,
     Path(id): Path<Selector>,
     Query(query): Query<ActionQuery>,
-) -> Answer<Affected> {
-    act(head, caller, id, query, Action::Cancel).await
+    wanted: Wanted,
+) -> Result<Response, Refusal> {
+    let Json(affected) = act(head, caller, id.clone(), query, Action::Cancel).await?;
+    Ok(wanted.reply(&affected, |affected| {
+        job_table::changed("Cancelled", &id, affected.tasks) + "\n"
+    }))
 }
 
 /// Keeps tasks from starting. A running task runs on, and is held if it is requeued.
@@ -143,9 +149,9 @@ pub async fn signal(
     act(head, caller, id, query, Action::Signal { signal, target }).await
 }
 
-/// Changes job options, named as at submission, or an array's `throttle`.
+/// Changes job options, named as at submission.
 ///
-/// A running task takes only a new time limit, deadline, name, label, mail option or `requeue`.
+/// A running task takes only a new time limit, deadline, name, label, mail option, `requeue` or `retries`.
 #[utoipa::path(patch, path = "/api/v1/jobs/{id}", params(("id" = String, Path)), request_body = BTreeMap<String, Object>,
     responses((status = 200, description = "Done", body = Affected)))]
 pub async fn update(
@@ -154,24 +160,13 @@ pub async fn update(
     Path(id): Path<Selector>,
     body: Body,
 ) -> Answer<Affected> {
-    let mut fields: serde_json::Map<_, _> = extract::json(&extract::bytes(body).await?)?;
+    let fields: serde_json::Map<_, _> = extract::json(&extract::bytes(body).await?)?;
     let summary = fields
         .iter()
         .map(|(name, value)| format!("{name}={value}"))
         .collect::<Vec<_>>()
         .join(" ");
-    let wrong = || Refusal::invalid("throttle: give a whole number, or 0 for none");
-    let count = |value: serde_json::Value| {
-        value
-            .as_u64()
-            .and_then(|n| u32::try_from(n).ok())
-            .filter(|&n| n <= limits::COUNT)
-    };
-    let throttle = fields
-        .remove("throttle")
-        .map(|value| count(value).ok_or_else(wrong))
-        .transpose()?;
-    let settings = submission::field_settings(fields)?;
+    let settings = submission_call::field_settings(fields)?;
     let selector = id.clone();
     let (job, _) = head
         .readers
@@ -179,7 +174,6 @@ pub async fn update(
         .await?;
     let edit = RequestEdit::new(
         settings,
-        throttle,
         &job.user,
         crate::sys::now(),
         jiff::tz::TimeZone::system,

@@ -39,19 +39,27 @@ pub async fn executable(Path(name): Path<String>) -> Result<Response, Refusal> {
         .into_response())
 }
 
+/// The options with which curl accepts this head and no other, and the URL to use with them.
+///
 /// `-k` turns off only the search for an authority: curl still holds the server to the pinned key.
+pub fn pinned_curl(head: &Head, address: &Address) -> (String, String) {
+    let place = address.authority_for_others();
+    let options = format!("-k --noproxy '*' --pinnedpubkey sha256//{}", head.key_pin);
+    // Beside an admin's certificate, the head shows its own only to those who ask for it by name.
+    match head.first_config.tls {
+        Some(_) => (
+            format!("{options} --connect-to '::{place}'"),
+            format!("https://{PINNED_NAME}"),
+        ),
+        None => (options, format!("https://{place}")),
+    }
+}
+
 /// `echo` is part of the shell, so the token is in no process's arguments, and not in sudo's log.
 pub fn install_line(head: &Head, address: &Address, token: &str) -> String {
-    let place = address.authority_for_others();
-    let key = &head.key_pin;
-    // Beside an admin's certificate, the head shows its own only to those who ask for it by name.
-    let source = match head.first_config.tls {
-        Some(_) => format!("--connect-to '::{place}' \"https://{PINNED_NAME}"),
-        None => format!("\"https://{place}"),
-    };
+    let (options, url) = pinned_curl(head, address);
     format!(
-        "f=$(mktemp) && curl -fsSk --noproxy '*' --pinnedpubkey sha256//{key} -o \"$f\" \
-         {source}/download/labq-$(uname -m)\" && chmod +x \"$f\" && \
+        "f=$(mktemp) && curl -fsS {options} -o \"$f\" \"{url}/download/labq-$(uname -m)\" && chmod +x \"$f\" && \
          echo {token} | sudo \"$f\" install --worker --join -"
     )
 }

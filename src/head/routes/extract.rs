@@ -5,7 +5,7 @@ use crate::{
         Head,
         fair_queue::{self, Arriving, Permit},
     },
-    model::{Code, Refusal, limits, units},
+    model::{Code, Refusal, State, hostlist, limits, units},
 };
 use axum::{
     body::{Body, Bytes, HttpBody},
@@ -21,6 +21,7 @@ use std::{
 };
 use tempfile::SpooledTempFile;
 
+const DEFAULT_PAGE_ROWS: u32 = 100;
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A longer body waits on disk until all of it is there.
 const BODY_BYTES_IN_MEMORY: usize = 128 << 10;
@@ -157,4 +158,31 @@ pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Refusal> {
     }
     serde_path_to_error::deserialize(value)
         .map_err(|error| Refusal::invalid(format!("{:.500}", error.to_string())))
+}
+
+pub fn parse_states(text: Option<&str>) -> Result<Vec<State>, Refusal> {
+    let group = |word: &str| match word.to_ascii_lowercase().as_str() {
+        "unfinished" => Ok(State::UNFINISHED.to_vec()),
+        "finished" => Ok(State::all_where(State::is_final)),
+        "unsuccessful" => Ok(State::all_where(State::is_failure)),
+        _ => word
+            .parse()
+            .map(|state| vec![state])
+            .map_err(|why| Refusal::invalid(format!("state: {why}"))),
+    };
+    Ok(hostlist::split_outside_brackets(text.unwrap_or_default())
+        .map(group)
+        .collect::<Result<Vec<_>, _>>()?
+        .concat())
+}
+
+pub fn page_rows(limit: Option<u32>) -> Result<usize, Refusal> {
+    let limit = limit.unwrap_or(DEFAULT_PAGE_ROWS);
+    if !(1..=limits::PAGE_ROWS).contains(&limit) {
+        return Err(Refusal::invalid(format!(
+            "limit: ask for 1 to {} rows",
+            limits::PAGE_ROWS
+        )));
+    }
+    Ok(limit as usize)
 }

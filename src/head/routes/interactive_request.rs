@@ -58,6 +58,8 @@ fn find_conflict(job: &NewJob, request: &Request) -> Option<&'static str> {
         "snapshot: it is for scripts; submit one"
     } else if has_no_script && request.array.is_some() {
         "--array: an interactive job cannot be an array; submit a script"
+    } else if has_no_script && request.retries + request.timeout_requeues > 0 {
+        "retries and requeue_on_timeout are for scripts; submit one"
     } else {
         return None;
     })

@@ -1,6 +1,10 @@
 //! Looking at jobs.
 
-use super::extract::{Answer, Path, Query, Shared};
+use super::{
+    extract::{Answer, Path, Query, Shared, page_rows, parse_states},
+    plain_text::Wanted,
+    task_table, usage,
+};
 use crate::{
     api::{JobEvent, JobView, ListQuery, Page, ShowQuery},
     explain,
@@ -11,41 +15,19 @@ use crate::{
         views::{self, Unexplained, Viewer},
         waiting::{until, within},
     },
-    model::{Job, Refusal, Selector, State, hostlist, limits},
+    model::{Job, Refusal, Selector, hostlist},
     options::when,
     store::Filter,
     sys,
+    terminal::{job_details, job_table},
 };
-use axum::{Json, http::header, response::IntoResponse};
+use axum::{
+    Json,
+    http::header,
+    response::{IntoResponse, Response},
+};
 
-const DEFAULT_PAGE_ROWS: u32 = 100;
 const MAX_EVENTS: u32 = 1000;
-pub fn parse_states(text: Option<&str>) -> Result<Vec<State>, Refusal> {
-    let group = |word: &str| match word.to_ascii_lowercase().as_str() {
-        "unfinished" => Ok(State::UNFINISHED.to_vec()),
-        "finished" => Ok(State::all_where(State::is_final)),
-        "unsuccessful" => Ok(State::all_where(State::is_failure)),
-        _ => word
-            .parse()
-            .map(|state| vec![state])
-            .map_err(|why| Refusal::invalid(format!("state: {why}"))),
-    };
-    Ok(hostlist::split_outside_brackets(text.unwrap_or_default())
-        .map(group)
-        .collect::<Result<Vec<_>, _>>()?
-        .concat())
-}
-
-pub fn page_rows(limit: Option<u32>) -> Result<usize, Refusal> {
-    let limit = limit.unwrap_or(DEFAULT_PAGE_ROWS);
-    if !(1..=limits::PAGE_ROWS).contains(&limit) {
-        return Err(Refusal::invalid(format!(
-            "limit: ask for 1 to {} rows",
-            limits::PAGE_ROWS
-        )));
-    }
-    Ok(limit as usize)
-}
 
 fn filter(query: &ListQuery) -> Result<(Filter, usize), Refusal> {
     let list = |text: &Option<String>| {
@@ -142,13 +124,22 @@ pub async fn view(head: &Head, caller: &Caller, selector: Selector) -> Result<Jo
     Ok(explained(head, vec![row]).await?.remove(0))
 }
 
+fn page_as_text(page: &Page) -> String {
+    let more = page
+        .next
+        .as_ref()
+        .map(|next| format!("There are more; after={next} lists them.\n"));
+    job_table::table(&page.jobs) + &more.unwrap_or_default()
+}
+
 /// Lists jobs, newest first. An array is one row.
 #[utoipa::path(get, path = "/api/v1/jobs", params(ListQuery), responses((status = 200, description = "A page", body = Page)))]
 pub async fn list_jobs(
     head: Shared,
     caller: Caller,
+    wanted: Wanted,
     Query(query): Query<ListQuery>,
-) -> Answer<Page> {
+) -> Result<Response, Refusal> {
     let (filter, limit) = filter(&query)?;
     let before = cursor(&query, |text| text.parse::<u32>().ok().map(u64::from))?;
     let (rows, next) = look(
@@ -171,10 +162,8 @@ pub async fn list_jobs(
         },
     )
     .await?;
-    Ok(Json(Page {
-        jobs: explained(&head, rows).await?,
-        next,
-    }))
+    let jobs = explained(&head, rows).await?;
+    Ok(wanted.reply(&Page { jobs, next }, page_as_text))
 }
 
 /// Lists tasks, oldest job first. Indices of an array that have shared a fate so far are one row.
@@ -182,8 +171,9 @@ pub async fn list_jobs(
 pub async fn list_tasks(
     head: Shared,
     caller: Caller,
+    wanted: Wanted,
     Query(query): Query<ListQuery>,
-) -> Answer<Page> {
+) -> Result<Response, Refusal> {
     let after = cursor(&query, |text| {
         text.split_once('.').and_then(|(job, index)| {
             Some((job.parse::<i64>().ok()?.unsigned_abs(), index.parse().ok()?))
@@ -215,10 +205,8 @@ pub async fn list_tasks(
         },
     )
     .await?;
-    Ok(Json(Page {
-        jobs: explained(&head, rows).await?,
-        next,
-    }))
+    let jobs = explained(&head, rows).await?;
+    Ok(wanted.reply(&Page { jobs, next }, page_as_text))
 }
 
 /// Shows a job, a task (`12_3`) or a range of tasks (`12_[1-5]`).
@@ -228,8 +216,9 @@ pub async fn show(
     head: Shared,
     caller: Caller,
     Path(id): Path<Selector>,
+    wanted: Wanted,
     Query(query): Query<ShowQuery>,
-) -> Answer<JobView> {
+) -> Result<Response, Refusal> {
     let ended = until(&head.event_loop, || {
         let id = id.clone();
         head.readers.read(move |store| {
@@ -242,7 +231,17 @@ pub async fn show(
         })
     });
     within(query.wait, ended).await?;
-    view(&head, &caller, id).await.map(Json)
+    let job = view(&head, &caller, id.clone()).await?;
+    if wanted == Wanted::Json {
+        return Ok(Json(job).into_response());
+    }
+    let used = usage::usage(head.clone(), caller.clone(), Path(id.clone())).await?;
+    let events = events(head.clone(), caller.clone(), Path(id.clone())).await?;
+    let tasks = match job.request.sweep {
+        Some(_) => task_table::for_show(head, caller, id, job_details::TASK_ROWS).await,
+        None => None,
+    };
+    Ok(job_details::details(&job, &used, &events, tasks.as_ref()).into_response())
 }
 
 /// The last 1,000 events of a job or task, oldest first.

@@ -80,7 +80,12 @@ fn find_source(
         ))
     };
     let attempt = store.attempts(task.id)?.pop().ok_or_else(not_started)?;
-    let names = views::names(&job, &task, Some(&attempt));
+    let names = views::names(
+        &job,
+        &task,
+        Some(&attempt),
+        store.parameters(&job, task.index())?,
+    );
     let request = LogRequest {
         user: job.user.clone(),
         chdir: task.request_of(&attempt).chdir.clone(),

@@ -1,13 +1,16 @@
 //! Finds one of the caller's own jobs by its name, or as `last`.
 
-use super::extract::{Answer, Query, Shared};
+use super::{
+    extract::{Query, Shared},
+    plain_text::Wanted,
+};
 use crate::{
     api::{LookupQuery, NamedJob},
     head::auth::Caller,
     model::{Code, Refusal, State},
     store::{Filter, Store, TaskRow},
 };
-use axum::Json;
+use axum::response::Response;
 
 const LAST: &str = "last";
 const MATCHES_LISTED: usize = 10;
@@ -19,15 +22,17 @@ pub async fn lookup(
     head: Shared,
     caller: Caller,
     Query(query): Query<LookupQuery>,
-) -> Answer<NamedJob> {
+    wanted: Wanted,
+) -> Result<Response, Refusal> {
     let found = head
         .readers
         .read(move |store| find(store, caller.actor.user, &query.job));
     let TaskRow { job, .. } = found.await?;
-    Ok(Json(NamedJob {
+    let found = NamedJob {
         id: job.id,
         name: job.request.name.clone(),
-    }))
+    };
+    Ok(wanted.reply(&found, |found| format!("{}\n", found.id)))
 }
 
 fn find(store: &Store, user: String, name: &str) -> Result<TaskRow, Refusal> {

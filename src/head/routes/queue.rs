@@ -1,8 +1,9 @@
 //! `GET /api/v1/queue`: the head of a queue of any length, in one call.
 
 use super::{
-    extract::{Answer, Query, Shared},
+    extract::{Query, Shared},
     jobs,
+    plain_text::Wanted,
 };
 use crate::{
     api::{QueueOrder, QueuePart, QueuePosition, QueueQuery, QueueRow, QueueView},
@@ -15,8 +16,12 @@ use crate::{
     scheduler,
     store::{Filter, JobSummary},
     sys,
+    terminal::job_table,
 };
-use axum::Json;
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
 use std::collections::{BTreeSet, HashMap};
 
 const ENDED_ROWS: usize = 8;
@@ -66,8 +71,9 @@ pub async fn queue(
     head: Shared,
     caller: MaybeCaller,
     Query(query): Query<QueueQuery>,
-) -> Answer<QueueView> {
-    let limit = jobs::page_rows(query.limit)?;
+    wanted: Wanted,
+) -> Result<Response, Refusal> {
+    let limit = super::extract::page_rows(query.limit)?;
     let cluster = head.event_loop.cluster().await?;
     let positions =
         fair_queue::forecast(move || scheduler::queue_positions(cluster.view())).await?;
@@ -117,13 +123,16 @@ pub async fn queue(
     });
     let (parts, totals, users, turns) = read.await?;
     let lengths = parts.each_ref().map(Vec::len);
-    let mut rows = jobs::explained(&head, parts.into_iter().flatten().collect())
-        .await?
-        .into_iter()
-        .map(|job| {
-            let position = turns.get(&job.id);
-            QueueRow::of(job, position)
-        });
+    let jobs = jobs::explained(&head, parts.into_iter().flatten().collect()).await?;
+    if wanted == Wanted::Text {
+        return Ok(
+            as_text(&jobs[..lengths[0] + lengths[1]], totals[0] + totals[1]).into_response(),
+        );
+    }
+    let mut rows = jobs.into_iter().map(|job| {
+        let position = turns.get(&job.id);
+        QueueRow::of(job, position)
+    });
     let [running, waiting, ended, mut own_next] =
         lengths.map(|length| rows.by_ref().take(length).collect::<Vec<_>>());
     Ok(Json(QueueView {
@@ -138,5 +147,17 @@ pub async fn queue(
         ended,
         own_next: own_next.pop(),
         users,
-    }))
+    })
+    .into_response())
+}
+
+fn as_text(jobs: &[crate::api::JobView], total: usize) -> String {
+    match total - jobs.len() {
+        _ if total == 0 => "No job is waiting or running.\n".to_string(),
+        0 => job_table::table(jobs),
+        more => format!(
+            "{}There are {more} more; a higher limit lists them.\n",
+            job_table::table(jobs)
+        ),
+    }
 }

@@ -3,7 +3,8 @@
 
 use super::{
     cluster, control, download, forward, jobs, link, logs, lookup, metrics, nodes, notifications,
-    page, queue, scheduling, session, snapshots, steps, storage, submit, tokens, usage,
+    page, plain_text, queue, scheduling, session, snapshots, steps, storage, submit, task_table,
+    tokens, usage,
 };
 use crate::{api::Problem, head::Head, model::Code};
 use axum::{
@@ -32,6 +33,8 @@ struct Document;
 pub fn router(head: Arc<Head>) -> Router {
     let (public, document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(submit::submit, jobs::list_jobs))
+        .routes(routes!(submit::resubmit))
+        .routes(routes!(task_table::task_table))
         .routes(routes!(jobs::list_tasks))
         .routes(routes!(lookup::lookup))
         .routes(routes!(queue::queue))
@@ -115,6 +118,7 @@ pub fn router(head: Arc<Head>) -> Router {
                 "this route takes no {method}; /api/v1/openapi.json lists the routes"
             ))
         })
+        .layer(axum::middleware::from_fn(plain_text::problems))
         .layer(axum::middleware::map_response(guard))
         .with_state(head)
 }

@@ -1,21 +1,24 @@
-//! `POST /api/v1/jobs`.
+//! Submitting and resubmitting jobs.
 
 use super::{
-    extract::{self, Shared},
+    extract::{self, Path, Shared},
+    plain_text::{self, Wanted},
+    resubmission,
     submission::{self, Checked},
+    submission_call,
 };
 use crate::{
     api::{IDEMPOTENCY_KEY, TestSubmission},
     cluster::Submission,
     explain,
     head::{Head, auth::Caller, commands::Submit, fair_queue},
-    model::{Actor, IdempotencyKey, Refusal},
+    model::{Actor, IdempotencyKey, Refusal, Selector},
     options::Draft,
     scheduler,
-    store::{blob, digest},
+    store::{Store, blob, digest},
+    terminal::job_table,
 };
 use axum::{
-    Json,
     body::Body,
     extract::RawQuery,
     http::{HeaderMap, StatusCode, header},
@@ -34,6 +37,37 @@ use axum::{
 pub async fn submit(
     head: Shared,
     caller: Caller,
+    wanted: Wanted,
+    query: RawQuery,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Refusal> {
+    take_in(head, caller, wanted, None, query, headers, body).await
+}
+
+/// Submits a job again, with its stored script, arguments, folder and environment. For its owner alone.
+///
+/// Job options, as query parameters or JSON fields, override the job's. `failed=true` takes only the tasks that failed.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/resubmit", params(("id" = String, Path), ("failed" = Option<bool>, Query)),
+    request_body(content = Option<crate::api::NewJob>),
+    responses((status = 201, description = "The new job is on disk", body = crate::api::Submitted)))]
+pub async fn resubmit(
+    head: Shared,
+    caller: Caller,
+    wanted: Wanted,
+    Path(id): Path<Selector>,
+    query: RawQuery,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Refusal> {
+    take_in(head, caller, wanted, Some(id), query, headers, body).await
+}
+
+async fn take_in(
+    head: Shared,
+    caller: Caller,
+    wanted: Wanted,
+    earlier: Option<Selector>,
     query: RawQuery,
     headers: HeaderMap,
     body: Body,
@@ -41,17 +75,32 @@ pub async fn submit(
     let query = query.0.unwrap_or_default();
     // The body is kept to the end, where it counts against its sender for the copies that are made of it.
     let body = extract::bytes(body).await?;
-    let parsing = fair_queue::compute({
-        let head = head.0.clone();
-        let caller = caller.clone();
-        let body = body.clone();
-        move || parse(&head, &caller, &query, &headers, &body)
-    });
+    let (shared, sender, bytes) = (head.0.clone(), caller.clone(), body.clone());
+    let parsed = match earlier {
+        None => {
+            fair_queue::compute(move || parse(&shared, &sender, None, &query, &headers, &bytes))
+                .await
+        }
+        Some(id) => {
+            head.readers
+                .read(move |store| {
+                    parse(
+                        &shared,
+                        &sender,
+                        Some((store, &id)),
+                        &query,
+                        &headers,
+                        &bytes,
+                    )
+                })
+                .await
+        }
+    };
     let Parsed {
         mut submission,
         mut notices,
         test_only,
-    } = parsing.await?;
+    } = parsed?;
     let actor = caller.actor;
     notices.extend(
         head.config
@@ -60,7 +109,10 @@ pub async fn submit(
             .objection(&actor.user, &submission.request),
     );
     if test_only {
-        return Ok(Json(test(&head, actor, submission, notices).await?).into_response());
+        let test = test(&head, actor, submission, notices).await?;
+        return Ok(wanted.reply(&test, |test| {
+            plain_text::notices(&test.notices) + "The job is valid. Nothing was submitted.\n"
+        }));
     }
     submission.unfit_nodes = head
         .preflight
@@ -77,7 +129,13 @@ pub async fn submit(
     Ok((
         StatusCode::CREATED,
         [(header::LOCATION, location)],
-        Json(submitted),
+        wanted.reply(&submitted, |new| {
+            format!(
+                "{}{}\n",
+                plain_text::notices(&new.notices),
+                job_table::submitted(&new.job)
+            )
+        }),
     )
         .into_response())
 }
@@ -91,21 +149,27 @@ struct Parsed {
 fn parse(
     head: &Head,
     caller: &Caller,
+    earlier: Option<(&Store, &Selector)>,
     query: &str,
     headers: &HeaderMap,
     body: &[u8],
 ) -> Result<Parsed, Refusal> {
     let key = idempotency_key(headers)?;
+    let target = earlier.map(|(_, id)| format!("{id}\n")).unwrap_or_default();
     let key = key.map(|key| IdempotencyKey {
         key,
-        fingerprint: digest(&[query.as_bytes(), b"\n", body].concat()),
+        fingerprint: digest(&[target.as_bytes(), query.as_bytes(), b"\n", body].concat()),
     });
+    let user = &caller.actor.user;
+    let call = submission_call::read(query, headers, body)?;
+    let earlier = earlier.map(|(store, id)| resubmission::find(store, user, id, call.only_failed));
     let Checked {
+        sweep,
         draft,
         script,
         environment,
         names_time_limit,
-    } = submission::check(head, &caller.actor.user, query, headers, body)?;
+    } = submission::check(head, user, call, earlier.transpose()?)?;
     let Draft {
         mut request,
         notices,
@@ -119,6 +183,7 @@ fn parse(
         request,
         script: blob(script),
         environment: environment.map(blob),
+        sweep,
         key,
         unfit_nodes: Vec::new(),
         names_time_limit,

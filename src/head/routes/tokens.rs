@@ -103,7 +103,11 @@ pub async fn create_token(
     }
     let joinable = listening.first().filter(|_| wanted.kind == TokenKind::Join);
     let install = joinable.map(|address| super::download::install_line(head, address, &token));
+    let shell_function = Some(&token)
+        .filter(|_| wanted.kind == TokenKind::Personal)
+        .and_then(|token| super::shell_function::for_token(head, record.id, token));
     Ok(CreatedToken {
+        shell_function,
         record,
         token,
         install,

@@ -2,17 +2,15 @@
 
 use super::{
     extract::{Answer, Path, Query, Shared},
-    logs,
+    failures,
 };
 use crate::{
-    api::{
-        DaysQuery, FailureGroup, LogQuery, Report, ReportQuery, ReportRow, TaskSpread, UsageView,
-    },
-    explain::{self, diagnose},
+    api::{DaysQuery, Report, ReportQuery, ReportRow, TaskSpread, UsageView},
+    explain,
     head::{auth::Caller, views},
     model::{
-        Attempt, Charge, Code, DAY_MS, Efficiency, Grouping, IndexSet, Refusal, Selector, Spread,
-        State, Sums, Task, Time,
+        Attempt, Charge, Code, DAY_MS, Efficiency, Grouping, Refusal, Selector, Spread, State,
+        Sums, Task, Time,
     },
     store::{Filter, Store},
     sys,
@@ -22,23 +20,10 @@ use axum::{
     http::header,
     response::{IntoResponse, Response},
 };
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
 const TASKS_LOOKED_AT: usize = 20_000;
-const FAILURES_QUOTED: usize = 5;
-const LINES_QUOTED: usize = 10;
-const BYTES_READ: u16 = 8192;
-const TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_DAYS: i64 = 366;
 const MAX_JOB_ROWS: usize = 200_000;
-
-const FAILED: [State; 5] = [
-    State::Failed,
-    State::OutOfMemory,
-    State::Timeout,
-    State::NodeFail,
-    State::Deadline,
-];
 
 fn tasks_of(store: &Store, id: &Selector, states: &[State]) -> Result<Vec<Task>, Refusal> {
     let filter = Filter {
@@ -51,43 +36,6 @@ fn tasks_of(store: &Store, id: &Selector, states: &[State]) -> Result<Vec<Task>,
         .into_iter()
         .map(|row| row.task)
         .collect())
-}
-
-fn group_failures(failed: Vec<Task>) -> Vec<FailureGroup> {
-    let mut alike: BTreeMap<_, Vec<Task>> = BTreeMap::new();
-    for task in failed {
-        let status = task
-            .attempt
-            .as_ref()
-            .and_then(|attempt| attempt.exit)
-            .filter(|_| task.state == State::Failed);
-        alike
-            .entry((task.state.to_string(), status.map(|exit| exit.status())))
-            .or_default()
-            .push(task);
-    }
-    let group = |tasks: Vec<Task>| FailureGroup {
-        state: tasks[0].state,
-        tasks: tasks.iter().map(Task::count).sum(),
-        indices: tasks[0].indices.as_ref().map(|_| {
-            tasks
-                .iter()
-                .flat_map(|task| &task.indices)
-                .flat_map(IndexSet::iter)
-                .collect()
-        }),
-        example: tasks[0].label(),
-        cause: tasks[0]
-            .end
-            .as_ref()
-            .map(|end| end.cause.to_string())
-            .unwrap_or_default(),
-        last_lines: Vec::new(),
-        diagnosis: None,
-    };
-    let mut groups: Vec<FailureGroup> = alike.into_values().map(group).collect();
-    groups.sort_by_key(|group| Reverse(group.tasks));
-    groups
 }
 
 fn of_several(tasks: &[Task], now: Time) -> UsageView {
@@ -145,60 +93,28 @@ async fn of_one(head: &Shared, mut attempt: Attempt) -> Result<UsageView, Refusa
     })
 }
 
-/// Anyone but the owner and admins is refused the log, and so gets nothing.
-async fn quote(head: &Shared, caller: &Caller, group: &mut FailureGroup) -> Option<()> {
-    let query = LogQuery {
-        stderr: Some(true),
-        offset: Some(-i64::from(BYTES_READ)),
-        limit: Some(BYTES_READ.into()),
-        ..LogQuery::default()
-    };
-    let response = logs::log(
-        head.clone(),
-        caller.clone(),
-        Path(group.example.clone()),
-        Query(query),
-    )
-    .await
-    .ok()?;
-    let bytes = axum::body::to_bytes(response.into_body(), BYTES_READ.into())
-        .await
-        .ok()?;
-    let text = String::from_utf8_lossy(&bytes);
-    // A progress bar writes over itself.
-    let lines: Vec<&str> = text
-        .lines()
-        .filter_map(|line| line.rsplit('\r').find(|part| !part.trim().is_empty()))
-        .collect();
-    let last = |count: usize| &lines[lines.len().saturating_sub(count)..];
-    group.last_lines = last(LINES_QUOTED)
-        .iter()
-        .map(|line| line.to_string())
-        .collect();
-    group.diagnosis = diagnose(&last(LINES_QUOTED * 4).join("\n"))
-        .filter(|_| group.state == State::Failed)
-        .map(String::from);
-    Some(())
-}
-
 /// What a job used of what it was given, with advice, its use over time, and how it failed.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/usage", params(("id" = String, Path)),
     responses((status = 200, description = "Its use", body = UsageView)))]
 pub async fn usage(head: Shared, caller: Caller, Path(id): Path<Selector>) -> Answer<UsageView> {
+    let selector = id.clone();
     let found = head.readers.read(move |store| {
-        views::find(store, &id)?;
+        let (job, _) = views::find(store, &id)?;
         Ok((
+            job,
             tasks_of(store, &id, &[])?,
-            group_failures(tasks_of(store, &id, &FAILED)?),
+            tasks_of(store, &id, &State::all_where(State::is_failure))?,
         ))
     });
-    let (tasks, mut failures) = found.await?;
-    let quotes = failures
-        .iter_mut()
-        .take(FAILURES_QUOTED)
-        .map(|group| quote(&head, &caller, group));
-    _ = tokio::time::timeout(TIMEOUT, futures_util::future::join_all(quotes)).await;
-    let view = match &tasks[..] {
+    let (job, tasks, failed) = found.await?;
+    let shortages = failures::shortages(
+        head.event_loop.cluster().await?.view(),
+        &job,
+        &selector,
+        &failed,
+    );
+    let failures = failures::group(&head, &caller, job, failed).await?;
+    let mut view = match &tasks[..] {
         [
             Task {
                 attempt: Some(attempt),
@@ -207,6 +123,7 @@ pub async fn usage(head: Shared, caller: Caller, Path(id): Path<Selector>) -> An
         ] => of_one(&head, Attempt::clone(attempt)).await?,
         _ => of_several(&tasks, sys::now()),
     };
+    view.advice.extend(shortages);
     Ok(Json(UsageView { failures, ..view }))
 }
 

@@ -4,9 +4,9 @@ use crate::{
     api::{ArrayView, AttemptView, Awaited, JobView, RunView, StepView},
     explain,
     model::{
-        Actor, Attempt, Dependency, Exit, IndexSet, Job, NodeAllocation, Refusal, Request,
-        Selector, State, StateCounts, Step, Task, TermStatus, Time, Usage, hostlist, node_list,
-        output::Names,
+        Actor, Attempt, Dependency, Exit, IndexSet, Job, NodeAllocation, Parameters, Refusal,
+        Request, Selector, State, StateCounts, Step, Task, TermStatus, Time, Usage, hostlist,
+        node_list, output::Names,
     },
     store::{self, Store},
 };
@@ -41,7 +41,12 @@ pub fn find(store: &Store, selector: &Selector) -> Result<(Job, Option<Vec<Task>
     found.ok_or_else(|| Refusal::no_job(selector))
 }
 
-pub fn names<'a>(job: &'a Job, task: &'a Task, attempt: Option<&'a Attempt>) -> Names<'a> {
+pub fn names<'a>(
+    job: &'a Job,
+    task: &'a Task,
+    attempt: Option<&'a Attempt>,
+    parameters: Parameters,
+) -> Names<'a> {
     let has_own_id = task.indices.is_none() || task.attempts > 0;
     let node = attempt
         .and_then(|attempt| attempt.allocation.first())
@@ -53,6 +58,7 @@ pub fn names<'a>(job: &'a Job, task: &'a Task, attempt: Option<&'a Attempt>) -> 
         task: has_own_id.then_some(task.id),
         index: task.index(),
         node,
+        parameters,
     }
 }
 
@@ -199,7 +205,7 @@ impl Viewer<'_> {
             task: None,
             index: None,
             node: None,
-            ..names(job, typical, None)
+            ..names(job, typical, None, Parameters::new())
         };
         let file = |name| path_of(&typical.request, name);
         view.stdout = file(names.stdout());
@@ -210,15 +216,21 @@ impl Viewer<'_> {
                 _ if view.state == State::Completed => {
                     "every task exited with status 0".to_string()
                 }
-                count if count > typical.count() => {
+                count if count <= typical.count() => {
+                    format!("{}: {}", view.label.brief(), reason.text)
+                }
+                count if self.store.all_ended_like(typical)? => {
                     format!(
                         "{} and {} more: {}",
-                        view.label,
+                        view.label.brief(),
                         count - typical.count(),
                         reason.text
                     )
                 }
-                _ => format!("{}: {}", view.label, reason.text),
+                count => format!(
+                    "{count} tasks ended for different causes; `labq show {}` has them",
+                    job.id
+                ),
             };
         }
         view.id = job.id;
@@ -239,7 +251,7 @@ impl Viewer<'_> {
     pub fn task(&self, job: &Job, task: &Task) -> store::Result<Unexplained> {
         let request = &task.request;
         let attempt = task.attempt.as_deref();
-        let names = names(job, task, attempt);
+        let names = names(job, task, attempt, self.parameters(job, task)?);
         let least = request.resources.least();
         let allocation = attempt
             .map(|attempt| attempt.allocation.clone())
@@ -310,6 +322,12 @@ impl Viewer<'_> {
         Ok((view, (!task.state.is_final()).then_some(task.id)))
     }
 
+    /// They are as private as arguments, so others see `{name}` in a path.
+    fn parameters(&self, job: &Job, task: &Task) -> store::Result<Parameters> {
+        let index = task.index().filter(|_| self.actor.may_control(&job.user));
+        self.store.parameters(job, index)
+    }
+
     /// Arguments are as private as the script.
     fn visible(&self, job: &Job, request: &Arc<Request>) -> Arc<Request> {
         if request.args.is_empty() || self.actor.may_control(&job.user) {
@@ -361,7 +379,7 @@ impl Viewer<'_> {
                 run: self.run(state, layout, (started_at, ended_at), exit, usage),
             };
             let request = task.request_of(&attempt);
-            let names = names(job, task, Some(&attempt));
+            let names = names(job, task, Some(&attempt), self.parameters(job, task)?);
             Ok(AttemptView {
                 request: (*request != task.request).then(|| self.visible(job, request)),
                 stdout: path_of(request, names.stdout()),

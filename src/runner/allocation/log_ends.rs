@@ -1,8 +1,9 @@
-//! The last of a finished script's output, which the head keeps for when the node is off. It is read as the user, and a
-//! mount that hangs holds up the outcome for only a few seconds.
+//! The end of a finished script's log. labq adds why it stopped the script, if it did, and reads the last of the output
+//! for the head to keep. Both are done as the user, and a mount that hangs holds up the outcome for only a few seconds.
 
 use crate::{
-    model::{LogEnd, limits},
+    explain::StoppedScript,
+    model::{Cause, Ending, LogEnd, limits},
     runner::{job::workspace, spool::Spec},
     sys::{account::Account, files, helper},
     wire::link::Batch,
@@ -15,16 +16,47 @@ use std::{
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Leaves out what cannot be read. The calling process must have one thread.
-pub fn collect(spec: &Spec, account: &Account) -> Vec<LogEnd> {
+/// Leaves out what cannot be read. `asked_for` is the head's cause for a stop. The calling process must have one thread.
+pub fn finish(
+    spec: &Spec,
+    account: &Account,
+    ending: &Ending,
+    asked_for: Option<&Cause>,
+) -> Vec<LogEnd> {
     let Some(batch) = &spec.launch.batch else {
         return Vec::new();
     };
     if batch.stdout == "/dev/null" && batch.stderr == "/dev/null" {
         return Vec::new();
     }
-    helper::call_in_fork(account, Some(TIMEOUT), || read_all(spec, batch, account))
-        .unwrap_or_default()
+    let as_user = || {
+        if *ending != Ending::Exited {
+            say_why(spec, batch, account, ending, asked_for);
+        }
+        read_all(spec, batch, account)
+    };
+    helper::call_in_fork(account, Some(TIMEOUT), as_user).unwrap_or_default()
+}
+
+fn say_why(
+    spec: &Spec,
+    batch: &Batch,
+    account: &Account,
+    ending: &Ending,
+    asked_for: Option<&Cause>,
+) {
+    let script = StoppedScript {
+        task: spec.launch.attempt.task,
+        user: &spec.launch.user,
+        node: &spec.launch.share.node,
+        time: &jiff::ZonedDateTime::now()
+            .strftime("%Y-%m-%dT%H:%M:%S")
+            .to_string(),
+    };
+    if let Some(lines) = script.last_lines(ending, asked_for) {
+        let folder = workspace::script_folder(spec, batch, account);
+        _ = files::append_lines(&account.path(&folder, &batch.stderr), &lines);
+    }
 }
 
 fn read_all(spec: &Spec, batch: &Batch, account: &Account) -> Vec<LogEnd> {

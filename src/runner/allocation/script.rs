@@ -103,6 +103,9 @@ fn open_streams(batch: &Batch, account: &Account, folder: &Path) -> Result<[File
     let stdout = account.path(folder, &batch.stdout);
     let stderr = account.path(folder, &batch.stderr);
     let create = |path: &Path, append| {
+        if append && let Some(divider) = &batch.divider {
+            _ = files::append_lines(path, divider);
+        }
         files::open_output(path, append)
             .map_err(|error| path_error("write the output to", path, error))
     };

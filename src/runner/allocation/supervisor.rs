@@ -11,7 +11,7 @@ use super::{
     workers::WorkerConnections,
 };
 use crate::{
-    model::{Control, Ending, Exit, Outcome, SignalTarget, StepOrder, Usage},
+    model::{Cause, Control, Ending, Exit, Outcome, SignalTarget, StepOrder, Usage},
     runner::spool::{Claim, Spec},
     sys::{
         account::Account, cgroup::OomKill, children, poll, process_table, signals, spawn::Child,
@@ -54,6 +54,8 @@ pub struct Supervisor<'a> {
     term_at: Option<Instant>,
     kill_at: Option<Instant>,
     ending: Option<Ending>,
+    /// Why the head wants it stopped.
+    stop_cause: Option<Cause>,
     /// How the script exited, and after how long.
     exit: Option<(Exit, Duration)>,
     peak_bytes: u64,
@@ -84,6 +86,7 @@ impl<'a> Supervisor<'a> {
             term_at: None,
             kill_at: None,
             ending: None,
+            stop_cause: None,
             exit: None,
             peak_bytes: 0,
             used_before: children::usage(),
@@ -160,7 +163,12 @@ impl<'a> Supervisor<'a> {
         if outcome.exit.is_some()
             && let Some(account) = &self.account
         {
-            outcome.log_ends = log_ends::collect(self.spec, account);
+            outcome.log_ends = log_ends::finish(
+                self.spec,
+                account,
+                &outcome.ending,
+                self.stop_cause.as_ref(),
+            );
         }
         // Before the outcome, which gives the space to the next job. The worker's next start tries again.
         _ = tree::remove(&self.spec.disk.tmpdir(self.spec.launch.attempt));
@@ -244,6 +252,7 @@ impl<'a> Supervisor<'a> {
     fn obey(&mut self, control: &Control) {
         self.signals_delivered += u32::from(control.is_signal());
         match *control {
+            Control::StopCause(ref cause) => self.stop_cause = Some(cause.clone()),
             Control::Stop => self.end(Ending::Stopped, Duration::ZERO),
             Control::Yield => {
                 if self.ending.is_none()

@@ -33,8 +33,7 @@ pub fn show(spec: &Spec, account: &Account, line: &str) {
                 &workspace::script_folder(spec, batch, account),
                 &batch.stderr,
             );
-            _ = files::open_output(&log, true)
-                .and_then(|mut log| log.write_all(format!("{line}\n").as_bytes()));
+            _ = files::append_lines(&log, line);
         }
     });
 }

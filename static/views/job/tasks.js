@@ -1,10 +1,15 @@
 // The section that lists an array's tasks, a page at a time.
 
-/** @import { Actor, Job, JobPage } from "../../types.js" */
+/** @import { Actor, Job, JobPage, SweepPage, VNode } from "../../types.js" */
 /** @import { Choice } from "../../components/inputs.js" */
-/** @import { Loaded } from "../../use-api.js" */
-import { withQuery } from "../../api.js";
-import { emptyState, errorAlert, section } from "../../components/elements.js";
+/** @import { Clock, Loaded } from "../../use-api.js" */
+import { jobPath, withQuery } from "../../api.js";
+import {
+  emptyState,
+  errorAlert,
+  muted,
+  section,
+} from "../../components/elements.js";
 import { selectFilter } from "../../components/filters.js";
 import { arrayProgress } from "../../components/job-summary.js";
 import { JobTable } from "../../components/job-table.js";
@@ -12,17 +17,23 @@ import { formatCount, formatState } from "../../format.js";
 import { currentUrlWith, getQuery } from "../../router.js";
 import { useApi, useClock } from "../../use-api.js";
 import { h } from "../../vendor/preact.js";
+import { sweepTable } from "./sweep-table.js";
 
 const PAGE_SIZE = 25;
+const SWEEP_PAGE_SIZE = 1000;
 
-/** @param {{job: Job, caller: Actor}} props */
-export function Tasks({ job, caller }) {
+/** @param {{job: Job, caller: Actor, showsParameters: boolean}} props */
+export function Tasks({ job, caller, showsParameters }) {
   const { state, after } = getQuery();
-  /** @type {Loaded<JobPage>} */
-  const loaded = useApi(
-    withQuery("tasks", { id: job.label, state, after, limit: PAGE_SIZE }),
-    1000,
-  );
+  const path = showsParameters
+    ? withQuery(`${jobPath(job.label)}/tasks`, {
+        state,
+        after,
+        limit: SWEEP_PAGE_SIZE,
+      })
+    : withQuery("tasks", { id: job.label, state, after, limit: PAGE_SIZE });
+  /** @type {Loaded<JobPage | SweepPage>} */
+  const loaded = useApi(path, showsParameters ? 2000 : 1000);
   const page = loaded.data;
   const clock = useClock(loaded);
   /** @type {Choice[]} */
@@ -36,6 +47,7 @@ export function Tasks({ job, caller }) {
     after && h("a", { href: currentUrlWith({ after: null }) }, "First"),
     page?.next &&
       h("a", { href: currentUrlWith({ after: page.next }) }, "Next"),
+    showsParameters && muted("Sorting applies to the tasks on this page."),
   );
   return section(
     "tasks",
@@ -47,10 +59,17 @@ export function Tasks({ job, caller }) {
       selectFilter("state", "State", choices),
     ),
     errorAlert(loaded.error),
-    page &&
-      (page.jobs.length > 0
-        ? h(JobTable, { kind: "tasks", jobs: page.jobs, clock, caller })
-        : emptyState(h("p", null, "No task is in that state."))),
+    page && taskList(page, clock, caller),
     (after || page?.next) && pageLinks,
   );
+}
+
+/** @type {(page: JobPage | SweepPage, clock: Clock, caller: Actor) => VNode<any>} */
+function taskList(page, clock, caller) {
+  const tasks = "tasks" in page ? page.tasks : page.jobs;
+  if (tasks.length === 0)
+    return emptyState(h("p", null, "No task is in that state."));
+  return "tasks" in page
+    ? sweepTable(page)
+    : h(JobTable, { kind: "tasks", jobs: page.jobs, clock, caller });
 }

@@ -58,6 +58,15 @@ const ROUTES: &[(&str, Open, Subject, &str, u16)] = &[
     ("GET jobs/{id}/why", Members, HeldJob, "", 200),
     ("GET jobs/{id}/script", Owner, HeldJob, "", 200),
     ("GET jobs/{id}/environment", Owner, HeldJob, "", 200),
+    // The job is no array.
+    ("GET jobs/{id}/tasks", Owner, HeldJob, "", 400),
+    (
+        "POST jobs/{id}/resubmit?hold=true",
+        OwnerAlone,
+        HeldJob,
+        "",
+        201,
+    ),
     ("GET jobs/{id}/log", Owner, RunningJob, "", 200),
     ("GET jobs/{id}/results", Owner, SnapshotJob, "", 200),
     // The body is no archive, and each caller finds only their own uploads.

@@ -217,3 +217,32 @@ fn use_is_plotted_for_a_job_and_added_up_for_its_owner() {
     assert_eq!(browser.texts("#people .days > span").len(), 30);
     browser.assert_no_errors_but(&[]);
 }
+
+#[test]
+#[ignore = "needs a browser"]
+fn a_sweeps_tasks_are_sorted_by_a_parameter_or_by_their_last_line() {
+    let lab = Lab::new();
+    lab.write("params.csv", "lr,loss\n1e-2,10\n3e-4,9.5\n0.001,0.25\n");
+    lab.labq("submit --wait --each params.csv -- echo <b>loss {loss}")
+        .ok();
+    let mut browser = logged_in_at(&lab, "/jobs/1");
+    browser.await_text(".sweep", "<b>loss 9.5");
+    for (heading, order) in [
+        ("lr", "1_1 1_2 1_0"),
+        ("lr", "1_0 1_2 1_1"),
+        ("Last line", "1_2 1_1 1_0"),
+    ] {
+        browser.click(&format!(".sweep button:text('{heading}')"));
+        until("the tasks are sorted", || {
+            browser.texts(".sweep td:first-child").join(" ") == order
+        });
+    }
+    browser.send(
+        "screenshot",
+        &[concat!(
+            env!("CARGO_TARGET_TMPDIR"),
+            "/screenshots/sweep.png"
+        )],
+    );
+    browser.assert_no_errors_but(&[]);
+}

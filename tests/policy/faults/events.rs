@@ -13,7 +13,9 @@ use labq::{
     model::*,
 };
 
-const MORE_REQUESTS: [&str; 9] = [
+const MORE_REQUESTS: [&str; 11] = [
+    "--retries 1",
+    "--retries 2 --array 1-3",
     "--array 1-12 --gpus 1",
     "--gpus 2 --span-nodes",
     "--gpus 3 --span-nodes",
@@ -25,7 +27,8 @@ const MORE_REQUESTS: [&str; 9] = [
     "--comment notebook",
 ];
 
-const UPDATES: [&str; 12] = [
+const UPDATES: [&str; 13] = [
+    "--throttle 2",
     "-t 5",
     "-t 600",
     "--deadline now+2days",

@@ -381,8 +381,13 @@ impl World {
         };
         assert_eq!(attempt.state, own_state, "a script's own end is overruled");
         let ran_again = task.attempts > attempt.id.number;
+        let is_retried = own_state == State::Failed && task.request_of(attempt).retries > 0;
         assert!(
-            !ran_again || self.promises.requeued.contains(&attempt.id),
+            task.reruns.after_failure <= task.request.retries,
+            "a task is retried too often"
+        );
+        assert!(
+            !ran_again || is_retried || self.promises.requeued.contains(&attempt.id),
             "a finished job runs again unasked"
         );
     }

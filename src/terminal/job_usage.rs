@@ -1,11 +1,12 @@
 //! Formats what a job used, the advice on it and its failures, as sections of `labq show`.
 
+use super::text;
 use crate::{
     api::{FailureGroup, JobView, TaskSpread, UsageView},
     model::{Efficiency, Spread, Usage, units},
-    terminal,
 };
 
+const FAILURES_SHOWN: usize = 10;
 const UNKNOWN: &str = "unknown";
 
 fn percent(part: f64) -> String {
@@ -116,7 +117,7 @@ fn array_rows(spread: &TaskSpread, efficiency: &Efficiency) -> Vec<(String, Opti
 
 fn failure(group: &FailureGroup) -> Vec<String> {
     let tasks = group.indices.as_ref().map(|indices| {
-        let indices = terminal::truncate(&indices.to_string(), 60);
+        let indices = text::truncate(&indices.to_string(), 60);
         format!(
             "{} {} ({indices}), such as {}: {}",
             units::counted(group.tasks, "task"),
@@ -125,12 +126,10 @@ fn failure(group: &FailureGroup) -> Vec<String> {
             group.cause
         )
     });
-    let lines = group.last_lines.iter().map(|line| {
-        format!(
-            "  | {}",
-            terminal::truncate(&line.replace('\t', "    "), 300)
-        )
-    });
+    let lines = group
+        .last_lines
+        .iter()
+        .map(|line| format!("  | {}", text::truncate(&line.replace('\t', "    "), 300)));
     tasks
         .into_iter()
         .chain(lines)
@@ -166,17 +165,27 @@ pub fn sections(job: &JobView, view: &UsageView) -> String {
     let indented = |lines: &[String]| {
         lines
             .iter()
-            .map(|line| format!("  {}\n", terminal::sanitize(line)))
+            .map(|line| format!("  {}\n", text::sanitize(line)))
             .collect::<String>()
     };
-    let failures: Vec<String> = view.failures.iter().flat_map(failure).collect();
+    let (shown, rare) = view
+        .failures
+        .split_at(view.failures.len().min(FAILURES_SHOWN));
+    let mut failures: Vec<String> = shown.iter().flat_map(failure).collect();
+    if !rare.is_empty() {
+        let tasks = units::counted(
+            rare.iter().map(|group| group.tasks).sum::<u64>(),
+            "more task",
+        );
+        failures.push(format!("{tasks} failed in other ways; --json has them all"));
+    }
     let failure_heading = if job.array.is_some() {
         "Failures"
     } else {
         "Last output"
     };
     let all = [
-        (&heading[..], terminal::columns(&rows)),
+        (&heading[..], text::columns(&rows)),
         ("Advice", indented(&view.advice)),
         (failure_heading, indented(&failures)),
     ];
