@@ -52,8 +52,8 @@ impl Sheet {
             while cells.len() > header.len() && cells.pop_if(|cell| cell.is_empty()).is_some() {}
             if cells.len() != header.len() {
                 return Err(format!(
-                    "line {line} has {} cells, and the first row names {} columns; give each row a cell for each, and put \
-                     quotes around a cell that has a {separator:?}",
+                    "line {line} has {} cells, and the first row names {}; remove any title above the names, give each \
+                     row a cell for each name, and put quotes around a cell that has a {separator:?}",
                     cells.len(),
                     header.len()
                 ));

@@ -78,7 +78,11 @@ impl Portion {
             Some(Memory::PerCpu(mib)) => mib * u64::from(cpus),
             Some(Memory::PerGpu(mib)) => mib * u64::from(gpus),
             None if resources.exclusive => all_memory(resources, free, settings),
-            None if gpus > 0 => memory_with_gpus(gpus, cpus, resources, inventory, settings),
+            None if gpus > 0 => {
+                let part = memory_with_gpus(gpus, cpus, resources, inventory, settings);
+                // A job for all the cards must not wait for ever because outside processes take some of its part.
+                part.min(free.capacity_mib.max(part.div_ceil(2)))
+            }
             // A default must never be what makes a job too large.
             None => memory_without_gpus(cpus, free, settings)
                 .min(all_memory(resources, free, settings))

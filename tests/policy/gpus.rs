@@ -238,3 +238,15 @@ fn a_job_for_any_gpu_takes_a_mig_instance_last() {
     }
     assert!(sim.try_submit("ada", "--gpus 2").is_err());
 }
+
+#[test]
+fn outside_memory_does_not_keep_a_job_for_all_cards_waiting() {
+    let mut sim = Sim::new(&[machine(2, "a100", 2)]);
+    let whole_mib = sim.cluster.node("n1").unwrap().node.inventory.memory_mib;
+    let mut observation = labq::model::Observation::default();
+    observation.readings.outside_memory_mib = whole_mib / 4;
+    sim.hear("n1", labq::cluster::NodeEvent::Observation(observation));
+    let id = sim.submit("--gpus 2");
+    let share = &sim.task(&id).attempt.expect("it has started").allocation[0];
+    assert_eq!(share.memory_mib, whole_mib - whole_mib / 4);
+}

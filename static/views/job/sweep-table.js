@@ -18,7 +18,8 @@ const NUMBER = /(-?\d+(?:\.\d+)?(?:e[-+]?\d+)?)/i;
  * @type {(a: string, b: string) => number}
  */
 function compareTexts(a, b) {
-  const [left, right] = [a.split(NUMBER), b.split(NUMBER)];
+  const left = a.split(NUMBER);
+  const right = b.split(NUMBER);
   for (let at = 0; at < Math.min(left.length, right.length); at++) {
     const order =
       at % 2

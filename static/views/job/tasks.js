@@ -67,8 +67,9 @@ export function Tasks({ job, caller, showsParameters }) {
 /** @type {(page: JobPage | SweepPage, clock: Clock, caller: Actor) => VNode<any>} */
 function taskList(page, clock, caller) {
   const tasks = "tasks" in page ? page.tasks : page.jobs;
-  if (tasks.length === 0)
+  if (tasks.length === 0) {
     return emptyState(h("p", null, "No task is in that state."));
+  }
   return "tasks" in page
     ? sweepTable(page)
     : h(JobTable, { kind: "tasks", jobs: page.jobs, clock, caller });

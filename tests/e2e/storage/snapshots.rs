@@ -96,7 +96,7 @@ fn the_same_content_is_stored_once_and_cached_and_too_much_is_refused() {
     );
     lab.labq("requeue 2").ok();
     lab.await_job("2", |job| job["starts"] == 2 && job["state"] == "COMPLETED");
-    assert_eq!(lab.labq("logs 2").ok(), "one\none\n");
+    assert_eq!(lab.shell("labq logs 2 | grep -v ^=====").ok(), "one\none\n");
 
     lab.shell("cd code; truncate -s 3M huge; truncate -s 1M large")
         .ok();
