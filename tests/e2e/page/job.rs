@@ -84,7 +84,7 @@ fn the_form_predicts_errors_and_waits_and_its_curl_line_submits_the_same() {
     browser.fill("[name=cpus_per_task]", "64");
     browser.await_text("#forecast [role=alert]", "64 CPUs");
     browser.fill("[name=cpus_per_task]", "2");
-    browser.await_text("#forecast", "It would start in about 2h");
+    browser.await_text("#forecast", "It would start within 2h");
     assert_eq!(
         lab.get("jobs")["jobs"].as_array().unwrap().len(),
         1,

@@ -31,9 +31,9 @@ fn the_queue_follows_jobs_and_keeps_selection_focus_and_scroll() {
     );
     assert_has(
         browser.await_text(&row("waiting", &array), &lab.await_reason(&array, "CPU")),
-        "in about 1h",
+        "within 1h",
     );
-    browser.await_text("#own-next", "Your next job starts in about 1h");
+    browser.await_text("#own-next", "Your next job starts within 1h");
 
     for _ in 0..20 {
         lab.submit("--hold", "true");
