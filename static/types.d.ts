@@ -70,6 +70,7 @@ export type Job = JobRow & {
     interactive?: boolean;
     notebook?: boolean;
     sweep?: object;
+    args?: string[];
     comment?: string;
     chdir?: string;
     account?: string;

@@ -28,6 +28,7 @@ export function detailsSection(job, clock) {
     Account: account,
     "Depends on": dependency,
     Attempts: job.starts > 1 && !hasManyTasks(job) && job.starts,
+    Arguments: job.request.args?.join(" "),
     Folder: chdir,
     Output: !job.request.interactive && job.stdout.replace(`${chdir}/`, ""),
     Comment: comment,
