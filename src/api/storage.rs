@@ -22,6 +22,9 @@ pub struct AreaView {
     pub measured_at: Option<Time>,
     /// What is in them is not counted.
     pub unreadable_folders: u64,
+    /// The paths of those that did not answer, as a mount does whose server is gone. They are not counted either.
+    #[serde(default)]
+    pub stalled_folders: Vec<String>,
     /// The largest first.
     pub users: Vec<AreaUser>,
 }

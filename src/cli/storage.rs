@@ -95,6 +95,10 @@ fn area_row(view: &AreaView) -> [String; 6] {
             units::counted(view.unreadable_folders, "folder")
         )
     });
+    let stalled = view
+        .stalled_folders
+        .iter()
+        .map(|path| format!("{path} does not answer, and is not counted"));
     [
         view.area.name.clone(),
         view.area.path.clone(),
@@ -103,6 +107,7 @@ fn area_row(view: &AreaView) -> [String; 6] {
         view.measured_at
             .map_or("not yet".to_string(), terminal::local_time),
         faults
+.chain(stalled)
             .chain(purge)
             .chain(unread)
             .collect::<Vec<_>>()

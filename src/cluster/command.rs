@@ -91,6 +91,7 @@ pub enum Command {
         area: Area,
         users: BTreeMap<String, DiskUsage>,
         unreadable_folders: u64,
+        stalled_folders: Vec<String>,
     },
     SetPurgeNotice {
         path: String,

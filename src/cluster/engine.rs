@@ -83,8 +83,9 @@ impl Cluster {
                 area,
                 users,
                 unreadable_folders,
+                stalled_folders,
             } => {
-                storage::record_usage(self, &area, users, unreadable_folders);
+                storage::record_usage(self, &area, users, unreadable_folders, stalled_folders);
             }
             Command::SetPurgeNotice { path, user, notice } => {
                 storage::set_purge_notice(self, path, user, notice)

@@ -53,6 +53,18 @@ impl Display for Cause {
             }
             Cause::OutOfScratch {
                 node,
+                limit_mib: 0,
+                used_mib,
+            } => {
+                let used = units::size(*used_mib);
+                write!(
+                    f,
+                    "it put {used} on the scratch disk of {node} without --tmp, and took space that was kept for \
+                     others; ask for what it needs with --tmp"
+                )
+            }
+            Cause::OutOfScratch {
+                node,
                 limit_mib,
                 used_mib,
             } => {
@@ -60,7 +72,7 @@ impl Display for Cause {
                 let limit = units::size(*limit_mib);
                 write!(
                     f,
-                    "it put {used} in $TMPDIR on {node} and had asked for {limit}; raise --tmp"
+                    "it put {used} on the scratch disk of {node} and had asked for {limit}; raise --tmp"
                 )
             }
             Cause::CouldNotStart { node, error } => {

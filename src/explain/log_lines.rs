@@ -37,6 +37,17 @@ impl StoppedScript<'_> {
                 used_mib,
             } => self.over_limit("--gpu-mem", *limit_mib, *used_mib),
             Ending::OutOfScratch {
+                limit_mib: 0,
+                used_mib,
+            } => {
+                let used = units::size(*used_mib);
+                let why = format!(
+                    "it put {used} on the scratch disk, and took space that was kept for others; \
+                     ask for what it needs with --tmp"
+                );
+                self.explained(&why, "")
+            }
+            Ending::OutOfScratch {
                 limit_mib,
                 used_mib,
             } => self.over_limit("--tmp", *limit_mib, *used_mib),

@@ -108,7 +108,7 @@ impl Head {
             readers: Readers::new(database.clone()),
             clients: Default::default(),
             preflight: Default::default(),
-            storage_walk: Default::default(),
+            storage_walks: Default::default(),
             senders,
             activity,
             connections: ConnectionLimits::new(),

@@ -3,7 +3,7 @@
 use super::{
     address::Address, clients::AttachedClients, config::Config, event_loop::EventLoop,
     failed_logins::FailedLogins, metrics::Activity, notify::Senders, preflight::PreflightChecks,
-    readers::Readers, streams::Streams,
+    readers::Readers, storage::WalkLocks, streams::Streams,
 };
 use crate::{
     model::{Code, Refusal, Time},
@@ -25,8 +25,7 @@ pub struct Head {
     pub(super) streams: Streams,
     pub(super) clients: AttachedClients,
     pub(super) preflight: PreflightChecks,
-    /// Held for each walk through shared storage, so that there is one at a time.
-    pub(super) storage_walk: Mutex<()>,
+    pub(super) storage_walks: WalkLocks,
     pub(super) senders: Senders,
     pub(super) activity: Activity,
     pub(super) connections: Arc<ConnectionLimits>,

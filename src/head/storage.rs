@@ -14,10 +14,23 @@ use crate::{
 use futures_util::TryFutureExt;
 use serde::de::DeserializeOwned;
 use std::{collections::HashMap, sync::Arc, time::Duration};
-use tokio::time::Instant;
+use tokio::{sync::{Mutex, OwnedMutexGuard}, task::JoinHandle};
 
 const ROUND: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(300);
+
+/// There is one walk at a time through each area, so an area that hangs holds up no other.
+#[derive(Default)]
+pub struct WalkLocks(Mutex<HashMap<String, Arc<Mutex<()>>>>);
+
+impl WalkLocks {
+    async fn lock(&self, area: &Area) -> OwnedMutexGuard<()> {
+        let path = area.path.clone();
+        let of_area = self.0.lock().await.entry(path).or_default().clone();
+        of_area.lock_owned().await
+    }
+}
+
 fn can_reach(state: &NodeState, area: &Area) -> bool {
     state.silent_since.is_none() && matches!(state.mount(area), Some(Mount::Present { .. }))
 }
@@ -55,10 +68,11 @@ async fn in_area<T: DeserializeOwned>(
 }
 
 pub async fn measure(head: &Head, area: &Area) -> Result<(), Refusal> {
-    let _walking = head.storage_walk.lock().await;
+    let _walking = head.storage_walks.lock(area).await;
     let AreaUsage {
         users,
         unreadable_folders,
+        stalled_folders,
     } = in_area(
         head,
         area,
@@ -67,11 +81,15 @@ pub async fn measure(head: &Head, area: &Area) -> Result<(), Refusal> {
         },
     )
     .await?;
+    for folder in &stalled_folders {
+        tracing::warn!("{folder} does not answer, so it was neither measured nor purged");
+    }
     head.event_loop
         .send(Command::RecordAreaUsage {
             area: area.clone(),
             users,
             unreadable_folders,
+            stalled_folders,
         })
         .await?;
     Ok(())
@@ -108,7 +126,7 @@ pub async fn purge(
     let Some(age) = area.purge_after else {
         return Ok(Vec::new());
     };
-    let _walking = head.storage_walk.lock().await;
+    let _walking = head.storage_walks.lock(area).await;
     let survey = head
         .event_loop
         .cluster()
@@ -223,35 +241,31 @@ async fn set_notice(
 }
 
 pub async fn maintain_regularly(head: Arc<Head>) {
-    // Not by the survey's time, or people who refresh it would put the purge off for ever.
-    let mut due_at: HashMap<String, Instant> = HashMap::new();
+    // By path. They do not go by the survey's time, or people who refresh it would put the purge off for ever.
+    let mut rounds: HashMap<String, JoinHandle<()>> = HashMap::new();
     loop {
         tokio::time::sleep(ROUND).await;
-        let areas = head.config.borrow().settings.areas.clone();
-        for area in areas {
-            if due_at
-                .get(&area.path)
-                .is_some_and(|&due| due > Instant::now())
-            {
-                continue;
-            }
-            if !head
-                .event_loop
-                .cluster()
-                .await
-                .is_ok_and(|cluster| node_for(&cluster, &area).is_some())
-            {
-                continue;
-            }
-            let maintained = measure(&head, &area)
-                .and_then(|()| purge(&head, &area, None, false))
-                .await;
-            let mut pause = Duration::from_secs(area.measure_every);
-            if let Err(refusal) = maintained {
-                tracing::warn!("cannot look after the area {}: {refusal}", area.name);
-                pause = pause.min(PAUSE_AFTER_FAILURE);
-            }
-            due_at.insert(area.path, Instant::now() + pause);
+        rounds.retain(|_, round| !round.is_finished());
+        for area in &head.config.borrow().settings.areas {
+            rounds
+                .entry(area.path.clone())
+                .or_insert_with(|| tokio::spawn(maintain_and_rest(head.clone(), area.clone())));
         }
     }
+}
+
+async fn maintain_and_rest(head: Arc<Head>, area: Area) {
+    let cluster = head.event_loop.cluster().await;
+    if !cluster.is_ok_and(|cluster| node_for(&cluster, &area).is_some()) {
+        return;
+    }
+    let maintained = measure(&head, &area)
+        .and_then(|()| purge(&head, &area, None, false))
+        .await;
+    let mut pause = Duration::from_secs(area.measure_every);
+    if let Err(refusal) = maintained {
+        tracing::warn!("cannot look after the area {}: {refusal}", area.name);
+        pause = pause.min(PAUSE_AFTER_FAILURE);
+    }
+    tokio::time::sleep(pause).await;
 }

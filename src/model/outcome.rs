@@ -36,7 +36,7 @@ pub enum Ending {
         limit_mib: u64,
         used_mib: u64,
     },
-    /// It put far more in its `$TMPDIR` than it had asked for.
+    /// It put far more on the scratch disk than it had asked for, or took space that was kept for others.
     OutOfScratch {
         limit_mib: u64,
         used_mib: u64,

@@ -129,6 +129,8 @@ pub struct Survey {
     pub at: Time,
     pub users: BTreeMap<String, DiskUsage>,
     pub unreadable_folders: u64,
+    #[serde(default)]
+    pub stalled_folders: Vec<String>,
     pub notices: BTreeMap<String, PurgeNotice>,
     /// Those who are over quota, and have had the mail about it.
     pub told_of_quota: BTreeSet<String>,

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
 use std::{
     env,
-    fs::{self, File},
+    fs,
     io::{self, BufRead, BufReader, Write},
-    os::{fd::AsRawFd, unix::process::ExitStatusExt},
+    os::unix::process::ExitStatusExt,
     path::Path,
     process::Command,
     sync::mpsc,
@@ -30,10 +30,7 @@ const LAST_LINES_TIMEOUT: Duration = Duration::from_secs(1);
 pub fn run(arguments: &[String]) -> Result<u8> {
     let secret_path =
         env::var(NOTEBOOK_PATH_VARIABLE).context("this runs only in a job from `labq notebook`")?;
-    let folder = File::open(own_tmpdir()?).context("cannot open the job's $TMPDIR")?;
-    // A socket's path may have only 107 bytes, and the folder's any number.
-    let short_name = format!("/proc/{}/fd/{}", std::process::id(), folder.as_raw_fd());
-    let mut command = jupyter_command(Path::new(&short_name), &secret_path)
+    let mut command = jupyter_command(&own_tmpdir()?, &secret_path)
         .context("cannot write to the job's $TMPDIR")?;
     let (output, writer) = io::pipe()?;
     let spawned = command
@@ -50,7 +47,7 @@ pub fn run(arguments: &[String]) -> Result<u8> {
         ),
         spawned => spawned.with_context(|| format!("cannot run {PROGRAM}"))?,
     };
-    // JupyterLab gets the job's TERM too, and this process must stay for its folder and its last lines.
+    // JupyterLab gets the job's TERM too, and this process must stay for its last lines.
     SigSet::from(Signal::SIGTERM).thread_block()?;
     let (copied, is_copied) = mpsc::channel();
     thread::spawn(move || {

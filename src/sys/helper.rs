@@ -123,6 +123,7 @@ impl Helper {
     }
 
     /// Runs the helper to its end, and returns its one answer. This blocks, and is for callers without a runtime.
+    /// The error is `WouldBlock` if the helper has been silent for `timeout`.
     pub fn call<T: DeserializeOwned>(mut self, timeout: Option<Duration>) -> io::Result<T> {
         let (ours, theirs) = UnixStream::pair()?;
         let id = self.0.stdout(OwnedFd::from(theirs)).spawn()?.id();
@@ -214,6 +215,11 @@ pub fn close_inherited() {
 pub fn answer(value: &impl Serialize) -> io::Result<()> {
     let line = serde_json::to_string(value)? + "\n";
     raw_output()?.write_all(line.as_bytes())
+}
+
+/// In a helper from [`Helper::call`]: restarts the caller's timeout. JSON may begin with spaces.
+pub fn report_progress() {
+    _ = raw_output().and_then(|mut output| output.write_all(b" "));
 }
 
 /// In a helper: standard output without a buffer, for the bytes that follow an answer.

@@ -19,8 +19,8 @@ const MAX_DEPTH: usize = 128;
 
 pub struct Folder {
     handle: File,
-    /// The device, and the mount's id, which also tells a bind mount of the same device apart.
-    mount: (u64, Option<String>),
+    /// It also tells a bind mount of the same device apart.
+    mount_id: Option<String>,
 }
 
 pub struct Entry<'a> {
@@ -44,14 +44,11 @@ impl Folder {
             .custom_flags(libc::O_PATH | libc::O_DIRECTORY | flags)
             .open(path)?;
         let facts = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd()))?;
-        let id = facts
+        let mount_id = facts
             .lines()
             .find(|line| line.starts_with("mnt_id"))
             .map(str::to_string);
-        Ok(Folder {
-            mount: (handle.metadata()?.dev(), id),
-            handle,
-        })
+        Ok(Folder { handle, mount_id })
     }
 
     pub fn path(&self) -> PathBuf {
@@ -70,7 +67,8 @@ impl Folder {
     /// As [`Folder::child`], on the same mount.
     pub fn enter(&self, name: impl AsRef<OsStr>) -> io::Result<Folder> {
         let child = self.child(name)?;
-        if child.mount == self.mount {
+        // The id comes first, since it can be had of a mount that hangs. Subvolumes differ only in their device.
+        if child.mount_id == self.mount_id && child.metadata()?.dev() == self.metadata()?.dev() {
             Ok(child)
         } else {
             Err(io::ErrorKind::CrossesDevices.into())
@@ -91,16 +89,20 @@ impl Folder {
         };
         let mut unreadable = 0;
         for entry in entries.flatten() {
-            let Ok(metadata) = entry.metadata() else {
+            let name = prefix.join(entry.file_name());
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            let metadata = if is_folder {
+                self.enter(entry.file_name()).and_then(|child| {
+                    let metadata = child.metadata()?;
+                    unreadable += child.walk_below(&name, depth + 1, visit);
+                    Ok(metadata)
+                })
+            } else {
+                entry.metadata()
+            };
+            let Ok(metadata) = metadata else {
                 continue;
             };
-            let name = prefix.join(entry.file_name());
-            if metadata.is_dir() {
-                match self.enter(entry.file_name()) {
-                    Ok(child) => unreadable += child.walk_below(&name, depth + 1, visit),
-                    Err(_) => continue,
-                }
-            }
             visit(Entry {
                 path: &entry.path(),
                 name: &name,

@@ -35,4 +35,7 @@ pub enum StorageRequest {
 pub struct AreaUsage {
     pub users: BTreeMap<String, DiskUsage>,
     pub unreadable_folders: u64,
+    /// The paths of those that did not answer.
+    #[serde(default)]
+    pub stalled_folders: Vec<String>,
 }

@@ -19,6 +19,8 @@ mod node;
 mod process_usage;
 mod relay;
 mod scratch;
+mod scratch_use;
+mod short_tmpdir;
 mod snapshots;
 mod start;
 mod status;

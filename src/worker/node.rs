@@ -177,6 +177,7 @@ impl Node {
             scan = self.gpus.next_scan() => self.on_scan(scan),
             Some(event) = self.attempts.next_event() => self.on_attempt_event(event),
             Some((waiting, fetched)) = self.snapshots.next_fetched() => self.on_fetched(waiting, fetched),
+            Some(aborts) = self.scratch.next_jobs_to_stop() => self.attempts.abort(aborts),
             Some(answer) = self.pings.recv() => answer.send(()).unwrap_or_default(),
         }
     }
@@ -222,14 +223,10 @@ impl Node {
         self.status.count_scan();
 
         let observation = self.status.observation();
-        let mut aborts = self.scratch.overfull();
-        aborts.extend(
-            self.gpu_checks
-                .jobs_to_abort(&self.attempts, &self.gpus, observation),
-        );
-        for (id, ending) in aborts {
-            self.attempts.control(id, Control::Abort(ending));
-        }
+        let aborts = self
+            .gpu_checks
+            .jobs_to_abort(&self.attempts, &self.gpus, observation);
+        self.attempts.abort(aborts);
 
         for held in self.gpu_checks.take_checked_launches(scan) {
             let id = held.launch.attempt;

@@ -1,12 +1,12 @@
-//! The node's scratch disk: what is left on it from before, how much room it has, and which jobs are far over their
-//! `--tmp`. It is measured in the background, so a large folder never blocks the worker.
+//! The node's scratch disk: what is left on it from before, and how much of it each job uses. It is measured in the
+//! background, so a large folder never blocks the worker.
 
-use super::interval::scan_interval;
+use super::{interval::scan_interval, scratch_use::{ScratchUse, Use, Uses}};
 use crate::{
     model::{AttemptId, Ending},
     runner::scratch_disk::{ScratchDisk, TRASH_PREFIX},
     sys::{
-        folders::{disk_space, names_in},
+        folders::{DiskSpace, disk_space, names_in},
         state_dir, tree,
     },
 };
@@ -16,12 +16,14 @@ use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder},
     os::unix::fs::{DirBuilderExt, MetadataExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
-use tokio::{sync::watch, task::spawn_blocking, time::Instant};
+use tokio::{sync::watch, task::{block_in_place, spawn_blocking}, time::Instant};
 
 /// Counting many small files takes long, and is to take no more than this part of the time.
 const REST_PER_WORK: u32 = 10;
+/// Free space is cheap to read, and a fast writer takes gigabytes in a second.
+const LOOKS_PER_SCAN: u32 = 5;
 
 /// MiB by attempt.
 type Amounts = BTreeMap<AttemptId, u64>;
@@ -29,7 +31,7 @@ type Amounts = BTreeMap<AttemptId, u64>;
 #[derive(Clone, Default)]
 struct Measured {
     room_mib: u64,
-    overfull: Vec<(AttemptId, Ending)>,
+    jobs_to_stop: Vec<(AttemptId, Ending)>,
 }
 
 pub struct Scratch {
@@ -68,7 +70,7 @@ pub fn prepare(place: &Path, spool_id: &str) -> Result<ScratchDisk> {
     })
 }
 
-pub async fn remove(path: std::path::PathBuf) {
+pub async fn remove(path: PathBuf) {
     let removal = move || {
         if let Err(error) = tree::remove(&path) {
             tracing::warn!("cannot remove {}: {error}", path.display());
@@ -77,32 +79,65 @@ pub async fn remove(path: std::path::PathBuf) {
     _ = spawn_blocking(removal).await;
 }
 
-fn measure(disk: &ScratchDisk, booked: &Amounts) -> Measured {
-    let free_mib = || disk_space(&disk.0).map_or(0, |space| space.free_mib);
-    let mut measured = Measured::default();
-    let free_before = free_mib();
-    for (&id, &limit_mib) in booked {
-        let used_mib = tree::bytes_in(&disk.tmpdir(id)) >> 20;
-        // The head takes the whole booking off the room, so what has been used of it must not be missing as well.
-        measured.room_mib += used_mib.min(limit_mib);
-        if used_mib > limit_mib + limit_mib / 2 {
-            measured.overfull.push((
-                id,
-                Ending::OutOfScratch {
-                    limit_mib,
-                    used_mib,
-                },
-            ));
+fn free_mib(disk: &ScratchDisk) -> Option<u64> {
+    disk_space(&disk.0).ok().map(|space| space.free_mib)
+}
+
+fn count(disk: &ScratchDisk, bookings: Amounts) -> Uses {
+    let use_of = |(id, booked): (AttemptId, u64)| {
+        let used = Use {
+            booked,
+            in_tmpdir: tree::bytes_in(&disk.tmpdir(id)) >> 20,
+            in_copy: tree::bytes_in(&disk.task_dir(id.task)) >> 20,
+        };
+        (id, used)
+    };
+    bookings.into_iter().map(use_of).collect()
+}
+
+async fn keep_measuring(
+    disk: ScratchDisk,
+    mut judge: ScratchUse,
+    bookings: watch::Receiver<Amounts>,
+    publish: watch::Sender<Measured>,
+) {
+    let mut next_count = Instant::now();
+    let mut was_short = false;
+    loop {
+        let looks = if bookings.borrow().is_empty() {
+            1
+        } else {
+            LOOKS_PER_SCAN
+        };
+        tokio::time::sleep(scan_interval() / looks).await;
+        let Some(free_before) = block_in_place(|| free_mib(&disk)) else {
+            publish.send_replace(Measured::default());
+            continue;
+        };
+        let is_short = free_before < judge.needed_mib();
+        let began = Instant::now();
+        if began >= next_count || (is_short && !was_short) {
+            let booked = bookings.borrow().clone();
+            let (uses, free_after) = block_in_place(|| {
+                let uses = count(&disk, booked);
+                (uses, free_mib(&disk).unwrap_or(free_before))
+            });
+            // What is written or removed during the count must neither be promised twice nor get a job stopped.
+            judge.update(uses, free_before.max(free_after));
+            publish.send_replace(Measured {
+                room_mib: judge.room_mib(free_before.min(free_after)),
+                jobs_to_stop: judge.jobs_to_stop(),
+            });
+            let least_rest = scan_interval() / if is_short { LOOKS_PER_SCAN } else { 1 };
+            next_count = began + least_rest.max(began.elapsed() * REST_PER_WORK);
         }
+        was_short = is_short;
     }
-    // What is written or removed during the count must not pass as both used and free.
-    measured.room_mib += free_before.min(free_mib());
-    measured
 }
 
 impl Scratch {
     /// Removes, in the background, the `$TMPDIR` of each attempt that is not live, as after a reboot.
-    pub fn watch(disk: ScratchDisk, is_live: impl Fn(AttemptId) -> bool) -> Result<Scratch> {
+    pub fn watch(disk: ScratchDisk, spool: &Path, is_live: impl Fn(AttemptId) -> bool) -> Result<Scratch> {
         for id in names_in(&disk.0).into_iter().filter(|&id| !is_live(id)) {
             // The same attempt may be launched again at once.
             _ = fs::rename(disk.tmpdir(id), disk.new_trash_name());
@@ -113,22 +148,16 @@ impl Scratch {
         {
             tokio::spawn(remove(disk.0.join(name)));
         }
-        let size_mib = disk_space(&disk.0)
-            .context("cannot measure the scratch disk")?
-            .size_mib;
-        let (booked, wanted) = watch::channel(Amounts::new());
-        let (publish, measured) = watch::channel(measure(&disk, &Amounts::new()));
-        tokio::spawn(async move {
-            loop {
-                let disk = disk.clone();
-                let booked = wanted.borrow().clone();
-                let began = Instant::now();
-                if let Ok(now) = spawn_blocking(move || measure(&disk, &booked)).await {
-                    publish.send_replace(now);
-                }
-                tokio::time::sleep(scan_interval().max(began.elapsed() * REST_PER_WORK)).await;
-            }
+        let DiskSpace { size_mib, free_mib } =
+            disk_space(&disk.0).context("cannot measure the scratch disk")?;
+        let device = |path: &Path| path.metadata().map(|found| found.dev()).ok();
+        let judge = ScratchUse::new(size_mib, device(spool) == device(&disk.0));
+        let (booked, bookings) = watch::channel(Amounts::new());
+        let (publish, measured) = watch::channel(Measured {
+            room_mib: judge.room_mib(free_mib),
+            jobs_to_stop: Vec::new(),
         });
+        tokio::spawn(keep_measuring(disk, judge, bookings, publish));
         Ok(Scratch {
             size_mib,
             booked,
@@ -136,16 +165,18 @@ impl Scratch {
         })
     }
 
+    /// Of every live attempt, also if it has booked nothing.
     pub fn set_bookings(&self, booked: impl Iterator<Item = (AttemptId, u64)>) {
-        self.booked
-            .send_replace(booked.filter(|&(_, mib)| mib > 0).collect());
+        self.booked.send_replace(booked.collect());
     }
 
     pub fn room_mib(&self) -> u64 {
         self.measured.borrow().room_mib
     }
 
-    pub fn overfull(&self) -> Vec<(AttemptId, Ending)> {
-        self.measured.borrow().overfull.clone()
+    /// Waits for the next count. It is safe to cancel.
+    pub async fn next_jobs_to_stop(&mut self) -> Option<Vec<(AttemptId, Ending)>> {
+        self.measured.changed().await.ok()?;
+        Some(self.measured.borrow_and_update().jobs_to_stop.clone())
     }
 }

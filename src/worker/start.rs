@@ -121,7 +121,7 @@ impl Worker {
         };
         let areas = Areas::new(setup.storage_helper());
         let attempts = Attempts::adopt(setup).context("cannot read the spool")?;
-        let scratch = Scratch::watch(disk.clone(), |id| attempts.share(id).is_some())?;
+        let scratch = Scratch::watch(disk.clone(), &dir, |id| attempts.share(id).is_some())?;
         let snapshots = Snapshots::start(disk, spool, client.subscribe());
         inventory.scratch_mib = scratch.size_mib;
         let status = NodeStatus::new(inventory, options.declared.memory_mib.is_none());

@@ -11,6 +11,7 @@ pub fn record_usage(
     area: &Area,
     users: BTreeMap<String, DiskUsage>,
     unreadable_folders: u64,
+    stalled_folders: Vec<String>,
 ) {
     let mut survey = cluster.survey(area).cloned().unwrap_or_default();
     survey
@@ -19,6 +20,7 @@ pub fn record_usage(
     survey.at = cluster.now();
     survey.users = users;
     survey.unreadable_folders = unreadable_folders;
+    survey.stalled_folders = stalled_folders;
     let over_quota = survey
         .users
         .keys()

@@ -8,6 +8,7 @@ use crate::{
     head::{auth::Caller, storage},
     model::{Area, Code, DiskUsage, NodeState},
 };
+use futures_util::future::join_all;
 use axum::Json;
 use std::cmp::Reverse;
 
@@ -36,6 +37,7 @@ fn area_view(cluster: &Cluster, area: &Area) -> AreaView {
             .collect(),
         measured_at: Some(survey.at).filter(|&at| at != Default::default()),
         unreadable_folders: survey.unreadable_folders,
+stalled_folders: survey.stalled_folders.clone(),
         users,
     }
 }
@@ -79,14 +81,13 @@ pub async fn storage_use(head: Shared, caller: Caller) -> Answer<StorageView> {
     responses((status = 200, description = "The lab's storage", body = StorageView)))]
 pub async fn refresh_storage(head: Shared, caller: Caller) -> Answer<StorageView> {
     let areas = head.config.borrow().settings.areas.clone();
-    let mut failures = Vec::new();
-    for area in areas {
-        let failure = storage::measure(&head, &area).await.err();
-        failures
-            .extend(failure.map(|refusal| format!("{} was not measured: {refusal}", area.name)));
-    }
+    let measurements = areas.iter().map(|area| async {
+        let refusal = storage::measure(&head, area).await.err()?;
+        Some(format!("{} was not measured: {refusal}", area.name))
+    });
+    let failures = join_all(measurements).await;
     let mut view = storage_use(head, caller).await?;
-    view.notices.extend(failures);
+    view.notices.extend(failures.into_iter().flatten());
     Ok(view)
 }
 

@@ -56,9 +56,9 @@ fn set_folders(command: &mut Command, spec: &Spec, submitted: &BTreeMap<String, 
         .zip(submitted.get("TMPDIR"))
         .is_some_and(|(chosen, now)| chosen != now);
     if !set_by_script && !spec.launch.own_tmpdir {
-        command.env("TMPDIR", spec.disk.tmpdir(attempt));
+        command.env("TMPDIR", spec.tmpdir());
     }
-    command.env(CHOSEN_TMPDIR, spec.disk.tmpdir(attempt));
+    command.env(CHOSEN_TMPDIR, spec.tmpdir());
     if let Some(scratch) = workspace::shared_scratch(spec) {
         command.env("SCRATCH", scratch);
     }

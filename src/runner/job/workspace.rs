@@ -61,7 +61,7 @@ pub fn enter(
     mask: Option<u32>,
 ) -> Result<PathBuf, Ending> {
     umask(Mode::from_bits_truncate(mask.unwrap_or(0o022)));
-    if let Err(error) = fs::metadata(spec.disk.tmpdir(spec.launch.attempt)) {
+    if let Err(error) = fs::metadata(spec.tmpdir()) {
         let user = &account.name;
         let disk = spec.disk.0.display();
         return Err(Ending::BadNode(format!(

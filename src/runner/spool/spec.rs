@@ -20,6 +20,9 @@ pub struct Spec {
     pub launch: Launch,
     pub accounts: Accounts,
     pub disk: ScratchDisk,
+    /// A link with a short path to the disk's folder.
+    #[serde(default)]
+    pub disk_link: Option<PathBuf>,
     /// The job's own, which the supervisor makes and removes.
     pub cgroup: Cgroup,
     /// The cgroup that the supervisor moves to, so as to outlive the worker's service.
@@ -55,6 +58,12 @@ struct Versioned {
 }
 
 impl Spec {
+    /// The attempt's `$TMPDIR`, by the name that the job knows.
+    pub fn tmpdir(&self) -> PathBuf {
+        let folder = self.disk_link.as_ref().unwrap_or(&self.disk.0);
+        ScratchDisk(folder.clone()).tmpdir(self.launch.attempt)
+    }
+
     pub(super) fn parse(json: &[u8]) -> Result<Spec, SpecError> {
         if let Ok(spec) = serde_json::from_slice::<Spec>(json)
             && spec.format <= FORMAT

@@ -4,6 +4,7 @@ use crate::{
     model::Mount,
     sys::{folders, tree::Folder},
 };
+use std::collections::BTreeSet;
 use std::{
     fs, io,
     path::{Path, PathBuf},
@@ -38,6 +39,16 @@ pub fn open_area(path: &str) -> io::Result<Folder> {
         Mount::Present { .. } => Folder::open(Path::new(path)),
         Mount::Faulty(why) => Err(io::Error::other(format!("{path} {why}"))),
     }
+}
+
+/// The mounts within an area, each by its path from there. This touches none of them.
+pub fn below(area: &str) -> io::Result<BTreeSet<PathBuf>> {
+    let area = Path::new(area).canonicalize()?;
+    let points = mount_points("/proc/self/mounts");
+    let within = points.iter().filter(|point| **point != area);
+    Ok(within
+        .filter_map(|point| Some(point.strip_prefix(&area).ok()?.into()))
+        .collect())
 }
 
 /// The second column of a table such as /etc/fstab.

@@ -8,7 +8,7 @@ use crate::{
         account::Account,
         helper::{self, Helper},
     },
-    wire::storage::{AreaUsage, StorageRequest},
+    wire::storage::StorageRequest,
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -36,23 +36,6 @@ impl StorageHelper {
         Account::find_and_switch_to(user, &self.accounts).map_err(io::Error::other)
     }
 
-    /// In a further helper, since each folder is read as its owner and a process can switch user only once.
-    fn measure_folder(&self, area: &str, name: &OsStr) -> io::Result<AreaUsage> {
-        let request = StorageRequest::MeasureFolder {
-            path: area.to_string(),
-            name: name.as_bytes().to_vec(),
-        };
-        let answer: Result<AreaUsage, String> = match self.for_request(&request)?.call(None) {
-            // The helper died without an answer.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(error.to_string()),
-            answer => answer?,
-        };
-        Ok(answer.unwrap_or(AreaUsage {
-            unreadable_folders: 1,
-            ..AreaUsage::default()
-        }))
-    }
-
     fn find_results(&self, user: &str, task: TaskId) -> io::Result<(Results, DiskUsage)> {
         self.switch_to(user)?;
         let results = Results::find(&self.disk, task)?;
@@ -65,9 +48,7 @@ pub fn run(node: &str, request: &str) -> io::Result<()> {
     let (node, request): (StorageHelper, StorageRequest) = helper::receive(node, request)?;
     match request {
         StorageRequest::Probe { path } => answer(Ok(mounts::probe(Path::new(&path)))),
-        StorageRequest::Measure { path } => answer(area_usage::of_area(&path, |name| {
-            node.measure_folder(&path, name)
-        })),
+        StorageRequest::Measure { path } => answer(area_usage::of_area(&path, &node)),
         StorageRequest::MeasureFolder { path, name } => answer(area_usage::of_folder(
             &path,
             OsStr::from_bytes(&name),

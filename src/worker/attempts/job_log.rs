@@ -43,7 +43,7 @@ pub fn note_end(outcome: &Outcome, claim: &Claim, known_label: Option<String>) {
         (Ending::OutOfGpuMemory { .. }, _) => {
             tracing::info!("job {job} went over its part of a GPU")
         }
-        (Ending::OutOfScratch { .. }, _) => tracing::info!("job {job} went far over its --tmp"),
+        (Ending::OutOfScratch { .. }, _) => tracing::info!("job {job} took more of the scratch disk than it had asked for"),
         (Ending::NoFolder(path), _) => {
             tracing::info!("job {job} did not start: there is no folder {path:?}")
         }

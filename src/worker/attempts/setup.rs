@@ -10,7 +10,7 @@ use crate::{
         user_helpers::storage::StorageHelper,
     },
     wire::link::Launch,
-    worker::{cores, hierarchy::Hierarchy, inventory::Machine},
+    worker::{cores, hierarchy::Hierarchy, inventory::Machine, short_tmpdir},
 };
 use std::{collections::BTreeSet, path::PathBuf};
 
@@ -90,6 +90,7 @@ impl NodeSetup {
             boot_id: self.machine.boot_id.clone(),
             accounts: self.accounts.clone(),
             disk: self.disk.clone(),
+            disk_link: short_tmpdir::link_to(&self.disk),
             supervisor_cgroup: self.hierarchy.supervisor_cgroup.clone(),
             quota: needs_quota.then_some(cpus),
             gpu_filter: access.filter,

@@ -205,6 +205,12 @@ impl Attempts {
         }
     }
 
+    pub fn abort(&mut self, endings: Vec<(AttemptId, Ending)>) {
+        for (id, ending) in endings {
+            self.control(id, Control::Abort(ending));
+        }
+    }
+
     /// After [`AttemptEvent::Ended`], the attempt stays live until it is passed to [`Attempts::finish`].
     pub async fn next_event(&mut self) -> Option<AttemptEvent> {
         self.events.recv().await

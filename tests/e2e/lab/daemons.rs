@@ -139,5 +139,12 @@ impl Drop for Lab {
                 eprintln!("--- {name}\n{}", self.log(name));
             }
         }
+        // Workers leave the links to their scratch disks, for the jobs that outlive them.
+        let places = ["/run", "/tmp"].map(std::fs::read_dir);
+        for entry in places.into_iter().flatten().flatten().flatten() {
+            if std::fs::read_link(entry.path()).is_ok_and(|to| to.starts_with(self.dir(""))) {
+                _ = std::fs::remove_file(entry.path());
+            }
+        }
     }
 }

@@ -229,3 +229,47 @@ fn an_area_that_could_do_harm_is_refused() {
         lab.labq("reload").fails(2, why);
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn mounts_that_hang_within_an_area_are_named_and_all_else_is_measured_and_purged() {
+    let lab = Lab::with_head("");
+    lab.shell("mkdir -p shared/root/deep/dead shared/gone other/root; echo | tee {shared,other}/root/file")
+        .ok();
+    let other = lab.path("other");
+    configure(
+        &lab,
+        &format!("purge_after = '60d'\n[areas.other]\npath = {other:?}\n"),
+    );
+    add_isolated_worker(&lab, "n1", "true", "");
+    until("both areas can be measured", || {
+        lab.labq("storage --refresh").stderr.is_empty()
+    });
+
+    let hang = |fd: u32, folder: &str| {
+        format!(
+            "exec {fd}<>/dev/fuse; mount -ic -t fuse -o fd={fd},rootmode=40000,user_id=0,group_id=0 dead $PWD/shared/{folder}"
+        )
+    };
+    let script = format!("{}; {}; echo > hung; cat", hang(3, "root/deep/dead"), hang(4, "gone"));
+    let mut server = lab
+        .command("bash")
+        .args(["-c", &on_node(&lab, "n1", &script)])
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    lab.read_when_written("hung");
+    let view = lab.labq("storage --refresh --json").json();
+    for area in view["areas"].as_array().unwrap() {
+        assert_eq!(area["users"][0]["files"], 1, "{area}");
+    }
+    let table = lab.labq("storage").ok();
+    assert_has(&table, "shared/root/deep/dead does not answer");
+    assert_has(&table, "shared/gone does not answer");
+    assert_has(lab.log("head"), "shared/gone does not answer");
+    assert_eq!(lab.labq("storage purge --dry-run").ok(), "No file is stale.\n");
+
+    drop(server.stdin.take());
+    server.wait().unwrap();
+    assert!(!lab.labq("storage --refresh").ok().contains("does not answer"));
+}

@@ -48,7 +48,7 @@ fn scratch_is_gone_after_every_ending_and_nothing_else_is() {
     for (options, then, blow, state) in endings {
         let (id, tmpdir, pids) = start_littering(&lab, options, then);
         assert!(
-            tmpdir.starts_with(lab.dir("disk"))
+            tmpdir.parent().unwrap().canonicalize().unwrap().starts_with(lab.dir("disk"))
                 && (blow.is_empty() || tmpdir.join("locked/file").exists())
         );
         lab.shell(&format!("id={id}; set -- {pids}; {blow}")).ok();
@@ -140,7 +140,7 @@ fn a_job_far_beyond_its_tmp_is_ended_and_one_a_little_beyond_is_not() {
     let greedy = lab.await_state(&lab.submit("--tmp 10M", &fill("30M")), "FAILED");
     assert_has(
         &greedy["reason"]["text"],
-        "in $TMPDIR on n1 and had asked for 10M; raise --tmp",
+        "on the scratch disk of n1 and had asked for 10M; raise --tmp",
     );
     assert_eq!(lab.job(&modest)["state"], "RUNNING");
 }
@@ -151,7 +151,7 @@ fn each_node_of_a_job_has_its_own_tmpdir_unless_the_user_names_one() {
     for name in ["n1", "n2"] {
         add_worker(&lab, name, "");
     }
-    let script = "labq srun sh -c 'test -d $TMPDIR && echo $TMPDIR' | sort; TMPDIR=/mine labq srun -n1 -N1 printenv TMPDIR";
+    let script = "labq srun sh -c 'realpath -e $TMPDIR' | sort; TMPDIR=/mine labq srun -n1 -N1 printenv TMPDIR";
     let output = lab.output_of("-N2", script);
     let [first, second, own] = output.lines().collect::<Vec<_>>()[..] else {
         panic!("{output}")
@@ -166,4 +166,48 @@ fn each_node_of_a_job_has_its_own_tmpdir_unless_the_user_names_one() {
     );
     lab.shell("TMPDIR=/inherited labq submit -Q --wait --wrap 'test -d $TMPDIR'")
         .ok();
+}
+
+#[test]
+fn tmpdir_leaves_room_for_rays_sockets_however_long_the_disks_path_is() {
+    let lab = Lab::with_head("");
+    let disk = lab.path(&"long".repeat(30));
+    std::fs::create_dir(&disk).unwrap();
+    add_worker(&lab, "n1", &format!("--scratch {}", disk.display()));
+    for _ in 0..2 {
+        let output = lab.output_of("", "echo $TMPDIR; realpath -e $TMPDIR");
+        let (tmpdir, real) = output.split_once('\n').unwrap();
+        let link = PathBuf::from(tmpdir).parent().unwrap().to_path_buf();
+        assert!(link.join("999999999.99").as_os_str().len() <= 107 - 68);
+        assert!(real.starts_with(disk.to_str().unwrap()), "{output}");
+        // As a cleaner of /tmp would.
+        std::fs::remove_file(link).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_that_takes_promised_space_or_the_spools_is_stopped() {
+    let lab = Lab::with_head(QUICK_KILL);
+    let mounts = "mkdir -p ../n1; mount -t tmpfs -o size=100m,mode=755 disk ../n1";
+    add_isolated_worker(&lab, "n1", mounts, "");
+    let wait_and_write = "until [ -e go ]; do sleep 0.1; done; head -c 38M /dev/zero > $TMPDIR/f";
+    let promised = lab.submit("--tmp 40M", wait_and_write);
+    lab.await_state(&promised, "RUNNING");
+    lab.output_of("", "head -c 30M /dev/zero > $TMPDIR/f; sleep 1");
+
+    let expect_stop = |options: &str, size: &str, saying: &str| {
+        let fill = format!("head -c {size} /dev/zero > $TMPDIR/f; sleep 600");
+        let id = lab.submit(options, &fill);
+        assert_has(&lab.await_state(&id, "FAILED")["reason"]["text"], saying);
+        assert_has(lab.read(&format!("slurm-{id}.out")), "--tmp");
+    };
+    expect_stop("", "70M", "it put 70M on the scratch disk of n1 without --tmp");
+    lab.await_node("n1", |node| node["scratch_room_mib"].as_u64() > Some(95));
+    expect_stop("--tmp 50M", "70M", "had asked for 50M; raise --tmp");
+    lab.write("go", "");
+    lab.await_state(&promised, "COMPLETED");
+
+    expect_stop("", "200M", "took space that was kept for others");
+    assert_eq!(lab.output_of("", "echo still works"), "still works\n");
 }
