@@ -82,4 +82,6 @@ pub struct SnapshotView {
 pub struct ResultsQuery {
     /// Whose copy to read; by default that of the node where the script last ran.
     pub node: Option<String>,
+    /// Only the files that match one of these patterns, which are written as in `.gitignore`, one on each line.
+    pub only: Option<String>,
 }

@@ -28,6 +28,9 @@ pub struct Flags {
     /// Replace files that are there already
     #[arg(long, requires = "into")]
     force: bool,
+    /// Fetch only what matches, as a line of .gitignore would: '*.csv', 'out/last*' or a folder; it may be repeated
+    #[arg(long, value_name = "GLOB")]
+    only: Vec<String>,
     /// Read only this node's copy, such as that of an attempt before a requeue
     #[arg(long)]
     node: Option<String>,
@@ -72,15 +75,12 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
         ..Pulled::default()
     };
     for (task, node, place) in &copies {
-        match fetch(
-            client,
-            task,
-            node.clone(),
-            place,
-            flags.force || flags.into.is_none(),
-        )
-        .await
-        {
+        let query = ResultsQuery {
+            node: node.clone(),
+            only: (!flags.only.is_empty()).then(|| flags.only.join("\n")),
+        };
+        let replace = flags.force || flags.into.is_none();
+        match fetch(client, task, &query, place, replace).await {
             Ok((fetched, problems)) => {
                 pulled.fetched.add(fetched);
                 pulled.problems.extend(problems);
@@ -93,6 +93,13 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
             }
             Err(error) => pulled.problems.push(error.to_string()),
         }
+    }
+    if !flags.only.is_empty() && pulled.fetched.files == 0 && pulled.problems.is_empty() {
+        let problem = format!(
+            "no file that job {id} wrote matches --only {}",
+            flags.only.join(" or ")
+        );
+        pulled.problems.push(problem);
     }
     if flags.into.is_none() {
         // Or the results would be part of the next snapshot.
@@ -140,16 +147,12 @@ fn copies_of(
 async fn fetch(
     client: &Client,
     task: &Selector,
-    node: Option<String>,
+    query: &ResultsQuery,
     place: &Path,
     replace: bool,
 ) -> Result<(DiskUsage, Vec<String>), Error> {
     let response = client
-        .open(&client.request(
-            Method::GET,
-            &format!("jobs/{task}/results"),
-            &ResultsQuery { node },
-        )?)
+        .open(&client.request(Method::GET, &format!("jobs/{task}/results"), query)?)
         .await?;
     let bytes = response
         .headers()

@@ -107,7 +107,7 @@ fn area_row(view: &AreaView) -> [String; 6] {
         view.measured_at
             .map_or("not yet".to_string(), terminal::local_time),
         faults
-.chain(stalled)
+            .chain(stalled)
             .chain(purge)
             .chain(unread)
             .collect::<Vec<_>>()

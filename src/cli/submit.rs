@@ -41,9 +41,10 @@ pub async fn run(client: &Client, words: &[String]) -> CommandResult {
 pub async fn send(
     client: &Client,
     mut job: NewJob,
-    draft: Draft,
+    mut draft: Draft,
     earlier: Option<&Selector>,
 ) -> CommandResult {
+    crate::client::snapshot::attach(client, &mut job, &mut draft).await?;
     let command = &draft.command;
     let format = crate::client::Format {
         json: draft.command.json,
@@ -52,7 +53,6 @@ pub async fn send(
         terminal::eprintln(&format!("labq: options: {}", job.options.join(" ")));
     }
     let notify = |from_head: &[String]| print_notices(&submission::notices(&draft, from_head));
-    crate::client::snapshot::attach(client, &mut job, &draft).await?;
     if draft.test_only {
         let test = match earlier {
             Some(id) => client.resubmit(id, &job).await?,

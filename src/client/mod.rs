@@ -16,6 +16,7 @@ mod notifications;
 mod own_job;
 mod script_source;
 pub mod snapshot;
+mod snapshot_files;
 mod steps;
 mod storage;
 pub mod submission;

@@ -1,12 +1,16 @@
 //! Packs the working folder for `--snapshot`, and uploads it unless the head has it already. The same content always
 //! gives the same archive, whose digest is its id.
 
-use super::{Client, Error};
+use super::{
+    Client, Error,
+    snapshot_files::{self, Links, Selected, error_at, git},
+};
 use crate::{
     api::{NewJob, SnapshotView},
     client::local,
-    model::{Code, Refusal, limits},
+    model::{Code, Refusal},
     options::Draft,
+    runner::scratch_disk::{self, KEEP},
     sys::archive,
 };
 use flate2::{Compression, write::GzEncoder};
@@ -16,13 +20,9 @@ use hyper::{Method, body::Frame};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sha2::{Digest, Sha256};
 use std::{
-    collections::BTreeMap,
-    ffi::OsStr,
-    fs::{self, File, Metadata},
+    fs::{self, File},
     io::{self, BufWriter, Read, Seek, Write},
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
 use tokio_util::io::ReaderStream;
 
@@ -39,19 +39,6 @@ pub fn progress_bar(what: &'static str, bytes: u64, quiet: bool) -> ProgressBar 
     bar.with_style(style)
         .with_message(what)
         .with_finish(ProgressFinish::AndClear)
-}
-
-/// `None` if there is no git, or the folder is in no repository.
-fn git(folder: &Path, arguments: &[&str]) -> Option<Vec<u8>> {
-    let mut command = Command::new("git");
-    let output = command
-        .arg("--no-optional-locks")
-        .args(arguments)
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    output.status.success().then_some(output.stdout)
 }
 
 fn commit(folder: &Path) -> Option<String> {
@@ -72,69 +59,8 @@ fn commit(folder: &Path) -> Option<String> {
     ))
 }
 
-/// What git would not ignore, by its path within the folder.
-fn select(folder: &Path) -> io::Result<BTreeMap<PathBuf, Metadata>> {
-    let in_repository = folder.ancestors().any(|above| above.join(".git").exists());
-    let mut walk = ignore::WalkBuilder::new(folder);
-    walk.hidden(false)
-        .ignore(false)
-        .parents(in_repository)
-        .require_git(in_repository)
-        .current_dir(folder);
-    walk.add_custom_ignore_filename(".labqignore")
-        .filter_entry(|entry| entry.file_name() != ".git");
-    let walked = walk.build().skip(1).map(|entry| {
-        entry
-            .map(ignore::DirEntry::into_path)
-            .map_err(io::Error::other)
-    });
-    // A file that is tracked is not ignored, whatever the patterns say.
-    let tracked = git(
-        folder,
-        &[
-            "ls-files",
-            "-z",
-            "--cached",
-            "--ignored",
-            "--exclude-standard",
-        ],
-    )
-    .unwrap_or_default();
-    let tracked = tracked
-        .split(|&byte| byte == 0)
-        .filter(|name| !name.is_empty());
-    let mut selected = BTreeMap::new();
-    for path in walked
-        .chain(tracked.map(|name| Ok(folder.join(OsStr::from_bytes(name)))))
-        .take(2 * limits::SNAPSHOT_FILES + 1)
-    {
-        let path = path?;
-        match fs::symlink_metadata(&path) {
-            Ok(found) if found.is_file() || found.is_dir() || found.is_symlink() => {
-                selected.insert(
-                    path.strip_prefix(folder).unwrap_or(&path).to_path_buf(),
-                    found,
-                );
-            }
-            Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                return Err(error_at(&path, &error));
-            }
-            _ => {}
-        }
-    }
-    Ok(selected)
-}
-
-fn error_at(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::other(format!("{}: {error}", path.display()))
-}
-
 /// Times and owners are left out, so that the same content gives the same archive.
-fn pack(
-    folder: &Path,
-    selected: &BTreeMap<PathBuf, Metadata>,
-    bar: &ProgressBar,
-) -> io::Result<File> {
+fn pack(folder: &Path, selected: &Selected, links: &Links, bar: &ProgressBar) -> io::Result<File> {
     let mut builder = tar::Builder::new(GzEncoder::new(
         BufWriter::new(tempfile::tempfile()?),
         Compression::fast(),
@@ -158,6 +84,14 @@ fn pack(
             }
         };
         add().map_err(|error| error_at(name, &error))?;
+    }
+    for (name, target) in links {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::Symlink);
+        header.set_mode(0o777);
+        header.set_size(0);
+        header.set_mtime(0);
+        builder.append_link(&mut header, name, target)?;
     }
     Ok(builder.into_inner()?.finish()?.into_inner()?)
 }
@@ -183,14 +117,24 @@ fn digest_and_length(file: &mut File) -> io::Result<(String, u64)> {
     Ok((archive::hexadecimal(hash.0), length))
 }
 
-/// Does what a bare `--snapshot` asks for, and adds the outcome to the job's options.
-pub async fn attach(client: &Client, job: &mut NewJob, draft: &Draft) -> Result<(), Error> {
-    if !draft
-        .request
-        .snapshot
-        .as_ref()
-        .is_some_and(|snapshot| snapshot.id.is_empty())
-    {
+/// A job that is submitted from a copy, to run in that very folder, needs the code there after the copy's job has ended.
+fn keep_copy_whole(folder: &Path) {
+    if let Some((_, task_dir)) = scratch_disk::copy_around(folder) {
+        _ = File::create_new(task_dir.join(KEEP));
+    }
+}
+
+/// Does what a bare `--snapshot` asks for, and adds the outcome to the job's options and the draft's notices.
+pub async fn attach(client: &Client, job: &mut NewJob, draft: &mut Draft) -> Result<(), Error> {
+    let snapshot = draft.request.snapshot.as_ref();
+    if snapshot.is_none_or(|snapshot| !snapshot.id.is_empty()) {
+        if !draft.command.snapshot_links.is_empty() {
+            let notice = "--snapshot-link has no effect: it needs a --snapshot without a value";
+            draft.notices.push(notice.to_string());
+        }
+        if let (None, Ok(folder)) = (snapshot, local::working_folder(draft)) {
+            keep_copy_whole(Path::new(&folder));
+        }
         return Ok(());
     }
     let folder = PathBuf::from(local::working_folder(draft)?);
@@ -202,7 +146,10 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &Draft) -> Result<
         ))
     };
     let max_mib = client.cluster().await?.settings.snapshot_limit_mib;
-    let selected = select(&folder).map_err(failed)?;
+    let links = snapshot_files::links(&folder, &draft.command.snapshot_links, &mut draft.notices)?;
+    let selected = snapshot_files::select(&folder, &links).map_err(failed)?;
+    let left_out = snapshot_files::left_out_notice(&folder, &selected, &links);
+    draft.notices.extend(left_out);
     let files = selected
         .iter()
         .filter(|(_, found)| !found.is_dir())
@@ -222,6 +169,7 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &Draft) -> Result<
     let mut file = pack(
         &folder,
         &selected,
+        &links,
         &progress_bar("Packing", content.bytes, quiet),
     )
     .map_err(failed)?;

@@ -153,6 +153,8 @@ pub fn build(
         snapshot: request.snapshot.as_ref().map(|snapshot| SnapshotSource {
             id: snapshot.id.clone(),
             origin: request.chdir.clone(),
+            may_carry: restarts > 0 || task.dependency.is_some(),
+            notes: Vec::new(),
         }),
         scratch_area: cluster
             .settings()

@@ -14,7 +14,10 @@ use crate::{
 use futures_util::TryFutureExt;
 use serde::de::DeserializeOwned;
 use std::{collections::HashMap, sync::Arc, time::Duration};
-use tokio::{sync::{Mutex, OwnedMutexGuard}, task::JoinHandle};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    task::JoinHandle,
+};
 
 const ROUND: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(300);

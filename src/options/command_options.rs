@@ -15,6 +15,7 @@ pub struct CommandOptions {
     pub table_file: Option<String>,
     pub node_file: Option<String>,
     pub export_file: Option<String>,
+    pub snapshot_links: Vec<String>,
     pub launch: LaunchOptions,
 }
 

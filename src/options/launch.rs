@@ -174,7 +174,8 @@ static SALLOC: &[JobOption] = &[
 ];
 
 /// The job options that need a script, so that no launcher takes them.
-const SCRIPT_ONLY: [&str; 14] = [
+const SCRIPT_ONLY: [&str; 15] = [
+    "snapshot-link",
     "grid",
     "each",
     "throttle",
@@ -191,7 +192,8 @@ const SCRIPT_ONLY: [&str; 14] = [
     "ignore-pbs",
 ];
 /// The job options that `labq notebook` has no use for.
-const NOT_FOR_NOTEBOOKS: [&str; 12] = [
+const NOT_FOR_NOTEBOOKS: [&str; 13] = [
+    "snapshot-link",
     "grid",
     "each",
     "throttle",

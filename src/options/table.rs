@@ -101,6 +101,11 @@ fn snapshot(text: &str) -> Result<Option<CodeSnapshot>, String> {
     Ok(flag(text).map_err(wrong)?.then(CodeSnapshot::default))
 }
 
+fn snapshot_link(draft: &mut Draft, text: &str) -> Result<(), String> {
+    draft.command.snapshot_links.extend(path(text)?);
+    Ok(())
+}
+
 fn exclusive(text: &str) -> Result<bool, String> {
     match text {
         "user" | "mcs" => Err(format!(
@@ -195,6 +200,8 @@ pub static TABLE: &[JobOption] = &[
     option("chdir", "DIR", "The folder to run in", Works(set!(request.chdir = path))).short('D').alias(&["workdir"]),
     option("snapshot", "ID", "Run in a copy of the folder as it is now, on any node; `labq pull` fetches what the job wrote",
         Works(set!(request.snapshot = snapshot))).optional().labq_only(),
+    option("snapshot-link", "PATH", "In the snapshot, put a link to this folder or file in its place; it may be repeated",
+        Command(snapshot_link)).labq_only(),
     option("output", "FILE", "Where output goes; slurm-%j.out by default", Works(set!(request.output = values::output_file))).short('o').env(&["SBATCH_OUTPUT"]),
     option("error", "FILE", "Where errors go; with the output by default", Works(set!(request.error = values::output_file))).short('e').env(&["SBATCH_ERROR"]),
     option("input", "FILE", "The script's standard input", Works(set!(request.input = path))).short('i').env(&["SBATCH_INPUT"]),

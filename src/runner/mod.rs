@@ -13,7 +13,7 @@
 
 pub mod allocation;
 pub mod hooks;
-mod job;
+pub mod job;
 pub mod notebook;
 pub mod scratch_disk;
 pub mod spool;

@@ -9,8 +9,7 @@ use crate::{
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, Signal};
 use std::{
-    env,
-    fs,
+    env, fs,
     io::{self, BufRead, BufReader, Write},
     os::unix::process::ExitStatusExt,
     path::Path,

@@ -4,9 +4,15 @@
 //! |---|---|
 //! | `TASK.ATTEMPT` | An attempt's `$TMPDIR` |
 //! | `snapshots/DIGEST` | A cached archive |
+//! | `snapshots/carried-TASK.ATTEMPT` | Files from other copies, until the attempt starts |
+//! | `originals/USER-DIGEST` | An unpacked snapshot that copies are cloned from, on a disk that has reflinks |
 //! | `copies/TASK/files` | The task's copy of its snapshot |
 //! | `copies/TASK/archive` | The snapshot, until it is unpacked |
-//! | `copies/TASK/manifest` | From then on, a list of what came from it |
+//! | `copies/TASK/carried` | Files from other copies, until they are unpacked |
+//! | `copies/TASK/manifest` | A list of what came from the snapshot |
+//! | `copies/TASK/attempt` | The number of the last attempt that the copy was made ready for |
+//! | `copies/TASK/pruned` | A list of the unchanged files that were removed after that attempt |
+//! | `copies/TASK/keep` | Another job runs in the copy, so nothing is removed from it |
 //! | `trash-RANDOM` | A folder that is being removed |
 
 use crate::{
@@ -14,12 +20,16 @@ use crate::{
     wire::tokens,
 };
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub const COPIES: &str = "copies";
 pub const FILES: &str = "files";
 pub const ARCHIVE: &str = "archive";
 pub const MANIFEST: &str = "manifest";
+pub const CARRIED: &str = "carried";
+pub const ATTEMPT: &str = "attempt";
+pub const PRUNED: &str = "pruned";
+pub const KEEP: &str = "keep";
 pub const TRASH_PREFIX: &str = "trash-";
 
 /// Users can pass through this folder, and change nothing in it.
@@ -33,6 +43,19 @@ impl ScratchDisk {
 
     pub fn cache(&self) -> PathBuf {
         self.0.join("snapshots")
+    }
+
+    pub fn carried_for(&self, attempt: AttemptId) -> PathBuf {
+        self.cache().join(format!("{CARRIED}-{attempt}"))
+    }
+
+    /// It exists only on a disk that has reflinks.
+    pub fn originals(&self) -> PathBuf {
+        self.0.join("originals")
+    }
+
+    pub fn original(&self, user: &str, digest: &str) -> PathBuf {
+        self.originals().join(format!("{user}-{digest}"))
     }
 
     pub fn copies(&self) -> PathBuf {
@@ -52,4 +75,14 @@ impl ScratchDisk {
         self.0
             .join(format!("{TRASH_PREFIX}{}", tokens::new_secret()))
     }
+}
+
+/// If the folder lies in a task's copy, on any node: that task, and its [`ScratchDisk::task_dir`].
+pub fn copy_around(folder: &Path) -> Option<(TaskId, &Path)> {
+    let copies = folder.ancestors().filter(|above| above.ends_with(FILES));
+    copies.filter_map(Path::parent).find_map(|task_dir| {
+        let task = task_dir.file_name()?.to_str()?.parse().ok()?;
+        let is_copy = task_dir.parent()?.ends_with(COPIES);
+        is_copy.then_some((task, task_dir))
+    })
 }

@@ -22,7 +22,7 @@ Usage: sbatch [OPTIONS] [SCRIPT [ARGUMENTS]...]
 Without a script, it is read from standard input. The same options may stand on #SBATCH lines at its top.";
 
 pub async fn run(words: &[String]) -> CommandResult {
-    let Submission { mut job, draft } = match Arguments::read(words)
+    let Submission { mut job, mut draft } = match Arguments::read(words)
         .and_then(|arguments| submission::prepare(arguments, Dialect::Sbatch))
         .map_err(|why| with_exit_status(why, words))?
     {
@@ -34,6 +34,8 @@ pub async fn run(words: &[String]) -> CommandResult {
         Prepared::Version => return print_version(),
     };
     let client = Client::from_environment()?;
+    let attached = crate::client::snapshot::attach(&client, &mut job, &mut draft).await;
+    attached.map_err(|error| refused(error, "sbatch: error: Batch job submission failed"))?;
     let command = &draft.command;
     if command.verbose {
         terminal::eprintln(&format!("sbatch: options: {}", job.options.join(" ")));
@@ -43,8 +45,6 @@ pub async fn run(words: &[String]) -> CommandResult {
             terminal::eprintln(&format!("sbatch: note: {notice}"));
         }
     };
-    let attached = crate::client::snapshot::attach(&client, &mut job, &draft).await;
-    attached.map_err(|error| refused(error, "sbatch: error: Batch job submission failed"))?;
     if draft.test_only {
         let test = client
             .test_submission(&job)

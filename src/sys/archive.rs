@@ -27,6 +27,16 @@ pub fn decompressed(file: File) -> io::Result<Box<dyn Read>> {
     })
 }
 
+/// Whether a plain archive that begins at the file's position has its proper end.
+pub fn is_whole(file: &File) -> bool {
+    let mut archive = Archive::new(file);
+    let is_readable = archive
+        .entries()
+        .is_ok_and(|mut entries| entries.all(|entry| entry.is_ok()));
+    // The reader has taken one of the two empty blocks that end an archive.
+    is_readable && archive.into_inner().read_exact(&mut [0; 512]).is_ok()
+}
+
 pub fn hexadecimal(hash: Sha256) -> String {
     hash.finalize()
         .iter()
@@ -77,7 +87,7 @@ impl Read for LimitedReader<'_> {
 }
 
 /// Without its `.` parts, or `None` if it could lead out of the folder.
-fn confined(path: &Path) -> Option<PathBuf> {
+pub fn confined(path: &Path) -> Option<PathBuf> {
     let parts = path.components().filter(|part| *part != Component::CurDir);
     parts
         .map(|part| matches!(part, Component::Normal(_)).then_some(part))

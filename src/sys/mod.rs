@@ -10,6 +10,7 @@ pub mod files;
 pub mod folders;
 pub mod helper;
 pub mod line_socket;
+pub mod patterns;
 pub mod places;
 pub mod poll;
 pub mod process_info;

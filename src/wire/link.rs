@@ -121,6 +121,12 @@ pub struct SnapshotSource {
     pub id: String,
     /// The folder that the copy stands for.
     pub origin: Option<String>,
+    /// The task has an earlier attempt or a dependency, so the worker asks the head for a `CarryPlan`.
+    #[serde(default)]
+    pub may_carry: bool,
+    /// What the worker has to say about that in the job's log.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! The work on files that the head asks workers to do, and their answers.
 
-use crate::model::{DiskUsage, TaskId};
+use crate::model::{AttemptId, DiskUsage, TaskId};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -27,7 +27,56 @@ pub enum StorageRequest {
         folder: Option<String>,
     },
     /// Gives a [`DiskUsage`], and after the line a tar archive of what the task wrote in its copy of a snapshot.
-    Results { user: String, task: TaskId },
+    Results {
+        user: String,
+        task: TaskId,
+        #[serde(default)]
+        part: ResultsPart,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ResultsPart {
+    #[default]
+    All,
+    /// The files that match one of these patterns, which are written as in `.gitignore`.
+    Matching(Vec<String>),
+    /// All that another copy needs to go on from the attempt of this number: also folders, and what was deleted.
+    ToCarry(u32),
+}
+
+/// The copies whose results a task is to find in its own.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct CarryPlan {
+    /// The task's own attempts, newest first. The first whose files can be had is the one to go on from.
+    pub earlier: Vec<CarrySource>,
+    pub dependencies: Vec<CarrySource>,
+    /// For the job's log.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CarrySource {
+    pub attempt: AttemptId,
+    pub node: String,
+    /// As people know it: "job 12_3".
+    pub name: String,
+    /// On the node that asks.
+    pub is_here: bool,
+    /// The task fails rather than run without these files.
+    pub is_required: bool,
+    /// It ended after the task last started, so no earlier attempt of the task has these files.
+    pub is_new: bool,
+}
+
+/// Asks for the results of `source` on `node`, on behalf of `task`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CarryQuery {
+    pub task: TaskId,
+    pub source: TaskId,
+    pub attempt: u32,
+    pub node: String,
 }
 
 /// Who owns how much.

@@ -6,7 +6,9 @@
 
 mod areas;
 mod attempts;
+mod carry;
 mod cores;
+mod download;
 mod gpu_checks;
 mod hierarchy;
 mod interval;

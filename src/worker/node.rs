@@ -118,7 +118,7 @@ impl Node {
             return;
         }
         match launch.snapshot.clone() {
-            Some(snapshot) => self.snapshots.fetch_for(launch, snapshot.id),
+            Some(snapshot) => self.snapshots.fetch_for(launch, snapshot),
             None => self.launch_after_gpu_check(launch),
         }
     }

@@ -1,7 +1,10 @@
 //! The node's scratch disk: what is left on it from before, and how much of it each job uses. It is measured in the
 //! background, so a large folder never blocks the worker.
 
-use super::{interval::scan_interval, scratch_use::{ScratchUse, Use, Uses}};
+use super::{
+    interval::scan_interval,
+    scratch_use::{ScratchUse, Use, Uses},
+};
 use crate::{
     model::{AttemptId, Ending},
     runner::scratch_disk::{ScratchDisk, TRASH_PREFIX},
@@ -14,11 +17,16 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
 use std::{
     collections::BTreeMap,
-    fs::{self, DirBuilder},
+    fs::{self, DirBuilder, DirEntry, File},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
+    time::Duration,
 };
-use tokio::{sync::watch, task::{block_in_place, spawn_blocking}, time::Instant};
+use tokio::{
+    sync::watch,
+    task::{block_in_place, spawn_blocking},
+    time::Instant,
+};
 
 /// Counting many small files takes long, and is to take no more than this part of the time.
 const REST_PER_WORK: u32 = 10;
@@ -60,6 +68,11 @@ pub fn prepare(place: &Path, spool_id: &str) -> Result<ScratchDisk> {
             .recursive(true)
             .mode(0o700)
             .create(disk.cache())?;
+        // After a power cut, an original may be torn.
+        _ = fs::rename(disk.originals(), disk.new_trash_name());
+        if has_reflinks(&disk.cache()) {
+            state_dir::make_passable(&disk.originals())?;
+        }
         Ok(disk)
     };
     prepare().with_context(|| {
@@ -68,6 +81,34 @@ pub fn prepare(place: &Path, spool_id: &str) -> Result<ScratchDisk> {
             place.display()
         )
     })
+}
+
+fn has_reflinks(folder: &Path) -> bool {
+    let [source, clone] = [(); 2].map(|()| tempfile::tempfile_in(folder).ok());
+    let files = source.zip(clone);
+    files.is_some_and(|(source, clone)| rustix::fs::ioctl_ficlone(clone, source).is_ok())
+}
+
+/// What is in a cache, and was last marked as used longer ago than `age`.
+pub fn unused_in(cache: &Path, age: Duration) -> Vec<PathBuf> {
+    let is_old = |entry: &DirEntry| {
+        let used = entry.metadata().and_then(|found| found.modified());
+        used.is_ok_and(|used| used.elapsed().is_ok_and(|unused| unused > age))
+    };
+    let entries = fs::read_dir(cache).into_iter().flatten().flatten();
+    entries.filter(is_old).map(|entry| entry.path()).collect()
+}
+
+/// Removes such folders, but for those that a job holds a lock on.
+pub async fn remove_unused(disk: &ScratchDisk, cache: &Path, age: Duration) {
+    for folder in unused_in(cache, age) {
+        let trash = disk.new_trash_name();
+        if File::open(&folder)
+            .is_ok_and(|lock| lock.try_lock().is_ok() && fs::rename(folder, &trash).is_ok())
+        {
+            remove(trash).await;
+        }
+    }
 }
 
 pub async fn remove(path: PathBuf) {
@@ -137,7 +178,11 @@ async fn keep_measuring(
 
 impl Scratch {
     /// Removes, in the background, the `$TMPDIR` of each attempt that is not live, as after a reboot.
-    pub fn watch(disk: ScratchDisk, spool: &Path, is_live: impl Fn(AttemptId) -> bool) -> Result<Scratch> {
+    pub fn watch(
+        disk: ScratchDisk,
+        spool: &Path,
+        is_live: impl Fn(AttemptId) -> bool,
+    ) -> Result<Scratch> {
         for id in names_in(&disk.0).into_iter().filter(|&id| !is_live(id)) {
             // The same attempt may be launched again at once.
             _ = fs::rename(disk.tmpdir(id), disk.new_trash_name());

@@ -1,35 +1,34 @@
 //! Fetching a job's snapshot before it starts, the cache of those, and the removal of copies whose time is over. Only an
 //! archive that matches its digest gets into the cache.
 
-use super::{interval::scan_interval, scratch};
+use super::{carry, download, interval::scan_interval, scratch};
 use crate::{
     client::{Client, Error},
-    model::{AttemptId, Code, Control, Ending, TaskId, is_digest},
+    model::{AttemptId, Control, Ending, TaskId, is_digest},
     runner::scratch_disk::ScratchDisk,
     sys::{archive, folders::names_in},
-    wire::link::Launch,
+    wire::link::{Launch, SnapshotSource},
 };
-use http_body_util::BodyExt;
 use hyper::Method;
 use sha2::{Digest, Sha256};
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
+    io::Write,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime},
 };
 use tokio::{
     sync::{Mutex, watch},
-    task::{AbortHandle, JoinSet, block_in_place},
+    task::{AbortHandle, JoinSet},
 };
 
 const CACHED_FOR: Duration = Duration::from_secs(2 * 86_400);
 const INTERVALS_BETWEEN_SWEEPS: u32 = 60;
-const PAUSE_WITHOUT_HEAD: Duration = Duration::from_secs(1);
-const MAX_STALL: Duration = Duration::from_secs(60);
+
+/// The lines for the job's log, or why it cannot start.
+type Fetched = Result<Vec<String>, Ending>;
 
 /// A launch that waits for its snapshot, and what the head has said about it meanwhile.
 pub struct Waiting {
@@ -42,7 +41,7 @@ pub struct Snapshots {
     disk: ScratchDisk,
     client: watch::Receiver<Client>,
     waiting: BTreeMap<AttemptId, Waiting>,
-    fetches: JoinSet<(AttemptId, Result<(), Ending>)>,
+    fetches: JoinSet<(AttemptId, Fetched)>,
     /// One download at a time, so that the tasks of an array share theirs.
     download_lock: Arc<Mutex<()>>,
 }
@@ -59,17 +58,21 @@ impl Snapshots {
         }
     }
 
-    pub fn fetch_for(&mut self, launch: Launch, digest: String) {
+    pub fn fetch_for(&mut self, launch: Launch, snapshot: SnapshotSource) {
         let id = launch.attempt;
         let disk = self.disk.clone();
         let client = self.client.clone();
         let download_lock = self.download_lock.clone();
         self.waiting.entry(id).or_insert_with(|| {
             let fetch = self.fetches.spawn(async move {
-                (
-                    id,
-                    obtain(&disk, &client, &download_lock, id.task, &digest).await,
-                )
+                let fetching = async {
+                    obtain(&disk, &client, &download_lock, id.task, &snapshot.id).await?;
+                    if snapshot.may_carry {
+                        return carry::fetch(&disk, &client, id).await;
+                    }
+                    Ok(Vec::new())
+                };
+                (id, fetching.await)
             });
             Waiting {
                 launch,
@@ -100,7 +103,12 @@ impl Snapshots {
             let Ok((id, result)) = self.fetches.join_next().await? else {
                 continue;
             };
-            if let Some(waiting) = self.waiting.remove(&id) {
+            if let Some(mut waiting) = self.waiting.remove(&id) {
+                let result = result.map(|notes| {
+                    if let Some(snapshot) = &mut waiting.launch.snapshot {
+                        snapshot.notes = notes;
+                    }
+                });
                 return Some((waiting, result));
             }
         }
@@ -131,13 +139,11 @@ async fn obtain(
         if is_cached(&path) {
             break;
         }
-        let Err(error) = download(&client, task, digest, &path).await else {
+        let Err(error) = add_to_cache(&client, task, digest, &path).await else {
             break;
         };
-        match error.downcast_ref::<Error>().map(Error::code) {
-            Some(Code::HeadUnreachable | Code::Unavailable) => {
-                tokio::time::sleep(PAUSE_WITHOUT_HEAD).await
-            }
+        match error.downcast_ref::<Error>() {
+            Some(error) if download::is_passing(error) => tokio::time::sleep(download::PAUSE).await,
             Some(_) => return Err(Ending::BadJob(error.to_string())),
             None => {
                 return Err(Ending::BadNode(format!(
@@ -149,44 +155,31 @@ async fn obtain(
     Ok(())
 }
 
-async fn download(client: &Client, task: TaskId, digest: &str, path: &Path) -> anyhow::Result<()> {
-    let mut body = client
-        .open(&client.request(Method::GET, "link/snapshot", &[("task", task)])?)
-        .await?
-        .into_body();
+async fn add_to_cache(
+    client: &Client,
+    task: TaskId,
+    digest: &str,
+    path: &Path,
+) -> anyhow::Result<()> {
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     let mut hash = Sha256::new();
-    let broke = || Error::Unreachable("the download broke off".into());
-    while let Some(frame) = tokio::time::timeout(MAX_STALL, body.frame())
-        .await
-        .map_err(|_| broke())?
-    {
-        let bytes = frame.map_err(|_| broke())?.into_data().unwrap_or_default();
-        hash.update(&bytes);
-        block_in_place(|| draft.write_all(&bytes))?;
-    }
+    let write = |bytes: &[u8]| {
+        hash.update(bytes);
+        draft.write_all(bytes)
+    };
+    download::receive(client, "link/snapshot", &[("task", task)], write).await?;
     anyhow::ensure!(archive::hexadecimal(hash) == digest, "it arrived damaged");
-    draft
-        .as_file()
-        .set_permissions(PermissionsExt::from_mode(0o444))?;
-    block_in_place(|| draft.as_file().sync_all())?;
-    draft.persist(path).map_err(io::Error::from)?;
-    Ok(())
+    Ok(download::keep(draft, path)?)
 }
 
 async fn sweep_regularly(disk: ScratchDisk, spool: PathBuf, client: watch::Receiver<Client>) {
     loop {
-        tokio::time::sleep(scan_interval() * INTERVALS_BETWEEN_SWEEPS).await;
-        for entry in fs::read_dir(disk.cache()).into_iter().flatten().flatten() {
-            let age = entry
-                .metadata()
-                .and_then(|found| found.modified())
-                .ok()
-                .and_then(|used| used.elapsed().ok());
-            if age.is_some_and(|age| age > CACHED_FOR) {
-                _ = fs::remove_file(entry.path());
-            }
+        let pause = scan_interval() * INTERVALS_BETWEEN_SWEEPS;
+        tokio::time::sleep(pause).await;
+        for archive in scratch::unused_in(&disk.cache(), CACHED_FOR) {
+            _ = fs::remove_file(archive);
         }
+        scratch::remove_unused(&disk, &disk.originals(), pause).await;
         let client = client.borrow().clone();
         // The head has stated the time, so only its word ends a copy.
         for tasks in names_in::<TaskId>(&disk.copies()).chunks(10_000) {

@@ -3,6 +3,7 @@
 //! A route parses its call, checks who makes it, and then either reads or sends one command to the loop. Each needs a row
 //! in `tests/e2e/guards/routes.rs`, which says who may call it.
 
+mod carry;
 mod cluster;
 mod control;
 mod download;

@@ -2,9 +2,9 @@
 //! registered together.
 
 use super::{
-    cluster, control, download, forward, jobs, link, logs, lookup, metrics, nodes, notifications,
-    page, plain_text, queue, scheduling, session, snapshots, steps, storage, submit, task_table,
-    tokens, usage,
+    carry, cluster, control, download, forward, jobs, link, logs, lookup, metrics, nodes,
+    notifications, page, plain_text, queue, scheduling, session, snapshots, steps, storage, submit,
+    task_table, tokens, usage,
 };
 use crate::{api::Problem, head::Head, model::Code};
 use axum::{
@@ -106,6 +106,8 @@ pub fn router(head: Arc<Head>) -> Router {
         .route("/login", get(session::follow_link))
         .merge(page::router())
         .route("/api/v1/link/snapshot", get(snapshots::fetch))
+        .route("/api/v1/link/carry-plan", get(carry::plan))
+        .route("/api/v1/link/results", get(carry::results))
         .route("/api/v1/link/expired", post(snapshots::expired))
         .fallback(async |uri: Uri| {
             Code::NotFound.because(format!(

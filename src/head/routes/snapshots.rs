@@ -3,16 +3,17 @@
 use super::extract::{self, Answer, Path, Query, Shared};
 use crate::{
     api::{RESULTS_BYTES, ResultsQuery, SnapshotView},
+    cluster::Cluster,
     explain,
     head::{
         auth::{Caller, Worker},
         commands::{StoreSnapshot, not_stored, over_cap},
         fair_queue, views,
     },
-    model::{Actor, Code, DiskUsage, Refusal, Selector, TaskId, units},
+    model::{Actor, Code, CodeSnapshot, DiskUsage, Refusal, Selector, Task, TaskId, units},
     store::Store,
-    sys::{self, archive},
-    wire::storage::StorageRequest,
+    sys::{self, archive, patterns},
+    wire::storage::{ResultsPart, StorageRequest},
 };
 use axum::{
     Json,
@@ -38,6 +39,7 @@ const KEPT_FREE_BYTES: u64 = 256 << 20;
 /// For tar's headers, which a limit on the files' sizes leaves out.
 const PACKAGING_BYTES: u64 = 128 << 20;
 
+const MAX_PATTERN_BYTES: usize = 4096;
 /// What a file takes of a disk, however little is in it.
 const LEAST_ARCHIVE_BYTES: u64 = 4096;
 
@@ -163,34 +165,36 @@ pub async fn show_snapshot(
     head.readers.read(find).await.map(Json)
 }
 
-fn streamed(source: impl AsyncRead + Send + 'static) -> Body {
+pub fn streamed(source: impl AsyncRead + Send + 'static) -> Body {
     Body::from_stream(ReaderStream::with_capacity(source, 64 << 10))
 }
 
 #[derive(serde::Deserialize)]
 pub struct OfTask {
-    task: TaskId,
+    pub task: TaskId,
 }
 
-/// A node gets only the snapshots of what it is to run.
+/// A node gets only the code and the files of what it is to run.
+pub fn booked_task<'a>(
+    cluster: &'a Cluster,
+    node: &str,
+    id: TaskId,
+) -> Result<(&'a Task, &'a CodeSnapshot), Refusal> {
+    let mut booked = cluster.node(node)?.shares.keys();
+    let task = cluster
+        .task(id)
+        .filter(|_| booked.any(|attempt| attempt.task == id));
+    task.and_then(|task| Some((task, task.request.snapshot.as_ref()?)))
+        .ok_or_else(|| Refusal::no_job(id))
+}
+
 pub async fn fetch(
     head: Shared,
     Worker(node): Worker,
     Query(OfTask { task }): Query<OfTask>,
 ) -> Result<Response, Refusal> {
     let cluster = head.event_loop.cluster().await?;
-    let is_booked = cluster
-        .node(&node)?
-        .shares
-        .keys()
-        .any(|attempt| attempt.task == task);
-    let digest = match cluster
-        .task(task)
-        .and_then(|task| task.request.snapshot.as_ref())
-    {
-        Some(snapshot) if is_booked => &snapshot.id,
-        _ => return Err(Refusal::no_job(task)),
-    };
+    let digest = &booked_task(&cluster, &node, task)?.1.id;
     let gone = |error| {
         Code::NotFound.because(format!(
             "its snapshot has expired ({error}); submit it again"
@@ -221,12 +225,29 @@ pub async fn expired(head: Shared, _: Worker, body: Body) -> Answer<Vec<TaskId>>
     head.readers.read(select).await.map(Json)
 }
 
+fn results_part(only: Option<String>) -> Result<ResultsPart, Refusal> {
+    let Some(only) = only else {
+        return Ok(ResultsPart::All);
+    };
+    let lines: Vec<String> = only.lines().map(String::from).collect();
+    let compiled = match only.len() {
+        ..=MAX_PATTERN_BYTES => patterns::compile(&lines),
+        _ => Err(format!("they have over {MAX_PATTERN_BYTES} bytes")),
+    };
+    compiled.map_err(|why| {
+        Refusal::invalid(format!(
+            "--only: {why}; give patterns such as '*.csv' or 'checkpoints/last*'"
+        ))
+    })?;
+    Ok(ResultsPart::Matching(lines))
+}
+
 /// The node to ask, and what for.
 fn locate(
     store: &Store,
     actor: &Actor,
     id: &Selector,
-    node: Option<String>,
+    ResultsQuery { node, only }: ResultsQuery,
 ) -> Result<(String, StorageRequest), Refusal> {
     let (job, tasks) = views::find(store, id)?;
     if !actor.may_control(&job.user) {
@@ -274,6 +295,7 @@ fn locate(
         StorageRequest::Results {
             user: job.user,
             task: task.id,
+            part: results_part(only)?,
         },
     ))
 }
@@ -293,7 +315,7 @@ pub async fn results(
     let label = id.to_string();
     let (node, request) = head
         .readers
-        .read(move |store| locate(store, &caller.actor, &id, query.node))
+        .read(move |store| locate(store, &caller.actor, &id, query))
         .await?;
     let (total, rest) = head
         .streams

@@ -8,8 +8,8 @@ use crate::{
     head::{auth::Caller, storage},
     model::{Area, Code, DiskUsage, NodeState},
 };
-use futures_util::future::join_all;
 use axum::Json;
+use futures_util::future::join_all;
 use std::cmp::Reverse;
 
 fn area_view(cluster: &Cluster, area: &Area) -> AreaView {
@@ -37,7 +37,7 @@ fn area_view(cluster: &Cluster, area: &Area) -> AreaView {
             .collect(),
         measured_at: Some(survey.at).filter(|&at| at != Default::default()),
         unreadable_folders: survey.unreadable_folders,
-stalled_folders: survey.stalled_folders.clone(),
+        stalled_folders: survey.stalled_folders.clone(),
         users,
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     model::Ending,
     runner::{
         job::{
-            environment,
+            copy, environment,
             workspace::{self, path_error},
         },
         spool::{Claim, Spec},
@@ -69,7 +69,16 @@ fn exec(
         return Err(Ending::NoFolder(named.display().to_string()));
     }
     let folder = workspace::enter(spec, account, batch.chdir.as_deref(), batch.umask)?;
-    let [input, output, errors] = open_streams(batch, account, &folder)?;
+    let snapshot = spec.launch.snapshot.as_ref();
+    if let Some(origin) = snapshot.and_then(|snapshot| snapshot.origin.as_ref())
+        && let Some(missing) = copy::missing_link_target(&folder, Path::new(origin))
+    {
+        return Err(Ending::NoFolder(missing.display().to_string()));
+    }
+    let [input, output, mut errors] = open_streams(batch, account, &folder)?;
+    for note in snapshot.iter().flat_map(|snapshot| &snapshot.notes) {
+        _ = writeln!(errors, "labq: {note}");
+    }
     let Some((program, options)) = batch.interpreter.split_first() else {
         return Err(Ending::BadJob("it has no interpreter".into()));
     };

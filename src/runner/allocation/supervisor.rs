@@ -12,10 +12,12 @@ use super::{
 };
 use crate::{
     model::{Cause, Control, Ending, Exit, Outcome, SignalTarget, StepOrder, Usage},
-    runner::spool::{Claim, Spec},
+    runner::{
+        job::workspace,
+        spool::{Claim, Spec},
+    },
     sys::{
         account::Account, cgroup::OomKill, children, poll, process_table, signals, spawn::Child,
-        tree,
     },
 };
 use nix::{
@@ -170,8 +172,8 @@ impl<'a> Supervisor<'a> {
                 self.stop_cause.as_ref(),
             );
         }
-        // Before the outcome, which gives the space to the next job. The worker's next start tries again.
-        _ = tree::remove(&self.spec.disk.tmpdir(self.spec.launch.attempt));
+        // Before the outcome, which gives the space to the next job.
+        workspace::clean_up(self.spec, self.account.as_ref());
         self.claim.put_outcome(&outcome)?;
         // The worker reports the outcome when the control socket closes, so the epilog has the job's cards to itself.
         if self.owes_epilog

@@ -1,15 +1,15 @@
 //! The folders that labq gives a job: its `$TMPDIR`, its `$SCRATCH`, and its copy of a snapshot. Each belongs to the
 //! job's user, and those that labq makes are closed to others.
 
-use super::manifest;
+use super::copy;
 use crate::{
-    model::Ending,
+    model::{AttemptId, Ending},
     runner::{
-        scratch_disk::{ARCHIVE, COPIES, FILES},
+        scratch_disk::{self, ARCHIVE, CARRIED, FILES},
         spool::Spec,
     },
-    sys::account::Account,
-    wire::link::Batch,
+    sys::{account::Account, helper, tree},
+    wire::link::{Batch, SnapshotSource},
 };
 use nix::{
     sys::stat::{Mode, umask},
@@ -20,7 +20,10 @@ use std::{
     io,
     os::unix::fs::{DirBuilderExt, MetadataExt, lchown},
     path::{Path, PathBuf},
+    time::Duration,
 };
+
+const PRUNE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// For a failure on a path that the user named, which would recur on any node.
 pub fn path_error(what: &str, path: &Path, error: io::Error) -> Ending {
@@ -48,9 +51,32 @@ pub fn prepare(spec: &Spec, account: &Account) -> io::Result<()> {
     let task_dir = spec.disk.task_dir(spec.launch.attempt.task);
     // An earlier attempt's copy is used again, with the checkpoints in it.
     unless_it_exists(make_for_user(&task_dir))?;
+    if spec.disk.originals().exists() {
+        unless_it_exists(make_for_user(&original(spec, snapshot)))?;
+    }
+    let carried = spec.disk.carried_for(spec.launch.attempt);
+    if carried.exists() {
+        fs::rename(carried, task_dir.join(CARRIED))?;
+    }
     // The cache is closed to users. This name opens the one archive to its owner, for reading.
     let cached = spec.disk.cache().join(&snapshot.id);
     unless_it_exists(fs::hard_link(cached, task_dir.join(ARCHIVE)))
+}
+
+fn original(spec: &Spec, snapshot: &SnapshotSource) -> PathBuf {
+    spec.disk.original(&spec.launch.user, &snapshot.id)
+}
+
+/// Gives back the space that holds no results. The supervisor calls it when no process of the job is left.
+pub fn clean_up(spec: &Spec, account: Option<&Account>) {
+    let attempt = spec.launch.attempt;
+    // The worker's next start tries again.
+    _ = tree::remove(&spec.disk.tmpdir(attempt));
+    if let Some(account) = account.filter(|_| spec.launch.snapshot.is_some()) {
+        _ = helper::call_in_fork(account, Some(PRUNE_TIMEOUT), || {
+            _ = copy::prune(&spec.disk.task_dir(attempt.task), attempt.number);
+        });
+    }
 }
 
 /// As the user: sets the umask, makes the rest of the folders, and enters and returns the one that `chdir` stands for.
@@ -73,7 +99,7 @@ pub fn enter(
     }
     let folder = match &spec.launch.snapshot {
         Some(snapshot) => {
-            unpack(spec)?;
+            unpack(spec, snapshot)?;
             match chdir {
                 Some(named) if chdir != snapshot.origin.as_deref() => {
                     within_copy(spec, account, named)
@@ -96,9 +122,10 @@ pub fn script_folder(spec: &Spec, batch: &Batch, account: &Account) -> PathBuf {
     }
 }
 
-fn unpack(spec: &Spec) -> Result<(), Ending> {
-    let task = spec.launch.attempt.task;
-    manifest::unpack_once(&spec.disk.task_dir(task)).map_err(|error| match error.kind() {
+fn unpack(spec: &Spec, snapshot: &SnapshotSource) -> Result<(), Ending> {
+    let AttemptId { task, number } = spec.launch.attempt;
+    let ready = copy::make_ready(&spec.disk.task_dir(task), &original(spec, snapshot), number);
+    ready.map_err(|error| match error.kind() {
         io::ErrorKind::StorageFull => {
             Ending::BadNode("its scratch disk has no room for the snapshot".into())
         }
@@ -110,8 +137,12 @@ fn unpack(spec: &Spec) -> Result<(), Ending> {
 fn within_copy(spec: &Spec, account: &Account, chdir: &str) -> PathBuf {
     let task = spec.launch.attempt.task;
     let copy = spec.disk.copy(task);
-    match format!("{chdir}/").split_once(&format!("/{COPIES}/{task}/{FILES}/")) {
-        Some((_, below)) => copy.join(below).components().collect(),
+    let named = Path::new(chdir);
+    let below = scratch_disk::copy_around(named)
+        .filter(|&(owner, _)| owner == task)
+        .and_then(|(_, task_dir)| named.strip_prefix(task_dir.join(FILES)).ok());
+    match below {
+        Some(below) => copy.join(below).components().collect(),
         None => account.path(&copy, chdir),
     }
 }

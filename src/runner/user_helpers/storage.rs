@@ -8,7 +8,7 @@ use crate::{
         account::Account,
         helper::{self, Helper},
     },
-    wire::storage::StorageRequest,
+    wire::storage::{ResultsPart, StorageRequest},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -36,9 +36,14 @@ impl StorageHelper {
         Account::find_and_switch_to(user, &self.accounts).map_err(io::Error::other)
     }
 
-    fn find_results(&self, user: &str, task: TaskId) -> io::Result<(Results, DiskUsage)> {
+    fn find_results(
+        &self,
+        user: &str,
+        task: TaskId,
+        part: &ResultsPart,
+    ) -> io::Result<(Results, DiskUsage)> {
         self.switch_to(user)?;
-        let results = Results::find(&self.disk, task)?;
+        let results = Results::find(&self.disk, task, part)?;
         let total = results.measure()?;
         Ok((results, total))
     }
@@ -70,7 +75,8 @@ pub fn run(node: &str, request: &str) -> io::Result<()> {
             let has_folder = |account: Account| account.folder(folder.as_deref()).is_dir();
             answer(Ok(node.switch_to(&user).is_ok_and(has_folder)))
         }
-        StorageRequest::Results { user, task } => match node.find_results(&user, task) {
+        StorageRequest::Results { user, task, part } => match node.find_results(&user, task, &part)
+        {
             Ok((results, total)) => {
                 answer(Ok(total))?;
                 results.pack(BufWriter::new(helper::raw_output()?))

@@ -43,7 +43,9 @@ pub fn note_end(outcome: &Outcome, claim: &Claim, known_label: Option<String>) {
         (Ending::OutOfGpuMemory { .. }, _) => {
             tracing::info!("job {job} went over its part of a GPU")
         }
-        (Ending::OutOfScratch { .. }, _) => tracing::info!("job {job} took more of the scratch disk than it had asked for"),
+        (Ending::OutOfScratch { .. }, _) => {
+            tracing::info!("job {job} took more of the scratch disk than it had asked for")
+        }
         (Ending::NoFolder(path), _) => {
             tracing::info!("job {job} did not start: there is no folder {path:?}")
         }

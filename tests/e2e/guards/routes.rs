@@ -542,6 +542,8 @@ fn the_workers_routes_take_nobodys_credential_but_a_nodes() {
     for (line, status) in [
         ("GET link?protocol=1", 400),
         ("GET link/snapshot?task=1", 404),
+        ("GET link/carry-plan?task=1", 404),
+        ("GET link/results?task=1&source=1&attempt=1&node=n1", 404),
         ("POST link/expired", 400),
         ("GET link/stream?id=none", 404),
         (&relay, 101),

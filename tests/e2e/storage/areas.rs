@@ -251,7 +251,11 @@ fn mounts_that_hang_within_an_area_are_named_and_all_else_is_measured_and_purged
             "exec {fd}<>/dev/fuse; mount -ic -t fuse -o fd={fd},rootmode=40000,user_id=0,group_id=0 dead $PWD/shared/{folder}"
         )
     };
-    let script = format!("{}; {}; echo > hung; cat", hang(3, "root/deep/dead"), hang(4, "gone"));
+    let script = format!(
+        "{}; {}; echo > hung; cat",
+        hang(3, "root/deep/dead"),
+        hang(4, "gone")
+    );
     let mut server = lab
         .command("bash")
         .args(["-c", &on_node(&lab, "n1", &script)])
@@ -267,9 +271,16 @@ fn mounts_that_hang_within_an_area_are_named_and_all_else_is_measured_and_purged
     assert_has(&table, "shared/root/deep/dead does not answer");
     assert_has(&table, "shared/gone does not answer");
     assert_has(lab.log("head"), "shared/gone does not answer");
-    assert_eq!(lab.labq("storage purge --dry-run").ok(), "No file is stale.\n");
+    assert_eq!(
+        lab.labq("storage purge --dry-run").ok(),
+        "No file is stale.\n"
+    );
 
     drop(server.stdin.take());
     server.wait().unwrap();
-    assert!(!lab.labq("storage --refresh").ok().contains("does not answer"));
+    assert!(
+        !lab.labq("storage --refresh")
+            .ok()
+            .contains("does not answer")
+    );
 }

@@ -1,6 +1,7 @@
 //! Scratch space, shared areas and snapshots, mostly on workers that each see the disks in their own way.
 
 mod areas;
+mod copies;
 mod folders;
 mod scratch;
 mod snapshots;

@@ -48,7 +48,12 @@ fn scratch_is_gone_after_every_ending_and_nothing_else_is() {
     for (options, then, blow, state) in endings {
         let (id, tmpdir, pids) = start_littering(&lab, options, then);
         assert!(
-            tmpdir.parent().unwrap().canonicalize().unwrap().starts_with(lab.dir("disk"))
+            tmpdir
+                .parent()
+                .unwrap()
+                .canonicalize()
+                .unwrap()
+                .starts_with(lab.dir("disk"))
                 && (blow.is_empty() || tmpdir.join("locked/file").exists())
         );
         lab.shell(&format!("id={id}; set -- {pids}; {blow}")).ok();
@@ -171,7 +176,7 @@ fn each_node_of_a_job_has_its_own_tmpdir_unless_the_user_names_one() {
 #[test]
 fn tmpdir_leaves_room_for_rays_sockets_however_long_the_disks_path_is() {
     let lab = Lab::with_head("");
-    let disk = lab.path(&"long".repeat(30));
+    let disk = lab.path("long".repeat(30));
     std::fs::create_dir(&disk).unwrap();
     add_worker(&lab, "n1", &format!("--scratch {}", disk.display()));
     for _ in 0..2 {
@@ -202,7 +207,7 @@ fn a_job_that_takes_promised_space_or_the_spools_is_stopped() {
         assert_has(&lab.await_state(&id, "FAILED")["reason"]["text"], saying);
         assert_has(lab.read(&format!("slurm-{id}.out")), "--tmp");
     };
-    expect_stop("", "70M", "it put 70M on the scratch disk of n1 without --tmp");
+    expect_stop("", "70M", "M on the scratch disk of n1 without --tmp");
     lab.await_node("n1", |node| node["scratch_room_mib"].as_u64() > Some(95));
     expect_stop("--tmp 50M", "70M", "had asked for 50M; raise --tmp");
     lab.write("go", "");

@@ -283,7 +283,12 @@ fn a_hostile_archive_touches_and_reveals_nothing_outside() {
         &lab.await_state("2", "FAILED")["reason"]["text"],
         "it is a link",
     );
-    lab.labq("logs 2").fails(1, "it is a link");
+    lab.labq("logs 2").fails(3, "it is a link");
+    let swap = format!("ln -sf {secret} slurm-3.out");
+    lab.call("POST", &format!("jobs?snapshot={id}"), swap)
+        .json();
+    lab.await_state("3", "COMPLETED");
+    lab.labq("logs 3").fails(1, "it is a link");
     assert_eq!(lab.read("secret"), "secret\n");
 }
 
@@ -300,4 +305,71 @@ fn a_users_snapshots_are_capped_and_those_of_finished_jobs_make_room() {
     submit().ok();
     assert_eq!(lab.shell("ls -A ../head/snapshots | wc -l").ok(), "2\n");
     lab.labq("requeue 1").fails(1, "no longer kept");
+}
+
+#[test]
+fn what_is_left_out_is_named_and_can_be_linked() {
+    let lab = Lab::with_head("");
+    add_worker(&lab, "n1", "");
+    lab.shell(
+        r"mkdir -p code/{data,.venv/bin,src/__pycache__,'raw files'}; cd code
+        printf 'data/\n__pycache__\n.env\nraw files/*.csv\n' > .gitignore; echo '*' > .venv/.gitignore
+        echo set > data/set; echo python > .venv/bin/python
+        touch .env src/main.py src/__pycache__/main.pyc 'raw files'/{.gitkeep,a.csv,b.csv}",
+    )
+    .ok();
+    let submit = |options: &str| {
+        lab.labq(&format!(
+            "submit --wait --snapshot -D code {options} --wrap 'cat data/set .venv/bin/python'"
+        ))
+    };
+    submit("").fails(1, "is ignored: .venv/, data/, raw files/, .env; if the job needs one, add --snapshot-link .venv,");
+    let linked = submit("--snapshot-link ./data/ --snapshot-link .venv");
+    assert_has(&linked.stderr, "is ignored: raw files/, .env;");
+    assert_eq!(lab.labq("logs 2").ok(), "set\npython\n");
+
+    lab.write(
+        "code/.labqlinks",
+        "\u{feff}# large\r\n/data/ \r\n\r\n.venv\r\n.venv/bin\r\nraw files\r\n.env\r\nmodels",
+    );
+    let listed = submit("");
+    assert_has(&listed.stderr, "there is no \"models\"");
+    assert!(!listed.stderr.contains("leaves out"), "{listed:?}");
+    assert_eq!(lab.labq("logs 3").ok(), "set\npython\n");
+    assert_eq!(lab.read("code/data/set"), "set\n");
+    submit("--snapshot-link dta").fails(2, "there is no \"dta\"");
+    submit("--snapshot-link ../code").fails(2, "is not within");
+
+    let held = lab.submit("--snapshot -D code --hold", "true");
+    lab.shell(&format!("rm -r code/data; labq release {held}"))
+        .ok();
+    let failed = lab.await_state(&held, "FAILED");
+    assert_has(&failed["reason"]["text"], "code/data there");
+}
+
+#[test]
+fn pull_fetches_only_what_matches() {
+    let lab = Lab::with_head("");
+    add_worker(&lab, "n1", "");
+    lab.shell("mkdir code; touch code/input.csv").ok();
+    lab.output_of(
+        "--snapshot -D code",
+        "mkdir -p out/deep ckpt; touch a.csv out/{b.csv,b.txt,deep/c.csv} ckpt/{1,2}.pt",
+    );
+    let pulled = |options: &str| {
+        let line = format!(
+            "rm -rf got; labq pull 1 --into got {options} >&2; cd got; find * -type f | sort | xargs"
+        );
+        lab.shell(&line).ok()
+    };
+    assert_eq!(pulled("--only '*.csv'"), "a.csv out/b.csv out/deep/c.csv\n");
+    assert_eq!(pulled("--only './out/*.csv'"), "out/b.csv\n");
+    assert_eq!(
+        pulled("--only ckpt/ --only '*.txt'"),
+        "ckpt/1.pt ckpt/2.pt out/b.txt\n"
+    );
+    lab.labq("pull 1 --only '*.png'")
+        .fails(1, "no file that job 1 wrote matches");
+    lab.labq("pull 1 --only '[a'")
+        .fails(2, "give patterns such as");
 }

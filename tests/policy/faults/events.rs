@@ -368,7 +368,7 @@ impl World {
                 )]
                 .into(),
                 unreadable_folders: 0,
-stalled_folders: Vec::new(),
+                stalled_folders: Vec::new(),
             },
             11 => {
                 let notice = PurgeNotice {
