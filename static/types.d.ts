@@ -73,6 +73,7 @@ export type Job = JobRow & {
     args?: string[];
     comment?: string;
     chdir?: string;
+    container?: { image: string };
     account?: string;
     dependency?: string;
   };
@@ -186,6 +187,8 @@ export type Gpu = {
   outsiders: {
     user: string | null;
     command: string | null;
+    container?: string;
+    job?: number;
     harmless?: boolean;
   }[];
 };

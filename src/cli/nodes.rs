@@ -130,6 +130,8 @@ fn row(node: &NodeView) -> [String; 8] {
     if !inventory.features.is_empty() {
         notes.push(format!("features {}", inventory.features.join(",")));
     }
+    let runtimes = inventory.container_runtimes.iter();
+    notes.extend(runtimes.map(|runtime| format!("has {runtime}")));
     if inventory.cpus > 0 {
         notes.extend(unenforced(inventory));
         notes.extend(slices(inventory).map(String::from));

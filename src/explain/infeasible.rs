@@ -1,7 +1,7 @@
 //! Why a job or a step could never run, with the numbers.
 
 use crate::{
-    model::{Accounts, Code, NodeAllocation, Refusal, hostlist, node_list, units},
+    model::{Accounts, Code, NodeAllocation, Refusal, Runtime, hostlist, node_list, units},
     scheduler::{Infeasible, Resource, Shortage, StepMisfit, UnusableNode},
 };
 use std::collections::BTreeSet;
@@ -28,6 +28,9 @@ pub fn infeasible(infeasible: &Infeasible) -> Refusal {
         Infeasible::ClosedNodes { user, nodes, accounts } => {
             let first = nodes.first().map_or("", String::as_str);
             format!("the job would fit with {}, but {}", hostlist::compress(nodes), closed(first, accounts, user))
+        }
+        Infeasible::NoRuntime { wanted, nodes } => {
+            format!("no node that suits the job can run its container: {}", no_runtime(wanted, &hostlist::compress(nodes)))
         }
         Infeasible::UnusableNode { name, why } => unusable(name, why),
         Infeasible::TooFewNodes { asked, usable } => {
@@ -59,6 +62,17 @@ pub fn infeasible(infeasible: &Infeasible) -> Refusal {
             format!("the job asks for {cpus}{memory} and {gpus}, and {nodes} cannot give all of that together; see `labq nodes`")
         }
     })
+}
+
+pub fn no_runtime(wanted: &[Runtime], nodes: &str) -> String {
+    let ways = wanted.iter().map(|runtime| match runtime {
+        Runtime::Podman => "Podman (`apt install podman uidmap`)",
+        _ => "Apptainer (https://apptainer.org/docs/admin/main/installation.html)",
+    });
+    let ways = Vec::from_iter(ways).join(" or ");
+    format!(
+        "there is no container runtime for this image on {nodes}; ask an admin to install {ways} there"
+    )
 }
 
 fn listed(names: &BTreeSet<String>) -> String {
@@ -158,6 +172,7 @@ pub fn step_misfit(misfit: &StepMisfit) -> Refusal {
         StepMisfit::NotTheJobsNode { name, allocation } => {
             format!("{name} is not one of the job's nodes; name some of {}", node_list(allocation))
         }
+        StepMisfit::NoRuntime { wanted, node } => no_runtime(wanted, node),
         StepMisfit::NoNodeLeft { allocation } => {
             format!("--exclude, --relative or the GPU type leave none of the job's nodes, {}; change it", node_list(allocation))
         }

@@ -21,6 +21,7 @@ pub use advice::{Ceilings, advice, advice_for_shortage};
 pub use causes::{end_reason, step_cause};
 pub use diagnosis::{Symptoms, diagnose, error_line};
 pub use events::{event_detail, job_event};
+pub use infeasible::no_runtime;
 pub use log_lines::{StoppedScript, attempt_divider, is_labqs_line};
 pub use nodes::{node_notes, partition_notices, withdrawal_view};
 pub use reasons::{reason, reasons};

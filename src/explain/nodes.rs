@@ -101,12 +101,18 @@ impl Display for OutsideProcess {
             self.memory_mib.map(units::size),
         ];
         let facts: Vec<String> = facts.into_iter().flatten().collect();
-        write!(
-            f,
-            "{} ({})",
-            self.user.as_deref().unwrap_or("an unseen process"),
-            facts.join(", ")
-        )
+        let user = self.user.as_deref();
+        match &self.container {
+            None => f.write_str(user.unwrap_or("an unseen process"))?,
+            Some(name) => {
+                write!(f, "the container {name}")?;
+                self.job
+                    .iter()
+                    .try_for_each(|job| write!(f, " of job {job}"))?;
+                user.iter().try_for_each(|user| write!(f, " of {user}"))?;
+            }
+        }
+        write!(f, " ({})", facts.join(", "))
     }
 }
 

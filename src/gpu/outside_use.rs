@@ -126,6 +126,8 @@ pub(super) fn reading(
                 pid: Some(process.pid),
                 user: process.user.clone(),
                 command: process.program.clone(),
+                container: process.container.clone(),
+                job: process.job,
                 memory_mib: process.memory_mib,
                 harmless: takes_little(process, busy.contains(sample, process), sample, vendor),
             });

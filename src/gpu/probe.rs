@@ -12,6 +12,7 @@ use super::{
 use crate::{
     model::{FaultKind, Gpu, GpuFault},
     sys::{
+        docker::Containers,
         helper,
         process_info::{self, Owners},
     },
@@ -85,12 +86,19 @@ impl CardThread {
         thread::spawn(move || {
             let mut card = None;
             let mut owners = Owners::default();
+            let mut containers = Containers::default();
             for () in requested {
                 let mut samples = open_and_sample(&*driver, index, &mut card);
                 for process in samples.iter_mut().flat_map(|sample| &mut sample.processes) {
                     process.ancestors = process_info::ancestors(process.pid);
                     process.user = owners.of(process.pid);
                     process.program = process_info::program(process.pid);
+                    if let Some(container) = containers.of(process.pid, &mut owners) {
+                        let owner = process.user.take().filter(|user| user != "root");
+                        process.user = container.user.or(owner);
+                        process.container = Some(container.name);
+                        process.job = container.job;
+                    }
                 }
                 _ = answers.send(samples);
             }

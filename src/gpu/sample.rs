@@ -50,6 +50,9 @@ pub struct GpuProcess {
     pub ancestors: Vec<u32>,
     pub user: Option<String>,
     pub program: Option<String>,
+    /// Its Docker container, and the job that has started that.
+    pub container: Option<String>,
+    pub job: Option<u64>,
 }
 
 impl CardSample {

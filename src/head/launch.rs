@@ -12,7 +12,7 @@ use crate::{
     options::{environment::Environment, script},
     store::{self, Store},
     terminal,
-    wire::link::{Batch, Launch, SnapshotSource},
+    wire::link::{Batch, JobContainer, Launch, SnapshotSource},
 };
 use std::sync::Arc;
 
@@ -162,5 +162,9 @@ pub fn build(
             .find(|area| area.scratch)
             .map(|area| area.path.clone()),
         own_tmpdir: request.own_tmpdir,
+        container: request.container.clone().map(|options| JobContainer {
+            options: *options,
+            chdir: request.chdir.clone(),
+        }),
     }))
 }

@@ -229,6 +229,8 @@ impl CommandLine {
             env,
             chdir: Some(local::working_folder(&self.draft)?),
             umask: Some(asked.umask.unwrap_or_else(local::current_umask)),
+            // A job that is made for the step has it already.
+            container: asked.container.clone().filter(|_| self.job.is_some()),
             no_gpus: !asked.resources.wants_gpus() && self.settings.iter().any(names_gpus),
             relative: if self.job.is_some() {
                 own.relative.unwrap_or(0) as usize

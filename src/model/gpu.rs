@@ -87,6 +87,11 @@ pub struct OutsideProcess {
     pub user: Option<String>,
     /// The program's name, without its arguments.
     pub command: Option<String>,
+    /// The name of its Docker container. `user` and `job` then say who has started that, where that is known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub container: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub job: Option<u64>,
     pub memory_mib: Option<u64>,
     /// It takes little, as a desktop does: slices leave it its memory, and it does not block the card.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -33,6 +33,9 @@ pub struct Inventory {
     #[serde(default)]
     pub gpu_notes: Vec<String>,
     pub features: Vec<String>,
+    /// The programs that it has for running containers.
+    #[serde(default)]
+    pub container_runtimes: Vec<super::Runtime>,
     pub enforcement: Enforcement,
     pub accounts: Accounts,
     pub hostname: String,
@@ -130,6 +133,14 @@ impl Observation {
 }
 
 impl Inventory {
+    /// Also if none is `wanted`.
+    pub fn has_runtime(&self, wanted: &[super::Runtime]) -> bool {
+        wanted.is_empty()
+            || wanted
+                .iter()
+                .any(|one| self.container_runtimes.contains(one))
+    }
+
     pub fn supported_gpus(&self) -> impl Iterator<Item = &Gpu> {
         self.gpus.iter().filter(|gpu| gpu.is_supported())
     }

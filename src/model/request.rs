@@ -15,6 +15,8 @@ sparse_record! {
         pub chdir: Option<String>,
         /// With one, `chdir` only says where that was taken.
         pub snapshot: Option<super::CodeSnapshot>,
+        #[schema(value_type = Option<super::Container>)]
+        pub container: Option<Box<super::Container>>,
         pub commit: Option<String>,
         /// `--export` names `TMPDIR`, so labq leaves it alone.
         pub own_tmpdir: bool,

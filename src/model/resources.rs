@@ -32,6 +32,8 @@ sparse_record! {
         /// Filled in at submission: `span_nodes` is not needed, and the job stays on one node or on those that it names.
         pub keep_together: bool,
         pub constraint: Option<Constraint>,
+        /// Each node must have one of these, if there are any. Filled in at submission.
+        pub runtimes: Vec<super::Runtime>,
         pub nodelist: Vec<String>,
         pub exclude: Vec<String>,
         pub exclusive: bool,

@@ -45,6 +45,10 @@ pub struct StepRequest {
     /// By default the job's folder.
     pub chdir: Option<String>,
     pub umask: Option<u32>,
+    /// What it does not say is as in the job's container, if the job has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<super::Container>)]
+    pub container: Option<Box<super::Container>>,
     /// Nodes, ranks, CPUs, GPUs, memory and time, from those of the job.
     pub resources: ResourceRequest,
     /// It sees none of the job's GPUs.

@@ -42,6 +42,10 @@ macro_rules! set {
 pub(super) use set;
 
 impl JobOption {
+    pub fn is_about_containers(&self) -> bool {
+        self.long.contains("container-")
+    }
+
     pub fn sets_memory(&self) -> bool {
         matches!(self.long, "mem" | "mem-per-cpu" | "mem-per-gpu")
     }

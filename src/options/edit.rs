@@ -41,6 +41,7 @@ impl RequestEdit {
         for setting in &settings {
             let option = setting.option;
             if FIXED_AT_SUBMISSION.contains(&option.long)
+                || option.is_about_containers()
                 || matches!(option.effect, Effect::Command(_))
             {
                 return Err(Refusal::invalid(format!(

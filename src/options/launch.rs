@@ -249,6 +249,7 @@ impl Setting {
     pub fn is_for_jobs(&self) -> bool {
         matches!(self.option.effect, Effect::Works(_) | Effect::Label(_))
             && !STEP_OPTIONS.contains(&self.option.long)
+            && !self.option.is_about_containers()
     }
 }
 

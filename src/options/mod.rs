@@ -23,6 +23,7 @@
 //! command's file under `slurm/`.
 
 mod command_options;
+pub mod container;
 mod draft;
 mod edit;
 pub mod environment;

@@ -2,6 +2,7 @@
 
 use super::{
     Draft, JobOption,
+    container::{self, switch},
     draft::{option, set},
     environment::Export,
     spec::{
@@ -218,6 +219,19 @@ pub static TABLE: &[JobOption] = &[
         .short('M').alias(&["cluster"]).env(&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"]),
     option("test-only", "", "Check the job and say where it would run, without submitting it", Works(set!(test_only = flag))),
 
+    option("container-image", "IMAGE", "Run in a container of this image: a registry reference, a .sif file or a folder", Works(container::image)),
+    option("container-mounts", "SRC:DST[:ro],...", "Further folders and files that the container sees", Works(container::mounts)),
+    option("container-workdir", "DIR", "The folder in the container to run in; by default the job's own", Works(container::workdir)),
+    option("container-env", "NAME,...", "Variables whose value in the job overrides the image's", Works(container::env)),
+    option("container-mount-home", "", "Let the container see your home; the default", Works(switch!(mount_home = true))),
+    option("no-container-mount-home", "", "Keep your home out of the container", Works(switch!(mount_home = false))),
+    option("container-remap-root", "", "Appear as root in the container", Works(switch!(remap_root = true))),
+    option("no-container-remap-root", "", "Appear as yourself in the container; the default", Works(switch!(remap_root = false))),
+    option("container-entrypoint", "", "Run the command through the image's entry point", Works(switch!(entrypoint = true))),
+    option("no-container-entrypoint", "", "Run the command itself; the default", Works(switch!(entrypoint = false))),
+    option("container-writable", "", "Let the container change its image's files, until it ends", Works(switch!(writable = true))),
+    option("container-readonly", "", "Keep the image's files from being changed; the default", Works(switch!(writable = false))),
+
     option("wait", "", "Return when the job has ended, with its exit status", Command(set!(command.wait = flag))).short('W').env(&["SBATCH_WAIT"]),
     option("parsable", "", "Print only the job's id", Command(set!(command.parsable = flag))),
     option("json", "", "Print the job as JSON", Command(set!(command.json = flag))).labq_only(),
@@ -235,6 +249,7 @@ pub static TABLE: &[JobOption] = &[
     option("mail-type", "EVENTS", "When to write: BEGIN, END, FAIL, ALL...", Works(mail_type)),
 
     no_effect("acctg-freq", "RATE", "labq chooses how often it measures").env(&["SBATCH_ACCTG_FREQ"]),
+    no_effect("container-name", "NAME", "each command gets a new container, and the image is fetched only once anyway"),
     no_effect("contiguous", "", NETWORK),
     no_effect("core-spec", "N", TOPOLOGY).short('S').env(&["SBATCH_CORE_SPEC"]),
     no_effect("cores-per-socket", "N", TOPOLOGY),
@@ -274,7 +289,8 @@ pub static TABLE: &[JobOption] = &[
     refused("bb", "SPEC", BURST_BUFFER),
     refused("bbf", "FILE", BURST_BUFFER),
     refused("cluster-constraint", "FEATURES", "labq is one cluster; remove the option"),
-    refused("container", "BUNDLE", "labq starts no containers; start one in the script").env(&["SBATCH_CONTAINER"]),
+    refused("container", "BUNDLE", "labq runs images, and no OCI bundles; use --container-image").env(&["SBATCH_CONTAINER"]),
+    refused("container-save", "FILE", "a container's changes end with it; build the image with apptainer build or podman build"),
     refused("gid", "GROUP", IDENTITY),
     refused("gpus-per-socket", "N", "labq does not count sockets; use --gpus-per-node"),
     refused("licenses", "NAMES", "labq does not count licences; limit the jobs with an array's % or with singleton").short('L'),

@@ -6,12 +6,14 @@
 //! | `allocation` | The supervisor of an allocation on one node, which outlives the worker |
 //! | `step` | The supervisor of a step on one node, a child of that one |
 //! | `job` | What both give to a job's processes: folders and environment |
+//! | `container` | A process of a job that runs its command through Apptainer or Podman |
 //! | `user_helpers` | Short-lived helpers that read logs and work on storage as a user |
 //! | `ssh`, `notebook` | Processes of a job that start an ssh server or JupyterLab in it |
 //! | `spool` | The files through which the worker and the supervisors share an attempt |
 //! | `hooks`, `scratch_disk` | Settings of the node that the worker hands to them |
 
 pub mod allocation;
+pub mod container;
 pub mod hooks;
 pub mod job;
 pub mod notebook;
@@ -44,6 +46,7 @@ pub fn run(arguments: &[String]) -> Option<ExitCode> {
         (probe::COMMAND, [vendor]) => probe::run(vendor),
         (memory_limit::COMMAND, [limit, cgroup]) => memory_limit::run(limit, cgroup),
         (card_test::COMMAND, [mode]) => card_test::run(mode),
+        (container::COMMAND, words) => return Some(for_a_person(container::run(words))),
         (SSH_SERVER, []) => return Some(for_a_person(ssh::serve())),
         (ssh::SESSION, [server]) => return Some(for_a_person(ssh::run_session(server))),
         (NOTEBOOK_SERVER, [_script, arguments @ ..]) => {

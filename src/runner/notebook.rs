@@ -1,7 +1,7 @@
 //! Runs JupyterLab as a job's script. Its server and its kernels listen only on sockets in a folder that is closed to
 //! other users, so it needs no token. The head lets the owner in.
 
-use super::job::environment::own_tmpdir;
+use super::{container, job::environment::own_tmpdir};
 use crate::{
     model::{Exit, NOTEBOOK_PATH_VARIABLE},
     sys::places,
@@ -74,7 +74,7 @@ fn jupyter_command(folder: &Path, secret_path: &str) -> io::Result<Command> {
     if let Some(others) = env::var_os("JUPYTER_CONFIG_PATH") {
         config_path.extend([":".as_ref(), others.as_os_str()]);
     }
-    let mut command = Command::new(PROGRAM);
+    let mut command = container::command(PROGRAM, env::var_os(container::PLAN_VARIABLE).is_some());
     command
         .env_remove(NOTEBOOK_PATH_VARIABLE)
         .env("JUPYTER_CONFIG_PATH", config_path)

@@ -13,6 +13,7 @@
 //! | `copies/TASK/attempt` | The number of the last attempt that the copy was made ready for |
 //! | `copies/TASK/pruned` | A list of the unchanged files that were removed after that attempt |
 //! | `copies/TASK/keep` | Another job runs in the copy, so nothing is removed from it |
+//! | `images/USER/KEY` | A container image, unpacked |
 //! | `trash-RANDOM` | A folder that is being removed |
 
 use crate::{
@@ -56,6 +57,10 @@ impl ScratchDisk {
 
     pub fn original(&self, user: &str, digest: &str) -> PathBuf {
         self.originals().join(format!("{user}-{digest}"))
+    }
+
+    pub fn images(&self) -> PathBuf {
+        self.0.join("images")
     }
 
     pub fn copies(&self) -> PathBuf {

@@ -3,7 +3,10 @@
 //! Only someone who may start a step in the job gets this far. So the server takes any key, and its own host key
 //! protects nothing.
 
-use super::job::environment::{CHOSEN_TMPDIR, own_tmpdir};
+use super::{
+    container,
+    job::environment::{CHOSEN_TMPDIR, own_tmpdir},
+};
 use crate::sys::places;
 use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -131,16 +134,25 @@ pub fn run_session(server_pid: &str) -> Result<u8> {
             .map(|(_, value)| *value)
     };
     let shell = env::var_os("SHELL").unwrap_or("/bin/sh".into());
+    let line = env::var_os("SSH_ORIGINAL_COMMAND");
+    // Few images have an SFTP server, and the folders that they can write to are the node's.
+    let is_sftp = line
+        .as_ref()
+        .is_some_and(|line| line.as_bytes().ends_with(b"/sftp-server"));
+    let in_container = of_job(container::PLAN_VARIABLE).is_some() && !is_sftp;
     // Not a login shell, whose profile would set PATH anew.
-    let mut command = Command::new(&shell);
+    let mut command = container::command(&shell, in_container);
     command.envs(variables.iter().copied());
+    if in_container {
+        command.env("SHELL", &shell);
+    }
     if let Some(folder) = of_job(CHOSEN_TMPDIR) {
         command.env(
             "VSCODE_AGENT_FOLDER",
             Path::new(folder).join(".vscode-server"),
         );
     }
-    if let Some(line) = env::var_os("SSH_ORIGINAL_COMMAND") {
+    if let Some(line) = line {
         command
             .arg("-c")
             .arg(line)

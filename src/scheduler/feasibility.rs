@@ -6,7 +6,9 @@ use super::{
     placement::PlacementRequest,
     view::ClusterView,
 };
-use crate::model::{Accounts, Constraint, MinimumResources, Node, ResourceRequest, Settings};
+use crate::model::{
+    Accounts, Constraint, MinimumResources, Node, ResourceRequest, Runtime, Settings,
+};
 use std::collections::BTreeSet;
 
 /// `explain/infeasible.rs` words it.
@@ -19,6 +21,11 @@ pub enum Infeasible {
     UnknownFeatures {
         wanted: Constraint,
         known: BTreeSet<String>,
+    },
+    /// It would fit on `nodes` if they had one of these container runtimes.
+    NoRuntime {
+        wanted: Vec<Runtime>,
+        nodes: Vec<String>,
     },
     NoNodeAdmits {
         user: String,
@@ -174,6 +181,9 @@ fn find_cause(
     if let Some(closed) = closed_nodes(view, request, &nodes) {
         return closed;
     }
+    if let Some(lacking) = nodes_without_runtime(view, request, &nodes) {
+        return lacking;
+    }
 
     nodes.retain(|free| request.accepts(free.node));
     if let Some(name) = resources
@@ -256,6 +266,31 @@ fn closed_nodes(
         accounts: closed.first()?.inventory.accounts.clone(),
         nodes: closed.iter().map(|node| node.name.clone()).collect(),
     })
+}
+
+/// If the job would fit were it not for its container, the nodes that it would take and that cannot run that.
+fn nodes_without_runtime(
+    view: ClusterView,
+    request: PlacementRequest,
+    nodes: &[FreeResources],
+) -> Option<Infeasible> {
+    let mut resources = request.resources.clone();
+    let wanted = std::mem::take(&mut resources.runtimes);
+    if wanted.is_empty() {
+        return None;
+    }
+    let without = PlacementRequest {
+        resources: &resources,
+        ..request
+    };
+    let Some(placement) = without.place(view.settings, nodes) else {
+        return Some(find_cause(view, without, nodes.to_vec()));
+    };
+    let names = placement.allocation.into_iter().map(|share| share.node);
+    let nodes = names
+        .filter(|name| !view.nodes[name].node.inventory.has_runtime(&wanted))
+        .collect();
+    Some(Infeasible::NoRuntime { wanted, nodes })
 }
 
 fn why_unusable(settings: &Settings, request: PlacementRequest, node: &Node) -> UnusableNode {

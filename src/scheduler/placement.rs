@@ -58,6 +58,7 @@ impl<'a> PlacementRequest<'a> {
         let constraint = self.resources.constraint.as_ref();
         node.inventory.accounts.admits(self.user)
             && !self.avoids(&node.name)
+            && node.inventory.has_runtime(&self.resources.runtimes)
             && !self.resources.exclude.contains(&node.name)
             && constraint.is_none_or(|constraint| constraint.is_met_by(&node.inventory.features))
     }

@@ -13,6 +13,11 @@ pub enum StepMisfit {
         name: String,
         allocation: Vec<NodeAllocation>,
     },
+    /// The node has none of the runtimes that can run the step's container.
+    NoRuntime {
+        wanted: Vec<crate::model::Runtime>,
+        node: String,
+    },
     /// Its options rule out every node of the allocation.
     NoNodeLeft { allocation: Vec<NodeAllocation> },
     TooLarge {

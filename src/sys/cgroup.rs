@@ -1,6 +1,7 @@
 //! One cgroup, on v2 or v1: its limits, its processes and what they have used. Callers need not know the version, or
 //! whether the node has cgroups at all.
 
+use nix::unistd::{AccessFlags, Uid, access};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -68,6 +69,12 @@ impl Cgroup {
 
     pub fn has(&self, controller: &str) -> bool {
         self.controllers.contains_key(controller)
+    }
+
+    /// Whether this process could make cgroups below it or beside it.
+    pub fn is_writable(&self) -> bool {
+        let may_write = |dir: &&PathBuf| access(*dir, AccessFlags::W_OK).is_ok();
+        Uid::effective().is_root() || self.dirs().iter().any(may_write)
     }
 
     fn dirs(&self) -> Vec<&PathBuf> {

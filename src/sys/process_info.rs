@@ -39,6 +39,35 @@ pub fn command_line(pid: u32) -> Option<Vec<OsString>> {
     Some(read(&mut system, Pid::from_u32(pid), facts)?.cmd().to_vec())
 }
 
+fn texts(words: &[OsString]) -> Vec<String> {
+    let texts = words.iter().map(|word| word.to_string_lossy().into_owned());
+    texts.collect()
+}
+
+/// As `NAME=value`. Empty if this process may not read it.
+pub fn environment(pid: u32) -> Vec<String> {
+    let facts = only_parent().with_environ(UpdateKind::Always);
+    let find = || {
+        Some(texts(
+            read(&mut System::new().ok()?, Pid::from_u32(pid), facts)?.environ(),
+        ))
+    };
+    find().unwrap_or_default()
+}
+
+/// Each process of a program, with its arguments.
+pub fn command_lines_of(program: &str) -> Vec<(u32, Vec<String>)> {
+    let Ok(mut system) = System::new() else {
+        return Vec::new();
+    };
+    let facts = only_parent().with_cmd(UpdateKind::Always);
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, facts);
+    let processes = system.processes_by_exact_name(program.as_ref());
+    processes
+        .map(|process| (process.pid().as_u32(), texts(process.cmd())))
+        .collect()
+}
+
 /// The program's name alone, since any argument may be a secret.
 pub fn program(pid: u32) -> Option<String> {
     let words = command_line(pid)?;

@@ -193,6 +193,13 @@ fn facts(job: &JobView) -> Vec<Vec<String>> {
             "Folder",
             copy.or_else(|| Some(in_home(request.chdir.as_deref().unwrap_or("~")))),
         ),
+        (
+            "Container",
+            request
+                .container
+                .as_ref()
+                .map(|container| container.image.clone()),
+        ),
         ("Commit", request.commit.clone()),
         ("Results", results(job)),
         (

@@ -2,8 +2,8 @@
 //! names its attempt, so one that is repeated or stale changes nothing.
 
 use crate::model::{
-    AttemptId, Control, Inventory, NodeAllocation, NodeReport, Observation, Outcome, StepOutcome,
-    Warning,
+    AttemptId, Container, Control, Inventory, NodeAllocation, NodeReport, Observation, Outcome,
+    StepOutcome, Warning,
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, time::Duration};
@@ -114,6 +114,16 @@ pub struct Launch {
     pub scratch_area: Option<String>,
     /// The environment's `TMPDIR` stands.
     pub own_tmpdir: bool,
+    /// For the script, and for each step that names no other.
+    #[serde(default)]
+    pub container: Option<JobContainer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobContainer {
+    pub options: Container,
+    /// The job's folder, from which relative paths start.
+    pub chdir: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 use super::cores;
 use crate::{
     model::{Accounts, Enforcement, Gpus, Inventory, Readings, VERSION},
+    runner::container::Runtimes,
     sys::places,
 };
 use anyhow::{Context, Result};
@@ -85,6 +86,7 @@ impl Machine {
             gpu_problems: Vec::new(),
             gpu_notes: Vec::new(),
             features: declared.features.clone(),
+            container_runtimes: Runtimes::find().kinds(),
             enforcement,
             accounts,
             hostname: places::hostname(),

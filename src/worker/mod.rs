@@ -9,6 +9,7 @@ mod attempts;
 mod carry;
 mod cores;
 mod download;
+mod expiry;
 mod gpu_checks;
 mod hierarchy;
 mod interval;

@@ -17,10 +17,9 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::Uid;
 use std::{
     collections::BTreeMap,
-    fs::{self, DirBuilder, DirEntry, File},
+    fs::{self, DirBuilder},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    time::Duration,
 };
 use tokio::{
     sync::watch,
@@ -63,6 +62,7 @@ pub fn prepare(place: &Path, spool_id: &str) -> Result<ScratchDisk> {
             disk.0.display()
         );
         state_dir::make_passable(&disk.copies())?;
+        state_dir::make_passable(&disk.images())?;
         state_dir::make_passable(&disk.0)?;
         DirBuilder::new()
             .recursive(true)
@@ -87,28 +87,6 @@ fn has_reflinks(folder: &Path) -> bool {
     let [source, clone] = [(); 2].map(|()| tempfile::tempfile_in(folder).ok());
     let files = source.zip(clone);
     files.is_some_and(|(source, clone)| rustix::fs::ioctl_ficlone(clone, source).is_ok())
-}
-
-/// What is in a cache, and was last marked as used longer ago than `age`.
-pub fn unused_in(cache: &Path, age: Duration) -> Vec<PathBuf> {
-    let is_old = |entry: &DirEntry| {
-        let used = entry.metadata().and_then(|found| found.modified());
-        used.is_ok_and(|used| used.elapsed().is_ok_and(|unused| unused > age))
-    };
-    let entries = fs::read_dir(cache).into_iter().flatten().flatten();
-    entries.filter(is_old).map(|entry| entry.path()).collect()
-}
-
-/// Removes such folders, but for those that a job holds a lock on.
-pub async fn remove_unused(disk: &ScratchDisk, cache: &Path, age: Duration) {
-    for folder in unused_in(cache, age) {
-        let trash = disk.new_trash_name();
-        if File::open(&folder)
-            .is_ok_and(|lock| lock.try_lock().is_ok() && fs::rename(folder, &trash).is_ok())
-        {
-            remove(trash).await;
-        }
-    }
 }
 
 pub async fn remove(path: PathBuf) {

@@ -1,31 +1,20 @@
-//! Fetching a job's snapshot before it starts, the cache of those, and the removal of copies whose time is over. Only an
-//! archive that matches its digest gets into the cache.
+//! Fetching a job's snapshot before it starts, and the cache of those. Only an archive that matches its digest gets into
+//! the cache.
 
-use super::{carry, download, interval::scan_interval, scratch};
+use super::{carry, download};
 use crate::{
     client::{Client, Error},
     model::{AttemptId, Control, Ending, TaskId, is_digest},
     runner::scratch_disk::ScratchDisk,
-    sys::{archive, folders::names_in},
+    sys::archive,
     wire::link::{Launch, SnapshotSource},
 };
-use hyper::Method;
 use sha2::{Digest, Sha256};
-use std::{
-    collections::BTreeMap,
-    fs::{self, File},
-    io::Write,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{collections::BTreeMap, fs::File, io::Write, path::Path, sync::Arc, time::SystemTime};
 use tokio::{
     sync::{Mutex, watch},
     task::{AbortHandle, JoinSet},
 };
-
-const CACHED_FOR: Duration = Duration::from_secs(2 * 86_400);
-const INTERVALS_BETWEEN_SWEEPS: u32 = 60;
 
 /// The lines for the job's log, or why it cannot start.
 type Fetched = Result<Vec<String>, Ending>;
@@ -47,8 +36,7 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn start(disk: ScratchDisk, spool: PathBuf, client: watch::Receiver<Client>) -> Snapshots {
-        tokio::spawn(sweep_regularly(disk.clone(), spool, client.clone()));
+    pub fn new(disk: ScratchDisk, client: watch::Receiver<Client>) -> Snapshots {
         Snapshots {
             disk,
             client,
@@ -170,33 +158,4 @@ async fn add_to_cache(
     download::receive(client, "link/snapshot", &[("task", task)], write).await?;
     anyhow::ensure!(archive::hexadecimal(hash) == digest, "it arrived damaged");
     Ok(download::keep(draft, path)?)
-}
-
-async fn sweep_regularly(disk: ScratchDisk, spool: PathBuf, client: watch::Receiver<Client>) {
-    loop {
-        let pause = scan_interval() * INTERVALS_BETWEEN_SWEEPS;
-        tokio::time::sleep(pause).await;
-        for archive in scratch::unused_in(&disk.cache(), CACHED_FOR) {
-            _ = fs::remove_file(archive);
-        }
-        scratch::remove_unused(&disk, &disk.originals(), pause).await;
-        let client = client.borrow().clone();
-        // The head has stated the time, so only its word ends a copy.
-        for tasks in names_in::<TaskId>(&disk.copies()).chunks(10_000) {
-            let expired: Vec<TaskId> = client
-                .send_json(Method::POST, "link/expired", &tasks, false)
-                .await
-                .unwrap_or_default();
-            for task in expired {
-                let is_requeued = names_in::<AttemptId>(&spool)
-                    .iter()
-                    .any(|attempt| attempt.task == task);
-                let trash = disk.new_trash_name();
-                if !is_requeued && fs::rename(disk.task_dir(task), &trash).is_ok() {
-                    tracing::info!("the results of job {task} have expired, and are removed");
-                    scratch::remove(trash).await;
-                }
-            }
-        }
-    }
 }

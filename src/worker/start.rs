@@ -3,6 +3,7 @@
 use super::{
     areas::Areas,
     attempts::{Attempts, NodeSetup},
+    expiry,
     hierarchy::Hierarchy,
     interval::scan_interval,
     inventory::{Declared, Machine},
@@ -122,7 +123,12 @@ impl Worker {
         let areas = Areas::new(setup.storage_helper());
         let attempts = Attempts::adopt(setup).context("cannot read the spool")?;
         let scratch = Scratch::watch(disk.clone(), &dir, |id| attempts.share(id).is_some())?;
-        let snapshots = Snapshots::start(disk, spool, client.subscribe());
+        tokio::spawn(expiry::sweep_regularly(
+            disk.clone(),
+            spool,
+            client.subscribe(),
+        ));
+        let snapshots = Snapshots::new(disk, client.subscribe());
         inventory.scratch_mib = scratch.size_mib;
         let status = NodeStatus::new(inventory, options.declared.memory_mib.is_none());
         let node = Node::new(attempts, gpus, scratch, snapshots, areas, status);

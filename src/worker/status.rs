@@ -6,6 +6,7 @@ use super::{attempts::Attempts, inventory, scratch::Scratch};
 use crate::{
     gpu::GpuMonitor,
     model::{AttemptId, GpuReading, Inventory, Mount, Observation},
+    runner::container::Runtimes,
     wire::link::ToHead,
 };
 use std::collections::BTreeMap;
@@ -88,6 +89,7 @@ impl NodeStatus {
             gpus: gpus.all().to_vec(),
             gpu_problems: gpus.problems(),
             gpu_notes: gpus.notes(),
+            container_runtimes: Runtimes::find().kinds(),
             ..self.inventory.clone()
         };
         self.inventory_is_due |= inventory != self.inventory;

@@ -7,6 +7,7 @@ mod accounting;
 mod arrays;
 mod as_root;
 mod bad_input;
+mod containers;
 mod endings;
 mod experiments;
 mod faults;

@@ -54,7 +54,6 @@ fn the_recipes_call_their_programs_rightly() {
     let lab = lab_with_programs(&[
         "python3",
         "torchrun",
-        "apptainer",
         "docker",
         "snakemake",
         "conda",
@@ -67,7 +66,7 @@ fn the_recipes_call_their_programs_rightly() {
     until("all have ended", || lab.labq("squeue -h").ok().is_empty());
     assert_eq!(
         lab.labq("sacct -nPX -o State").ok(),
-        "COMPLETED\n".repeat(13)
+        "COMPLETED\n".repeat(12)
     );
     for call in [
         "python3 train.py --lr 1e-3 --seed 1\n",
@@ -77,7 +76,6 @@ fn the_recipes_call_their_programs_rightly() {
         "ray start --head --port=",
         "torchrun --nnodes=2 --nproc_per_node=2 --node_rank=0 --master_addr=",
         "torchrun --nnodes=2 --nproc_per_node=2 --node_rank=1 --master_addr=",
-        "apptainer exec --nv image.sif python3 train.py\n",
         "--gpus \"device=GPU-",
         "docker rm --force labq-",
     ] {

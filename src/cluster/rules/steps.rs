@@ -1,6 +1,7 @@
 //! A step's life: it is laid out, stored, started on its nodes, perhaps stopped, and ended once each has reported.
 
 use super::{attempts, signals, verdicts};
+use crate::scheduler::StepMisfit;
 use crate::{
     cluster::{
         command::NewStep,
@@ -102,6 +103,22 @@ fn lay_out_and_start(
         Some(laid_out) if others.len() < limits::RUNNING_STEPS => laid_out,
         _ => return Err(Rejection::StepMustWait(task_id)),
     };
+    let own_image = request.container.iter().find(|own| !own.image.is_empty());
+    let wanted = own_image.map(|own| own.runtimes()).unwrap_or_default();
+    for share in &layout {
+        if !cluster
+            .node(&share.node)?
+            .node
+            .inventory
+            .has_runtime(&wanted)
+        {
+            let node = share.node.clone();
+            return Err(Rejection::StepMisfit(StepMisfit::NoRuntime {
+                wanted,
+                node,
+            }));
+        }
+    }
     let ranks: u32 = layout.iter().map(|share| share.ranks).sum();
     if let Some(rank) = request.input_rank
         && rank >= ranks

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Memory, Refusal, StepRequest, Task, limits, output::is_shared_by_tasks},
-    options::environment::Export,
+    options::{container, environment::Export},
 };
 
 /// Refuses what would be ignored or could not be started, and fills in what the job decides.
@@ -79,12 +79,21 @@ pub fn check(mut request: StepRequest, task: &Task) -> Result<StepRequest, Refus
     ];
     if for_jobs.contains(&true)
         || !resources.partitions.is_empty()
+        || !resources.runtimes.is_empty()
         || resources.exclusive
         || resources.span_nodes
     {
         return Err(Refusal::invalid(
             "resources: a step counts only nodes, ranks, CPUs, GPUs, memory and time; ask for the rest in the job",
         ));
+    }
+    if let Some(container) = &request.container {
+        if container.image.is_empty() && task.request.container.is_none() {
+            return Err(Refusal::invalid(container::NEEDS_IMAGE));
+        }
+        if serde_json::to_vec(container).is_ok_and(|json| json.len() > limits::OPTION_BYTES) {
+            return Err(Refusal::invalid("container: it is too long; shorten it"));
+        }
     }
     request.env = Export::default().select(&request.env)?;
     request.chdir = request.chdir.or_else(|| task.request.chdir.clone());

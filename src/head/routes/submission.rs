@@ -68,6 +68,12 @@ pub fn check(
     request.submit_dir = job.submit_dir.take();
     request.submit_host = job.submit_host.take();
     check_texts(request)?;
+    if let Some(container) = &request.container {
+        if container.image.is_empty() {
+            return Err(Refusal::invalid(options::container::NEEDS_IMAGE));
+        }
+        request.resources.runtimes = container.runtimes();
+    }
 
     let table = job.each.as_ref().map(sweep::table_in_json).transpose();
     sweep::extend(

@@ -4,6 +4,7 @@ use super::setup::node_failed_to;
 use crate::{
     model::Ending,
     runner::{
+        container::{self, Plan},
         job::{
             copy, environment,
             workspace::{self, path_error},
@@ -28,7 +29,6 @@ use std::{
         process::CommandExt,
     },
     path::Path,
-    process::Command,
 };
 
 pub fn start(
@@ -82,7 +82,8 @@ fn exec(
     let Some((program, options)) = batch.interpreter.split_first() else {
         return Err(Ending::BadJob("it has no interpreter".into()));
     };
-    let mut command = Command::new(program);
+    let mut container = Plan::new(spec, account, None);
+    let mut command = container::command(program, container.is_some());
     command
         .args(options)
         .arg(script)
@@ -98,6 +99,10 @@ fn exec(
         batch.login_environment,
         &folder,
     )?;
+    if let Some(plan) = &mut container {
+        plan.run_script(script);
+        plan.pass_to(&mut command);
+    }
     let failure = path_error("run the interpreter", Path::new(program), command.exec());
     if let Ending::BadJob(why) = &failure {
         // Standard error is the job's file by now, which is where people look first.

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     model::{Cause, Control, Ending, Exit, Outcome, SignalTarget, StepOrder, Usage},
     runner::{
+        container,
         job::workspace,
         spool::{Claim, Spec},
     },
@@ -387,7 +388,10 @@ impl<'a> Supervisor<'a> {
             }
         };
         for pid in others {
-            if Some(pid) != script && !self.steps.is_supervisor(pid) {
+            if Some(pid) != script
+                && !self.steps.is_supervisor(pid)
+                && !container::spares(self.spec, pid, signal)
+            {
                 signals::send_job_wide(pid, signal);
             }
         }

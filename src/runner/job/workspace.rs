@@ -37,22 +37,32 @@ fn unless_it_exists(made: io::Result<()>) -> io::Result<()> {
     }
 }
 
+fn make_for_user(path: &Path, account: &Account) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(path)?;
+    let group = Uid::effective().is_root().then_some(account.gid.as_raw());
+    lchown(path, Some(account.uid.as_raw()), group)
+}
+
+/// Makes the user's folder for container images. A supervisor calls it before it starts a process in a container.
+pub fn prepare_images(spec: &Spec, account: &Account) -> io::Result<()> {
+    let folder = spec.disk.images().join(&spec.launch.user);
+    unless_it_exists(make_for_user(&folder, account))
+}
+
 /// Makes the folders on the scratch disk. The supervisor calls it before any process of the job starts.
 pub fn prepare(spec: &Spec, account: &Account) -> io::Result<()> {
-    let make_for_user = |path: &Path| {
-        DirBuilder::new().mode(0o700).create(path)?;
-        let group = Uid::effective().is_root().then_some(account.gid.as_raw());
-        lchown(path, Some(account.uid.as_raw()), group)
-    };
-    make_for_user(&spec.disk.tmpdir(spec.launch.attempt))?;
+    if spec.launch.container.is_some() {
+        prepare_images(spec, account)?;
+    }
+    make_for_user(&spec.disk.tmpdir(spec.launch.attempt), account)?;
     let Some(snapshot) = &spec.launch.snapshot else {
         return Ok(());
     };
     let task_dir = spec.disk.task_dir(spec.launch.attempt.task);
     // An earlier attempt's copy is used again, with the checkpoints in it.
-    unless_it_exists(make_for_user(&task_dir))?;
+    unless_it_exists(make_for_user(&task_dir, account))?;
     if spec.disk.originals().exists() {
-        unless_it_exists(make_for_user(&original(spec, snapshot)))?;
+        unless_it_exists(make_for_user(&original(spec, snapshot), account))?;
     }
     let carried = spec.disk.carried_for(spec.launch.attempt);
     if carried.exists() {
@@ -97,29 +107,29 @@ pub fn enter(
     if let Some(scratch) = shared_scratch(spec) {
         make_shared_scratch(&scratch, account)?;
     }
-    let folder = match &spec.launch.snapshot {
-        Some(snapshot) => {
-            unpack(spec, snapshot)?;
-            match chdir {
-                Some(named) if chdir != snapshot.origin.as_deref() => {
-                    within_copy(spec, account, named)
-                }
-                _ => spec.disk.copy(spec.launch.attempt.task),
-            }
-        }
-        None => account.folder(chdir),
-    };
+    if let Some(snapshot) = &spec.launch.snapshot {
+        unpack(spec, snapshot)?;
+    }
+    let folder = folder_for(spec, account, chdir);
     std::env::set_current_dir(&folder)
         .map_err(|error| path_error("enter the folder", &folder, error))?;
     Ok(folder)
 }
 
+/// The folder on this node that a job's or a step's `chdir` stands for.
+pub fn folder_for(spec: &Spec, account: &Account, chdir: Option<&str>) -> PathBuf {
+    match (&spec.launch.snapshot, chdir) {
+        (Some(snapshot), Some(named)) if chdir != snapshot.origin.as_deref() => {
+            within_copy(spec, account, named)
+        }
+        (Some(_), _) => spec.disk.copy(spec.launch.attempt.task),
+        (None, _) => account.folder(chdir),
+    }
+}
+
 /// The folder that the names of the script's files are relative to.
 pub fn script_folder(spec: &Spec, batch: &Batch, account: &Account) -> PathBuf {
-    match spec.launch.snapshot {
-        Some(_) => spec.disk.copy(spec.launch.attempt.task),
-        None => account.folder(batch.chdir.as_deref()),
-    }
+    folder_for(spec, account, batch.chdir.as_deref())
 }
 
 fn unpack(spec: &Spec, snapshot: &SnapshotSource) -> Result<(), Ending> {

@@ -3,7 +3,7 @@
 use crate::{
     gpu::{device_filter::DeviceFilter, memory_limit::MemoryLimit},
     model::Accounts,
-    runner::{hooks::Hooks, scratch_disk::ScratchDisk},
+    runner::{container::Runtimes, hooks::Hooks, scratch_disk::ScratchDisk},
     sys::cgroup::Cgroup,
     wire::link::Launch,
 };
@@ -39,6 +39,8 @@ pub struct Spec {
     pub unset_variables: Vec<String>,
     #[serde(default)]
     pub hooks: Hooks,
+    #[serde(default)]
+    pub runtimes: Runtimes,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     model::{Ending, StepStart, Window},
     runner::{
+        container::{self, Plan},
         job::{
             environment,
             workspace::{self, path_error},
@@ -61,6 +62,9 @@ pub fn start_ranks(
     } else {
         spec.cores.clone()
     };
+    if request.container.is_some() {
+        workspace::prepare_images(spec, account)?;
+    }
     for (local_index, (&number, files)) in part.ranks.iter().zip(&start.files).enumerate() {
         let (ends, streams) = match request.terminal {
             Some(window) if number == 0 => terminal(window, account)?,
@@ -183,9 +187,13 @@ impl StartingRank<'_> {
             .command
             .split_first()
             .ok_or(Ending::BadJob("it has no command".into()))?;
-        let mut command = Command::new(locate(program, request.env.get("PATH")));
+        let mut container = Plan::new(self.spec, self.account, Some(request));
+        let mut command = container::command(program, true);
+        if container.is_none() {
+            command = Command::new(locate(program, request.env.get("PATH")));
+            command.arg0(program);
+        }
         command
-            .arg0(program)
             .args(arguments)
             .stdin(stdin)
             .stdout(stdout)
@@ -205,6 +213,9 @@ impl StartingRank<'_> {
             self.local_index,
             self.pmi_socket.as_ref(),
         ) {
+            if let Some(plan) = &mut container {
+                plan.options.env.push(name.to_string());
+            }
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
@@ -212,6 +223,9 @@ impl StartingRank<'_> {
         }
         if let Some(socket) = &self.pmi_socket {
             fcntl(socket, FcntlArg::F_SETFD(FdFlag::empty())).map_err(broken)?;
+        }
+        if let Some(plan) = &container {
+            plan.pass_to(&mut command);
         }
         let error = command.exec();
         // Standard error is the rank's by now. Slurm's status is the error's number.

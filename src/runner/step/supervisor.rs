@@ -6,7 +6,10 @@
 use super::{clients::Clients, journal::Journal, launch, pmi, ranks::Rank};
 use crate::{
     model::{Exit, StepEnding, StepOrder, StepOutcome, StepStart},
-    runner::spool::{Claim, Spec},
+    runner::{
+        container,
+        spool::{Claim, Spec},
+    },
     sys::{
         account::Account, cgroup::OomKill, children, helper, line_socket::LineSocket, poll,
         process_table::ProcessTable, signals,
@@ -334,7 +337,7 @@ impl StepSupervisor<'_> {
                 && self.ranks.iter().all(|rank| Some(rank.pid) != session)
         };
         for pid in table.descendants_of(&[nix::unistd::Pid::this()]) {
-            if !is_spared(pid) {
+            if !is_spared(pid) && !container::spares(self.spec, pid, signal) {
                 signals::send(pid, signal);
             }
         }

@@ -4,6 +4,7 @@ use crate::{
     gpu::GpuMonitor,
     model::{Accounts, AttemptId},
     runner::{
+        container::Runtimes,
         hooks::Hooks,
         scratch_disk::ScratchDisk,
         spool::{self, Claim, Spec},
@@ -101,6 +102,7 @@ impl NodeSetup {
                 .map(ToString::to_string)
                 .collect(),
             hooks: self.hooks.clone(),
+            runtimes: Runtimes::find(),
             cgroup,
             cores,
             launch,

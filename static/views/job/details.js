@@ -30,6 +30,7 @@ export function detailsSection(job, clock) {
     Attempts: job.starts > 1 && !hasManyTasks(job) && job.starts,
     Arguments: job.request.args?.join(" "),
     Folder: chdir,
+    Container: job.request.container?.image,
     Output: !job.request.interactive && job.stdout.replace(`${chdir}/`, ""),
     Comment: comment,
   };

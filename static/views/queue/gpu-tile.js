@@ -64,9 +64,14 @@ function occupantLines(gpu, caller) {
   const lines = gpu.jobs.map(({ user, label, name }) =>
     occupantLine(user, caller ? jobLink(label, name) : name, label),
   );
-  for (const { user, command, harmless } of gpu.outsiders) {
+  for (const { user, command, container, job, harmless } of gpu.outsiders) {
     if (harmless) continue;
-    const what = muted(gpu.jobs.length > 0 && "outside labq: ", command);
+    const what = muted(
+      gpu.jobs.length > 0 && "outside labq: ",
+      command,
+      container && ` in the container ${container}`,
+      job && ` of job ${job}`,
+    );
     lines.push(occupantLine(user ?? "Someone", what));
   }
   return lines;

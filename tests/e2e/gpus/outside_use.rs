@@ -1,7 +1,7 @@
 //! GPU processes and memory that no job accounts for.
 
 use super::mock::*;
-use crate::lab::{assert_has, eventually, is_alive, own_user};
+use crate::lab::{assert_has, eventually, is_alive, own_user, until};
 
 #[test]
 fn an_outside_process_is_named_and_left_alone_and_the_card_returns_when_it_exits() {
@@ -159,4 +159,44 @@ fn small_processes_block_a_card_together_or_in_an_exclusive_mode() {
     let _holding = [(); 3].map(|()| start(2, 1000, 0));
     let _working = [(); 2].map(|()| start(3, 500, 20));
     await_states(&lab, "free outside outside outside");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_process_in_a_docker_container_is_shown_with_that_and_its_job() {
+    use std::io::{BufRead, BufReader, Write};
+    let lab = head();
+    let daemon = std::os::unix::net::UnixListener::bind(lab.path("docker.sock")).unwrap();
+    let id = "0123456789abcdef".repeat(4);
+    let expected = format!("GET /containers/{id}/json ");
+    std::thread::spawn(move || {
+        for mut stream in daemon.incoming().flatten() {
+            let request = BufReader::new(&stream).lines().next().unwrap().unwrap();
+            let inspection =
+                r#"{"Name": "/trainer", "Config": {"Image": "torch", "Env": null, "Labels": {}}}"#;
+            if request.starts_with(&expected) {
+                write!(stream, "HTTP/1.0 200 OK\r\n\r\n{inspection}").unwrap();
+            }
+        }
+    });
+    let driver = Driver::install(&lab, "n1", &cards(1));
+    // The process seems to be in a container's cgroup, and the client is still attached.
+    lab.write("cgroup", format!("0::/system.slice/docker-{id}.scope\n"));
+    lab.shell("cp /bin/sh docker; mkfifo run").ok();
+    let _client =
+        lab.background("env SUDO_USER=ada SLURM_JOB_ID=12 ./docker run --name trainer torch");
+    until("the client runs", || {
+        lab.shell("pgrep -f '^./docker run --name trainer'").status == 0
+    });
+    let outsider = driver.run_outside("python", 0, 9216, 'C');
+    let mounts = format!(
+        "mount --bind cgroup /proc/{}/cgroup; export DOCKER_HOST=unix://$PWD/docker.sock",
+        outsider.pid()
+    );
+    driver.start_worker_with_mounts(&lab, "n1", &mounts);
+    await_states(&lab, "outside");
+    assert_has(
+        lab.labq("gpus").ok(),
+        "the container trainer of job 12 of ada (pid ",
+    );
 }

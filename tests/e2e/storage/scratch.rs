@@ -77,7 +77,7 @@ fn scratch_is_gone_after_every_ending_and_nothing_else_is() {
     lab.start("n1");
     lab.await_state(&id, "NODE_FAIL");
     until("the disk is clean", || {
-        lab.shell("ls ../disk/*").ok() == "copies\nsnapshots\n"
+        lab.shell("ls ../disk/*").ok() == "copies\nimages\nsnapshots\n"
     });
     assert_eq!(lab.read("precious/file"), "kept\n");
     // A real reboot would have taken the job's cgroups.
