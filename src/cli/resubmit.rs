@@ -55,7 +55,7 @@ pub async fn run(client: &Client, words: &[String]) -> CommandResult {
 
     local::expand_chdir(&mut draft)?;
     let mut job = NewJob {
-        options: submission::words_for_head(&settings, &draft)?,
+        options: submission::words_for_head(&settings, &draft),
         each: submission::table(&draft)?,
         ..NewJob::default()
     };

@@ -80,9 +80,9 @@ pub fn signal_without_srun(
 }
 
 pub fn memory_without_unit(settings: &[Setting]) -> Option<String> {
-    let setting = settings
-        .iter()
-        .rfind(|setting| setting.option.sets_memory())?;
+    let setting = settings.iter().rfind(|setting| {
+        setting.option.long.starts_with("mem") && setting.option.rivalry().is_some()
+    })?;
     let mib = setting
         .value
         .parse::<u64>()

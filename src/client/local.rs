@@ -2,8 +2,8 @@
 //! the files that options name.
 
 use crate::{
-    model::{Refusal, hostlist, limits},
-    options::{Draft, environment::Environment},
+    model::{Refusal, limits},
+    options::{self, Draft, Origin, Setting, environment::Environment},
     sys::places,
 };
 use nix::sys::stat::{Mode, umask};
@@ -55,11 +55,55 @@ pub fn working_folder(draft: &Draft) -> Result<String, Refusal> {
     .to_string())
 }
 
-pub fn node_file(draft: &Draft) -> Result<Option<Vec<String>>, Refusal> {
-    let names = |path: &String| {
-        hostlist::expand(&String::from_utf8_lossy(&read(path)?)).map_err(Refusal::invalid)
-    };
-    draft.command.node_file.as_ref().map(names).transpose()
+/// Puts the names from each file of nodes in its option's place, since the head cannot read this box's files.
+///
+/// As in Slurm, `SLURM_HOSTFILE` stands for a missing `--nodelist`, and makes the distribution arbitrary.
+pub fn read_node_files(settings: &mut Vec<Setting>) -> Result<(), Refusal> {
+    let names_nodes =
+        |setting: &Setting| ["nodelist", "nodefile", "relative"].contains(&setting.option.long);
+    if !settings.iter().any(names_nodes)
+        && let Some(file) = env::var("SLURM_HOSTFILE")
+            .ok()
+            .filter(|file| !file.is_empty())
+    {
+        for (name, value) in [("nodefile", file), ("distribution", "arbitrary".into())] {
+            let origin = Origin::Variable("SLURM_HOSTFILE".into());
+            settings.push(Setting {
+                origin,
+                ..options::from_field(name, value)?
+            });
+        }
+    }
+    for setting in settings {
+        let long = match setting.option.long {
+            "nodefile" => "nodelist",
+            long @ ("nodelist" | "exclude") if setting.value.contains('/') => long,
+            _ => continue,
+        };
+        let bytes = read(&setting.value)?;
+        let text = options::sheet::decode(&bytes).map_err(|_| {
+            Refusal::invalid(format!(
+                "{setting}: {} is not text in UTF-8; save it as such",
+                setting.value
+            ))
+        })?;
+        let lines = text
+            .split(['\r', '\n'])
+            .filter_map(|line| line.split('#').next());
+        let names = options::node_order(&Vec::from_iter(lines).join(" "))
+            .and_then(|names| {
+                Some(names)
+                    .filter(|names| long == "exclude" || !names.is_empty())
+                    .ok_or("it names no node".into())
+            })
+            .map_err(|why| Refusal::invalid(format!("{setting}: in {}: {why}", setting.value)))?;
+        let origin = setting.origin.clone();
+        *setting = Setting {
+            origin,
+            ..options::from_field(long, names.join(","))?
+        };
+    }
+    Ok(())
 }
 
 /// Reads one byte more than a script may have, so that an endless input is refused at once.

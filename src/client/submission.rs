@@ -6,16 +6,16 @@ pub use super::script_source::Dialect;
 use super::{
     lints,
     local::{
-        current_folder, current_umask, expand_chdir, node_file, own_environment, read_export_file,
-        working_folder,
+        current_folder, current_umask, expand_chdir, own_environment, read_export_file,
+        read_node_files, working_folder,
     },
     script_source,
 };
 use crate::{
     api::NewJob,
     model::Refusal,
-    options::{self, Draft, Effect, Origin, Setting, getopt::Takes, script},
-    sys::places,
+    options::{self, Draft, Effect, Origin, Setting, getopt::Takes, parts, script},
+    sys::{places, ulimits},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use std::env;
@@ -76,12 +76,8 @@ pub fn prepare(line: Arguments, dialect: Dialect) -> Result<Prepared, Refusal> {
         Dialect::Sbatch => options::from_variables(|name| env::var(name).ok()),
         Dialect::Labq | Dialect::Notebook => Vec::new(),
     };
-    let settings: Vec<Setting> = directives
-        .settings
-        .into_iter()
-        .chain(variables)
-        .chain(arguments)
-        .collect();
+    let mut settings = parts::merge(&directives.settings, &variables, &arguments);
+    read_node_files(&mut settings)?;
     let mut draft = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
     draft.notices = directives.notices;
     draft.apply_all(&settings)?;
@@ -129,10 +125,11 @@ pub fn prepare(line: Arguments, dialect: Dialect) -> Result<Prepared, Refusal> {
         .options
         .extend(wrap.map(|command| format!("--wrap={command}")));
     let has_script = wrap.is_none();
-    let environment = match &draft.command.export_file {
+    let mut environment = match &draft.command.export_file {
         Some(name) => read_export_file(name)?,
         None => own_environment(&mut draft.notices),
     };
+    ulimits::add_own(&mut environment, &draft.command.propagate);
     let notebook = dialect == Dialect::Notebook;
     let job = NewJob {
         script_base64: (has_script && !notebook).then(|| BASE64_STANDARD.encode(&script.bytes)),
@@ -161,7 +158,7 @@ pub fn describe(
     if span_nodes {
         options.push("--span-nodes".to_string());
     }
-    options.extend(words_for_head(settings, draft)?);
+    options.extend(words_for_head(settings, draft));
     options.push(format!("--chdir={}", working_folder(draft)?));
     let submit_dir = Some(current_folder()?.display().to_string());
     let submit_host = Some(places::hostname());
@@ -173,8 +170,8 @@ pub fn describe(
     })
 }
 
-/// All but the working folder. The head cannot read this box's files, and may have another time zone.
-pub fn words_for_head(settings: &[Setting], draft: &Draft) -> Result<Vec<String>, Refusal> {
+/// All but the working folder. The head may have another time zone.
+pub fn words_for_head(settings: &[Setting], draft: &Draft) -> Vec<String> {
     let mut words: Vec<String> = forwarded(settings).collect();
     words.extend(draft.request.begin.map(|time| format!("--begin={time}")));
     words.extend(
@@ -183,8 +180,7 @@ pub fn words_for_head(settings: &[Setting], draft: &Draft) -> Result<Vec<String>
             .deadline
             .map(|time| format!("--deadline={time}")),
     );
-    words.extend(node_file(draft)?.map(|names| format!("--nodelist={}", names.join(","))));
-    Ok(words)
+    words
 }
 
 /// The text of the file of `--each`. It is checked here too, where its name is known.
@@ -198,15 +194,16 @@ pub fn table(draft: &Draft) -> Result<Option<serde_json::Value>, Refusal> {
     Ok(Some(text.into_owned().into()))
 }
 
-/// The settings that the head needs, as words. Only the last way of counting memory is among them.
+/// The settings that the head needs, as words. Of rival ways to count something, only a part's last is among them.
 fn forwarded(settings: &[Setting]) -> impl Iterator<Item = String> {
-    let last_memory = settings
-        .iter()
-        .rposition(|setting| setting.option.sets_memory());
     let wanted = move |(at, setting): &(usize, &Setting)| {
+        let mut later = settings[at + 1..]
+            .iter()
+            .take_while(|later| !parts::is_separator(later));
+        let rivalry = setting.option.rivalry();
         matches!(setting.option.effect, Effect::Works(_) | Effect::Label(_))
             && !["wrap", "chdir", "begin", "deadline"].contains(&setting.option.long)
-            && (!setting.option.sets_memory() || Some(*at) == last_memory)
+            && !(rivalry.is_some() && later.any(|later| later.option.rivalry() == rivalry))
     };
     settings.iter().enumerate().filter(wanted).map(
         |(_, Setting { option, value, .. })| match option.takes {

@@ -172,6 +172,13 @@ pub fn step_misfit(misfit: &StepMisfit) -> Refusal {
         StepMisfit::NotTheJobsNode { name, allocation } => {
             format!("{name} is not one of the job's nodes; name some of {}", node_list(allocation))
         }
+        StepMisfit::NoSuchPart { asked, parts } => {
+            format!("the job has {}, so there is no part {asked}; --het-group counts from 0", units::counted(*parts as u64, "part"))
+        }
+        StepMisfit::NoSuchGpu { node, gpus } => {
+            let gpus = units::counted(*gpus as u64, "GPU");
+            format!("the step has {gpus} on {node}, and a task would see none; --gpu-bind counts them from 0")
+        }
         StepMisfit::NoRuntime { wanted, node } => no_runtime(wanted, node),
         StepMisfit::NoNodeLeft { allocation } => {
             format!("--exclude, --relative or the GPU type leave none of the job's nodes, {}; change it", node_list(allocation))

@@ -145,6 +145,7 @@ pub fn build(
             .into_iter()
             .filter_map(|(name, value)| Some((name.to_string(), value?)))
             .chain(parameters)
+            .chain(variables::of_parts(task, attempt))
             .collect(),
         defaults,
         time_limit: attempt.time_limit,

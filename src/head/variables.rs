@@ -1,8 +1,8 @@
 //! The variables that tell a job about itself. The node adds those that only it knows.
 
 use crate::model::{
-    Attempt, IndexSet, Job, Memory, NodeAllocation, Request, ResourceRequest, Settings, Task,
-    per_node,
+    Attempt, Distribution, IndexSet, Job, Memory, NodeAllocation, Request, ResourceRequest,
+    Settings, Task, node_list, per_node, shares_of_part,
 };
 use std::collections::BTreeMap;
 
@@ -14,7 +14,11 @@ fn text(value: impl ToString) -> Option<String> {
 }
 
 /// What only ranks have. A job that one of them submits must not inherit it.
-const OF_STEPS: [&str; 12] = [
+const OF_STEPS: [&str; 15] = [
+    "SLURM_JOB_NODES",
+    "SLURM_LAUNCH_NODE_IPADDR",
+    "SLURM_SRUN_COMM_HOST",
+    "SLURM_UMASK",
     "SLURM_STEP_ID",
     "SLURM_STEPID",
     "SLURM_STEP_NODELIST",
@@ -22,7 +26,6 @@ const OF_STEPS: [&str; 12] = [
     "SLURM_STEP_NUM_TASKS",
     "SLURM_STEP_TASKS_PER_NODE",
     "SLURM_STEP_GPUS",
-    "SLURM_DISTRIBUTION",
     "PMI_FD",
     "PMI_RANK",
     "PMI_SIZE",
@@ -37,6 +40,10 @@ const OF_LAUNCHED_RANKS: [&str; 6] = [
     "SLURM_LOCALID",
     "SLURM_GTIDS",
 ];
+const PART_COUNT: &str = "SLURM_HET_SIZE";
+const PART_SUFFIX: &str = "_HET_GROUP_";
+/// Where Slurm puts the end of a job without a limit.
+const YEAR_SECONDS: u64 = 365 * 86_400;
 /// Has the `MASTER_ADDR` and `MASTER_PORT` that labq chose, which tells them from ones that a person set.
 const CHOSEN_MASTER: &str = "LABQ_JOB_MASTER";
 
@@ -49,15 +56,54 @@ pub fn for_job(settings: &Settings, job: &Job, task: &Task, attempt: &Attempt) -
         ("LABQ_ARRAY_JOB_ID", task.index().and(text(job.id))),
         ("LABQ_ARRAY_INDEX", task.index().and_then(text)),
     ];
+    // Without a suffix, those of a heterogeneous job describe its first part.
+    let (resources, shares) = match task.request.resources.parts.first() {
+        Some(first) => (&first.resources, &shares_of_part(&attempt.allocation, 0)),
+        None => (&*task.request.resources, &attempt.allocation),
+    };
     let groups = [
         own,
         identity(settings, job, task, attempt),
         array(job, task),
-        allocation(&task.request.resources, attempt),
-        requested(&task.request),
+        allocation(resources, shares),
+        requested(&task.request, resources),
+        for_steps(&task.request),
         OF_STEPS.map(|name| (name, None)).into(),
     ];
     groups.concat()
+}
+
+/// Those of a heterogeneous job that have a part's number in their names.
+pub fn of_parts(task: &Task, attempt: &Attempt) -> Vec<(String, String)> {
+    let parts = &task.request.resources.parts;
+    let mut all = Vec::from_iter(
+        (!parts.is_empty()).then(|| (PART_COUNT.to_string(), parts.len().to_string())),
+    );
+    for (number, part) in parts.iter().enumerate() {
+        let shares = shares_of_part(&attempt.allocation, number);
+        let own = vec![
+            ("SLURM_JOB_ID", text(task.id)),
+            ("SLURM_JOB_NAME", text(&part.name)),
+            (
+                "SLURM_JOB_PARTITION",
+                part.resources.partitions.first().cloned(),
+            ),
+            (
+                "SLURM_MEM_PER_NODE",
+                shares.first().and_then(|share| text(share.memory_mib)),
+            ),
+        ];
+        let groups = [
+            own,
+            allocation(&part.resources, &shares),
+            requested(&task.request, &part.resources),
+        ];
+        let with_suffix = |(name, value): (&str, Option<String>)| {
+            Some((format!("{name}{PART_SUFFIX}{number}"), value?))
+        };
+        all.extend(groups.concat().into_iter().filter_map(with_suffix));
+    }
+    all
 }
 
 pub fn for_share(
@@ -105,7 +151,11 @@ pub fn remove_inherited(environment: &mut BTreeMap<String, String>, variables: &
     for (name, _) in variables.iter() {
         environment.remove(*name);
     }
-    environment.retain(|name, _| !name.starts_with(crate::model::PARAMETER_PREFIX));
+    environment.retain(|name, _| {
+        !name.starts_with(crate::model::PARAMETER_PREFIX)
+            && name != PART_COUNT
+            && !name.contains(PART_SUFFIX)
+    });
     let chosen = environment.remove(CHOSEN_MASTER).unwrap_or_default();
     let Some((address, port)) = chosen.rsplit_once(':') else {
         return;
@@ -133,6 +183,19 @@ fn identity(settings: &Settings, job: &Job, task: &Task, attempt: &Attempt) -> V
         (
             "SLURM_JOB_QOS",
             text(request.qos.as_deref().unwrap_or("normal")),
+        ),
+        (
+            "SLURM_JOB_START_TIME",
+            text(attempt.started_at.epoch_seconds()),
+        ),
+        (
+            "SLURM_JOB_END_TIME",
+            text(
+                attempt
+                    .started_at
+                    .plus_seconds(attempt.time_limit.unwrap_or(YEAR_SECONDS))
+                    .epoch_seconds(),
+            ),
         ),
         ("SLURM_JOB_DEPENDENCY", request.dependency.clone()),
         (
@@ -179,8 +242,7 @@ fn array(job: &Job, task: &Task) -> Variables {
     ]
 }
 
-fn allocation(resources: &ResourceRequest, attempt: &Attempt) -> Variables {
-    let shares = &attempt.allocation;
+fn allocation(resources: &ResourceRequest, shares: &[NodeAllocation]) -> Variables {
     // Libraries take SLURM_NTASKS as the sign of a parallel job, so it is set only where ranks were asked for.
     let counted = resources
         .total_ranks()
@@ -202,8 +264,8 @@ fn allocation(resources: &ResourceRequest, attempt: &Attempt) -> Variables {
         }
     };
     vec![
-        ("SLURM_JOB_NODELIST", text(attempt.node_list())),
-        ("SLURM_NODELIST", text(attempt.node_list())),
+        ("SLURM_JOB_NODELIST", text(node_list(shares))),
+        ("SLURM_NODELIST", text(node_list(shares))),
         ("SLURM_JOB_NUM_NODES", text(shares.len())),
         ("SLURM_NNODES", text(shares.len())),
         ("SLURM_NODE_ALIASES", text("(null)")),
@@ -234,9 +296,43 @@ fn memory(settings: &Settings, resources: &ResourceRequest, share: &NodeAllocati
     ]
 }
 
-fn requested(request: &Request) -> Variables {
-    let resources = &request.resources;
+/// srun reads these.
+fn for_steps(request: &Request) -> Variables {
+    let (distribution, plane) = match request.distribution {
+        Some(Distribution::Plane(size)) => (text("plane"), text(size)),
+        other => (other.and_then(text), None),
+    };
+    let rank_nodes = Some(request.rank_nodes.join(",")).filter(|list| !list.is_empty());
     vec![
+        (
+            "SLURM_GPU_BIND",
+            request.gpu_binding.as_ref().and_then(text),
+        ),
+        ("SLURM_DISTRIBUTION", distribution),
+        ("SLURM_DIST_PLANESIZE", plane),
+        ("SLURM_ARBITRARY_NODELIST", rank_nodes),
+    ]
+}
+
+fn requested(request: &Request, resources: &ResourceRequest) -> Variables {
+    let per_rank = [
+        resources.cpus_per_rank.map(|count| format!("cpu={count}")),
+        resources
+            .gpus_per_rank
+            .as_ref()
+            .map(|gpus| match &gpus.kind {
+                Some(kind) => format!("gres/gpu:{kind}={}", gpus.count),
+                None => format!("gres/gpu={}", gpus.count),
+            }),
+    ];
+    vec![
+        (
+            "SLURM_TRES_PER_TASK",
+            per_rank
+                .into_iter()
+                .flatten()
+                .reduce(|a, b| format!("{a},{b}")),
+        ),
         (
             "SLURM_CPUS_PER_TASK",
             resources.cpus_per_rank.and_then(text),

@@ -4,8 +4,9 @@ use super::{OutputDestination, RelayOptions, StepLaunch, relay_options::InputSou
 use crate::{
     api::NewJob,
     client::{local, submission},
-    model::{Refusal, ResourceRequest, Selector, StepRequest, output::is_per_rank},
-    options::{Draft, Launcher, Origin, Setting},
+    model::{Distribution, Refusal, ResourceRequest, Selector, StepRequest, output::is_per_rank},
+    options::{self, Draft, Launcher, Origin, Setting},
+    sys::ulimits,
     terminal,
 };
 use std::env;
@@ -29,7 +30,7 @@ pub struct CommandLine {
     pub command: Vec<String>,
     /// The job to run in. Without one, a job is made.
     pub job: Option<Selector>,
-    settings: Vec<Setting>,
+    pub(super) settings: Vec<Setting>,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -44,6 +45,37 @@ fn enclosing_job() -> Result<Option<Selector>, Refusal> {
     id.parse()
         .map(Some)
         .map_err(|why| Refusal::invalid(format!("SLURM_JOB_ID: {why}")))
+}
+
+/// A step is laid out as its job asked, unless it says otherwise.
+fn inherit_layout(settings: &mut Vec<Setting>) -> Result<(), Refusal> {
+    let has = |long: &str| settings.iter().any(|setting| setting.option.long == long);
+    let layout = variable("SLURM_DISTRIBUTION").filter(|_| !has("distribution"));
+    let names_nodes = has("nodelist") || has("nodefile") || variable("SLURM_HOSTFILE").is_some();
+    let rank_nodes = variable("SLURM_ARBITRARY_NODELIST").filter(|_| !names_nodes && !has("nodes"));
+    let inherited = match (
+        layout.as_deref(),
+        variable("SLURM_DIST_PLANESIZE"),
+        rank_nodes,
+    ) {
+        (Some("plane"), Some(size), _) => vec![("distribution", format!("plane={size}"))],
+        (Some("arbitrary"), _, Some(nodes)) => {
+            vec![("distribution", "arbitrary".into()), ("nodelist", nodes)]
+        }
+        (None | Some("plane" | "arbitrary"), ..) => Vec::new(),
+        (Some(layout), ..) => vec![("distribution", layout.to_string())],
+    };
+    for (name, value) in inherited {
+        let origin = Origin::Variable("SLURM_DISTRIBUTION".into());
+        settings.insert(
+            0,
+            Setting {
+                origin,
+                ..options::from_field(name, value)?
+            },
+        );
+    }
+    Ok(())
 }
 
 impl CommandLine {
@@ -73,6 +105,10 @@ impl CommandLine {
         };
         let mut settings = launcher.read_variables(variable, job.is_none());
         settings.extend(arguments);
+        if job.is_some() {
+            inherit_layout(&mut settings)?;
+        }
+        local::read_node_files(&mut settings)?;
         let mut draft = Draft::new(crate::sys::now(), jiff::tz::TimeZone::system);
         if let Some(job) = &job {
             if from_command_line.test_only {
@@ -114,11 +150,13 @@ impl CommandLine {
     pub fn new_job(&self, name: &str, span_nodes: bool) -> Result<NewJob, Refusal> {
         let job = submission::describe(name, span_nodes, &self.settings, &self.draft)?;
         let unattended = self.draft.command.launch.no_shell;
+        // For `labq shell` and ssh, which start from the job's variables. The step gives the notices about them.
+        let mut environment = local::own_environment(&mut Vec::new());
+        ulimits::add_own(&mut environment, &self.draft.command.propagate);
         Ok(NewJob {
             interactive: true,
             unattended,
-            // For `labq shell` and ssh, which start from the job's variables. The step gives the notices about them.
-            env: Some(local::own_environment(&mut Vec::new())),
+            env: Some(environment),
             command: self.command.first().cloned(),
             ..job
         })
@@ -142,15 +180,15 @@ impl CommandLine {
     }
 
     /// What a step asks of a job that exists. A job that is made for the step has it all already.
-    fn resources(&self) -> Result<ResourceRequest, Refusal> {
+    fn resources(&self) -> ResourceRequest {
         let Some(job) = &self.job else {
-            return Ok(ResourceRequest::default());
+            return ResourceRequest::default();
         };
         let mut resources = ResourceRequest {
             exclusive: false,
+            exclusive_to_user: false,
             ..ResourceRequest::clone(&self.draft.request.resources)
         };
-        resources.nodelist = local::node_file(&self.draft)?.unwrap_or(resources.nodelist);
         let names_rank_count = resources
             .total_ranks()
             .or(resources.ranks_per_node)
@@ -158,11 +196,14 @@ impl CommandLine {
             .is_some();
         let names_placement = resources.nodes.is_some()
             || resources.gpus.is_some()
-            || !(resources.nodelist.is_empty() && resources.exclude.is_empty());
+            || !(resources.nodelist.is_empty()
+                && resources.exclude.is_empty()
+                && resources.among.is_empty());
         let is_inside = variable("SLURM_JOB_ID") == Some(job.to_string());
         if is_inside
             && !names_rank_count
             && !names_placement
+            && variable("SLURM_HET_SIZE").is_none()
             && self.draft.command.launch.relative.is_none()
         {
             // Scripts set it to steer the srun that follows.
@@ -170,23 +211,29 @@ impl CommandLine {
                 .and_then(|count| count.parse().ok())
                 .filter(|&count| count > 0);
         }
-        Ok(resources)
+        resources
     }
 
     pub fn launch(&mut self) -> Result<StepLaunch, Refusal> {
-        let resources = self.resources()?;
+        let resources = self.resources();
         let is_daemon = self
             .program()
             .is_some_and(|program| MPI_DAEMONS.contains(&program));
         let environment = local::own_environment(&mut self.draft.notices);
         let asked = &self.draft.request;
         let own = &self.draft.command.launch;
+        if asked.distribution == Some(Distribution::Arbitrary) && asked.rank_nodes.is_empty() {
+            return Err(Refusal::invalid(
+                "--distribution=arbitrary needs the node of each task; give --nodelist, or set SLURM_HOSTFILE",
+            ));
+        }
         if own.pty && (asked.input.is_some() || asked.output.is_some() || asked.error.is_some()) {
             return Err(Refusal::invalid(
                 "--pty takes the place of --input, --output and --error; keep one",
             ));
         }
         let mut env = self.draft.export.select(&environment)?;
+        ulimits::add_own(&mut env, &self.draft.command.propagate);
         if own.unbuffered {
             env.entry("PYTHONUNBUFFERED".to_string())
                 .or_insert("1".to_string());
@@ -237,7 +284,15 @@ impl CommandLine {
             } else {
                 0
             },
-            cyclic: own.cyclic,
+            cyclic: asked.distribution == Some(Distribution::Cyclic),
+            plane: match asked.distribution {
+                Some(Distribution::Plane(size)) => Some(size),
+                _ => None,
+            },
+            rank_nodes: asked.rank_nodes.clone(),
+            gpu_binding: asked.gpu_binding.as_deref().cloned().filter(|_| !launcher),
+            job_part: own.job_parts.first().copied(),
+            further: Vec::new(),
             exact: (own.exact
                 || asked.resources.exclusive && self.job.is_some()
                 || resources.cpus_per_rank.is_some())

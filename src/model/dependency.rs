@@ -1,6 +1,6 @@
 //! The `--dependency` option: its terms, their status, and how they are written.
 
-use super::{JobId, Selector, Time, limits};
+use super::{JobId, Selector, Time, hostlist, limits};
 use serde::{Deserialize, Serialize};
 use std::{fmt, str::FromStr};
 
@@ -121,27 +121,38 @@ impl fmt::Display for Dependency {
     }
 }
 
-fn parse_term(condition: Condition, text: &str) -> Result<Term, String> {
-    let (target, delay) = text.split_once(['+', ' ']).unwrap_or((text, "0"));
+/// A term for each task that it names.
+fn parse_terms(condition: Condition, text: &str) -> Result<Vec<Term>, String> {
+    // People paste what squeue shows.
+    let text = text
+        .trim()
+        .trim_end_matches("(unfulfilled)")
+        .trim_end_matches("(failed)");
+    let (target, delay) = text.split_once('+').unwrap_or((text, "0"));
     let Selector { id, indices } = target.parse()?;
-    let index = indices
-        .map(|set| {
-            set.only()
-                .ok_or(format!("name the tasks of {target} one by one"))
-        })
-        .transpose()?;
     let delay_minutes = delay
         .parse()
         .map_err(|_| format!("{delay:?} is not a number of minutes"))?;
-    if delay_minutes > 0 && condition != Condition::After {
-        return Err(format!("only `after` takes a delay; remove +{delay}"));
-    }
-    Ok(Term {
+    let term = |index| Term {
         condition,
         job: id,
         index,
-        delay_minutes,
+        // As in Slurm, the other kinds pass over a delay.
+        delay_minutes: if condition == Condition::After {
+            delay_minutes
+        } else {
+            0
+        },
         status: TermStatus::Open,
+    };
+    Ok(match indices {
+        Some(indices) => indices
+            .iter()
+            .take(limits::DEPENDENCIES + 1)
+            .map(Some)
+            .map(term)
+            .collect(),
+        None => vec![term(None)],
     })
 }
 
@@ -149,22 +160,28 @@ impl FromStr for Dependency {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Dependency, String> {
-        if text.contains(',') && text.contains('?') {
-            return Err(
-                "use either commas (all must hold) or question marks (any one), not both".into(),
-            );
-        }
         let mut terms = Vec::new();
         let mut condition = Condition::AfterAny;
-        for part in text.split([',', '?']).map(str::trim) {
+        // In a URL, the plus before a delay arrives as a space.
+        let tight = text
+            .split([',', ':', '?'])
+            .map(str::trim)
+            .zip(text.matches([',', ':', '?']).chain([""]));
+        let tight: String = tight
+            .map(|(word, mark)| word.replace(' ', "+") + mark)
+            .collect();
+        let parts = tight.split('?').flat_map(hostlist::split_outside_brackets);
+        for part in parts.map(str::trim).filter(|part| !part.is_empty()) {
             let mut ids = part;
             // A bare id continues the list before it, as in afterok:1,2.
             if !part.starts_with(|c: char| c.is_ascii_digit()) {
                 let name;
                 (name, ids) = part.split_once(':').unwrap_or((part, ""));
+                // Without burst buffers, a job has none left once it has ended.
+                let name = name.replace("afterburstbuffer", "afterany");
                 let known = CONDITIONS
                     .iter()
-                    .find(|(_, known)| known.eq_ignore_ascii_case(name));
+                    .find(|(_, known)| known.eq_ignore_ascii_case(&name));
                 let names = CONDITIONS.map(|(_, name)| name).join(", ");
                 condition = known
                     .ok_or(format!(
@@ -173,14 +190,17 @@ impl FromStr for Dependency {
                     .0;
             }
             match (condition, ids) {
-                (Condition::Singleton, "") => terms.push(parse_term(condition, "0")?),
+                (Condition::Singleton, "") => terms.extend(parse_terms(condition, "0")?),
                 (Condition::Singleton, _) => return Err("singleton takes no job id".into()),
                 (_, "") => return Err(format!("{part:?} names no job; write it like afterok:12")),
-                _ => terms.extend(
-                    ids.split(':')
-                        .map(|id| parse_term(condition, id))
-                        .collect::<Result<Vec<_>, _>>()?,
-                ),
+                _ => {
+                    for id in ids.split(':').filter(|id| !id.trim().is_empty()) {
+                        terms.extend(parse_terms(condition, id)?);
+                        if terms.len() > limits::DEPENDENCIES {
+                            break;
+                        }
+                    }
+                }
             }
             if terms.len() > limits::DEPENDENCIES {
                 return Err(format!(
@@ -188,6 +208,9 @@ impl FromStr for Dependency {
                     limits::DEPENDENCIES
                 ));
             }
+        }
+        if terms.is_empty() {
+            return Err(format!("{text:?} names no job; write it like afterok:12"));
         }
         Ok(Dependency {
             any: text.contains('?'),

@@ -11,6 +11,12 @@ sparse_record! {
         pub resources: SharedResources,
         /// `gpus_per_node` was written as `--gres`, for which Slurm sets no variable.
         pub gpus_as_gres: bool,
+        /// These three are for its steps.
+        #[schema(value_type = Option<String>)]
+        pub gpu_binding: Option<Box<super::GpuBinding>>,
+        pub distribution: Option<super::Distribution>,
+        /// The node of each rank, in an arbitrary distribution.
+        pub rank_nodes: Vec<String>,
         /// Without one, the job runs in its user's home.
         pub chdir: Option<String>,
         /// With one, `chdir` only says where that was taken.

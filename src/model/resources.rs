@@ -36,10 +36,24 @@ sparse_record! {
         pub runtimes: Vec<super::Runtime>,
         pub nodelist: Vec<String>,
         pub exclude: Vec<String>,
+        /// If there are any, it uses only these nodes. They are a `--nodelist` that is longer than `nodes`.
+        pub among: Vec<String>,
         pub exclusive: bool,
+        /// No other user's job may be on its nodes.
+        pub exclusive_to_user: bool,
+        /// Those of a heterogeneous job. Of the other fields, only `partitions` and `time_limit` then count.
+        #[schema(no_recursion)]
+        pub parts: Vec<JobPart>,
         /// In seconds.
         pub time_limit: Option<u64>,
     }
+}
+
+/// What Slurm calls a component of a heterogeneous job.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+pub struct JobPart {
+    pub name: String,
+    pub resources: ResourceRequest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -144,12 +158,20 @@ impl ResourceRequest {
             by_ranks,
             by_gpus,
             Some(self.nodelist.len() as u32),
+            self.constraint.as_ref().map(Constraint::counted_nodes),
         ];
         bounds.into_iter().flatten().fold(1, u32::max)
     }
 
     /// The most nodes that the request allows.
     pub fn max_nodes(&self) -> u32 {
+        if !self.parts.is_empty() {
+            return self
+                .parts
+                .iter()
+                .map(|part| part.resources.max_nodes())
+                .sum();
+        }
         let least = self.min_nodes();
         let gpus = self.gpus.as_ref().map(|gpus| gpus.count);
         let counts_per_node =
@@ -172,6 +194,10 @@ impl ResourceRequest {
 
     /// The fewest ranks, CPUs and GPUs that the request can come to, for showing a task that waits.
     pub fn least(&self) -> MinimumResources {
+        let of_parts = self.parts.iter().map(|part| part.resources.least());
+        if let Some(together) = of_parts.reduce(MinimumResources::beside) {
+            return together;
+        }
         let nodes = self.min_nodes();
         let count = |gpus: &Option<Gpus>| gpus.as_ref().map_or(0, |gpus| gpus.count);
         let on_nodes = count(&self.gpus_per_node)
@@ -211,4 +237,20 @@ pub struct MinimumResources {
     pub cpus: u32,
     pub gpus: u32,
     pub memory_mib: Option<u64>,
+}
+
+impl MinimumResources {
+    /// Of two parts of one job, which may share nodes.
+    fn beside(self, other: MinimumResources) -> MinimumResources {
+        MinimumResources {
+            nodes: self.nodes.max(other.nodes),
+            ranks: self.ranks.saturating_add(other.ranks),
+            cpus: self.cpus.saturating_add(other.cpus),
+            gpus: self.gpus.saturating_add(other.gpus),
+            memory_mib: self
+                .memory_mib
+                .zip(other.memory_mib)
+                .map(|(a, b)| a.saturating_add(b)),
+        }
+    }
 }

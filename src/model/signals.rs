@@ -16,8 +16,23 @@ pub fn parse(text: &str) -> Result<i32, String> {
         .zip(NAMES)
         .find(|(_, known)| *known == name)
         .map(|(number, _)| number);
+    let offset = |rest: &str| {
+        if rest.is_empty() {
+            Some(0)
+        } else {
+            rest.parse::<i8>().ok().map(i32::from)
+        }
+    };
+    let other = match name {
+        "IOT" => Some(6),
+        "CLD" => Some(17),
+        "POLL" => Some(29),
+        _ if let Some(rest) = name.strip_prefix("RTMIN") => offset(rest).map(|by| 34 + by),
+        _ if let Some(rest) = name.strip_prefix("RTMAX") => offset(rest).map(|by| 64 + by),
+        _ => name.parse().ok(),
+    };
     by_name
-        .or_else(|| name.parse().ok().filter(|number| (1..=64).contains(number)))
+        .or(other.filter(|number| (1..=64).contains(number)))
         .ok_or_else(|| {
             format!("{text:?} is not a signal; write a name such as USR1, or a number from 1 to 64")
         })

@@ -1,7 +1,8 @@
 //! Steps: the commands that run inside an allocation.
 
 use super::{
-    AttemptId, Cause, Exit, NodeAllocation, NodeCount, ResourceRequest, State, Time, Usage,
+    AttemptId, Cause, Exit, GpuBinding, NodeAllocation, NodeCount, ResourceRequest, State, Time,
+    Usage, is_default,
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
@@ -57,6 +58,22 @@ pub struct StepRequest {
     pub relative: usize,
     /// Deal the ranks to the nodes in turn, and not in blocks.
     pub cyclic: bool,
+    /// Deal them in turn, so many at a time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub plane: Option<u32>,
+    /// The node of each rank. This takes the place of any other layout.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rank_nodes: Vec<String>,
+    /// As `--gpu-bind`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gpu_binding: Option<GpuBinding>,
+    /// The part of a heterogeneous job to run in; by default the first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub job_part: Option<usize>,
+    /// Further commands of the same step. Their ranks are numbered after this one's.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schema(no_recursion)]
+    pub further: Vec<StepRequest>,
     /// It runs only on the CPUs that it books.
     pub exact: bool,
     /// It books all of the job's CPUs on its nodes.
@@ -113,6 +130,17 @@ impl StepRequest {
         }
     }
 
+    /// Itself, and then the further ones.
+    pub fn commands(&self) -> impl Iterator<Item = &StepRequest> {
+        std::iter::once(self).chain(&self.further)
+    }
+
+    /// The one that a node's rank runs.
+    pub fn of_rank(&self, part: &StepPart, local_index: usize) -> &StepRequest {
+        let number = part.commands_of_ranks.get(local_index).copied();
+        self.commands().nth(number.unwrap_or(0)).unwrap_or(self)
+    }
+
     pub fn is_ssh_server(&self) -> bool {
         self.command == [OWN_EXECUTABLE, SSH_SERVER]
     }
@@ -159,6 +187,9 @@ pub struct StepPart {
     pub memory_mib: u64,
     /// What each rank sees.
     pub gpus_of_ranks: Vec<Vec<u32>>,
+    /// Which of the step's commands each rank runs, if there are several.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commands_of_ranks: Vec<usize>,
 }
 
 /// One node's part in a step.

@@ -103,6 +103,11 @@ fn clock_form(text: &str) -> Option<f64> {
     let (days, clock) = text
         .split_once('-')
         .map_or((None, text), |(days, clock)| (Some(days), clock));
+    let clock = if clock.is_empty() && days.is_some() {
+        "0"
+    } else {
+        clock
+    };
     let parts: Vec<f64> = clock.split(':').map(number).collect::<Option<_>>()?;
     let scales: &[f64] = if days.is_some() || parts.len() > 2 {
         &[3600.0, 60.0, 1.0]

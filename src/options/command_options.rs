@@ -1,7 +1,7 @@
 //! Where the options go that change what the submitting command does, and not the job. They are never sent to the head
 //! as options.
 
-use crate::model::Selector;
+use crate::model::{Propagate, Selector};
 
 #[derive(Clone, Debug, Default)]
 pub struct CommandOptions {
@@ -14,6 +14,8 @@ pub struct CommandOptions {
     pub wait: bool,
     pub table_file: Option<String>,
     pub node_file: Option<String>,
+    pub exclude_file: Option<String>,
+    pub propagate: Propagate,
     pub export_file: Option<String>,
     pub snapshot_links: Vec<String>,
     pub launch: LaunchOptions,
@@ -37,7 +39,8 @@ pub struct LaunchOptions {
     pub whole: bool,
     pub overcommit: bool,
     pub relative: Option<u32>,
-    pub cyclic: bool,
+    /// The parts of a heterogeneous job to run in.
+    pub job_parts: Vec<usize>,
     pub preserve_counts: bool,
     pub external_launcher: bool,
     pub no_pmi: bool,

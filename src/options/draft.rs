@@ -5,10 +5,13 @@ use super::{
     command_options::CommandOptions,
     environment::Export,
     given::{GivenOption, Origin},
+    parts::{self, EarlierParts},
     spec::{self, Effect, OptionSpec},
     values, when,
 };
-use crate::model::{Code, Gpus, Memory, Refusal, Request, Time, limits, paths, units};
+use crate::model::{
+    Code, Distribution, Gpus, Memory, Refusal, Request, Time, limits, paths, units,
+};
 use jiff::tz::TimeZone;
 
 /// Reads an option's value into the draft, or says what is wrong with the value.
@@ -43,13 +46,20 @@ pub(super) use set;
 
 impl JobOption {
     pub fn is_about_containers(&self) -> bool {
-        self.long.contains("container-")
+        self.long.contains("container-") && self.has_effect()
     }
 
-    pub fn sets_memory(&self) -> bool {
-        matches!(self.long, "mem" | "mem-per-cpu" | "mem-per-gpu")
+    /// Its group in [`RIVALS`].
+    pub fn rivalry(&self) -> Option<usize> {
+        RIVALS.iter().position(|group| group.contains(&self.long))
     }
 }
+
+/// Ways of counting one thing. The command line may override the script's way, but one place must choose one.
+const RIVALS: [&[&str]; 2] = [
+    &["mem", "mem-per-cpu", "mem-per-gpu"],
+    &["cpus-per-task", "cpus-per-gpu"],
+];
 
 /// A request in the making. Later settings override earlier ones.
 pub struct Draft {
@@ -70,7 +80,11 @@ pub struct Draft {
     now: Time,
     /// Finding it takes a millisecond, and few submissions name a time of day.
     zone: fn() -> TimeZone,
-    memory_set_by: Option<Setting>,
+    /// The last option of each group in [`RIVALS`].
+    chosen: [Option<Setting>; 2],
+    /// The names of `--nodelist` as they were given.
+    node_order: Vec<String>,
+    pub(super) earlier_parts: EarlierParts,
 }
 
 impl Draft {
@@ -88,7 +102,9 @@ impl Draft {
             notices: Vec::new(),
             now,
             zone,
-            memory_set_by: None,
+            chosen: Default::default(),
+            node_order: Vec::new(),
+            earlier_parts: EarlierParts::default(),
         }
     }
 
@@ -121,7 +137,7 @@ impl Draft {
             }
             Effect::Refused(why) => Err(why.to_string()),
         };
-        let Err(why) = applied.and_then(|()| self.check_one_memory_option(setting)) else {
+        let Err(why) = applied.and_then(|()| self.override_rivals(setting)) else {
             return Ok(());
         };
         if value.contains('$') && matches!(setting.origin, Origin::Line(_)) {
@@ -133,13 +149,20 @@ impl Draft {
         Err(Refusal::invalid(format!("{setting}: {why}")))
     }
 
-    /// The command line may override the script's way of counting memory, but one place must choose one way.
-    fn check_one_memory_option(&mut self, setting: &Setting) -> Result<(), String> {
-        if !setting.option.sets_memory() {
+    fn override_rivals(&mut self, setting: &Setting) -> Result<(), String> {
+        if parts::is_separator(setting) {
+            self.chosen = Default::default();
+        }
+        let Some(group) = setting.option.rivalry() else {
             return Ok(());
+        };
+        match setting.option.long {
+            "cpus-per-task" => self.request.resources.cpus_per_gpu = None,
+            "cpus-per-gpu" => self.request.resources.cpus_per_rank = None,
+            _ => {}
         }
         let place = |setting: &Setting| std::mem::discriminant(&setting.origin);
-        match self.memory_set_by.replace(setting.clone()) {
+        match self.chosen[group].replace(setting.clone()) {
             Some(other)
                 if other.option.long != setting.option.long && place(&other) == place(setting) =>
             {
@@ -150,6 +173,13 @@ impl Draft {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Takes the names of `--nodelist`, or of a file of nodes.
+    pub fn set_nodes(&mut self, in_order: Vec<String>) {
+        self.request.resources.nodelist = values::each_once(in_order.clone());
+        self.request.resources.among.clear();
+        self.node_order = in_order;
     }
 
     pub fn is_sweep(&self) -> bool {
@@ -211,8 +241,41 @@ impl Draft {
                 "--no-requeue forbids what --retries and --requeue-on-timeout ask for; keep one",
             ));
         }
-        self.resolve_gpus().map_err(Refusal::invalid)?;
-        self.resolve_nodes().map_err(Refusal::invalid)
+        self.finish_resources().map_err(Refusal::invalid)?;
+        parts::finish(self)
+    }
+
+    pub(super) fn finish_resources(&mut self) -> Result<(), String> {
+        self.resolve_gpus()?;
+        self.resolve_rank_nodes()?;
+        self.resolve_nodes()
+    }
+
+    /// An arbitrary distribution gives each rank the node that stands at its place in the list.
+    fn resolve_rank_nodes(&mut self) -> Result<(), String> {
+        let mut order = std::mem::take(&mut self.node_order);
+        if self.request.distribution != Some(Distribution::Arbitrary) || order.is_empty() {
+            return Ok(());
+        }
+        let resources = &mut self.request.resources;
+        let ranks = resources.ranks.map_or(order.len(), |ranks| ranks as usize);
+        if ranks > order.len() {
+            return Err(format!(
+                "an arbitrary distribution needs a node for each of the {ranks} tasks, and the list has {}; add some",
+                order.len()
+            ));
+        }
+        order.truncate(ranks);
+        resources.nodelist = values::each_once(order.clone());
+        resources.nodes = None;
+        let on = |node: &String| order.iter().filter(|name| *name == node).count() as u32;
+        // A job has room on each node for the ranks of the fullest.
+        (resources.ranks, resources.ranks_per_node) = match self.is_step {
+            true => (Some(ranks as u32), None),
+            false => (None, resources.nodelist.iter().map(on).max()),
+        };
+        self.request.rank_nodes = order;
+        Ok(())
     }
 
     fn resolve_gpus(&mut self) -> Result<(), String> {
@@ -229,11 +292,15 @@ impl Draft {
                 resources.ranks_per_gpu.is_some() && resources.ranks.is_none(),
             ),
         ];
-        if let Some((name, _)) = per_gpu
-            .iter()
-            .find(|(_, given)| *given && !resources.wants_gpus() && !self.is_step)
-        {
-            return Err(format!("--{name} needs GPUs; add --gpus, or remove it"));
+        let is_moot = !resources.wants_gpus() && !self.is_step;
+        for (name, _) in per_gpu.iter().filter(|(_, given)| *given && is_moot) {
+            match *name {
+                "cpus-per-gpu" => resources.cpus_per_gpu = None,
+                "mem-per-gpu" => resources.memory = None,
+                _ => return Err(format!("--{name} needs GPUs; add --gpus, or remove it")),
+            }
+            self.notices
+                .push(format!("--{name} has no effect: the job asks for no GPU"));
         }
         if let Some(ranks) = resources.ranks
             && let Some(each) = resources.ranks_per_gpu
@@ -288,6 +355,23 @@ impl Draft {
             }
             nodes.min = nodes.min.min(ranks);
             nodes.max = nodes.max.min(ranks);
+        }
+        let most = [resources.nodes.map(|nodes| nodes.max), resources.ranks]
+            .into_iter()
+            .flatten()
+            .min();
+        if most.is_some_and(|most| (most as usize) < resources.nodelist.len()) {
+            resources.among = std::mem::take(&mut resources.nodelist);
+        }
+        if let (Some(ranks), Some(nodes), Some(each)) =
+            (resources.ranks, resources.nodes, resources.ranks_per_node)
+            && ranks.div_ceil(each) > nodes.max
+        {
+            resources.ranks_per_node = None;
+            self.notices.push(format!(
+                "--ntasks-per-node={each} has no effect: {ranks} tasks on {} need more",
+                units::counted(nodes.max, "node")
+            ));
         }
         let least = resources.min_nodes();
         if let Some(nodes) = resources.nodes.filter(|nodes| nodes.max < least) {

@@ -6,7 +6,9 @@ use crate::model::{Refusal, Request, Time};
 use jiff::tz::TimeZone;
 
 /// Options that only mean something at submission.
-const FIXED_AT_SUBMISSION: [&str; 10] = [
+const FIXED_AT_SUBMISSION: [&str; 12] = [
+    "hetjob",
+    "propagate",
     "grid",
     "snapshot",
     "array",
@@ -51,6 +53,11 @@ impl RequestEdit {
         }
         let mut draft = Draft::new(now, zone);
         draft.apply_all(&settings)?;
+        if draft.command.node_file.is_some() || draft.command.exclude_file.is_some() {
+            return Err(Refusal::invalid(
+                "an update takes no file of nodes; list them",
+            ));
+        }
         draft.expand_files(owner, |_| None)?;
         draft.expand_chdir(owner, |_| None)?;
         Ok(RequestEdit {

@@ -7,11 +7,11 @@ use super::{
     JobOption, Origin, Setting, TABLE,
     draft::{option, set},
     getopt::{self, Operands},
-    sources,
+    parts, sources,
     spec::{no_effect, refused},
     values::{self, flag},
 };
-use crate::model::signals;
+use crate::model::{IndexSet, signals};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Launcher {
@@ -41,20 +41,10 @@ fn mpi(draft: &mut Draft, text: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn distribution(draft: &mut Draft, text: &str) -> Result<(), String> {
-    let (over_nodes, rest) = text.split_once([':', ',']).unwrap_or((text, ""));
-    if !["block", "cyclic", "*"].contains(&over_nodes) {
-        return Err(format!(
-            "{text:?} is not a layout here; write block or cyclic"
-        ));
-    }
-    draft.command.launch.cyclic = over_nodes == "cyclic";
-    if !rest.is_empty() {
-        draft
-            .notices
-            .push(format!("--distribution: {rest:?} has no effect: {UNBOUND}"));
-    }
-    Ok(())
+fn job_parts(text: &str) -> Result<Vec<usize>, String> {
+    let numbers: IndexSet = text.parse()?;
+    let numbers = numbers.iter().take(parts::MAX_PARTS + 1);
+    Ok(numbers.map(|number| number as usize).collect())
 }
 
 fn cpu_bind(draft: &mut Draft, text: &str) -> Result<(), String> {
@@ -78,7 +68,7 @@ fn immediate(text: &str) -> Result<Option<u32>, String> {
 }
 
 const UNBOUND: &str = "a step's tasks on a node share its CPUs there";
-const COPYING: &str = "labq copies no files; put the program where every node can read it";
+const COPYING: &str = "srun copies no files; copy the program to each node with sbcast first";
 const HOOKS: &str = "labq runs only the command; wrap it in a script";
 const INTERRUPT: &str = "Ctrl-C always goes to the tasks, and a second one kills them";
 
@@ -123,7 +113,8 @@ static SRUN: &[JobOption] = &[
     option("overcommit", "", "Let a step's tasks outnumber its job's CPUs",
         Command(set!(command.launch.overcommit = flag))).short('O').env(&["SLURM_OVERCOMMIT"]),
     option("relative", "N", "Skip the job's first N nodes", Command(set!(command.launch.relative = values::count_or_zero))).short('r'),
-    option("distribution", "block|cyclic", "Number the tasks node by node, or in turn", Command(distribution)).short('m'),
+    option("het-group", "PARTS", "Run in these parts of a heterogeneous job, such as 0,2-3; the first by default",
+        Command(set!(command.launch.job_parts = job_parts))).alias(&["pack-group"]),
     option("preserve-env", "", "Leave the job's SLURM_NNODES and SLURM_NTASKS as they are",
         Command(set!(command.launch.preserve_counts = flag))).short('E'),
     option("mpi", "pmi2|none|list", "Whether tasks get a PMI server, as MPICH needs; they do by default", Command(mpi)).env(&["SLURM_MPI_TYPE"]),
@@ -138,6 +129,8 @@ static SRUN: &[JobOption] = &[
     no_effect("resv-ports", "N", "every job has one port, in MASTER_PORT").optional(),
     no_effect("slurmd-debug", "LEVEL", "errors on the nodes are always reported"),
     no_effect("threads", "N", "labq starts all nodes' tasks at once").short('T'),
+    no_effect("treewidth", "N", "labq starts all nodes' tasks at once"),
+    no_effect("wait-for-children", "", "what a task leaves running ends with its step").optional(),
 
     refused("bcast", "PATH", COPYING).optional(),
     refused("bcast-exclude", "PATHS", COPYING),
@@ -147,7 +140,6 @@ static SRUN: &[JobOption] = &[
     refused("epilog", "PROGRAM", HOOKS),
     refused("task-prolog", "PROGRAM", HOOKS),
     refused("task-epilog", "PROGRAM", HOOKS),
-    refused("het-group", "GROUPS", "a job's nodes all get the same request; start steps with --nodelist"),
     refused("multi-prog", "", "all tasks run one command; choose by $SLURM_PROCID in a script"),
     refused("no-allocate", "", "everything runs inside an allocation; remove the option").short('Z'),
     X11,
@@ -192,7 +184,8 @@ const SCRIPT_ONLY: [&str; 15] = [
     "ignore-pbs",
 ];
 /// The job options that `labq notebook` has no use for.
-const NOT_FOR_NOTEBOOKS: [&str; 13] = [
+const NOT_FOR_NOTEBOOKS: [&str; 14] = [
+    "hetjob",
     "snapshot-link",
     "grid",
     "each",
@@ -211,7 +204,12 @@ const NOT_FOR_NOTEBOOKS: [&str; 13] = [
 const NOT_FOR_SALLOC: [&str; 6] = ["output", "error", "input", "open-mode", "export", "json"];
 
 /// The job options that also describe a step.
-const STEP_OPTIONS: [&str; 24] = [
+const STEP_OPTIONS: [&str; 29] = [
+    "tres-per-task",
+    "gpu-bind",
+    "tres-bind",
+    "distribution",
+    "propagate",
     "job-name",
     "cpus-per-task",
     "mem",
@@ -279,12 +277,15 @@ impl Launcher {
 
     /// The settings, and the command.
     pub fn read_arguments(self, words: &[String]) -> Result<(Vec<Setting>, Vec<String>), String> {
-        getopt::parse(
-            self.options(),
-            words,
-            Operands::EndOptions,
-            &Origin::Argument,
-        )
+        let read = |words: &[String]| {
+            getopt::parse(
+                self.options(),
+                words,
+                Operands::EndOptions,
+                &Origin::Argument,
+            )
+        };
+        parts::read_all(words.to_vec(), &Origin::Argument, read)
     }
 
     /// A job's own `SLURM_*` variables describe that job, so srun reads few of them.
@@ -302,8 +303,12 @@ impl Launcher {
             match (self, option.long) {
                 (Launcher::Salloc, _) => renamed("SALLOC_").collect(),
                 (_, "cpus-per-task") => vec!["SRUN_CPUS_PER_TASK".to_string()],
+                (_, "gpu-bind" | "tres-bind") => renamed("SLURM_").collect(),
+                (_, "output" | "error" | "input") => renamed("SRUN_").collect(),
                 (_, "export") => renamed("SRUN_").map(|name| name + "_ENV").collect(),
-                (_, "partition" | "account" | "qos" | "time") if for_new_job => {
+                (_, "partition" | "account" | "qos" | "time" | "constraint" | "wckey")
+                    if for_new_job =>
+                {
                     renamed("SLURM_").collect()
                 }
                 (_, long) if SRUN.iter().any(|own| own.long == long) => option

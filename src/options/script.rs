@@ -151,9 +151,6 @@ fn read_line(text: &str, number: usize) -> Result<Vec<Setting>, String> {
     let (settings, stray) = from_arguments(&split_words(text)?, &Origin::Line(number))?;
     match stray.first().map(String::as_str) {
         None => Ok(settings),
-        Some("hetjob" | "packjob") => {
-            Err("heterogeneous jobs are not supported; submit each part on its own".into())
-        }
         Some(word) => Err(format!(
             "{word:?} is not an option; quote a value that has spaces, and start a comment with #"
         )),

@@ -4,7 +4,7 @@
 use super::{
     JobOption, Origin, Setting, TABLE,
     getopt::{self, Operands, Takes},
-    given, values,
+    given, parts, values,
 };
 use crate::model::Refusal;
 
@@ -13,7 +13,9 @@ pub fn from_arguments(
     words: &[String],
     origin: &Origin,
 ) -> Result<(Vec<Setting>, Vec<String>), String> {
-    getopt::parse(TABLE, words, Operands::EndOptions, origin)
+    parts::read_all(words.to_vec(), origin, |words| {
+        getopt::parse(TABLE, words, Operands::EndOptions, origin)
+    })
 }
 
 pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Vec<Setting> {

@@ -5,6 +5,7 @@ use super::{
     container::{self, switch},
     draft::{option, set},
     environment::Export,
+    parts, resources,
     spec::{
         Effect::{Command, Label, Works},
         no_effect, refused,
@@ -13,11 +14,23 @@ use super::{
 };
 use crate::model::{CodeSnapshot, Constraint, Dependency, Memory, is_digest, limits, units};
 
+/// Scripts that build the list leave a comma at its end, or a `%` with nothing after it.
 fn array(draft: &mut Draft, text: &str) -> Result<(), String> {
-    let (indices, throttle) = text.split_once('%').unwrap_or((text, "0"));
-    draft.request.array = Some(indices.trim().trim_matches(['[', ']']).parse()?);
+    let mut parts = text.split('%');
+    let indices = parts
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .trim_matches(['[', ']']);
+    let items = Vec::from_iter(indices.split(',').filter(|item| !item.trim().is_empty()));
+    let throttle = parts.next().map(|text| text.trim_end_matches(']').trim());
+    draft.request.array = match text.trim() {
+        "" => None,
+        _ => Some(items.join(",").parse()?),
+    };
     draft.request.part_of = None;
-    draft.request.throttle = values::count_or_zero(throttle.trim_end_matches(']'))?;
+    draft.request.throttle =
+        values::count_or_zero(throttle.filter(|text| !text.is_empty()).unwrap_or("0"))?;
     Ok(())
 }
 
@@ -47,18 +60,6 @@ fn timeout_requeues(text: &str) -> Result<u32, String> {
         Ok(is_wanted) => Ok(if is_wanted { UNLESS_GIVEN } else { 0 }),
         Err(_) => Err(why),
     })
-}
-
-fn gpus_per_node(draft: &mut Draft, text: &str) -> Result<(), String> {
-    draft.request.resources.gpus_per_node = values::gpus(text)?;
-    draft.request.gpus_as_gres = false;
-    Ok(())
-}
-
-fn gres(draft: &mut Draft, text: &str) -> Result<(), String> {
-    draft.request.resources.gpus_per_node = values::gres(text)?;
-    draft.request.gpus_as_gres = true;
-    Ok(())
 }
 
 fn begin(draft: &mut Draft, text: &str) -> Result<(), String> {
@@ -107,18 +108,12 @@ fn snapshot_link(draft: &mut Draft, text: &str) -> Result<(), String> {
     Ok(())
 }
 
-fn exclusive(text: &str) -> Result<bool, String> {
-    match text {
-        "user" | "mcs" => Err(format!(
-            "nodes cannot be shared by {text}; write --exclusive for whole nodes"
-        )),
-        "exclusive" => Ok(true),
-        _ => flag(text),
-    }
-}
-
 fn mail_type(draft: &mut Draft, text: &str) -> Result<(), String> {
-    values::add_mail_types(&mut draft.request.mail_types, text)
+    let unknown = values::add_mail_types(&mut draft.request.mail_types, text)?;
+    draft
+        .notices
+        .extend(unknown.map(|why| format!("--mail-type: {why}")));
+    Ok(())
 }
 
 const TOPOLOGY: &str = "labq counts CPUs, not sockets, cores or threads";
@@ -142,10 +137,14 @@ pub static TABLE: &[JobOption] = &[
         Works(set!(request.resources.memory = |text| memory_each(text, Memory::PerGpu)))).env(&["SBATCH_MEM_PER_GPU"]),
     option("gpus", "[TYPE:]N", "GPUs in all", Works(set!(request.resources.gpus = values::gpus))).short('G').env(&["SBATCH_GPUS"]),
     option("gpus-per-node", "[TYPE:]N", "GPUs on each node",
-        Works(gpus_per_node)).env(&["SBATCH_GPUS_PER_NODE"]),
-    option("gres", "gpu[:TYPE][:N]", "GPUs on each node", Works(gres)).env(&["SBATCH_GRES"]),
+        Works(resources::gpus_per_node)).env(&["SBATCH_GPUS_PER_NODE"]),
+    option("gres", "gpu[:TYPE][:N]", "GPUs on each node; tmpfs:SIZE in the list is --tmp", Works(resources::gres)).env(&["SBATCH_GRES"]),
     option("gpus-per-task", "[TYPE:]N", "GPUs for each task",
         Works(set!(request.resources.gpus_per_rank = values::gpus))).env(&["SBATCH_GPUS_PER_TASK"]),
+    option("tres-per-task", "cpu=N,gres/gpu=N", "CPUs and GPUs for each task", Works(resources::tres_per_task)).env(&["SBATCH_TRES_PER_TASK"]),
+    option("gpu-bind", "TYPE", "Which of a step's GPUs each task sees: none, closest, single:N, per_task:N, map_gpu:LIST or mask_gpu:LIST",
+        Works(set!(request.gpu_binding = values::gpu_binding))).env(&["SBATCH_GPU_BIND"]),
+    option("tres-bind", "gres/gpu:TYPE", "As --gpu-bind", Works(resources::tres_bind)).env(&["SBATCH_TRES_BIND"]),
     option("gpu-mem", "SIZE", "A slice of a shared GPU; with a number of GPUs, whole ones of at least this size",
         Works(set!(request.resources.gpu_memory_mib = |text| Ok(Some(units::parse_size(text)?).filter(|&mib| mib > 0))))).labq_only(),
     option("cpus-per-gpu", "N", "CPUs for each GPU", Works(set!(request.resources.cpus_per_gpu = count))).env(&["SBATCH_CPUS_PER_GPU"]),
@@ -164,10 +163,13 @@ pub static TABLE: &[JobOption] = &[
         Works(set!(request.resources.partitions = values::list))).short('p').env(&["SBATCH_PARTITION"]),
     option("constraint", "FEATURES", "Features that each node must have, such as big&fast",
         Works(set!(request.resources.constraint = constraint))).short('C').env(&["SBATCH_CONSTRAINT"]),
-    option("nodelist", "NODES", "Use all of these nodes", Works(set!(request.resources.nodelist = values::nodes))).short('w'),
+    option("nodelist", "NODES", "Use all of these nodes, or with a lower --nodes some of them; also a file, if it has a /", Works(resources::nodelist)).short('w'),
     option("nodefile", "FILE", "As --nodelist, read from a file", Command(set!(command.node_file = path))).short('F'),
-    option("exclude", "NODES", "Use none of these nodes", Works(set!(request.resources.exclude = values::nodes))).short('x'),
-    option("exclusive", "yes", "Take whole nodes", Works(set!(request.resources.exclusive = exclusive))).optional().env(&["SBATCH_EXCLUSIVE"]),
+    option("exclude", "NODES", "Use none of these nodes", Works(resources::exclude)).short('x'),
+    option("exclusive", "user", "Take whole nodes; with user, only keep other people's jobs off them", Works(resources::exclusive)).optional().env(&["SBATCH_EXCLUSIVE"]),
+    option("distribution", "LAYOUT", "How a step's tasks are numbered: block, cyclic, plane=N, or arbitrary for the order of --nodelist",
+        Works(resources::distribution)).short('m').env(&["SBATCH_DISTRIBUTION"]),
+    option(parts::SEPARATOR, "", "Begin a further part of a heterogeneous job, with resources of its own", Works(parts::begin_next)).labq_only(),
 
     option("array", "INDICES", "Run once for each index: 0-999, 1,5,9 or 0-99:2; add %4 for at most four at once",
         Works(array)).short('a').env(&["SBATCH_ARRAY_INX"]),
@@ -214,6 +216,8 @@ pub static TABLE: &[JobOption] = &[
         Command(set!(command.export_file = path))),
     option("get-user-env", "MODE", "Start from the user's login environment",
         Works(set!(request.login_environment = |text| Ok(flag(text) != Ok(false))))).optional().env(&["SBATCH_GET_USER_ENV"]),
+    option("propagate", "LIMITS", "Which of your ulimits the job gets: ALL (the default), NONE, or names such as STACK,NOFILE",
+        Works(set!(command.propagate = str::parse))).optional(),
     option("umask", "OCTAL", "The mask for new files; by default the submitter's", Works(set!(request.umask = values::umask))).labq_only(),
     option("clusters", "NAME", "This cluster's name, or all", Works(set!(clusters = values::list)))
         .short('M').alias(&["cluster"]).env(&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"]),
@@ -255,9 +259,13 @@ pub static TABLE: &[JobOption] = &[
     no_effect("cores-per-socket", "N", TOPOLOGY),
     no_effect("cpu-freq", "RATE", CLOCKS),
     no_effect("delay-boot", "TIME", "labq never reboots a node").env(&["SBATCH_DELAY_BOOT"]),
-    no_effect("distribution", "LAYOUT", "tasks are laid out in blocks, node by node").short('m').env(&["SBATCH_DISTRIBUTION"]),
+    no_effect("consolidate-segments", "", NETWORK),
+    no_effect("segment", "N", NETWORK).env(&["SBATCH_SEGMENT_SIZE"]),
+    no_effect("spread-segments", "", NETWORK),
+    no_effect("stepmgr", "", "the head manages all steps"),
+    no_effect("oom-kill-step", "0|1", "a job that runs out of memory always ends as a whole").optional(),
+    no_effect("extra", "TEXT", "labq keeps only --comment"),
     no_effect("extra-node-info", "S:C:T", TOPOLOGY).short('B'),
-    no_effect("gpu-bind", "TYPE", BINDING).env(&["SBATCH_GPU_BIND"]),
     no_effect("gpu-freq", "RATE", CLOCKS).env(&["SBATCH_GPU_FREQ"]),
     no_effect("gres-flags", "FLAGS", BINDING).env(&["SBATCH_GRES_FLAGS"]),
     no_effect("hint", "HINT", TOPOLOGY).env(&["SLURM_HINT", "SBATCH_HINT"]),
@@ -274,7 +282,6 @@ pub static TABLE: &[JobOption] = &[
     no_effect("prefer", "FEATURES", "labq has no preferences among nodes; --constraint insists"),
     no_effect("priority", "N", "the order of the queue is changed with --nice"),
     no_effect("profile", "TYPES", "labq measures every job alike").env(&["SBATCH_PROFILE"]),
-    no_effect("propagate", "LIMITS", "jobs get the node's resource limits").optional(),
     no_effect("sockets-per-node", "N", TOPOLOGY),
     no_effect("spread-job", "", "a job takes as few nodes as it may; --nodes asks for more").env(&["SBATCH_SPREAD_JOB"]),
     no_effect("switches", "N", NETWORK).env(&["SBATCH_REQ_SWITCH", "SBATCH_WAIT4SWITCH"]),
@@ -292,7 +299,9 @@ pub static TABLE: &[JobOption] = &[
     refused("container", "BUNDLE", "labq runs images, and no OCI bundles; use --container-image").env(&["SBATCH_CONTAINER"]),
     refused("container-save", "FILE", "a container's changes end with it; build the image with apptainer build or podman build"),
     refused("gid", "GROUP", IDENTITY),
+    refused("container-id", "NAME", "labq names no containers; remove the option").env(&["SBATCH_CONTAINER_ID"]),
     refused("gpus-per-socket", "N", "labq does not count sockets; use --gpus-per-node"),
+    refused("resources", "NAMES", "labq has no hierarchical resources; remove the option"),
     refused("licenses", "NAMES", "labq does not count licences; limit the jobs with an array's % or with singleton").short('L'),
     refused("reboot", "", "labq never reboots a node; remove the option"),
     refused("uid", "USER", IDENTITY),

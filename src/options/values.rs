@@ -1,6 +1,8 @@
 //! Parsers for the values of single options. Each error says what is wrong with the value and how to write it.
 
-use crate::model::{Gpus, NodeCount, SignalTarget, Warning, hostlist, limits, signals, units};
+use crate::model::{
+    GpuBinding, Gpus, IndexSet, NodeCount, SignalTarget, Warning, hostlist, limits, signals, units,
+};
 
 pub fn flag(text: &str) -> Result<bool, String> {
     match text.to_ascii_lowercase().as_str() {
@@ -82,31 +84,50 @@ pub fn list(text: &str) -> Result<Vec<String>, String> {
         .collect())
 }
 
-pub fn nodes(text: &str) -> Result<Vec<String>, String> {
-    if text.contains('/') {
-        return Err("a file of node names goes with --nodefile".to_string());
-    }
-    let mut names = hostlist::expand(text)?;
-    if names.len() > limits::JOB_NODE_NAMES {
-        return Err(format!(
+/// The names in their order, with any repeats. `n1*3` stands for three of them.
+pub fn node_order(text: &str) -> Result<Vec<String>, String> {
+    let too_many = || {
+        format!(
             "a job names at most {} nodes; narrow the ranges",
             limits::JOB_NODE_NAMES
-        ));
+        )
+    };
+    let mut names = Vec::new();
+    for item in text
+        .split_whitespace()
+        .flat_map(hostlist::split_outside_brackets)
+    {
+        let (list, times) = item.split_once('*').unwrap_or((item, "1"));
+        let times = whole_number(times, 1)? as usize;
+        for name in hostlist::expand(list)? {
+            if names.len() + times > limits::JOB_NODE_NAMES {
+                return Err(too_many());
+            }
+            names.extend(std::iter::repeat_n(name, times));
+        }
     }
-    names.sort_by(|a, b| hostlist::natural_order(a).cmp(&hostlist::natural_order(b)));
-    names.dedup();
     Ok(names)
 }
 
+pub fn each_once(mut names: Vec<String>) -> Vec<String> {
+    names.sort_by(|a, b| hostlist::natural_order(a).cmp(&hostlist::natural_order(b)));
+    names.dedup();
+    names
+}
+
 pub fn node_count(text: &str) -> Result<Option<NodeCount>, String> {
+    // Of a choice such as `1,2,4` or `1-15:4`, the job gets the least.
+    if text.contains([',', ':']) {
+        let least = text.parse::<IndexSet>()?.first().unwrap_or(1).max(1);
+        return node_count(&least.to_string());
+    }
     let (min, max) = text.split_once('-').unwrap_or((text, text));
-    // `-4` means at most four.
-    let min = if min.is_empty() {
-        1
-    } else {
-        whole_number(min, 1)?
+    // `-4` means at most four, and 0 that it does not matter.
+    let min = whole_number(if min.is_empty() { "1" } else { min }, 0)?.max(1);
+    let max = match whole_number(max, 0)? {
+        0 => min,
+        max => max,
     };
-    let max = whole_number(max, 1)?;
     if max < min {
         return Err(format!(
             "the range {text} runs backwards; write {max}-{min}"
@@ -115,10 +136,20 @@ pub fn node_count(text: &str) -> Result<Option<NodeCount>, String> {
     Ok(Some(NodeCount { min, max }))
 }
 
+pub fn gpu_binding(text: &str) -> Result<Option<Box<GpuBinding>>, String> {
+    let text = label(text)?.unwrap_or_default().to_ascii_lowercase();
+    let text = text.trim_start_matches("verbose").trim_start_matches(',');
+    (!text.is_empty())
+        .then(|| text.parse().map(Box::new))
+        .transpose()
+}
+
+pub const ONE_GPU_TYPE: &str = "a job takes GPUs of one type; name one, or none to accept any";
+
 /// `2`, `a100:2`, or `a100` for one. A count of 0 means none.
 pub fn gpus(text: &str) -> Result<Option<Gpus>, String> {
     if text.contains(',') {
-        return Err("a job takes GPUs of one type; name one, or none to accept any".to_string());
+        return Err(ONE_GPU_TYPE.to_string());
     }
     // The types of MIG instances begin with a digit, as `1g.10gb` does.
     let is_type =
@@ -137,24 +168,6 @@ pub fn gpus(text: &str) -> Result<Option<Gpus>, String> {
     }))
 }
 
-/// `gpu`, `gpu:2`, `gpu:a100:2` or `none`.
-pub fn gres(text: &str) -> Result<Option<Gpus>, String> {
-    let lower = text.to_ascii_lowercase();
-    match lower
-        .trim_start_matches("gres:")
-        .trim_start_matches("gres/")
-    {
-        "" | "none" => Ok(None),
-        "gpu" => gpus("1"),
-        other => match other.strip_prefix("gpu:") {
-            Some(rest) => gpus(rest),
-            None => Err(format!(
-                "{text:?} is not a resource here; labq has only GPUs: write gpu:2 or gpu:a100:2"
-            )),
-        },
-    }
-}
-
 /// `[B:]SIGNAL[@SECONDS]`.
 pub fn warning(text: &str) -> Result<Option<Warning>, String> {
     let (prefix, rest) = text.split_once(':').unwrap_or(("", text));
@@ -164,6 +177,7 @@ pub fn warning(text: &str) -> Result<Option<Warning>, String> {
         ));
     }
     let (signal, seconds) = rest.split_once('@').unwrap_or((rest, "60"));
+    let seconds = if seconds.is_empty() { "60" } else { seconds };
     let seconds_before = whole_number(seconds, 0)
         .map(u64::from)
         .or_else(|_| units::parse_duration(seconds))?;
@@ -220,17 +234,16 @@ const MAIL_TYPES: [&str; 13] = [
     "ARRAY_TASKS",
 ];
 
-/// Types add up, since scripts often name one a line.
-pub fn add_mail_types(types: &mut Vec<String>, text: &str) -> Result<(), String> {
-    let named = list(&text.to_ascii_uppercase())?;
-    if let Some(unknown) = named
-        .iter()
-        .find(|name| !MAIL_TYPES.contains(&name.as_str()))
-    {
-        return Err(format!(
-            "{unknown:?} is not an event; use {}",
-            MAIL_TYPES.join(", ")
-        ));
+/// Types add up, since scripts often name one a line. An unknown one beside known ones is only a notice.
+pub fn add_mail_types(types: &mut Vec<String>, text: &str) -> Result<Option<String>, String> {
+    let all = list(&text.to_ascii_uppercase())?.into_iter();
+    let (named, unknown): (Vec<_>, Vec<_>) =
+        all.partition(|name| MAIL_TYPES.contains(&name.as_str()));
+    let problem = unknown
+        .first()
+        .map(|unknown| format!("{unknown:?} is not an event; use {}", MAIL_TYPES.join(", ")));
+    if let Some(problem) = problem.clone().filter(|_| named.is_empty()) {
+        return Err(problem);
     }
     for name in named {
         if name == "NONE" {
@@ -239,5 +252,5 @@ pub fn add_mail_types(types: &mut Vec<String>, text: &str) -> Result<(), String>
             types.push(name);
         }
     }
-    Ok(())
+    Ok(problem)
 }

@@ -4,12 +4,12 @@
 use crate::model::{Time, units};
 use jiff::{ZonedDateTime, civil};
 
-/// Which day a bare time of day means.
+/// Which day a bare time of day means, and which year a date without one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Looking {
     /// Its next occurrence.
     Ahead,
-    /// Today's.
+    /// Today's, and this year's.
     Back,
 }
 
@@ -17,6 +17,10 @@ pub fn parse(text: &str, now: &ZonedDateTime, looking: Looking) -> Result<Time, 
     let lower = text.trim().to_ascii_lowercase();
     let moment = match lower.strip_prefix("now") {
         Some(offset) => relative(offset, now.timestamp().into()),
+        None if let Some(seconds) = lower.strip_prefix("uts") => {
+            let moment = seconds.parse().ok().map(jiff::Timestamp::from_second);
+            moment.and_then(Result::ok).map(Time::from)
+        }
         None => text.parse().ok().or_else(|| local(&lower, now, looking)),
     };
     let examples = match looking {
@@ -34,19 +38,43 @@ fn relative(offset: &str, now: Time) -> Option<Time> {
             .or_else(|| units::parse_duration(amount).ok())
     };
     let seconds =
-        |amount| seconds(amount).filter(|&seconds| seconds <= crate::model::limits::SECONDS);
-    match offset.split_at_checked(1) {
-        None if offset.is_empty() => Some(now),
+        |amount: &str| seconds(amount).filter(|&seconds| seconds <= crate::model::limits::SECONDS);
+    let (sign, amount) = match offset.trim_start() {
+        signed if signed.starts_with(['+', '-']) => signed.split_at(1),
+        _ => offset.split_at_checked(1).unwrap_or((offset, "")),
+    };
+    let amount = amount.replace(' ', "");
+    match sign {
+        "" => Some(now),
         // In a URL, an unescaped plus arrives as a space.
-        Some(("+" | " ", amount)) => Some(now.plus_seconds(seconds(amount)?)),
-        Some(("-", amount)) => Some(now.minus_seconds(seconds(amount)?)),
+        "+" | " " => Some(now.plus_seconds(seconds(&amount)?)),
+        "-" => Some(now.minus_seconds(seconds(&amount)?)),
         _ => None,
     }
 }
 
 fn local(text: &str, now: &ZonedDateTime, looking: Looking) -> Option<Time> {
-    let both = |at: usize| date(&text[..at], now).zip(time_of_day(text[at + 1..].trim()));
-    let (day, time) = if let Some(day) = date(text, now) {
+    let date = |text: &str, time: civil::Time| {
+        let in_year = |year| date(text, now, year);
+        let has_passed =
+            |day: &civil::Date| looking == Looking::Ahead && day.to_datetime(time) < now.datetime();
+        // 29 February may be eight years away. A date with a year is the same in each.
+        let mut years = (now.year()..=now.year() + 8).filter_map(in_year);
+        let next = years.find(|day| {
+            !has_passed(day) || (*day == now.date() && time == civil::Time::midnight())
+        });
+        next.filter(|_| looking == Looking::Ahead)
+            .or(in_year(now.year()))
+    };
+    let pair = |day: &str, time: &str| {
+        let time = time_of_day(time.trim())?;
+        Some((date(day.trim(), time)?, time))
+    };
+    let both = |at: usize| {
+        let (first, second) = (&text[..at], &text[at + 1..]);
+        pair(first, second).or_else(|| pair(second, first))
+    };
+    let (day, time) = if let Some(day) = date(text, civil::Time::midnight()) {
         (day, civil::Time::midnight())
     } else if let Some(time) = time_of_day(text) {
         let passed = looking == Looking::Ahead && time < now.time();
@@ -71,7 +99,8 @@ fn local(text: &str, now: &ZonedDateTime, looking: Looking) -> Option<Time> {
     )
 }
 
-fn date(text: &str, now: &ZonedDateTime) -> Option<civil::Date> {
+/// `year` is for a date that names none.
+fn date(text: &str, now: &ZonedDateTime, year: i16) -> Option<civil::Date> {
     let parts: Vec<&str> = match text {
         "today" => return Some(now.date()),
         "tomorrow" => return now.date().tomorrow().ok(),
@@ -86,7 +115,10 @@ fn date(text: &str, now: &ZonedDateTime) -> Option<civil::Date> {
     let (year, month, day) = match parts[..] {
         [year, month, day] if year.len() == 4 => (year.parse().ok()?, month, day),
         [month, day, year] if year.len() == 2 => (2000 + year.parse::<i16>().ok()?, month, day),
-        [month, day] => (now.year(), month, day),
+        [month, day, year] if year.len() == 4 && text.contains('/') => {
+            (year.parse().ok()?, month, day)
+        }
+        [month, day] => (year, month, day),
         _ => return None,
     };
     civil::Date::new(year, month.parse().ok()?, day.parse().ok()?).ok()

@@ -125,6 +125,7 @@ pub fn check_feasible(view: ClusterView, request: PlacementRequest) -> Result<()
     if let Some(name) = resources
         .nodelist
         .iter()
+        .chain(&resources.among)
         .find(|name| !view.nodes.contains_key(*name))
     {
         return Err(Infeasible::UnknownNode {
@@ -149,9 +150,13 @@ pub fn fits_nodes_in_service(view: ClusterView, request: PlacementRequest) -> bo
 }
 
 pub fn is_in_partitions(settings: &Settings, request: PlacementRequest, node: &Node) -> bool {
-    request
-        .partitions(settings)
-        .any(|partition| partition.contains(&node.name))
+    let parts = request.resources.parts.iter().map(|part| &part.resources);
+    std::iter::once(request.resources)
+        .chain(parts)
+        .any(|resources| {
+            let mut partitions = PlacementRequest::of(resources, request.user).partitions(settings);
+            partitions.any(|partition| partition.contains(&node.name))
+        })
 }
 
 /// `nodes` are those of the request's partitions.
@@ -162,8 +167,16 @@ fn find_cause(
 ) -> Infeasible {
     let resources = request.resources;
     let inventories = || nodes.iter().map(|free| &free.node.inventory);
+    let has_enough = |wanted: &Constraint, count: u32| {
+        let having = inventories().filter(|inventory| wanted.is_met_by(&inventory.features));
+        having.count() >= count as usize
+    };
     if let Some(wanted) = &resources.constraint
-        && !inventories().any(|inventory| wanted.is_met_by(&inventory.features))
+        && !(has_enough(wanted, 1)
+            && wanted
+                .counted()
+                .iter()
+                .all(|(some, count)| has_enough(some, *count)))
     {
         let known = inventories()
             .flat_map(|inventory| inventory.features.clone())

@@ -3,6 +3,7 @@
 use crate::model::{
     Capabilities, Gpu, Node, NodeAllocation, NodeState, Reservation, ResourceRequest, Settings,
 };
+use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct FreeResources<'a> {
@@ -18,6 +19,10 @@ pub struct FreeResources<'a> {
     pub gpus: Vec<FreeGpu<'a>>,
     /// Nothing is booked on the node.
     pub is_empty: bool,
+    /// A job of this user keeps others' jobs off the node.
+    pub kept_for: Option<Arc<str>>,
+    /// A job is there that does not, and that may be anyone's.
+    pub is_shared: bool,
     /// How long its GPU jobs have run so far, together, in coarse steps. Jobs that have run long tend to run on.
     pub gpu_job_age: u64,
 }
@@ -55,6 +60,8 @@ impl<'a> FreeResources<'a> {
             tmp_mib: inventory.scratch_mib,
             gpus: inventory.supported_gpus().map(empty).collect(),
             is_empty: true,
+            kept_for: None,
+            is_shared: false,
             gpu_job_age: 0,
         }
     }
@@ -102,6 +109,10 @@ impl<'a> FreeResources<'a> {
         self.memory_mib = self.memory_mib.saturating_sub(share.memory_mib);
         self.tmp_mib = self.tmp_mib.saturating_sub(share.tmp_mib);
         self.is_empty = false;
+        match &share.kept_for {
+            Some(user) => self.kept_for = Some(user.as_str().into()),
+            None => self.is_shared = true,
+        }
         let is_given = |card: &FreeGpu| share.gpus.contains(&card.gpu.index);
         match slice_mib {
             None => self.gpus.retain(|card| !is_given(card)),
@@ -147,6 +158,12 @@ impl<'a> FreeResources<'a> {
         self.memory_mib = self.memory_mib.min(other.memory_mib);
         self.tmp_mib = self.tmp_mib.min(other.tmp_mib);
         self.is_empty &= other.is_empty;
+        self.is_shared |= other.is_shared;
+        match (&self.kept_for, &other.kept_for) {
+            (Some(own), Some(others)) if own != others => self.cpus = 0,
+            (None, Some(_)) => self.kept_for = other.kept_for.clone(),
+            _ => {}
+        }
         self.gpus.retain_mut(|card| {
             let Some(same) = other
                 .gpus
@@ -178,6 +195,12 @@ impl<'a> FreeResources<'a> {
     fn offers_instance(&self, resources: &ResourceRequest, takes_any: bool) -> bool {
         let has_only_instances = || self.node.inventory.supported_gpus().all(Gpu::is_instance);
         resources.has_one_gpu_a_node() && (!takes_any || has_only_instances())
+    }
+
+    /// Whether `--exclusive=user`, of the request or of a job here, lets the request in.
+    pub fn may_be_shared_with(&self, user: &str, resources: &ResourceRequest) -> bool {
+        self.kept_for.as_deref().is_none_or(|owner| owner == user)
+            && !(self.is_shared && resources.exclusive_to_user)
     }
 
     pub fn idle_gpus(&self) -> u32 {

@@ -22,7 +22,9 @@ pub fn lacks(plan: &Plan, pending: &PendingTask, node: usize) -> Vec<Lack> {
     for reservation in plan.projection.reservations_against(pending, view.now) {
         free.take_reserved(reservation);
     }
-    if resources.exclusive && !free.is_empty {
+    if (resources.exclusive && !free.is_empty)
+        || !free.may_be_shared_with(&pending.group.user, resources)
+    {
         return vec![Lack::WholeNode];
     }
     let spread_over = resources.max_nodes().min(view.nodes.len() as u32).max(1);

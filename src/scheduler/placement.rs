@@ -3,6 +3,7 @@
 //! It knows nothing of the queue. Its callers decide what counts as free.
 
 use super::{
+    compound,
     free::{FreeGpu, FreeResources},
     needs::{Portion, stranded_gpus},
 };
@@ -60,6 +61,7 @@ impl<'a> PlacementRequest<'a> {
             && !self.avoids(&node.name)
             && node.inventory.has_runtime(&self.resources.runtimes)
             && !self.resources.exclude.contains(&node.name)
+            && (self.resources.among.is_empty() || self.resources.among.contains(&node.name))
             && constraint.is_none_or(|constraint| constraint.is_met_by(&node.inventory.features))
     }
 
@@ -84,14 +86,41 @@ impl<'a> PlacementRequest<'a> {
         settings: &Settings,
         nodes: &[FreeResources],
     ) -> Option<Vec<NodeAllocation>> {
-        let candidates = nodes.iter().filter(|free| {
-            free.cpus > 0
-                && partition.contains(&free.node.name)
-                && self.accepts(free.node)
-                && free
-                    .capabilities
-                    .is_none_or(|has| self.capabilities.is_subset(has))
-        });
+        let mut allocation = if !self.resources.parts.is_empty() {
+            compound::place_parts(self, partition, settings, nodes)
+        } else if let Some(constraint) = &self.resources.constraint {
+            compound::place_by_features(self, constraint, partition, settings, nodes)
+        } else {
+            self.place_plainly(partition, settings, nodes)
+        }?;
+        if self.resources.exclusive_to_user {
+            for share in &mut allocation {
+                share.kept_for = Some(self.user.to_string());
+            }
+        }
+        Some(allocation)
+    }
+
+    pub(super) fn is_candidate(self, partition: &Partition, free: &FreeResources) -> bool {
+        free.cpus > 0
+            && partition.contains(&free.node.name)
+            && self.accepts(free.node)
+            && free.may_be_shared_with(self.user, self.resources)
+            && free
+                .capabilities
+                .is_none_or(|has| self.capabilities.is_subset(has))
+    }
+
+    /// For a request that asks the same of each of its nodes.
+    pub(super) fn place_plainly(
+        self,
+        partition: &Partition,
+        settings: &Settings,
+        nodes: &[FreeResources],
+    ) -> Option<Vec<NodeAllocation>> {
+        let candidates = nodes
+            .iter()
+            .filter(|free| self.is_candidate(partition, free));
         let fitter = Fitter {
             resources: self.resources,
             settings,
@@ -362,7 +391,6 @@ impl Fitter<'_> {
             cpus: if exclusive { free.cpus } else { need.cpus },
             memory_mib: need.memory_mib,
             tmp_mib: self.resources.tmp_mib,
-            port: None,
             gpu_type: gpus.first().map(|card| card.gpu.kind.clone()),
             gpus: gpus.iter().map(|card| card.gpu.index).collect(),
             gpu_memory_mib: match gpus[..] {
@@ -373,8 +401,7 @@ impl Fitter<'_> {
                 _ => None,
             },
             exclusive,
-            stranded_gpu_percent: 0,
-            released: false,
+            ..NodeAllocation::default()
         };
         if free.idle_gpus() as usize > gpus.len() {
             let mut after = free.clone();

@@ -2,8 +2,8 @@
 
 use super::needs::gpu_count;
 use crate::model::{
-    Memory, MinimumResources, NodeAllocation, ResourceRequest, Step, StepPart, StepRequest,
-    hostlist, limits,
+    Memory, MinimumResources, NodeAllocation, ResourceRequest, StepPart, StepRequest, hostlist,
+    limits,
 };
 
 /// Why a step could not run even in an empty allocation.
@@ -18,8 +18,19 @@ pub enum StepMisfit {
         wanted: Vec<crate::model::Runtime>,
         node: String,
     },
+    NoSuchPart {
+        asked: usize,
+        parts: usize,
+    },
+    /// Its binding names a GPU beyond those of its share.
+    NoSuchGpu {
+        node: String,
+        gpus: usize,
+    },
     /// Its options rule out every node of the allocation.
-    NoNodeLeft { allocation: Vec<NodeAllocation> },
+    NoNodeLeft {
+        allocation: Vec<NodeAllocation>,
+    },
     TooLarge {
         asked: MinimumResources,
         usable: Vec<NodeAllocation>,
@@ -44,13 +55,25 @@ struct RankNeeds<'a> {
 
 pub type StepLayout = (Vec<NodeAllocation>, Vec<StepPart>);
 
-/// `None` while `others` hold what it needs. What the whole allocation could not hold is refused.
-pub fn lay_out_step(
+/// The job, or the part of a heterogeneous job, that a command runs in.
+pub(super) struct Room<'a> {
+    pub resources: &'a ResourceRequest,
+    pub allocation: &'a [NodeAllocation],
+    /// For each share, how many of the job's CPUs on that node come before its own.
+    pub cpus_before: Vec<u32>,
+}
+
+/// What another step, or another command of this one, has booked on a node.
+pub(super) type Booking<'a> = (&'a str, &'a StepPart);
+
+/// For one command. `None` while `others` hold what it needs. What does not fit beside `siblings` is refused.
+pub(super) fn lay_out_command(
     request: &StepRequest,
-    job: &ResourceRequest,
-    allocation: &[NodeAllocation],
-    others: &[&Step],
+    room: &Room,
+    siblings: &[Booking],
+    others: &[Booking],
 ) -> Result<Option<StepLayout>, StepMisfit> {
+    let (job, allocation) = (room.resources, room.allocation);
     let resources = &request.resources;
     let shares = candidates(request, allocation)?;
     let own = RankNeeds {
@@ -72,10 +95,10 @@ pub fn lay_out_step(
             .or(job.ranks_per_gpu.filter(|_| !names_gpus)),
         ..own
     };
-    let nodes = |others: &[&Step]| {
+    let nodes = |others: &[Booking]| {
         shares
             .iter()
-            .map(|share| FreeInJob::left_by(share, others))
+            .map(|share| FreeInJob::left_by(share, room, &[siblings, others].concat()))
             .collect::<Vec<_>>()
     };
     // What the job said of each rank holds for a step only as long as that step's ranks then fit.
@@ -94,7 +117,19 @@ pub fn lay_out_step(
             usable,
         });
     };
-    Ok(needs.fit(&nodes(if request.overlap { &[] } else { others })))
+    let laid_out = needs.fit(&nodes(if request.overlap { &[] } else { others }));
+    for (share, part) in laid_out
+        .iter()
+        .flat_map(|(shares, parts)| shares.iter().zip(parts))
+    {
+        if !share.gpus.is_empty() && part.gpus_of_ranks.iter().any(Vec::is_empty) {
+            return Err(StepMisfit::NoSuchGpu {
+                node: share.node.clone(),
+                gpus: share.gpus.len(),
+            });
+        }
+    }
+    Ok(laid_out)
 }
 
 /// The job's shares that the step may use, with those that it must use first.
@@ -116,6 +151,7 @@ fn candidates<'a>(
     let kind = resources.gpu_kind();
     let is_usable = |share: &&NodeAllocation| {
         !resources.exclude.contains(&share.node)
+            && (resources.among.is_empty() || resources.among.contains(&share.node))
             && (kind.is_none() || share.gpu_type.as_deref() == kind)
     };
     let mut shares: Vec<&NodeAllocation> = allocation
@@ -133,25 +169,23 @@ fn candidates<'a>(
 }
 
 impl<'a> FreeInJob<'a> {
-    fn left_by(share: &'a NodeAllocation, others: &[&Step]) -> FreeInJob<'a> {
+    fn left_by(share: &'a NodeAllocation, room: &Room, others: &[Booking]) -> FreeInJob<'a> {
+        let position = room
+            .allocation
+            .iter()
+            .position(|own| own.node == share.node);
+        let first = position
+            .and_then(|at| room.cpus_before.get(at).copied())
+            .unwrap_or(0);
+        let own_cpus = first..first + share.cpus;
         let mut free = FreeInJob {
             share,
-            cpus: (0..share.cpus).collect(),
+            cpus: own_cpus.clone().collect(),
             gpus: share.gpus.clone(),
             memory_mib: share.memory_mib,
         };
-        for step in others {
-            let parts = step
-                .plan
-                .iter()
-                .filter(|plan| !plan.request.overlap)
-                .flat_map(|plan| &plan.parts);
-            for (_, part) in step
-                .layout
-                .iter()
-                .zip(parts)
-                .filter(|(own, _)| own.node == share.node && !own.released)
-            {
+        for (node, part) in others {
+            if *node == share.node && part.cpus.iter().any(|cpu| own_cpus.contains(cpu)) {
                 free.cpus.retain(|cpu| !part.cpus.contains(cpu));
                 free.gpus.retain(|gpu| !part.gpus.contains(gpu));
                 free.memory_mib = free.memory_mib.saturating_sub(part.memory_mib);
@@ -189,7 +223,22 @@ impl RankNeeds<'_> {
         };
 
         let mut ranks = of_each(&|free| self.usual_ranks(free.share));
-        if let Some(total) = resources.total_ranks() {
+        let rank_nodes = &self.request.rank_nodes;
+        if !rank_nodes.is_empty() {
+            ranks = of_each(&|free| {
+                rank_nodes
+                    .iter()
+                    .filter(|name| **name == free.share.node)
+                    .count() as u32
+            });
+            if nodes
+                .iter()
+                .zip(&ranks)
+                .any(|(free, &count)| count > self.capacity(free))
+            {
+                return None;
+            }
+        } else if let Some(total) = resources.total_ranks() {
             ranks.fill(0);
             // As the job's own ranks lie, as far as that goes.
             let usual = of_each(&|free| self.usual_ranks(free.share).min(self.capacity(free)));
@@ -208,7 +257,7 @@ impl RankNeeds<'_> {
         if deal(rest, &mut gpus, &of_each(&|free| free.gpus.len() as u32)) > 0 {
             return None;
         }
-        let parts = nodes.iter().zip(self.number(&ranks)).zip(gpus);
+        let parts = nodes.iter().zip(self.number(&nodes, &ranks)).zip(gpus);
         parts
             .map(|((free, ranks), gpus)| self.take(free, ranks, gpus))
             .collect()
@@ -319,14 +368,21 @@ impl RankNeeds<'_> {
     }
 
     /// The ranks of each node, given how many each has.
-    fn number(&self, counts: &[u32]) -> Vec<Vec<u32>> {
+    fn number(&self, nodes: &[&FreeInJob], counts: &[u32]) -> Vec<Vec<u32>> {
         let mut slots: Vec<(usize, u32)> = counts
             .iter()
             .enumerate()
             .flat_map(|(node, &count)| (0..count).map(move |local_rank| (node, local_rank)))
             .collect();
-        if self.request.cyclic {
-            slots.sort_by_key(|&(_, local_rank)| local_rank);
+        let request = self.request;
+        if !request.rank_nodes.is_empty() {
+            slots.sort_by_cached_key(|&(node, local_rank)| {
+                let listed = request.rank_nodes.iter().enumerate();
+                let mut places = listed.filter(|(_, name)| **name == nodes[node].share.node);
+                places.nth(local_rank as usize).map(|(place, _)| place)
+            });
+        } else if let Some(plane) = request.plane.or(request.cyclic.then_some(1)) {
+            slots.sort_by_key(|&(_, local_rank)| local_rank / plane.max(1));
         }
         let mut ranks = vec![Vec::new(); counts.len()];
         for (rank, (node, _)) in (0..).zip(slots) {
@@ -366,6 +422,9 @@ impl RankNeeds<'_> {
             Some(Memory::PerGpu(mib)) => mib.saturating_mul(gpus_here.into()),
         };
         let of_rank = |local_rank: u32| match (self.gpus_per_rank as usize, self.ranks_per_gpu) {
+            _ if let Some(binding) = &request.gpu_binding => {
+                binding.of_rank(local_rank, &seen).unwrap_or_default()
+            }
             (0, None) => seen.clone(),
             (0, Some(each)) => seen
                 .iter()
@@ -385,6 +444,7 @@ impl RankNeeds<'_> {
             cpus: free.cpus.get(..cpus)?.to_vec(),
             memory_mib: Some(memory_mib).filter(|&mib| mib <= free.memory_mib)?,
             gpus_of_ranks: (0..here).map(of_rank).collect(),
+            commands_of_ranks: Vec::new(),
             gpus: booked,
             ranks,
         };

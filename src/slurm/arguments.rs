@@ -6,17 +6,24 @@ use crate::options::{
     Effect, OptionSpec, Origin,
     getopt::{self, Operands, Takes},
     given::{self, GivenOption},
-    spec::{no_effect, plain},
+    spec::{no_effect, plain, refused},
 };
 use std::env;
 
 pub const ONE_CLUSTER: &str = "labq is one cluster";
 pub const NOTHING_HIDDEN: &str = "no partition is hidden";
-pub const OWN_JSON: &str = "labq's JSON is not Slurm's; use labq's own commands with --json";
 
 pub const CLUSTERS: OptionSpec = plain("clusters", "NAME", "This cluster's name, or all")
     .short('M')
     .alias(&["cluster"]);
+pub const JSON: OptionSpec = plain(
+    "json",
+    "v0.0.44",
+    "Print JSON, in the schema of Slurm 25.11",
+)
+.optional();
+pub const YAML: OptionSpec =
+    refused("yaml", "", "use --json, which YAML parsers read too").optional();
 pub const HELP: OptionSpec = plain("help", "", "Print the options").alias(&["usage"]);
 pub const VERSION: OptionSpec = plain("version", "", "Print the version").short('V');
 pub const VERBOSE: OptionSpec =

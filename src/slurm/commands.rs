@@ -4,11 +4,15 @@ use super::{
     arguments::Arguments,
     failure::CommandResult,
     sacct::{self, sstat},
-    sacctmgr, salloc, sattach, sbatch, scancel, scontrol, seff, sinfo, sprio, squeue, srun, sshare,
+    sacctmgr, salloc, sattach, sbatch, sbcast, scancel, scontrol, seff, sinfo, sprio, squeue,
+    sreport, srun, sshare,
     version::print_version,
 };
 use crate::{client::block_on, options::OptionSpec, terminal};
 use std::process::ExitCode;
+
+const NO_SCRONTAB: &str = "labq keeps no table of recurring jobs; put a line such as `0 3 * * * labq submit /path/job.sh` \
+    into `crontab -e`, or end the script with `sbatch --begin=03:00 job.sh`";
 
 pub struct Command {
     pub name: &'static str,
@@ -49,6 +53,12 @@ pub static COMMANDS: &[Command] = &[
     command!(sprio),
     command!(sstat),
     command!(seff),
+    command!(sbcast),
+    command!(sreport),
+    Command {
+        name: "scrontab",
+        run: |_| Err(NO_SCRONTAB.to_string().into()),
+    },
 ];
 
 pub fn command_names() -> Vec<&'static str> {

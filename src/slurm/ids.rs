@@ -1,5 +1,6 @@
-//! Parses lists of jobs and steps such as `12,13_4,14.batch`, and says which rows they name.
+//! Parses lists of jobs and steps such as `12,13_4,14.batch,15+1`, and says which rows they name.
 
+use super::job::Job;
 use crate::{
     api::{JobView, StepView},
     model::{Selector, hostlist},
@@ -7,6 +8,8 @@ use crate::{
 
 pub struct Id {
     pub job: Selector,
+    /// Of a heterogeneous job.
+    pub part: Option<usize>,
     /// `batch`, `extern` or a number.
     pub step: Option<String>,
 }
@@ -17,7 +20,14 @@ impl Id {
             let (job, step) = text
                 .split_once('.')
                 .map_or((text, None), |(job, step)| (job, Some(step.to_string())));
+            let (job, part) = job
+                .split_once('+')
+                .map_or((job, None), |(job, part)| (job, Some(part)));
             Ok(Id {
+                part: part
+                    .map(str::parse)
+                    .transpose()
+                    .map_err(|_| format!("Invalid job id: {text:?}; write a part as 12+1"))?,
                 job: job
                     .parse()
                     .map_err(|why| format!("Invalid job id: {why}"))?,
@@ -36,6 +46,21 @@ impl Id {
             (Some(_), None) => false,
         }
     }
+}
+
+/// Gives each part of a heterogeneous job its row, or only those that `ids` name.
+pub fn with_parts(jobs: Vec<Job>, ids: &[Id]) -> Vec<Job> {
+    let is_named = |job: &Job| {
+        let mut naming = ids.iter().filter(|id| id.job.id == job.id).peekable();
+        let number = job.part.map(|(number, _)| number);
+        number.is_none()
+            || naming.peek().is_none()
+            || naming.any(|id| id.part.is_none() || id.part == number)
+    };
+    jobs.into_iter()
+        .flat_map(Job::split_by_part)
+        .filter(is_named)
+        .collect()
 }
 
 pub fn selectors(ids: &[Id]) -> Vec<Selector> {

@@ -7,9 +7,9 @@ use super::{
 };
 use crate::{
     api::{JobView, QueuePosition},
-    model::{Gpus, IndexSet, Memory, Settings, State, Time},
+    model::{Gpus, IndexSet, JobPart, Memory, Settings, State, Time, node_list, shares_of_part},
 };
-use std::{ops::Deref, rc::Rc};
+use std::{ops::Deref, rc::Rc, sync::Arc};
 
 /// The priority of the job whose turn is next.
 const BASE_PRIORITY: i64 = 10_000;
@@ -22,6 +22,8 @@ pub struct Job {
     view: Rc<JobView>,
     /// The one index of a waiting range that this row stands for.
     index: Option<u32>,
+    /// The part of a heterogeneous job that this row stands for, and how many the job has.
+    pub part: Option<(usize, usize)>,
     pub settings: Rc<Settings>,
     pub now: Time,
     pub units: Units,
@@ -45,6 +47,7 @@ impl Job {
             name: view.name.clone(),
             view: Rc::new(view),
             index: None,
+            part: None,
             settings,
             now,
             units: Units::default(),
@@ -90,6 +93,45 @@ impl Job {
         }
     }
 
+    /// A row for each part of a heterogeneous job. The first has the job's steps and its use.
+    pub fn split_by_part(self) -> Vec<Job> {
+        let parts = &self.request.resources.parts;
+        if parts.is_empty() {
+            return vec![self];
+        }
+        let of_part = |(number, part): (usize, &JobPart)| {
+            let allocation = shares_of_part(&self.allocation, number);
+            let held = (!allocation.is_empty()).then(|| Tres::of(&allocation));
+            let least = part.resources.least();
+            let mut view = JobView {
+                name: part.name.clone(),
+                nodes: node_list(&allocation),
+                cpus: held.as_ref().map_or(least.cpus, |held| held.cpus),
+                gpus: held.as_ref().map_or(least.gpus, |held| held.gpus),
+                memory_mib: held.map(|held| held.memory_mib).or(least.memory_mib),
+                allocation,
+                ..JobView::clone(&self)
+            };
+            *Arc::make_mut(&mut view.request).resources = part.resources.clone();
+            for attempt in &mut view.attempts {
+                attempt.run.allocation = shares_of_part(&attempt.run.allocation, number);
+                attempt.steps.retain(|_| number == 0);
+            }
+            if number > 0 {
+                view.usage = Default::default();
+            }
+            if part.resources.partitions != self.request.resources.partitions {
+                view.partition = part.resources.partitions.join(",");
+            }
+            Job {
+                id: self.id,
+                part: Some((number, parts.len())),
+                ..self.with_view(view)
+            }
+        };
+        parts.iter().enumerate().map(of_part).collect()
+    }
+
     pub fn array_job_id(&self) -> u64 {
         let shares_a_view = self.id != self.view.id;
         if shares_a_view {
@@ -128,9 +170,10 @@ impl Job {
             .or(self.first_index().map(|i| i.to_string()))
     }
 
-    /// `12`, `12_3` or `12_[4-9%2]`.
+    /// `12`, `12+1`, `12_3` or `12_[4-9%2]`.
     pub fn full_id(&self) -> String {
         match (self.task_ids(), self.range()) {
+            (None, _) if let Some((number, _)) = self.part => format!("{}+{number}", self.id),
             (None, _) => self.id.to_string(),
             (Some(index), None) => format!("{}_{index}", self.array_job_id()),
             (Some(range), Some(_)) => format!("{}_[{range}]", self.array_job_id()),
@@ -225,8 +268,18 @@ impl Job {
     pub fn oversubscribe(&self) -> &'static str {
         if self.request.resources.exclusive {
             "NO"
+        } else if self.request.resources.exclusive_to_user {
+            "USER"
         } else {
             "OK"
+        }
+    }
+
+    pub fn exclusive(&self) -> &'static str {
+        match self.oversubscribe() {
+            "NO" => "NODE",
+            "USER" => "USER",
+            _ => "NO",
         }
     }
 
@@ -320,6 +373,7 @@ impl Job {
         self.request.chdir.as_deref().unwrap_or("~")
     }
 
+    /// Only its owner and admins are told its arguments.
     pub fn command(&self) -> Option<String> {
         let words = [self.request.command.as_ref()?]
             .into_iter()

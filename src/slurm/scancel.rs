@@ -78,6 +78,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     arguments::VERSION,
     no_effect("ctld", "", "every request goes through the head"),
     no_effect("hurry", "", "labq has no burst buffers to wait for").short('H'),
+    refused("cron", "", "labq has no scrontab; edit your crontab").short('c'),
     refused("sibling", "NAME", ONE_CLUSTER),
 ];
 
@@ -98,6 +99,12 @@ const MAX_CONCURRENT_CALLS: usize = 64;
 
 pub async fn run(arguments: &Arguments) -> CommandResult {
     let ids = Id::parse_list(&arguments.operands.join(","))?;
+    if let Some(id) = ids.iter().find(|id| id.part.is_some() && id.step.is_none()) {
+        let job = &id.job;
+        return Err(
+            format!("the parts of job {job} end together; name the whole job, {job}").into(),
+        );
+    }
     let filtered = FILTERS.iter().any(|name| arguments.has(name));
     if ids.is_empty() && !filtered {
         return Err(
@@ -173,7 +180,7 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
 async fn end_step(
     session: &Session,
     arguments: &Arguments,
-    Id { job, step }: &Id,
+    Id { job, step, .. }: &Id,
     filtered: bool,
 ) -> CommandResult {
     let name = format!("{job}.{}", step.as_deref().unwrap_or_default());

@@ -176,7 +176,7 @@ pub async fn repeat(
     loop {
         let once = async {
             let session = Session::open(arguments).await?;
-            if !arguments.has("noheader") {
+            if !arguments.has("noheader") && !arguments.has("json") {
                 print_preamble(arguments, &session.settings, session.cluster.now);
             }
             list(&session).await

@@ -2,12 +2,12 @@
 
 use super::{
     failure::{CommandResult, Failure},
-    submission,
+    open_mpi, submission,
     version::print_version,
 };
 use crate::{
     client::Error,
-    launcher::{self, CommandLine, Context},
+    launcher::{self, Commands, Context},
     model::Code,
     options::{self, Launcher},
     terminal,
@@ -15,14 +15,14 @@ use crate::{
 
 const USAGE: &str = "Run a command's tasks across a job's nodes
 
-Usage: srun [OPTIONS] COMMAND [ARGUMENTS]...
+Usage: srun [OPTIONS] COMMAND [ARGUMENTS]... [: [OPTIONS] COMMAND [ARGUMENTS]...]...
 
 Inside a job, the options choose among what that job has. Outside one, they make a job that ends with the command.";
 
 pub async fn run(words: &[String]) -> CommandResult {
-    let mut line = CommandLine::read(Launcher::Srun, words, true)
+    let mut commands = Commands::read(words)
         .map_err(|why| Failure::from(why).with_status(submission::BAD_OPTIONS))?;
-    let command = line.draft.command.clone();
+    let command = commands.first().draft.command.clone();
     if command.help {
         terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
         return Ok(0);
@@ -32,13 +32,16 @@ pub async fn run(words: &[String]) -> CommandResult {
         terminal::println("MPI plugin types are...\n\tnone\n\tpmi2");
         return Ok(0);
     }
-    let name = line
+    let name = commands
+        .first()
         .program()
         .ok_or("No command given to execute; put one after the options".to_string())?
         .to_string();
     let context = Context::new("srun", command.quiet)?;
-    let launch = line.launch()?;
-    for notice in line.draft.notices.iter() {
+    let launch = commands.launch()?;
+    let line = commands.first();
+    let about_mpi = open_mpi::notice(line, &launch.request);
+    for notice in commands.notices().chain(&about_mpi) {
         context.inform(&format!("note: {notice}"));
     }
     let (status, id) = match line.job.clone() {
@@ -50,7 +53,7 @@ pub async fn run(words: &[String]) -> CommandResult {
             )
         }
         None => {
-            let job = line.new_job(&name, true)?;
+            let job = commands.new_job(&name)?;
             if command.verbose {
                 terminal::eprintln(&format!("srun: options: {}", job.options.join(" ")));
             }

@@ -3,7 +3,7 @@
 use super::failure::CommandResult;
 use crate::terminal;
 
-pub const SLURM_VERSION: &str = "22.05.8";
+pub const SLURM_VERSION: &str = "25.11.0";
 
 /// Programs read the first two words, to choose which options they may use.
 pub fn print_version() -> CommandResult {

@@ -21,6 +21,7 @@ pub mod sockets;
 pub mod spawn;
 pub mod state_dir;
 pub mod tree;
+pub mod ulimits;
 
 pub fn now() -> crate::model::Time {
     jiff::Timestamp::now().into()

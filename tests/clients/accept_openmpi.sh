@@ -22,6 +22,9 @@ timeout 60 salloc -J "$name" -p main -t 2 -N 2 --ntasks-per-node=2 -w n1,n3 mpir
   >salloc.log 2>&1 </dev/null || fail "mpirun under salloc failed"
 expect salloc.log n1 n1 n3 n3
 
+batch direct.log "srun ./ranks" -n 2 -w n1
+grep -q 'uses Open MPI.*mpirun ./ranks' direct.log || fail "srun did not say to use mpirun"
+
 batch abort.log "mpirun.openmpi ./ranks abort" -N 2 --ntasks-per-node=2
 status=$?
 ((status == 7)) || fail "MPI_Abort(7) ended the job with status $status"

@@ -76,6 +76,14 @@ fn check_resources(
         }
     }
     // A program that does not know that it has several nodes would use only the first.
+    for (number, part) in resources.parts.iter_mut().enumerate() {
+        let own = &mut part.resources;
+        if number == 0 || own.partitions.is_empty() {
+            own.partitions = resources.partitions.clone();
+        }
+        own.time_limit = resources.time_limit;
+        check_resources(view, owner, own)?;
+    }
     resources.keep_together = resources.span_nodes && resources.counts_only_gpus();
     if resources.keep_together && resources.nodelist.is_empty() {
         resources.keep_together =

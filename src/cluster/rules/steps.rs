@@ -173,7 +173,9 @@ fn send_start(cluster: &mut Cluster, step: &Step, position: usize) {
         index: task.index(),
         node: Some(node),
     };
-    let files_of = |&rank: &u32| {
+    let part = &plan.parts[position];
+    let files_of = |(local_index, &rank): (usize, &u32)| {
+        let request = request.of_rank(part, local_index);
         let fill = |pattern: &String| {
             names.of_rank(
                 pattern,
@@ -192,7 +194,7 @@ fn send_start(cluster: &mut Cluster, step: &Step, position: usize) {
         layout: step.layout.clone(),
         parts: plan.parts.clone(),
         position,
-        files: plan.parts[position].ranks.iter().map(files_of).collect(),
+        files: part.ranks.iter().enumerate().map(files_of).collect(),
         is_kept: task.request.keep.is_some() && number == KEPT_STEP,
     };
     cluster.tell_node(node, step.attempt, Control::StartStep(start.into()));
@@ -352,7 +354,11 @@ fn release(cluster: &mut Cluster, node: &str, outcome: &StepOutcome) {
                 .after_elapsed(outcome.elapsed_ms, cluster.now()),
         );
         step.state = final_state(plan, step.exit);
-        Arc::make_mut(&mut plan.request).env.clear();
+        let request = Arc::make_mut(&mut plan.request);
+        request.env.clear();
+        for further in &mut request.further {
+            further.env.clear();
+        }
         if plan.request.ends_job {
             end_job_with_step(cluster, id.attempt, plan, step.state, step.exit);
         }

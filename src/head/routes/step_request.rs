@@ -2,11 +2,28 @@
 
 use crate::{
     model::{Memory, Refusal, StepRequest, Task, limits, output::is_shared_by_tasks},
-    options::{container, environment::Export},
+    options::{container, environment::Export, parts},
 };
+use std::collections::BTreeSet;
 
 /// Refuses what would be ignored or could not be started, and fills in what the job decides.
 pub fn check(mut request: StepRequest, task: &Task) -> Result<StepRequest, Refusal> {
+    let further = std::mem::take(&mut request.further);
+    if further.len() >= parts::MAX_PARTS || further.iter().any(|one| !one.further.is_empty()) {
+        return Err(Refusal::invalid(format!(
+            "further: give one list, of under {} commands",
+            parts::MAX_PARTS
+        )));
+    }
+    for one in further {
+        request.further.push(check(one, task)?);
+    }
+    if !request.rank_nodes.is_empty() {
+        let resources = &mut request.resources;
+        (resources.nodes, resources.ranks_per_node) = (None, None);
+        resources.ranks = u32::try_from(request.rank_nodes.len()).ok();
+        resources.nodelist = Vec::from_iter(BTreeSet::from_iter(request.rank_nodes.clone()));
+    }
     let Some(program) = request
         .command
         .first()
@@ -80,6 +97,8 @@ pub fn check(mut request: StepRequest, task: &Task) -> Result<StepRequest, Refus
     if for_jobs.contains(&true)
         || !resources.partitions.is_empty()
         || !resources.runtimes.is_empty()
+        || !resources.parts.is_empty()
+        || resources.exclusive_to_user
         || resources.exclusive
         || resources.span_nodes
     {

@@ -145,7 +145,11 @@ pub async fn allocation(
         for (name, value) in variables::for_job(cluster.settings(), job, task, attempt) {
             variables.insert(name.to_string(), value);
         }
-        for (name, value) in launch::defaults(&cluster, attempt) {
+        let of_parts = variables::of_parts(task, attempt);
+        for (name, value) in launch::defaults(&cluster, attempt)
+            .into_iter()
+            .chain(of_parts)
+        {
             variables.insert(name, Some(value));
         }
     }
@@ -243,6 +247,9 @@ pub async fn start(
     };
     drop(cluster);
     variables::remove_inherited(&mut request.env, &describing);
+    for further in &mut request.further {
+        variables::remove_inherited(&mut further.env, &describing);
+    }
 
     let attempt = AttemptId {
         task: task.id,

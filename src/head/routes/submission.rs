@@ -50,11 +50,16 @@ pub fn check(
         .filter(|_| !job.ignore_directives)
         .map(script::directives);
     let directives = directives.transpose()?.unwrap_or_default();
-    let settings = [directives.settings, settings].concat();
+    let settings = options::parts::merge(&directives.settings, &[], &settings);
     draft.notices = directives.notices;
     draft.notices.extend(check_command_options(&settings)?);
     draft.apply_all(&settings)?;
     draft.finish()?;
+    if draft.command.node_file.is_some() || draft.command.exclude_file.is_some() {
+        return Err(Refusal::invalid(
+            "nodelist, exclude: the head cannot read a file of nodes; list them",
+        ));
+    }
     let script = choose_script(&job, script, &draft)?;
     check_cluster(head, &draft)?;
 
@@ -72,7 +77,13 @@ pub fn check(
         if container.image.is_empty() {
             return Err(Refusal::invalid(options::container::NEEDS_IMAGE));
         }
-        request.resources.runtimes = container.runtimes();
+        let resources = &mut *request.resources;
+        for part in &mut resources.parts {
+            part.resources.runtimes = container.runtimes();
+        }
+        if resources.parts.is_empty() {
+            resources.runtimes = container.runtimes();
+        }
     }
 
     let table = job.each.as_ref().map(sweep::table_in_json).transpose();

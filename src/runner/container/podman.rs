@@ -157,17 +157,22 @@ pub fn command(
         "--network=host",
         "--uts=host",
     ]);
-    // Left alone, Podman would raise these.
-    for (name, resource) in [
-        ("nofile", Resource::RLIMIT_NOFILE),
-        ("nproc", Resource::RLIMIT_NPROC),
-    ] {
-        let (soft, hard) = getrlimit(resource)?;
-        command.arg(format!(
-            "--ulimit={name}={}:{}",
-            soft.cast_signed(),
-            hard.cast_signed()
-        ));
+    if Uid::effective().is_root() {
+        // For root, Podman would raise these, which fails without the capability. It lowers its own limit of
+        // processes to the number of process ids.
+        let process_ids = fs::read_to_string("/proc/sys/kernel/pid_max")?
+            .trim()
+            .parse()?;
+        for (name, resource, most) in [
+            ("nofile", Resource::RLIMIT_NOFILE, u64::MAX),
+            ("nproc", Resource::RLIMIT_NPROC, process_ids),
+        ] {
+            let (soft, hard) = getrlimit(resource)?;
+            let [soft, hard] = [soft, hard].map(|limit| limit.min(most).cast_signed());
+            command.arg(format!("--ulimit={name}={soft}:{hard}"));
+        }
+    } else {
+        command.arg("--ulimit=host");
     }
     command.args(["--security-opt=label=disable", "--volume=/dev/shm:/dev/shm"]);
     // Only crun can leave cgroups alone. Others make one wherever they may, which for most users is nowhere.

@@ -6,7 +6,11 @@ use super::{
     login,
     workspace::{self, path_error},
 };
-use crate::{model::Ending, runner::spool::Spec, sys::account::Account};
+use crate::{
+    model::{Ending, ULIMIT_PREFIX},
+    runner::spool::Spec,
+    sys::{account::Account, ulimits},
+};
 use anyhow::Context;
 use nix::unistd::{Gid, Pid, Uid};
 use std::{
@@ -18,7 +22,7 @@ use std::{
 /// Has the `TMPDIR` that labq chose, which tells it from one that the script set.
 pub const CHOSEN_TMPDIR: &str = "LABQ_JOB_TMPDIR";
 
-/// `folder` is the one that the process has entered.
+/// Also sets the limits that came with the variables. `folder` is the one that the process has entered.
 pub fn set(
     command: &mut Command,
     spec: &Spec,
@@ -34,7 +38,11 @@ pub fn set(
         command.envs(variables);
     }
     command
-        .envs(submitted)
+        .envs(
+            submitted
+                .iter()
+                .filter(|(name, _)| !name.starts_with(ULIMIT_PREFIX)),
+        )
         .envs(&spec.launch.variables)
         .env("SLURM_JOB_UID", Uid::current().to_string())
         .env("SLURM_JOB_GID", Gid::current().to_string())
@@ -44,6 +52,7 @@ pub fn set(
         command.env_remove(name);
     }
     set_folders(command, spec, submitted);
+    ulimits::take_on(submitted);
     Ok(())
 }
 

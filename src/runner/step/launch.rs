@@ -62,7 +62,10 @@ pub fn start_ranks(
     } else {
         spec.cores.clone()
     };
-    if request.container.is_some() {
+    if request
+        .commands()
+        .any(|command| command.container.is_some())
+    {
         workspace::prepare_images(spec, account)?;
     }
     for (local_index, (&number, files)) in part.ranks.iter().zip(&start.files).enumerate() {
@@ -164,7 +167,8 @@ struct StartingRank<'a> {
 
 impl StartingRank<'_> {
     fn exec(self, streams: Streams) -> Result<Infallible, Ending> {
-        let request = &self.start.request;
+        let part = &self.start.parts[self.start.position];
+        let request = self.start.request.of_rank(part, self.local_index);
         let broken = |error: nix::Error| Ending::BadNode(error.to_string());
         let folder = workspace::enter(
             self.spec,

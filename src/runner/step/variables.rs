@@ -28,15 +28,16 @@ pub fn of_rank(
     local_index: usize,
     pmi_socket: Option<&OwnedFd>,
 ) -> Variables {
-    let request = &start.request;
     let share = &start.layout[start.position];
     let part = &start.parts[start.position];
+    let request = start.request.of_rank(part, local_index);
     if request.plain {
         return Vec::new();
     }
     let rank = part.ranks[local_index];
     let ranks = start.layout.iter().map(|share| share.ranks).sum::<u32>();
     let resources = &request.resources;
+    let first_address = spec.launch.defaults.get("MASTER_ADDR");
     let ranks_per_node = per_node(&start.layout, |share| share.ranks);
     let mut variables = vec![
         ("SLURM_STEP_ID", text(start.number)),
@@ -52,7 +53,24 @@ pub fn of_rank(
         ("SLURM_TASKS_PER_NODE", text(&ranks_per_node)),
         (
             "SLURM_DISTRIBUTION",
-            text(if request.cyclic { "cyclic" } else { "block" }),
+            text(match request.plane {
+                _ if !request.rank_nodes.is_empty() => "arbitrary",
+                Some(_) => "plane",
+                None if request.cyclic => "cyclic",
+                None => "block",
+            }),
+        ),
+        ("SLURM_DIST_PLANESIZE", request.plane.and_then(text)),
+        (
+            "SLURM_JOB_NODES",
+            spec.launch.variables.get("SLURM_JOB_NUM_NODES").cloned(),
+        ),
+        // A script's srun runs on the job's first node.
+        ("SLURM_LAUNCH_NODE_IPADDR", first_address.cloned()),
+        ("SLURM_SRUN_COMM_HOST", first_address.cloned()),
+        (
+            "SLURM_UMASK",
+            request.umask.map(|mask| format!("{mask:04o}")),
         ),
         ("SLURM_NODEID", text(start.position)),
         ("SLURM_PROCID", text(rank)),

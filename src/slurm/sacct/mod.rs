@@ -7,11 +7,12 @@ mod row;
 pub mod sstat;
 
 use super::{
-    arguments::{self, Arguments, ONE_CLUSTER, OWN_JSON},
+    arguments::{self, Arguments, ONE_CLUSTER},
     failure::{CommandResult, Failure},
     format::Units,
     ids::{self, Id, StepFilter},
     job::Job,
+    json,
     report::{self, Report},
     session::Session,
 };
@@ -73,6 +74,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     .short('k'),
     plain("timelimit-max", "TIME", "Only time limits up to this").short('K'),
     plain("allocations", "", "No steps").short('X'),
+    plain("array", "", "One line for each task of an array that waits"),
     plain("duplicates", "", "Every run of a requeued job").short('D'),
     plain("format", "FIELDS", "Such as JobID,JobName%30,State")
         .short('o')
@@ -107,7 +109,12 @@ pub static OPTIONS: &[OptionSpec] = &[
     no_effect("local", "", ONE_CLUSTER),
     no_effect("completion", "", "labq keeps one record of its jobs").short('c'),
     no_effect("use-local-uid", "", "users' numbers are always this box's"),
-    no_effect("whole-hetjob", "", "labq has no heterogeneous jobs").optional(),
+    no_effect("whole-hetjob", "", "the filters choose among a job's parts").optional(),
+    no_effect(
+        "expand-patterns",
+        "",
+        "the names of files are always filled in",
+    ),
     refused(
         "associations",
         "IDS",
@@ -126,8 +133,8 @@ pub static OPTIONS: &[OptionSpec] = &[
         "labq has one scheduler; remove the option",
     )
     .short('F'),
-    refused("json", "", OWN_JSON),
-    refused("yaml", "", OWN_JSON),
+    arguments::JSON,
+    arguments::YAML,
 ];
 
 const DEFAULT_FORMAT: &str = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode";
@@ -168,7 +175,10 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
     }
     let steps_wanted = StepFilter::new(&ids);
     let mut rows = Vec::new();
-    for mut job in jobs {
+    if arguments.has("array") {
+        jobs = jobs.into_iter().flat_map(Job::split_by_index).collect();
+    }
+    for mut job in ids::with_parts(jobs, &ids) {
         job.units = units;
         for (job, mut steps) in runs(job, arguments.has("duplicates")) {
             if !filter.admits(&job) {
@@ -187,6 +197,12 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
                 }
             }
         }
+    }
+    if arguments.has("json") {
+        let runs = rows.chunk_by(|_, next| next.step.is_some());
+        let records = runs
+            .map(|run| json::past_job(&run[0].job, run.iter().filter_map(|row| row.step.as_ref())));
+        return json::print(&session, arguments, "jobs", records).map(|()| 0);
     }
     report.print(rows.iter().map(|row| report.cells(row)));
     Ok(0)

@@ -31,9 +31,10 @@ pub fn runs(job: Job, with_earlier: bool) -> Vec<(Job, Vec<StepView>)> {
 /// The job as it was in an earlier attempt.
 fn as_of(job: &Job, attempt: &AttemptView) -> Job {
     let run = &attempt.run;
-    let request = attempt.request.as_ref().unwrap_or(&job.request).clone();
+    let earlier = attempt.request.as_ref().filter(|_| job.part.is_none());
+    let request = earlier.unwrap_or(&job.request).clone();
     job.with_view(JobView {
-        name: request.name.clone(),
+        name: earlier.map_or(&job.name, |request| &request.name).clone(),
         request,
         stdout: attempt.stdout.clone(),
         stderr: attempt.stderr.clone(),

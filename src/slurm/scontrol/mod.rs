@@ -1,12 +1,14 @@
 //! `scontrol`: finds the subcommand, which may be abbreviated as in Slurm, and runs it.
 
 mod actions;
+mod config;
+mod listpids;
 mod records;
 mod show;
 mod update;
 
 use super::{
-    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, abbreviates},
+    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, abbreviates},
     failure::{CommandResult, Failure},
     session::Session,
     version::print_version,
@@ -35,6 +37,7 @@ Commands:
   update JobId=JOBS KEY=VALUE...
   update NodeName=NODES State=drain|down|resume [Reason=TEXT]
   write batch_script JOB [FILE|-]
+  listpids [JOB[.STEP]]
   ping
   version";
 
@@ -63,8 +66,8 @@ pub static OPTIONS: &[OptionSpec] = &[
         "a command acts as the person who runs it; use sudo",
     )
     .short('u'),
-    refused("json", "", OWN_JSON),
-    refused("yaml", "", OWN_JSON),
+    arguments::JSON,
+    arguments::YAML,
 ];
 
 pub async fn run(arguments: &Arguments) -> CommandResult {
@@ -86,6 +89,8 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
         update::run(arguments, words).await
     } else if is("write", 5) {
         write(arguments, words).await
+    } else if is("listpids", 5) {
+        listpids::run(words)
     } else if is("ping", 3) {
         ping().await
     } else if is("version", 4) {
@@ -118,10 +123,10 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
 
 async fn ping() -> CommandResult {
     match Client::from_environment()?.cluster().await {
-        Ok(cluster) => terminal::println(&show::controller_status(&cluster.hostname, "UP")),
+        Ok(cluster) => terminal::println(&config::controller_status(&cluster.hostname, "UP")),
         Err(error) => {
             if error.code() == Code::HeadUnreachable {
-                terminal::println(&show::controller_status("labq", "DOWN"));
+                terminal::println(&config::controller_status("labq", "DOWN"));
             }
             return Err(error.into());
         }

@@ -24,7 +24,7 @@ pub fn job(job: &Job, details: bool) -> Vec<String> {
     lines.extend(times(job));
     lines.extend(resources(job, details));
     let request = &job.request;
-    lines.push(format!("Command={}", or_null(request.command.as_ref())));
+    lines.push(format!("Command={}", or_null(job.command())));
     lines.push(format!("WorkDir={}", job.work_dir()));
     if let Some(comment) = &request.comment {
         lines.push(format!("Comment={comment} "));
@@ -60,7 +60,10 @@ fn identity_and_state(job: &Job, details: bool) -> Vec<String> {
     let (status, signal) = job.exit();
     let array = job
         .task_ids()
-        .map(|ids| format!(" ArrayJobId={} ArrayTaskId={ids}", job.array_job_id()));
+        .map(|ids| format!(" ArrayJobId={} ArrayTaskId={ids}", job.array_job_id()))
+        .or(job
+            .part
+            .map(|(number, _)| format!(" HetJobId={} HetJobOffset={number}", job.id)));
     let throttle = job
         .throttle()
         .map(|most| format!(" ArrayTaskThrottle={most}"));

@@ -1,19 +1,17 @@
 //! `scontrol show`: finds what is named, and prints it as the records of `records.rs`. Host lists need no head.
 
-use super::records;
+use super::{config, records};
 use crate::{
     api::ListQuery,
-    model::{hostlist, limits},
+    model::hostlist,
     slurm::{
         arguments::{Arguments, abbreviates},
         failure::{CommandResult, Failure},
-        format,
         ids::{self, Id},
         job::Job,
-        reservation,
-        session::{MIN_JOB_AGE, Session},
+        json, reservation,
+        session::Session,
         step::Step,
-        version::SLURM_VERSION,
     },
     terminal,
 };
@@ -32,6 +30,10 @@ pub async fn run(arguments: &Arguments, words: &[String]) -> CommandResult {
         }
     };
     let is = |word, least| abbreviates(entity, word, least);
+    let has_no_json = ["configuration", "hostnames", "hostlistsorted"];
+    if arguments.has("json") && has_no_json.iter().any(|word| is(word, 1)) {
+        return Err(format!("--json: `show {entity}` has no JSON form; remove the option").into());
+    }
     if is("jobs", 1) || is("jobid", 1) {
         let shown = jobs(arguments, name).await;
         shown.map_err(|failure| failure.during("slurm_load_jobs"))?;
@@ -42,13 +44,20 @@ pub async fn run(arguments: &Arguments, words: &[String]) -> CommandResult {
     } else if is("partitions", 2) || is("partitionname", 2) {
         return partitions(arguments, name).await;
     } else if is("configuration", 1) {
-        configuration(&Session::open(arguments).await?);
+        config::print(&Session::open(arguments).await?);
     } else if is("hostnames", 5) {
         host_names(name)?;
     } else if is("hostlistsorted", 5) {
         host_list(name, entity.len() > "hostlist".len())?;
     } else if is("reservations", 1) {
         return reservations(arguments, name).await;
+    } else if is("licenses", 1) && arguments.has("json") {
+        json::print(
+            &Session::open(arguments).await?,
+            arguments,
+            "licenses",
+            [].into_iter(),
+        )?;
     } else if is("licenses", 1) {
         terminal::println("No licenses configured in Slurm.");
     } else {
@@ -61,6 +70,15 @@ async fn reservations(arguments: &Arguments, name: Option<&str>) -> CommandResul
     let session = Session::open(arguments).await?;
     let mut found = session.client.reservations().await?;
     found.retain(|one| name.is_none_or(|name| one.name == name));
+    if arguments.has("json") {
+        return json::print(
+            &session,
+            arguments,
+            "reservations",
+            found.iter().map(json::reservation),
+        )
+        .map(|()| 0);
+    }
     if found.is_empty() {
         terminal::println(&name.map_or(reservation::NONE.to_string(), |name| {
             format!("Reservation {} not found", terminal::sanitize(name))
@@ -105,6 +123,7 @@ async fn jobs(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure> 
         .await?;
     session.add_queue_positions(&mut jobs).await?;
     match (&jobs[..], &ids[..]) {
+        ([], []) if arguments.has("json") => {}
         ([], []) => terminal::println("No jobs in the system"),
         ([], _) => return Err(Failure::no_such_job()),
         _ if ids.iter().any(|id| id.job.indices.is_some()) => {
@@ -112,6 +131,15 @@ async fn jobs(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure> 
         }
         // Programs read the first record, and in Slurm that is the one with the array's own id.
         _ => jobs.sort_by_key(|job| (job.array_job_id(), job.id != job.array_job_id())),
+    }
+    let jobs = ids::with_parts(jobs, &ids);
+    if arguments.has("json") {
+        return json::print(
+            &session,
+            arguments,
+            "jobs",
+            jobs.iter().map(json::queued_job),
+        );
     }
     print(
         arguments,
@@ -128,13 +156,16 @@ async fn steps(arguments: &Arguments, list: Option<&str>) -> Result<(), Failure>
         attempts: Some(true),
         ..ListQuery::default()
     };
-    let steps = Step::running(
-        &Session::open(arguments)
-            .await?
-            .jobs(&ids::selectors(&ids), query)
-            .await?,
-        &ids,
-    );
+    let session = Session::open(arguments).await?;
+    let steps = Step::running(&session.jobs(&ids::selectors(&ids), query).await?, &ids);
+    if arguments.has("json") {
+        return json::print(
+            &session,
+            arguments,
+            "steps",
+            steps.iter().map(json::running_step),
+        );
+    }
     match (&steps[..], list) {
         ([], None) => terminal::println("No job steps in the system"),
         ([], Some(list)) => {
@@ -152,7 +183,8 @@ fn not_found(kind: &str, name: &str) -> CommandResult {
 }
 
 async fn nodes(arguments: &Arguments, list: Option<&str>) -> CommandResult {
-    let mut nodes = Session::open(arguments).await?.nodes().await?;
+    let session = Session::open(arguments).await?;
+    let mut nodes = session.nodes().await?;
     if let Some(list) = list {
         let names = hostlist::expand(list)?;
         if let Some(name) = names
@@ -162,6 +194,9 @@ async fn nodes(arguments: &Arguments, list: Option<&str>) -> CommandResult {
             return not_found("Node", name);
         }
         nodes.retain(|node| names.contains(&node.name));
+    }
+    if arguments.has("json") {
+        return json::print(&session, arguments, "nodes", nodes.iter().map(json::node)).map(|()| 0);
     }
     print(
         arguments,
@@ -180,6 +215,12 @@ async fn partitions(arguments: &Arguments, name: Option<&str>) -> CommandResult 
         None => &session.settings.partitions,
     };
     let nodes = session.nodes().await?;
+    if arguments.has("json") {
+        let records = partitions
+            .iter()
+            .map(|partition| json::partition(partition, &nodes));
+        return json::print(&session, arguments, "partitions", records).map(|()| 0);
+    }
     print(
         arguments,
         partitions
@@ -187,67 +228,6 @@ async fn partitions(arguments: &Arguments, name: Option<&str>) -> CommandResult 
             .map(|partition| records::partition(partition, &nodes)),
     );
     Ok(0)
-}
-
-pub fn controller_status(host: &str, state: &str) -> String {
-    format!("Slurmctld(primary) at {host} is {state}")
-}
-
-/// The settings that tools read, each with the value under which Slurm behaves most like labq.
-fn configuration(
-    Session {
-        cluster, settings, ..
-    }: &Session,
-) {
-    let default_memory = match settings.memory_per_cpu_mib {
-        Some(mib) => ("DefMemPerCPU", mib.to_string()),
-        None => ("DefMemPerNode", "UNLIMITED".to_string()),
-    };
-    let pairs = [
-        ("AccountingStorageEnforce", "none".to_string()),
-        (
-            "AccountingStorageTRES",
-            "cpu,mem,node,billing,gres/gpu".to_string(),
-        ),
-        (
-            "AccountingStorageType",
-            "accounting_storage/slurmdbd".to_string(),
-        ),
-        (
-            "AccountingStoreFlags",
-            "job_comment,job_env,job_script".to_string(),
-        ),
-        ("BOOT_TIME", format::timestamp(cluster.started_at)),
-        ("ClusterName", settings.cluster_name.clone()),
-        default_memory,
-        ("EnforcePartLimits", "ANY".to_string()),
-        ("FirstJobId", "1".to_string()),
-        ("GresTypes", "gpu".to_string()),
-        ("JobRequeue", "1".to_string()),
-        ("KillWait", format!("{} sec", settings.kill_grace)),
-        ("LABQ_VERSION", cluster.version.clone()),
-        ("MaxArraySize", limits::ARRAY_TASKS.to_string()),
-        ("MaxMemPerNode", "UNLIMITED".to_string()),
-        ("MinJobAge", format!("{MIN_JOB_AGE} sec")),
-        ("MpiDefault", "none".to_string()),
-        ("OverTimeLimit", "0 min".to_string()),
-        ("PrivateData", "none".to_string()),
-        ("SelectType", "select/cons_tres".to_string()),
-        ("SelectTypeParameters", "CR_CPU_MEMORY".to_string()),
-        ("SlurmctldHost[0]", cluster.hostname.clone()),
-        (
-            "SlurmdTimeout",
-            format!("{} sec", settings.node_timeout.unwrap_or(0)),
-        ),
-        ("SLURM_VERSION", SLURM_VERSION.to_string()),
-    ];
-    let lines: String = pairs
-        .iter()
-        .map(|(key, value)| format!("{key:<23} = {value}\n"))
-        .collect();
-    let now = format::timestamp(cluster.now);
-    let head = controller_status(&cluster.hostname, "UP");
-    terminal::println(&format!("Configuration data as of {now}\n{lines}\n{head}"));
 }
 
 /// Needs no head, since scripts call it on every node.

@@ -2,8 +2,9 @@
 
 mod fields;
 
+use super::json;
 use super::{
-    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON, items},
+    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, items},
     failure::{CommandResult, Failure},
     field,
     layout::Layout,
@@ -15,7 +16,7 @@ use crate::{
     model::hostlist,
     options::{
         OptionSpec,
-        spec::{no_effect, plain, refused},
+        spec::{no_effect, plain},
     },
     terminal,
 };
@@ -63,11 +64,12 @@ pub static OPTIONS: &[OptionSpec] = &[
     arguments::VERBOSE,
     no_effect("all", "", NOTHING_HIDDEN).short('a'),
     no_effect("hide", "", NOTHING_HIDDEN),
+    no_effect("future", "", "labq knows only the nodes that have joined").short('F'),
     no_effect("noconvert", "", "sizes are always in MiB"),
     no_effect("federation", "", ONE_CLUSTER),
     no_effect("local", "", ONE_CLUSTER),
-    refused("json", "", OWN_JSON),
-    refused("yaml", "", OWN_JSON),
+    arguments::JSON,
+    arguments::YAML,
 ];
 
 pub async fn run(arguments: &Arguments) -> CommandResult {
@@ -83,6 +85,14 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
     }
     let list = async |session: &Session| {
         let nodes = session.nodes().await?;
+        if arguments.has("json") {
+            let groups = select(session, arguments, &nodes)?;
+            let records = groups.iter().flat_map(|group| {
+                let of_node = |node| json::node_in_partition(node, &group.partition, &nodes);
+                group.nodes.iter().map(of_node)
+            });
+            return json::print(session, arguments, "sinfo", records);
+        }
         let (implied, default_format) = formats(arguments, session, &nodes);
         let layout = Layout::choose(
             "sinfo",

@@ -4,12 +4,13 @@ mod fields;
 mod outline;
 
 use super::{
-    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER, OWN_JSON},
+    arguments::{self, Arguments, NOTHING_HIDDEN, ONE_CLUSTER},
     failure::{CommandResult, Failure},
     field,
     format::{self, Units},
     ids::{self, Id},
     job::Job,
+    json,
     layout::Layout,
     session::{self, Session},
     step::Step,
@@ -17,10 +18,10 @@ use super::{
 };
 use crate::{
     api::{JobView, ListQuery},
-    model::{State, hostlist},
+    model::{State, hostlist, units},
     options::{
         OptionSpec,
-        spec::{no_effect, plain, refused},
+        spec::{no_effect, plain},
     },
 };
 
@@ -35,6 +36,9 @@ pub static OPTIONS: &[OptionSpec] = &[
         .alias(&["users"])
         .env(&["SQUEUE_USERS"]),
     plain("me", "", "Only your own jobs"),
+    plain("notme", "", "Only other people's jobs"),
+    plain("running-over", "TIME", "Only jobs that have run for longer"),
+    plain("running-under", "TIME", "Only jobs that have run for less"),
     plain("name", "NAMES", "Only jobs with these names")
         .short('n')
         .env(&["SQUEUE_NAMES"]),
@@ -106,12 +110,17 @@ pub static OPTIONS: &[OptionSpec] = &[
         "",
         "waiting tasks that differ always have their own lines",
     ),
+    no_effect(
+        "expand-patterns",
+        "",
+        "the names of files are always filled in",
+    ),
     no_effect("only-job-state", "", "every field is always there"),
     no_effect("federation", "", ONE_CLUSTER),
     no_effect("local", "", ONE_CLUSTER),
     no_effect("sibling", "", ONE_CLUSTER),
-    refused("json", "", OWN_JSON),
-    refused("yaml", "", OWN_JSON),
+    arguments::JSON,
+    arguments::YAML,
 ];
 
 const DEFAULT_FORMAT: &str = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R";
@@ -140,6 +149,14 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
                 fields::OF_STEPS,
                 arguments.value("sort").unwrap_or("P"),
             )?;
+            if arguments.has("json") {
+                return json::print(
+                    session,
+                    arguments,
+                    "steps",
+                    steps.iter().map(json::running_step),
+                );
+            }
             layout.print(arguments, &steps);
             Ok(())
         };
@@ -163,7 +180,15 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
             None => select(session, arguments, &ids).await?,
         };
         session.add_queue_positions(&mut jobs).await?;
-        let mut jobs = rows(jobs, arguments, &ids);
+        let mut jobs = rows(ids::with_parts(jobs, &ids), arguments, &ids);
+        if arguments.has("json") {
+            return json::print(
+                session,
+                arguments,
+                "jobs",
+                jobs.iter().map(json::queued_job),
+            );
+        }
         field::sort(
             &mut jobs,
             fields::OF_JOBS,
@@ -179,6 +204,8 @@ async fn select(session: &Session, arguments: &Arguments, ids: &[Id]) -> Result<
     let states = match arguments.value("states").filter(|list| !list.is_empty()) {
         Some(list) => format::parse_states(list)?,
         None if arguments.has("start") => vec![State::Pending],
+        // As in Slurm, programs find a job there for a while after its end.
+        None if arguments.has("json") => State::ALL.to_vec(),
         None => State::UNFINISHED.to_vec(),
     };
     let own = arguments
@@ -218,8 +245,14 @@ async fn select(session: &Session, arguments: &Arguments, ids: &[Id]) -> Result<
     {
         return Err(Failure::no_such_job());
     }
+    let seconds = |name| arguments.value(name).map(units::parse_duration).transpose();
+    let (over, under) = (seconds("running-over")?, seconds("running-under")?);
     jobs.retain(|job| {
-        states.contains(&job.state)
+        let ran_for = job.elapsed.filter(|_| job.started_at.is_some());
+        over.is_none_or(|over| ran_for.is_some_and(|seconds| seconds > over))
+            && under.is_none_or(|under| ran_for.is_some_and(|seconds| seconds < under))
+            && !(arguments.has("notme") && job.user == session.cluster.caller.user)
+            && states.contains(&job.state)
             && arguments.admits("name", &job.name)
             && arguments.admits(
                 "account",

@@ -4,7 +4,7 @@ use super::{APPTAINER, ContainerLab, MAKE_IMAGE, Runtime, registry::Registry};
 use crate::{
     gpus::mock,
     lab::{Screen, assert_has, until},
-    vm::guest::{Init, in_vm},
+    vm::guest::{Init, as_root, in_vm},
 };
 
 macro_rules! with_each_runtime {
@@ -41,6 +41,8 @@ with_each_runtime!(
 #[ignore = "needs the VM, Apptainer and Podman"]
 fn on_cgroup_v2_it_is_within_the_jobs_limits() {
     in_vm(Init::Bare, || {
+        // Podman cannot put an overlay on the guest's own.
+        as_root("mount -t tmpfs tmp /tmp");
         for runtime in [Runtime::Apptainer, Runtime::PodmanWithCrun] {
             it_is_within_the_jobs_limits(&ContainerLab::new(runtime));
         }
@@ -61,7 +63,7 @@ fn it_opens_only_the_jobs_cards() {
     );
     let output_with =
         |options: &str| lab.output_of(&format!("--container-image image {options}"), &script);
-    assert_eq!(output_with("--gpus 1"), "inside 0\n195:0 \n");
+    assert_eq!(output_with("--gpus 1"), "inside 0\n195:1 \n");
     assert_eq!(output_with(""), "inside\n\n");
 }
 
@@ -130,14 +132,14 @@ fn it_is_within_the_jobs_limits(lab: &ContainerLab) {
     lab.shell("touch go").ok();
     lab.lab.await_state(&id, "COMPLETED");
 
-    let as_root = lab.lab.shell(&format!(
+    let of_root = lab.lab.shell(&format!(
         "{}; labq run --container-image $IMAGE grep -c labq- /proc/self/cgroup",
         lab.variables().replace("HOME=", "UNUSED=")
     ));
     if lab.runtime == Runtime::PodmanWithRunc {
-        as_root.fails(125, "runc is not compatible with NoCgroups");
+        of_root.fails(125, "runc is not compatible with NoCgroups");
     } else {
-        as_root.ok();
+        of_root.ok();
     }
 
     lab.output_of(
@@ -180,9 +182,8 @@ fn srun_runs_it_on_two_nodes(lab: &ContainerLab) {
     let srun = format!("set -o pipefail; labq srun -N2 -n4 --container-image $IMAGE {rank} | sort");
     assert_eq!(lab.shell(&srun).ok(), expected);
     let script = shlex::try_quote(&srun).unwrap();
-    let in_a_job = format!(
-        "labq sbatch -Q --wait -N2 -n4 -o out -e errors --wrap 'bash -c \"$SCRIPT\"'; cat out"
-    );
+    let in_a_job =
+        "labq sbatch -Q --wait -N2 -n4 -o out -e errors --wrap 'bash -c \"$SCRIPT\"'; cat out";
     assert_eq!(
         lab.shell(&format!("export SCRIPT={script}; {in_a_job}"))
             .ok(),

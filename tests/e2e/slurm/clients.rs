@@ -40,6 +40,12 @@ fn snakemake_runs_a_pipeline_reports_a_failure_and_cancels() {
 }
 
 #[test]
+#[ignore = "needs root, and the clients that .ci/install fetches"]
+fn torchx_runs_two_replicas_and_reads_their_state_and_logs() {
+    accepts("torchx", "accept_torchx.py", 17330);
+}
+
+#[test]
 #[ignore = "needs root and Open MPI"]
 fn open_mpi_starts_its_ranks_under_sbatch_and_salloc() {
     accepts("openmpi", "accept_openmpi.sh", 17310);

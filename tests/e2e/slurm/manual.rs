@@ -12,7 +12,7 @@ const PAGE: &str = include_str!("../../../docs/slurm.md");
 
 /// The words that begin with two dashes.
 fn long_options(text: &str) -> BTreeSet<String> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_');
     let names = words.filter_map(|word| word.strip_prefix("--"));
     names
         .filter(|name| name.starts_with(char::is_alphabetic))
@@ -72,7 +72,7 @@ fn the_page_lists_each_option_of_the_other_commands_under_its_kind() {
     for command in COMMANDS
         .iter()
         .map(|command| command.name)
-        .filter(|name| !WITH_JOB_OPTIONS.contains(name))
+        .filter(|name| !WITH_JOB_OPTIONS.contains(name) && *name != "scrontab")
     {
         let help = lab.labq(&format!("{command} --help")).ok();
         let rows = help
@@ -104,18 +104,18 @@ fn every_option_in_slurms_help_and_manual_is_known() {
     let slurm = Reference::up("slurm", 16930);
     let lab = Lab::empty();
     let mut unknown = Vec::new();
-    // seff is not part of Slurm itself.
+    // seff is not part of Slurm itself, and scrontab only says what to use in its place.
     for command in COMMANDS
         .iter()
         .map(|command| command.name)
-        .filter(|&name| name != "seff")
+        .filter(|name| !["seff", "scrontab"].contains(name))
     {
         // Only the lines that introduce an option. Some systems install no manual pages.
         let manual = format!(
             "zcat /usr/share/man/man1/{command}.1.gz | grep -A1 '^.TP' | sed 's/\\\\f.//g; s/\\\\//g'"
         );
         let lines = slurm.shell(&format!(
-            "{{ {command} --help; {manual}; }} | grep -oE '^ *(-. ?(,|or) )?--[-a-zA-Z]+'"
+            "{{ {command} --help; {manual}; }} | grep -oE '^ *(-. ?(,|or) )?--[-_a-zA-Z]+'"
         ));
         // An option that takes a value takes the first --help.
         let is_unknown = |name: &String| {

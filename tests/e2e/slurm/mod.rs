@@ -4,15 +4,20 @@ mod batch;
 mod clients;
 mod control;
 mod differential;
+mod heterogeneous;
+mod json;
 mod listings;
 mod manual;
 mod reference;
+mod small_commands;
+mod step_bindings;
 mod step_endings;
 mod step_layouts;
 mod step_streams;
 mod step_survival;
 mod terminals;
 mod tools;
+mod values;
 
 use crate::lab::{Lab, until};
 

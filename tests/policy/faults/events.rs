@@ -13,10 +13,12 @@ use labq::{
     model::*,
 };
 
-const MORE_REQUESTS: [&str; 11] = [
+const MORE_REQUESTS: [&str; 13] = [
     "--retries 1",
     "--retries 2 --array 1-3",
     "--array 1-12 --gpus 1",
+    "--exclusive=user",
+    "--gpus 1 --hetjob -c 2",
     "--gpus 2 --span-nodes",
     "--gpus 3 --span-nodes",
     "-d afterok:ID",

@@ -27,9 +27,13 @@ show_job() {
   scontrol "${@:2}" show job "$1" | timeless | without AllocNode:Sid Priority Scheduler CPU_IDs
 }
 
+# Those of sacct's fields that the Slurm that is compared with does not have.
+export NEWER_FIELDS='^(Exclusive|Extra|FailedNode|Licenses|.*SLUID|OverSubscribe|Planned.*|QOSREQ|ReqReservation|Restarts|SegmentSize|Std.*)$'
+
 # Runs a job with these options, and prints the variables that describe it.
 variables() {
   sbatch --quiet --wait --output=variables "$@" --wrap env
   grep -E '^(SLURM|ENVIRONMENT=)' variables | grep -vE '^SLURM_(CONF|WORKING_CLUSTER|GET_USER_ENV)=' |
+    grep -vE '^SLURM_(JOB_START_TIME|JOB_END_TIME|TRES_PER_TASK)=' | # Newer than the Slurm that is compared with.
     without SLURM_TASK_PID | sort
 }
