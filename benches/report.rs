@@ -46,7 +46,7 @@ fn main() -> anyhow::Result<()> {
         let began = Instant::now();
         let totals = Store::open_read_only(&path)?.totals(
             by,
-            None,
+            (None, labq::model::Site::Lab),
             START,
             START.plus_millis(YEAR_MS),
             &[],

@@ -120,3 +120,8 @@ export function formatFromNow(time, now, isProven) {
     ? `within ${formatDuration(Math.ceil(seconds / step) * step)}`
     : `in about ${formatDuration(Math.round(seconds / step) * step)}`;
 }
+
+/** @type {(remote: { cluster: string, id: string | null }) => string} */
+export function describeRemote({ cluster, id }) {
+  return id === null ? cluster : `${cluster} as job ${id}`;
+}

@@ -66,6 +66,7 @@ export type Job = JobRow & {
   stdout: string;
   stderr: string;
   allocation: { node: string; gpus?: number[] }[];
+  remote?: { cluster: string; id: string | null; nodes: string | null };
   request: {
     interactive?: boolean;
     notebook?: boolean;

@@ -3,6 +3,7 @@
 //! `cli/` parses their flags and reports their errors. The code that runs them is here.
 
 pub mod backup;
+pub mod cluster;
 pub mod config;
 pub mod doctor;
 pub mod install;

@@ -1,8 +1,8 @@
 //! Jobs, attempts and steps as the API shows them. Sizes are in MiB, and lengths of time in seconds.
 
 use crate::model::{
-    Hold, IndexSet, JobId, NodeAllocation, Reason, Request, Selector, State, StateCounts, TaskId,
-    Time, Usage, is_default,
+    Attempt, Hold, IndexSet, JobId, NodeAllocation, Reason, Request, Selector, State, StateCounts,
+    TaskId, Time, Usage, is_default,
 };
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -53,6 +53,9 @@ pub struct JobView {
     /// For a job with a snapshot, once all of it has ended. Its files' names above are relative to its copy.
     pub results_kept_until: Option<Time>,
     pub allocation: Vec<NodeAllocation>,
+    /// Set once it has been forwarded to another cluster. `nodes` is then that cluster's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote: Option<RemoteView>,
     pub usage: Usage,
     /// For how many seconds it has left a card idle, once that is past the threshold.
     pub gpu_idle_for: Option<u64>,
@@ -64,6 +67,37 @@ pub struct JobView {
     /// Oldest first. Listings leave them out unless asked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<AttemptView>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct RemoteView {
+    pub cluster: String,
+    /// Its job id there, once that is known.
+    pub id: Option<String>,
+    /// Its nodes there, once it has started.
+    pub nodes: Option<String>,
+    /// The lab's node that follows it.
+    pub through: String,
+}
+
+impl RemoteView {
+    pub fn of(attempt: &Attempt) -> Option<RemoteView> {
+        let remote = attempt.remote()?;
+        Some(RemoteView {
+            cluster: remote.cluster.clone(),
+            id: remote.number().map(String::from),
+            nodes: remote.status.run.as_ref().map(|run| run.nodes.clone()),
+            through: attempt.first_node().to_string(),
+        })
+    }
+}
+
+/// `campus as job 4711`.
+impl std::fmt::Display for RemoteView {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.cluster)?;
+        self.id.iter().try_for_each(|id| write!(f, " as job {id}"))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -104,6 +138,8 @@ pub struct AttemptView {
     pub stdout: String,
     #[serde(default)]
     pub stderr: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remote: Option<RemoteView>,
     #[serde(flatten)]
     pub run: RunView,
     pub steps: Vec<StepView>,
@@ -154,7 +190,7 @@ pub struct JobEvent {
     pub task: TaskId,
     /// The job or tasks concerned, such as `12_3`.
     pub label: String,
-    /// submitted, started, held, released, updated, signalled, warned, stopping, requeued or ended.
+    /// Such as submitted, forwarded, started, held, released, updated, signalled, warned, stopping, requeued or ended.
     pub kind: String,
     /// Who asked for it.
     pub by: Option<String>,

@@ -52,6 +52,8 @@ pub struct ReportQuery {
     pub until: Option<String>,
     /// Only this user's.
     pub user: Option<String>,
+    /// The hours on this other cluster, in place of the lab's.
+    pub cluster: Option<String>,
     /// `json` or `csv`.
     pub format: Option<String>,
 }
@@ -71,6 +73,9 @@ pub struct Report {
     pub until: Time,
     pub rows: Vec<ReportRow>,
     pub total: ReportRow,
+    /// The total of each cluster that jobs were forwarded to. None of that is in `rows` or `total`.
+    #[serde(default)]
+    pub other_clusters: Vec<ReportRow>,
 }
 
 /// Use is null where nothing of what was held was measured, and else covers the part that was.

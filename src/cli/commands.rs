@@ -8,7 +8,7 @@ use super::{
     reservations, resubmit, rules, share, show, ssh, storage, submit, tokens, wait, why,
 };
 use crate::{
-    admin::{doctor, simulate},
+    admin::{cluster, doctor, simulate},
     client::{Client, CommandResult, Format, JobAction},
     daemon,
 };
@@ -108,6 +108,9 @@ enum Command {
     /// Add a node, take it or a card out of service, or put it back
     #[command(subcommand)]
     Node(nodes::Command),
+    /// Log in to another cluster that jobs are forwarded to, or check the way there
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Try out mail and webhooks, and see what is stuck
     #[command(subcommand)]
     Notify(notify::Command),
@@ -194,6 +197,7 @@ async fn dispatch(client: &Client, command: Command, words: &[String]) -> Comman
         Command::Gpus(format) => gpus::list(client, format).await,
         Command::Doctor(flags) => doctor::run(client, flags).await,
         Command::Node(command) => nodes::change(client, command).await,
+        Command::Cluster(command) => cluster::run(client, command).await,
         Command::Notify(command) => notify::run(client, command).await,
         Command::Token(command) => tokens::run(client, command).await,
         Command::Web(format) => tokens::web(client, format).await,

@@ -22,6 +22,9 @@ pub struct Flags {
     /// Only this user's
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
+    /// The hours on this other cluster, in place of the lab's
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -44,6 +47,7 @@ pub async fn run(
         since,
         until,
         user,
+        cluster,
         csv,
         format,
     }: Flags,
@@ -56,6 +60,7 @@ pub async fn run(
             since,
             until,
             user,
+            cluster,
             format: None,
         })
         .await?;
@@ -134,5 +139,8 @@ fn print(report: &Report) {
             row,
         )
     });
-    terminal::print_table(header, rows.chain([cells("(all)".into(), &report.total)]));
+    let total = [cells("(all)".into(), &report.total)];
+    let elsewhere = report.other_clusters.iter();
+    let elsewhere = elsewhere.map(|row| cells(format!("(also on {})", row.key), row));
+    terminal::print_table(header, rows.chain(total).chain(elsewhere));
 }

@@ -10,8 +10,8 @@ use crate::{
     client::local,
     model::{Code, Refusal},
     options::Draft,
-    runner::scratch_disk::{self, KEEP},
     sys::archive,
+    sys::copies::{self, KEEP},
 };
 use flate2::{Compression, write::GzEncoder};
 use futures_util::TryStreamExt;
@@ -119,7 +119,7 @@ fn digest_and_length(file: &mut File) -> io::Result<(String, u64)> {
 
 /// A job that is submitted from a copy, to run in that very folder, needs the code there after the copy's job has ended.
 fn keep_copy_whole(folder: &Path) {
-    if let Some((_, task_dir)) = scratch_disk::copy_around(folder) {
+    if let Some((_, task_dir)) = copies::copy_around(folder) {
         _ = File::create_new(task_dir.join(KEEP));
     }
 }

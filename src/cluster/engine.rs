@@ -5,8 +5,8 @@ use super::{
     command::{Applied, Command, NodeEvent, Submission},
     rejection::Rejection,
     rules::{
-        attempts, clients, control, dependencies, nodes, observations, outcomes, reconcile,
-        reservations, steps, storage, submit, tasks, temporary_rules, update, warnings,
+        attempts, clients, control, dependencies, forwarding, nodes, observations, outcomes,
+        reconcile, reservations, steps, storage, submit, tasks, temporary_rules, update, warnings,
     },
     state::Cluster,
 };
@@ -166,7 +166,8 @@ impl Cluster {
     }
 
     fn next_regular_pass(&self) -> Option<Time> {
-        (!self.view().queue.is_empty()).then(|| self.passes.next_regular())
+        let regular = (!self.view().queue.is_empty()).then(|| self.passes.next_regular());
+        regular.into_iter().chain(self.passes.next_forwarding).min()
     }
 
     /// Starts all that can start. Says whether a pass was due.
@@ -198,6 +199,7 @@ impl Cluster {
     }
 
     fn finish_pass(&mut self) {
+        forwarding::forward_those_due(self);
         self.passes.finish(self.now());
         let is_being_preempted =
             |running: &scheduler::RunningTask| running.preemptible && running.stopping;

@@ -105,7 +105,9 @@ impl Cluster {
             .view()
             .running
             .iter()
-            .filter_map(|running| self.attempt(running.task))
+            .map(|running| running.task)
+            .chain(self.view().remote.forwarded())
+            .filter_map(|task| self.attempt(task))
         {
             charges.extend(self.charges_of(&Attempt {
                 usage: self.usage_so_far(attempt),

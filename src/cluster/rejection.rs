@@ -34,6 +34,17 @@ pub enum Rejection {
         digest: String,
     },
     NegativeNice,
+    NoSuchCluster {
+        name: String,
+        own: String,
+        known: Vec<String>,
+    },
+    NotForOtherClusters {
+        what: &'static str,
+        cluster: String,
+    },
+    /// The task has been forwarded to this cluster, where the command cannot reach it.
+    OnOtherCluster(Selector, String),
     NoSuchPartition {
         name: String,
         known: Vec<String>,
@@ -144,6 +155,13 @@ pub enum Unchangeable {
     FolderOfSnapshot,
     RequeueOfInteractive,
     FilesOfInteractive,
+}
+
+impl Rejection {
+    pub(super) fn on_other_cluster(task: &crate::model::Task) -> Rejection {
+        let cluster = task.forwarded().map(|(_, remote)| remote.cluster.clone());
+        Rejection::OnOtherCluster(task.label(), cluster.unwrap_or_default())
+    }
 }
 
 impl From<Refusal> for Rejection {

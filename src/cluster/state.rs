@@ -18,7 +18,9 @@ use crate::{
         IndexSet, Job, JobId, NodeState, Request, Reservation, Settings, State, StateCounts,
         StoredState, Survey, Task, TaskId, TermStatus, Time,
     },
-    scheduler::{BlockedTimes, ClusterView, Namesakes, Queue, RunningTasks, UsageLedger},
+    scheduler::{
+        BlockedTimes, ClusterView, Namesakes, Queue, RemoteTasks, RunningTasks, UsageLedger,
+    },
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -50,6 +52,7 @@ pub struct Cluster {
 struct TaskIndexes {
     queue: Queue,
     running: RunningTasks,
+    remote: RemoteTasks,
     timers: Timers,
     time_warnings: Timers,
     dependents: Dependents,
@@ -148,6 +151,7 @@ impl Cluster {
             nodes: self.nodes.map(),
             queue: &self.indexes.queue,
             running: &self.indexes.running,
+            remote: &self.indexes.remote,
             usage: &self.usage,
             namesakes: &self.indexes.namesakes,
             reservations: self.reservations.by_name(),
@@ -203,6 +207,9 @@ impl Cluster {
                 job: id.into(),
                 owner: job.user.clone(),
             });
+        }
+        if task.forwarded().is_some() {
+            return Err(Rejection::on_other_cluster(task));
         }
         match (task.state, &task.attempt) {
             (State::Running, Some(attempt)) => Ok((job, task, attempt)),
@@ -411,7 +418,10 @@ impl Cluster {
 
     fn index(&mut self, id: TaskId) {
         let task = &self.tasks.tasks()[&id];
-        if let Some(attempt) = task.running_attempt() {
+        if let Some((attempt, _)) = task.forwarded() {
+            self.nodes.book(attempt);
+            self.indexes.remote.add_forwarded(task);
+        } else if let Some(attempt) = task.running_attempt() {
             let running = self.view().as_running(
                 task,
                 &attempt.partition,
@@ -430,7 +440,7 @@ impl Cluster {
         if !task.state.is_final() {
             self.indexes.dependents.insert(task);
         }
-        if task.state == State::Pending {
+        if task.state == State::Pending && task.attempt.is_none() {
             self.indexes
                 .insert_pending(task, &self.tasks.jobs()[&task.job], self.now);
         }
@@ -442,6 +452,7 @@ impl Cluster {
             self.nodes.unbook(attempt);
             self.indexes.running.remove(id);
         }
+        self.indexes.remote.remove(task);
         self.clients.remove(id);
         self.indexes.dependents.remove(task);
         self.indexes.queue.remove(id);
@@ -567,7 +578,11 @@ impl TaskIndexes {
         if let Some(since) = eligible_at
             && since <= now
         {
-            self.queue.insert(task, job, since.max(task.queued_at), now);
+            let since = since.max(task.queued_at);
+            self.remote.add_candidate(task, since);
+            if task.request.only_cluster().is_none() {
+                self.queue.insert(task, job, since, now);
+            }
         }
         let changes = task
             .avoided

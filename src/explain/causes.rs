@@ -21,6 +21,10 @@ impl Display for Cause {
                     units::duration(*seconds)
                 )
             }
+            Cause::Remote { cluster, id, end } => {
+                f.write_str(&super::remote::end(cluster, id.as_deref(), end))
+            }
+            Cause::ForwarderEnded { node } => write!(f, "its forwarder on {node} ended early"),
             Cause::LateExtension { node } => write!(
                 f,
                 "it reached its time limit before the extension had reached {node}"

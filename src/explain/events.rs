@@ -29,7 +29,8 @@ pub fn job_event(event: Event) -> JobEvent {
 pub fn event_detail(kind: &EventKind) -> String {
     match kind {
         EventKind::Submitted | EventKind::Held | EventKind::Released => String::new(),
-        EventKind::Started(nodes) => format!("on {nodes}"),
+        EventKind::Forwarded { to, node } => format!("to {to}, through {node}"),
+        EventKind::Started(nodes) | EventKind::QueuedRemotely(nodes) => format!("on {nodes}"),
         EventKind::Signalled(signal) => signals::name(*signal),
         EventKind::OverGpuMemory(overuse) => overuse.to_string(),
         EventKind::IdleGpus(idle) => idle.to_string(),
@@ -64,7 +65,9 @@ pub fn event_detail(kind: &EventKind) -> String {
              off it",
             units::duration(limits::QUICK_FAILURE_SECONDS)
         ),
-        EventKind::Stopping(cause) | EventKind::Requeued(cause) => cause.to_string(),
+        EventKind::Stopping(cause)
+        | EventKind::Requeued(cause)
+        | EventKind::ForwarderLost(cause) => cause.to_string(),
         EventKind::Ended(state, cause) => format!("{state}: {cause}"),
         EventKind::Updated(text) | EventKind::Text { detail: text, .. } => text.clone(),
     }

@@ -134,6 +134,7 @@ impl Display for Obstacle {
             Obstacle::OldWorker { node, lacks } => {
                 let action = match lacks {
                     Capability::SeparateAppendModes => "append to an array's shared error file",
+                    Capability::Forwarding => "forward jobs",
                     Capability::InteractiveAccess => "run a kept shell or a notebook",
                     Capability::Unknown => "run it",
                 };

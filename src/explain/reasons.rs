@@ -2,7 +2,7 @@
 //!
 //! The codes are listed in docs/scheduling.md.
 
-use super::{infeasible::infeasible, limits::limit_reason, reservations};
+use super::{infeasible::infeasible, limits::limit_reason, remote, reservations};
 use crate::{
     model::{Condition, JobId, Reason, ResourceRequest, TaskId, Term, Time, hostlist, units},
     scheduler::{
@@ -19,12 +19,19 @@ pub fn reasons(view: ClusterView, ids: &[TaskId]) -> Vec<Option<Reason>> {
     let mut cache = ReasonCache::new();
     let mut finder = ReasonFinder::new(view, &mut cache);
     ids.iter()
-        .map(|&id| Some(reason(&finder.reason(id)?, view.now)))
+        .map(|&id| reason(&finder.reason(id)?, view.now))
         .collect()
 }
 
-pub fn reason(found: &TaskReason, now: Time) -> Reason {
-    match found {
+/// `None` for a task that runs without trouble on another cluster.
+pub fn reason(found: &TaskReason, now: Time) -> Option<Reason> {
+    Some(match found {
+        TaskReason::Forwarded {
+            remote,
+            node,
+            is_stopping,
+        } => remote::status(remote, node, *is_stopping)?,
+        TaskReason::NotForwarded(cluster, why) => remote::not_forwarded(cluster, why, now),
         TaskReason::Running(trouble) => trouble_reason(trouble),
         TaskReason::Pending {
             label,
@@ -32,6 +39,7 @@ pub fn reason(found: &TaskReason, now: Time) -> Reason {
             behind,
             avoided,
             streaks,
+            overflow,
         } => {
             let mut reason = pending_reason(&label.brief(), reason, now);
             if let Some(leader) = behind {
@@ -64,9 +72,13 @@ pub fn reason(found: &TaskReason, now: Time) -> Reason {
             if !streaks.is_empty() {
                 reason.text += &format!(" (`labq release {}` ends that)", label.id);
             }
+            if let Some((cluster, why)) = overflow {
+                let going = remote::not_forwarded(cluster, why, now).text;
+                reason.text += &format!("; unless it starts here, {going}");
+            }
             reason
         }
-    }
+    })
 }
 
 fn trouble_reason(trouble: &Trouble) -> Reason {

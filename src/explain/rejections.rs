@@ -41,6 +41,19 @@ impl From<Rejection> for Refusal {
             )),
             Rejection::NoSuchSnapshot { user, digest } => unknown_snapshot(&user, &digest),
             Rejection::NegativeNice => Forbidden.because("only an admin may set a negative --nice; use 0 or more"),
+            Rejection::NoSuchCluster { name, own, known } if known.is_empty() => Invalid.because(format!(
+                "there is no cluster {name:?}; this cluster is {own}, and an admin adds others as [clusters.NAME]"
+            )),
+            Rejection::NoSuchCluster { name, own, known } => Invalid.because(format!(
+                "there is no cluster {name:?}; this cluster is {own}, and jobs can also go to {}",
+                known.join(", ")
+            )),
+            Rejection::NotForOtherClusters { what, cluster } => Invalid.because(format!(
+                "{what} cannot go to {cluster}; do without it, or keep the job in the lab"
+            )),
+            Rejection::OnOtherCluster(job, cluster) => Conflict.because(format!(
+                "job {job} has gone to {cluster}, where labq can only follow or cancel it; use Slurm's commands there"
+            )),
             Rejection::NoSuchPartition { name, known } => Code::UnknownPartition
                 .because(format!("there is no partition {name:?}; use one of {}, or name none", known.join(", "))),
             Rejection::PartitionClosed { partition, user } => {

@@ -1,6 +1,6 @@
 //! What a node needs in order to run its part of an attempt.
 
-use super::variables;
+use super::{forwarding, variables};
 use crate::{
     cluster::Cluster,
     explain,
@@ -78,7 +78,9 @@ pub fn build(
     };
     let restarts = earlier
         .iter()
-        .filter(|earlier| earlier.id != id && !earlier.was_turned_away())
+        .filter(|earlier| {
+            earlier.id != id && !earlier.was_turned_away() && !earlier.was_handed_over()
+        })
         .count();
     for (_, count) in variables
         .iter_mut()
@@ -136,7 +138,7 @@ pub fn build(
     let parameters = parameters
         .into_iter()
         .map(|(name, value)| (format!("{PARAMETER_PREFIX}{name}"), value));
-    Ok(Some(Launch {
+    let mut launch = Launch {
         attempt: id,
         user: job.user.clone(),
         share: attempt.allocation[position].clone(),
@@ -167,5 +169,8 @@ pub fn build(
             options: *options,
             chdir: request.chdir.clone(),
         }),
-    }))
+        forwarding: None,
+    };
+    forwarding::adapt(&mut launch, cluster.settings(), task, attempt);
+    Ok(Some(launch))
 }

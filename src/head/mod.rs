@@ -14,6 +14,7 @@ mod event_loop;
 mod failed_logins;
 mod fair_queue;
 mod forward;
+mod forwarding;
 mod launch;
 mod listen;
 mod metrics;
@@ -31,6 +32,7 @@ mod unknown_users;
 mod variables;
 mod views;
 mod waiting;
+mod walk_locks;
 
 pub use config::Config;
 pub use start::{Options, check_config};

@@ -43,7 +43,7 @@ impl PreflightChecks {
         request: &Request,
     ) -> Vec<String> {
         let needs_steps = request.interactive || request.resources.min_nodes() > 1;
-        if request.snapshot.is_some() || !needs_steps {
+        if request.snapshot.is_some() || request.only_cluster().is_some() || !needs_steps {
             return Vec::new();
         }
         let Ok(cluster) = event_loop.cluster().await else {

@@ -3,7 +3,7 @@
 use super::{
     address::Address, clients::AttachedClients, config::Config, event_loop::EventLoop,
     failed_logins::FailedLogins, metrics::Activity, notify::Senders, preflight::PreflightChecks,
-    readers::Readers, storage::WalkLocks, streams::Streams,
+    readers::Readers, streams::Streams, walk_locks::WalkLocks,
 };
 use crate::{
     model::{Code, Refusal, Time},

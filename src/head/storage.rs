@@ -14,25 +14,10 @@ use crate::{
 use futures_util::TryFutureExt;
 use serde::de::DeserializeOwned;
 use std::{collections::HashMap, sync::Arc, time::Duration};
-use tokio::{
-    sync::{Mutex, OwnedMutexGuard},
-    task::JoinHandle,
-};
+use tokio::task::JoinHandle;
 
 const ROUND: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(300);
-
-/// There is one walk at a time through each area, so an area that hangs holds up no other.
-#[derive(Default)]
-pub struct WalkLocks(Mutex<HashMap<String, Arc<Mutex<()>>>>);
-
-impl WalkLocks {
-    async fn lock(&self, area: &Area) -> OwnedMutexGuard<()> {
-        let path = area.path.clone();
-        let of_area = self.0.lock().await.entry(path).or_default().clone();
-        of_area.lock_owned().await
-    }
-}
 
 fn can_reach(state: &NodeState, area: &Area) -> bool {
     state.silent_since.is_none() && matches!(state.mount(area), Some(Mount::Present { .. }))

@@ -38,6 +38,10 @@ pub struct NodeAllocation {
     /// A TCP port for the job's ranks to meet at, which no other job on the node is given.
     #[serde(default, skip_serializing_if = "is_default")]
     pub port: Option<u16>,
+    /// It holds nothing, and the node only follows the task on another cluster. The API never shows such a share.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(ignore)]
+    pub remote: Option<Box<super::RemoteJob>>,
     /// The node has reported that nothing of the attempt is left there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub released: bool,

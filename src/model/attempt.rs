@@ -1,7 +1,8 @@
 //! Attempts: each start of a task, what the head wants of it, and how it is judged to have ended.
 
 use super::{
-    AttemptId, Cause, Exit, NodeAllocation, Request, SentSignal, State, Time, Usage, node_list,
+    AttemptId, Cause, Exit, NodeAllocation, RemoteJob, RemoteRun, Request, SentSignal, State, Time,
+    Usage, node_list,
 };
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -32,8 +33,51 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// For a forwarded attempt, the name of the cluster.
     pub fn node_list(&self) -> String {
-        node_list(&self.allocation)
+        match self.remote() {
+            Some(remote) => remote.cluster.clone(),
+            None => node_list(&self.allocation),
+        }
+    }
+
+    /// Set if it was forwarded to another cluster.
+    pub fn remote(&self) -> Option<&RemoteJob> {
+        self.allocation.first()?.remote.as_deref()
+    }
+
+    /// False for a forwarded attempt that has not started there.
+    pub fn has_begun(&self) -> bool {
+        self.remote()
+            .is_none_or(|remote| remote.status.run.is_some())
+    }
+
+    /// A later attempt has taken over its remote job.
+    pub fn was_handed_over(&self) -> bool {
+        self.remote().is_some_and(|remote| remote.lost.is_some())
+    }
+
+    /// The folder that the names of its logs are relative to, given the request that it ran with.
+    pub fn log_folder<'a>(&self, request: &'a Request) -> Option<&'a str> {
+        let is_in_home = self
+            .remote()
+            .is_some_and(|remote| remote.status.logs_in_home);
+        request.chdir.as_deref().filter(|_| !is_in_home)
+    }
+
+    /// Its allocation as people are told of it: for a forwarded attempt, what it has on the other cluster.
+    pub fn shown_allocation(&self) -> Vec<NodeAllocation> {
+        let Some(remote) = self.remote() else {
+            return self.allocation.clone();
+        };
+        let share = |run: &RemoteRun| NodeAllocation {
+            node: remote.cluster.clone(),
+            ranks: 1,
+            cpus: run.cpus,
+            memory_mib: run.memory_mib,
+            ..NodeAllocation::default()
+        };
+        remote.status.run.iter().map(share).collect()
     }
 
     /// Why it ends or has ended.

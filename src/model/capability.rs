@@ -13,6 +13,8 @@ pub enum Capability {
     SeparateAppendModes,
     /// It runs kept shells and notebooks, connects links to a job's servers, and writes warnings into a job.
     InteractiveAccess,
+    /// It follows jobs on other clusters.
+    Forwarding,
     /// One that a later release added.
     #[serde(other)]
     Unknown,
@@ -22,7 +24,8 @@ pub type Capabilities = BTreeSet<Capability>;
 
 impl Capability {
     /// Those of this release's worker.
-    pub const ALL: [Capability; 2] = [
+    pub const ALL: [Capability; 3] = [
+        Capability::Forwarding,
         Capability::SeparateAppendModes,
         Capability::InteractiveAccess,
     ];

@@ -99,6 +99,16 @@ pub enum Cause {
     StepFailed {
         error: String,
     },
+    /// The other cluster ended it, or never took it. `id` is its id there.
+    Remote {
+        cluster: String,
+        id: Option<String>,
+        end: super::RemoteEnd,
+    },
+    /// Its forwarder ended before the job did.
+    ForwarderEnded {
+        node: String,
+    },
     /// As it was stored by a release that kept only the sentence.
     #[serde(untagged)]
     Text(String),

@@ -1,6 +1,6 @@
 //! What reports add up. Everything is a whole number, so that the parts of a charge add up to it exactly.
 
-use super::{Attempt, NodeAllocation, State, Time, sum_of_known};
+use super::{Attempt, NodeAllocation, REMOTE_MARK, RemoteRun, State, Time, sum_of_known};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -165,7 +165,19 @@ impl Charge {
                 sums,
             }
         };
-        attempt.allocation.iter().enumerate().map(charge).collect()
+        let Some(remote) = attempt.remote() else {
+            return attempt.allocation.iter().enumerate().map(charge).collect();
+        };
+        let on_cluster = |run: &RemoteRun| {
+            let share = NodeAllocation {
+                node: format!("{REMOTE_MARK}{}", remote.cluster),
+                cpus: run.cpus,
+                gpus: vec![0; run.gpus.min(u16::MAX.into()) as usize],
+                ..NodeAllocation::default()
+            };
+            charge((0, &share))
+        };
+        remote.status.run.iter().map(on_cluster).collect()
     }
 
     /// `None` for outside use, by job.

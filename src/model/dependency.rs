@@ -213,7 +213,7 @@ impl FromStr for Dependency {
             return Err(format!("{text:?} names no job; write it like afterok:12"));
         }
         Ok(Dependency {
-            any: text.contains('?'),
+            any: text.contains('?') && terms.len() > 1,
             terms,
         })
     }

@@ -45,7 +45,8 @@ impl Spread {
 
 impl Efficiency {
     pub fn of(attempt: &Attempt, now: Time) -> Efficiency {
-        let shares = attempt.allocation.iter();
+        let allocation = attempt.shown_allocation();
+        let shares = allocation.iter();
         let usage = &attempt.usage;
         let millis = attempt
             .ended_at

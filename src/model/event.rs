@@ -23,6 +23,14 @@ pub enum EventKind {
     Submitted,
     /// With its node list.
     Started(String),
+    /// `node` is to submit it to another cluster, or to follow it there.
+    Forwarded {
+        to: String,
+        node: String,
+    },
+    /// With the cluster and its id there.
+    QueuedRemotely(String),
+    ForwarderLost(Cause),
     Held,
     Released,
     /// With the options as they were given.
@@ -65,6 +73,9 @@ impl EventKind {
         match self {
             EventKind::Submitted => "submitted",
             EventKind::Started(_) => "started",
+            EventKind::Forwarded { .. } => "forwarded",
+            EventKind::QueuedRemotely(_) => "queued",
+            EventKind::ForwarderLost(_) => "unwatched",
             EventKind::Held => "held",
             EventKind::Released => "released",
             EventKind::Updated(_) => "updated",

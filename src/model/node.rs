@@ -109,6 +109,9 @@ pub struct Observation {
     pub gpus: Vec<GpuReading>,
     #[serde(default)]
     pub jobs: Vec<super::Progress>,
+    /// What its forwarders know.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forwarded: Vec<(super::AttemptId, super::RemoteStatus)>,
     /// The shared areas, by path.
     #[serde(default)]
     pub mounts: BTreeMap<String, super::Mount>,

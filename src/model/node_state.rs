@@ -80,6 +80,13 @@ impl NodeState {
         self.silent_since.is_none()
     }
 
+    /// Those that hold some of its resources, which a forwarded attempt's does not.
+    pub fn local_shares(&self) -> impl Iterator<Item = (&AttemptId, &NodeAllocation)> {
+        self.shares
+            .iter()
+            .filter(|(_, share)| share.remote.is_none())
+    }
+
     pub fn is_down(&self) -> bool {
         self.node
             .withdrawal

@@ -55,6 +55,8 @@ pub enum Ending {
     BadNode(String),
     /// The node failed while the script may have been running.
     Lost(String),
+    /// The last word of a forwarder that has seen its job's end.
+    Remote(Box<super::RemoteStatus>),
 }
 
 impl Ending {

@@ -23,6 +23,10 @@ sparse_record! {
         pub snapshot: Option<super::CodeSnapshot>,
         #[schema(value_type = Option<super::Container>)]
         pub container: Option<Box<super::Container>>,
+        #[schema(value_type = Option<super::RemoteRequest>)]
+        pub remote: Option<Box<super::RemoteRequest>>,
+        /// Those that were given for this job, and not just inherited. No others go to another cluster.
+        pub named_variables: Vec<String>,
         pub commit: Option<String>,
         /// `--export` names `TMPDIR`, so labq leaves it alone.
         pub own_tmpdir: bool,
@@ -85,6 +89,12 @@ impl Request {
     /// The array that its tasks take themselves to be in. Scripts divide their work by its size.
     pub fn whole_array(&self) -> Option<&IndexSet> {
         self.part_of.as_deref().or(self.array.as_ref())
+    }
+
+    /// The cluster that it goes to without waiting in the lab.
+    pub fn only_cluster(&self) -> Option<&str> {
+        let remote = self.remote.as_ref().filter(|remote| !remote.waits_in_lab());
+        remote.map(|remote| remote.cluster.as_str())
     }
 
     /// Such a job runs until a person ends it, and people forget to.

@@ -42,8 +42,7 @@ sparse_record! {
         /// No other user's job may be on its nodes.
         pub exclusive_to_user: bool,
         /// Those of a heterogeneous job. Of the other fields, only `partitions` and `time_limit` then count.
-        #[schema(no_recursion)]
-        pub parts: Vec<JobPart>,
+                pub parts: Vec<JobPart>,
         /// In seconds.
         pub time_limit: Option<u64>,
     }
@@ -53,6 +52,7 @@ sparse_record! {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct JobPart {
     pub name: String,
+    #[schema(no_recursion)]
     pub resources: ResourceRequest,
 }
 

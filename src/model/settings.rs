@@ -47,6 +47,9 @@ pub struct Settings {
     pub groups: BTreeMap<String, GroupRules>,
     pub accounts: BTreeMap<String, AccountRules>,
     pub areas: Vec<super::Area>,
+    /// Other Slurm clusters, to which jobs can be forwarded.
+    #[serde(default)]
+    pub clusters: BTreeMap<String, super::RemoteCluster>,
     pub snapshot_limit_mib: u64,
     /// For all the archives that the head keeps for one user.
     #[serde(default)]
@@ -105,6 +108,7 @@ impl Default for Settings {
             groups: BTreeMap::new(),
             accounts: BTreeMap::new(),
             areas: Vec::new(),
+            clusters: BTreeMap::new(),
             snapshot_limit_mib: 500,
             snapshots_per_user_mib: 5 << 10,
             keep_results: 30 * 86_400,

@@ -113,11 +113,15 @@ impl Task {
         )
     }
 
-    /// Its attempt, while that holds an allocation.
+    /// Its attempt, until that has ended. A pending task has one only while it waits on another cluster.
     pub fn running_attempt(&self) -> Option<&Attempt> {
-        self.attempt
-            .as_deref()
-            .filter(|_| self.state.holds_allocation())
+        self.attempt.as_deref().filter(|_| !self.state.is_final())
+    }
+
+    /// Its attempt and the remote job, while it is on another cluster.
+    pub fn forwarded(&self) -> Option<(&Attempt, &super::RemoteJob)> {
+        let attempt = self.running_attempt()?;
+        Some((attempt, attempt.remote()?))
     }
 
     /// How many tasks this record stands for.

@@ -3,9 +3,9 @@
 
 use super::{
     command_options::CommandOptions,
+    earlier_parts::{self, EarlierParts},
     environment::Export,
     given::{GivenOption, Origin},
-    parts::{self, EarlierParts},
     spec::{self, Effect, OptionSpec},
     values, when,
 };
@@ -84,7 +84,7 @@ pub struct Draft {
     chosen: [Option<Setting>; 2],
     /// The names of `--nodelist` as they were given.
     node_order: Vec<String>,
-    pub(super) earlier_parts: EarlierParts,
+    earlier_parts: EarlierParts,
 }
 
 impl Draft {
@@ -150,7 +150,7 @@ impl Draft {
     }
 
     fn override_rivals(&mut self, setting: &Setting) -> Result<(), String> {
-        if parts::is_separator(setting) {
+        if setting.option.long == earlier_parts::SEPARATOR {
             self.chosen = Default::default();
         }
         let Some(group) = setting.option.rivalry() else {
@@ -242,10 +242,25 @@ impl Draft {
             ));
         }
         self.finish_resources().map_err(Refusal::invalid)?;
-        parts::finish(self)
+        if !self.earlier_parts.is_empty() {
+            self.begin_next_part().map_err(Refusal::invalid)?;
+            std::mem::take(&mut self.earlier_parts).put_into(&mut self.request);
+        }
+        if self.request.resources.parts.is_empty() {
+            return Ok(());
+        }
+        earlier_parts::check_whole(&self.request, self.is_sweep()).map_err(Refusal::invalid)
     }
 
-    pub(super) fn finish_resources(&mut self) -> Result<(), String> {
+    pub(super) fn begin_next_part(&mut self) -> Result<(), String> {
+        self.finish_resources()?;
+        if self.command.node_file.is_some() || self.command.exclude_file.is_some() {
+            return Err("a part of a heterogeneous job takes no file of nodes; list them".into());
+        }
+        self.earlier_parts.add(&mut self.request)
+    }
+
+    fn finish_resources(&mut self) -> Result<(), String> {
         self.resolve_gpus()?;
         self.resolve_rank_nodes()?;
         self.resolve_nodes()

@@ -166,7 +166,10 @@ static SALLOC: &[JobOption] = &[
 ];
 
 /// The job options that need a script, so that no launcher takes them.
-const SCRIPT_ONLY: [&str; 15] = [
+const SCRIPT_ONLY: [&str; 18] = [
+    "overflow",
+    "overflow-after",
+    "sbatch-arg",
     "snapshot-link",
     "grid",
     "each",
@@ -184,7 +187,10 @@ const SCRIPT_ONLY: [&str; 15] = [
     "ignore-pbs",
 ];
 /// The job options that `labq notebook` has no use for.
-const NOT_FOR_NOTEBOOKS: [&str; 14] = [
+const NOT_FOR_NOTEBOOKS: [&str; 17] = [
+    "overflow",
+    "overflow-after",
+    "sbatch-arg",
     "hetjob",
     "snapshot-link",
     "grid",

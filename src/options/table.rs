@@ -4,8 +4,9 @@ use super::{
     Draft, JobOption,
     container::{self, switch},
     draft::{option, set},
+    earlier_parts,
     environment::Export,
-    parts, resources,
+    remote, resources,
     spec::{
         Effect::{Command, Label, Works},
         no_effect, refused,
@@ -169,7 +170,7 @@ pub static TABLE: &[JobOption] = &[
     option("exclusive", "user", "Take whole nodes; with user, only keep other people's jobs off them", Works(resources::exclusive)).optional().env(&["SBATCH_EXCLUSIVE"]),
     option("distribution", "LAYOUT", "How a step's tasks are numbered: block, cyclic, plane=N, or arbitrary for the order of --nodelist",
         Works(resources::distribution)).short('m').env(&["SBATCH_DISTRIBUTION"]),
-    option(parts::SEPARATOR, "", "Begin a further part of a heterogeneous job, with resources of its own", Works(parts::begin_next)).labq_only(),
+    option(earlier_parts::SEPARATOR, "", "Begin a further part of a heterogeneous job, with resources of its own", Works(|draft, _| draft.begin_next_part())).labq_only(),
 
     option("array", "INDICES", "Run once for each index: 0-999, 1,5,9 or 0-99:2; add %4 for at most four at once",
         Works(array)).short('a').env(&["SBATCH_ARRAY_INX"]),
@@ -219,8 +220,14 @@ pub static TABLE: &[JobOption] = &[
     option("propagate", "LIMITS", "Which of your ulimits the job gets: ALL (the default), NONE, or names such as STACK,NOFILE",
         Works(set!(command.propagate = str::parse))).optional(),
     option("umask", "OCTAL", "The mask for new files; by default the submitter's", Works(set!(request.umask = values::umask))).labq_only(),
-    option("clusters", "NAME", "This cluster's name, or all", Works(set!(clusters = values::list)))
+    option("clusters", "NAME", "Run on this other cluster; the lab's own name, or all, keeps the job here", Works(set!(clusters = values::list)))
         .short('M').alias(&["cluster"]).env(&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"]),
+    option("overflow", "CLUSTER", "Wait here first, and go to this other cluster if the job has not started in time",
+        Works(remote::overflow)).labq_only(),
+    option("overflow-after", "TIME", "How long to wait here with --overflow; by default as the lab has set it",
+        Works(remote::overflow_after)).labq_only(),
+    option("sbatch-arg", "OPTION", "A further option for the other cluster's sbatch; it may be repeated",
+        Works(remote::sbatch_arg)).labq_only(),
     option("test-only", "", "Check the job and say where it would run, without submitting it", Works(set!(test_only = flag))),
 
     option("container-image", "IMAGE", "Run in a container of this image: a registry reference, a .sif file or a folder", Works(container::image)),
@@ -295,7 +302,7 @@ pub static TABLE: &[JobOption] = &[
     refused("batch", "FEATURES", "the script always runs on the job's first node; use --constraint").env(&["SBATCH_BATCH"]),
     refused("bb", "SPEC", BURST_BUFFER),
     refused("bbf", "FILE", BURST_BUFFER),
-    refused("cluster-constraint", "FEATURES", "labq is one cluster; remove the option"),
+    refused("cluster-constraint", "FEATURES", "labq does not choose a cluster; name one with --clusters"),
     refused("container", "BUNDLE", "labq runs images, and no OCI bundles; use --container-image").env(&["SBATCH_CONTAINER"]),
     refused("container-save", "FILE", "a container's changes end with it; build the image with apptainer build or podman build"),
     refused("gid", "GROUP", IDENTITY),

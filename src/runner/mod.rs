@@ -7,6 +7,7 @@
 //! | `step` | The supervisor of a step on one node, a child of that one |
 //! | `job` | What both give to a job's processes: folders and environment |
 //! | `container` | A process of a job that runs its command through Apptainer or Podman |
+//! | `forwarder` | A process that stands for a job's script, and follows the job on another cluster |
 //! | `user_helpers` | Short-lived helpers that read logs and work on storage as a user |
 //! | `ssh`, `notebook` | Processes of a job that start an ssh server or JupyterLab in it |
 //! | `spool` | The files through which the worker and the supervisors share an attempt |
@@ -14,6 +15,7 @@
 
 pub mod allocation;
 pub mod container;
+pub mod forwarder;
 pub mod hooks;
 pub mod job;
 pub mod notebook;
@@ -47,6 +49,9 @@ pub fn run(arguments: &[String]) -> Option<ExitCode> {
         (memory_limit::COMMAND, [limit, cgroup]) => memory_limit::run(limit, cgroup),
         (card_test::COMMAND, [mode]) => card_test::run(mode),
         (container::COMMAND, words) => return Some(for_a_person(container::run(words))),
+        (forwarder::COMMAND, [dir]) => {
+            return Some(for_a_person(forwarder::run(&spool::Claim::at(dir.into()))));
+        }
         (SSH_SERVER, []) => return Some(for_a_person(ssh::serve())),
         (ssh::SESSION, [server]) => return Some(for_a_person(ssh::run_session(server))),
         (NOTEBOOK_SERVER, [_script, arguments @ ..]) => {

@@ -21,16 +21,15 @@ use crate::{
     wire::tokens,
 };
 use serde::{Deserialize, Serialize};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-pub const COPIES: &str = "copies";
-pub const FILES: &str = "files";
+pub use crate::sys::copies::{COPIES, FILES, KEEP, copy_around};
+
 pub const ARCHIVE: &str = "archive";
 pub const MANIFEST: &str = "manifest";
 pub const CARRIED: &str = "carried";
 pub const ATTEMPT: &str = "attempt";
 pub const PRUNED: &str = "pruned";
-pub const KEEP: &str = "keep";
 pub const TRASH_PREFIX: &str = "trash-";
 
 /// Users can pass through this folder, and change nothing in it.
@@ -80,14 +79,4 @@ impl ScratchDisk {
         self.0
             .join(format!("{TRASH_PREFIX}{}", tokens::new_secret()))
     }
-}
-
-/// If the folder lies in a task's copy, on any node: that task, and its [`ScratchDisk::task_dir`].
-pub fn copy_around(folder: &Path) -> Option<(TaskId, &Path)> {
-    let copies = folder.ancestors().filter(|above| above.ends_with(FILES));
-    copies.filter_map(Path::parent).find_map(|task_dir| {
-        let task = task_dir.file_name()?.to_str()?.parse().ok()?;
-        let is_copy = task_dir.parent()?.ends_with(COPIES);
-        is_copy.then_some((task, task_dir))
-    })
 }

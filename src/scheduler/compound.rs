@@ -1,15 +1,49 @@
-//! Places the requests that ask different things of different nodes, by turning them into plain ones: heterogeneous jobs,
-//! and constraints with counts or with a choice.
+//! Places any request. One that asks different things of different nodes is turned into plain ones for `placement.rs`:
+//! a heterogeneous job, or a constraint with counts or with a choice.
 
 use super::{
     free::FreeResources,
-    placement::{PlacementRequest, size_test},
+    placement::{Placement, PlacementRequest, size_test},
 };
 use crate::model::{Constraint, NodeAllocation, PartShare, Partition, ResourceRequest, Settings};
 use std::cmp::Reverse;
 
+impl PlacementRequest<'_> {
+    /// In the first of its partitions where it fits.
+    pub fn place(self, settings: &Settings, nodes: &[FreeResources]) -> Option<Placement> {
+        self.partitions(settings).find_map(|partition| {
+            let allocation = self.place_in(partition, settings, nodes)?;
+            Some(Placement {
+                partition: partition.name.clone(),
+                allocation,
+            })
+        })
+    }
+
+    pub fn place_in(
+        self,
+        partition: &Partition,
+        settings: &Settings,
+        nodes: &[FreeResources],
+    ) -> Option<Vec<NodeAllocation>> {
+        let mut allocation = if !self.resources.parts.is_empty() {
+            place_parts(self, partition, settings, nodes)
+        } else if let Some(constraint) = &self.resources.constraint {
+            place_by_features(self, constraint, partition, settings, nodes)
+        } else {
+            self.place_plainly(partition, settings, nodes)
+        }?;
+        if self.resources.exclusive_to_user {
+            for share in &mut allocation {
+                share.kept_for = Some(self.user.to_string());
+            }
+        }
+        Some(allocation)
+    }
+}
+
 /// Parts may share a node. The first share is on the first part's node, where the script runs.
-pub fn place_parts(
+fn place_parts(
     request: PlacementRequest,
     partition: &Partition,
     settings: &Settings,
@@ -69,7 +103,7 @@ pub fn place_parts(
     Some(allocation)
 }
 
-pub fn place_by_features(
+fn place_by_features(
     request: PlacementRequest,
     constraint: &Constraint,
     partition: &Partition,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::{Certainty, ExpectedStart, QueuePosition},
-    model::{Job, Task, TaskId, Time, node_list},
+    model::{Job, NodeAllocation, Task, TaskId, Time, node_list},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -219,6 +219,21 @@ pub struct TestForecast {
 
 pub fn test_forecast(view: ClusterView, job: Job) -> TestForecast {
     let request = job.request.clone();
+    if let Some(cluster) = request.only_cluster() {
+        let there = NodeAllocation {
+            node: cluster.to_string(),
+            cpus: request.resources.least().cpus,
+            ..NodeAllocation::default()
+        };
+        return TestForecast {
+            placement: Placement {
+                partition: cluster.to_string(),
+                allocation: vec![there],
+            },
+            at_once: false,
+            start: ExpectedStart::default(),
+        };
+    }
     let user = job.user.clone();
     let wanted = PlacementRequest::of(&request.resources, &user);
     let mut start = ExpectedStart::default();

@@ -101,6 +101,9 @@ impl<'a> FreeResources<'a> {
 
     /// With `slice_mib`, the share takes that much of its GPU. Otherwise it takes its GPUs whole.
     pub fn take(&mut self, share: &NodeAllocation, slice_mib: Option<u64>) {
+        if share.remote.is_some() {
+            return;
+        }
         self.cpus = if share.exclusive {
             0
         } else {

@@ -294,11 +294,16 @@ fn over_storage_quota(view: ClusterView, user: &str) -> Option<Exceeded> {
         .map(Exceeded::Storage)
 }
 
-fn over_throttle(job: &Job, promised: &[RunningTask]) -> Option<Exceeded> {
+/// How many more of an array's tasks its throttle lets start. One that waits on another cluster may do so at any time.
+pub(super) fn free_slots(view: ClusterView, job: &Job, throttle: u32) -> u64 {
+    let under_way = job.counts.count(State::holds_allocation) + view.remote.unstarted_of(job.id);
+    u64::from(throttle).saturating_sub(under_way)
+}
+
+fn over_throttle(view: ClusterView, job: &Job, promised: &[RunningTask]) -> Option<Exceeded> {
     let most = job.request.throttle?;
     let about_to_start = promised.iter().filter(|other| other.job == job.id).count() as u64;
-    let at_once = job.counts.count(State::holds_allocation) + about_to_start;
-    (at_once >= u64::from(most)).then_some(Exceeded::ArrayThrottle(most))
+    (free_slots(view, job, most) <= about_to_start).then_some(Exceeded::ArrayThrottle(most))
 }
 
 /// The first partition's objection, if every partition has one.
@@ -317,7 +322,7 @@ pub fn limit_reached(
     promised: &[RunningTask],
 ) -> Option<Exceeded> {
     let partitions = group.placement_request().partitions(view.settings);
-    over_throttle(job, promised)
+    over_throttle(view, job, promised)
         .or_else(|| over_storage_quota(view, &group.user))
         .or_else(|| {
             let pays = !group.preemptible;

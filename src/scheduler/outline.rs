@@ -41,7 +41,11 @@ pub fn outline(view: ClusterView, user: Option<&str>) -> Vec<Vec<(JobId, String)
         .filter(|job| user.is_none_or(|user| job.user == user))
     {
         match view.tasks.get(&job.id) {
-            Some(task) if job.request.array.is_none() && task.state == State::Pending => {
+            Some(task)
+                if job.request.array.is_none()
+                    && task.request.remote.is_none()
+                    && task.state == State::Pending =>
+            {
                 alike
                     .entry(wait_of(view, task, &job.user))
                     .or_default()

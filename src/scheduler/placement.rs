@@ -3,7 +3,6 @@
 //! It knows nothing of the queue. Its callers decide what counts as free.
 
 use super::{
-    compound,
     free::{FreeGpu, FreeResources},
     needs::{Portion, stranded_gpus},
 };
@@ -67,38 +66,6 @@ impl<'a> PlacementRequest<'a> {
 
     pub fn avoids(self, node: &str) -> bool {
         self.avoided.iter().any(|place| place.is_all_of(node))
-    }
-
-    /// In the first of its partitions where it fits.
-    pub fn place(self, settings: &Settings, nodes: &[FreeResources]) -> Option<Placement> {
-        self.partitions(settings).find_map(|partition| {
-            let allocation = self.place_in(partition, settings, nodes)?;
-            Some(Placement {
-                partition: partition.name.clone(),
-                allocation,
-            })
-        })
-    }
-
-    pub fn place_in(
-        self,
-        partition: &Partition,
-        settings: &Settings,
-        nodes: &[FreeResources],
-    ) -> Option<Vec<NodeAllocation>> {
-        let mut allocation = if !self.resources.parts.is_empty() {
-            compound::place_parts(self, partition, settings, nodes)
-        } else if let Some(constraint) = &self.resources.constraint {
-            compound::place_by_features(self, constraint, partition, settings, nodes)
-        } else {
-            self.place_plainly(partition, settings, nodes)
-        }?;
-        if self.resources.exclusive_to_user {
-            for share in &mut allocation {
-                share.kept_for = Some(self.user.to_string());
-            }
-        }
-        Some(allocation)
     }
 
     pub(super) fn is_candidate(self, partition: &Partition, free: &FreeResources) -> bool {

@@ -2,10 +2,10 @@
 //!
 //! `reason_finder.rs` beside this file finds the reason, and `explain/reasons.rs` gives it its code and its sentence.
 
-use super::{feasibility::Infeasible, lacks::Lack, limits::Exceeded};
+use super::{feasibility::Infeasible, forwarding::NotForwarded, lacks::Lack, limits::Exceeded};
 use crate::model::{
-    Capability, FailureStreak, GpuObstacle, GpuOveruse, Hold, JobId, NodeObstacle, Reservation,
-    Selector, SharedResources, TaskName, Term, Time,
+    Capability, FailureStreak, GpuObstacle, GpuOveruse, Hold, JobId, NodeObstacle, RemoteJob,
+    Reservation, Selector, SharedResources, TaskName, Term, Time,
 };
 
 #[derive(Clone, Debug)]
@@ -18,6 +18,15 @@ pub enum TaskReason {
         avoided: Vec<crate::model::AvoidedNode>,
         /// Where its array has been failing, and it does not go.
         streaks: Vec<FailureStreak>,
+        /// The cluster of its `--overflow`, and why it is not there.
+        overflow: Option<(String, NotForwarded)>,
+    },
+    /// It does not wait in the lab, and has not gone to this cluster yet.
+    NotForwarded(String, NotForwarded),
+    Forwarded {
+        remote: Box<RemoteJob>,
+        node: String,
+        is_stopping: bool,
     },
     Running(Trouble),
 }

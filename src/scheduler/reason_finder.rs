@@ -2,6 +2,7 @@
 
 use super::{
     feasibility::{check_feasible, is_in_partitions},
+    forwarding::why_not_forwarded,
     free::{FreeResources, is_wanted},
     lacks::fewest_lacks,
     limits::limit_reached,
@@ -40,11 +41,29 @@ impl<'a> ReasonFinder<'a> {
     pub fn reason(&mut self, id: TaskId) -> Option<TaskReason> {
         let view = self.view;
         let task = view.tasks.get(&id)?;
-        if task.state != State::Pending {
+        if let Some((attempt, remote)) = task.forwarded()
+            && view.silent_node_among(&attempt.allocation).is_none()
+        {
+            return Some(TaskReason::Forwarded {
+                remote: remote.clone().into(),
+                node: attempt.first_node().to_string(),
+                is_stopping: attempt.stop.is_some(),
+            });
+        }
+        if task.state != State::Pending || task.attempt.is_some() {
             return find_trouble(view, task, task.attempt.as_ref()?).map(TaskReason::Running);
         }
         let label = task.label();
+        let cluster = task
+            .request
+            .remote
+            .as_ref()
+            .map(|wish| wish.cluster.clone());
+        let overflow = cluster.and_then(|cluster| Some((cluster, why_not_forwarded(view, id)?)));
         let Some(leader) = view.queue.leader_of(id) else {
+            if let Some((cluster, why)) = overflow {
+                return Some(TaskReason::NotForwarded(cluster, why));
+            }
             let reason = why_not_in_queue(view, task)?;
             return Some(TaskReason::Pending {
                 label,
@@ -52,6 +71,7 @@ impl<'a> ReasonFinder<'a> {
                 behind: None,
                 avoided: Vec::new(),
                 streaks: Vec::new(),
+                overflow: None,
             });
         };
         let (entry, group) = view.queue.find(leader)?;
@@ -67,6 +87,7 @@ impl<'a> ReasonFinder<'a> {
             behind,
             avoided: task.avoided_at(view.now).cloned().collect(),
             streaks: view.job_of(task).streaks_avoided_by(id).collect(),
+            overflow,
         })
     }
 }

@@ -35,6 +35,7 @@ pub struct ClusterView<'a> {
     pub nodes: &'a NodeMap,
     pub queue: &'a Queue,
     pub running: &'a RunningTasks,
+    pub remote: &'a super::remote_tasks::RemoteTasks,
     pub usage: &'a UsageLedger,
     pub namesakes: &'a Namesakes,
     /// By name.
@@ -222,9 +223,12 @@ impl<'a> ClusterView<'a> {
         let mut running = self
             .running
             .of_user(&job.user)
-            .map(|running| &self.tasks[&running.task]);
+            .map(|running| running.task)
+            .chain(self.remote.forwarded())
+            .map(|id| &self.tasks[&id]);
         let later = running.find(|task| {
             task.job > job.id
+                && self.job_of(task).user == job.user
                 && task.is_singleton()
                 && self.job_of(task).request.name == job.request.name
         });

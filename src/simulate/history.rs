@@ -12,7 +12,10 @@ use std::collections::BTreeMap;
 /// was the queue's doing is not known.
 pub fn workload(tasks: &[JobView]) -> Vec<Arrival> {
     let mut jobs: BTreeMap<JobId, Arrival> = BTreeMap::new();
-    for task in tasks.iter().filter(|task| task.state.is_final()) {
+    for task in tasks
+        .iter()
+        .filter(|task| task.state.is_final() && task.remote.is_none())
+    {
         let Some((started_at, seconds)) = task.started_at.zip(task.elapsed) else {
             continue;
         };
@@ -27,6 +30,7 @@ pub fn workload(tasks: &[JobView]) -> Vec<Arrival> {
                 hold: false,
                 begin: None,
                 deadline: None,
+                remote: None,
                 ..(*task.request).clone()
             };
             Arrival {

@@ -65,6 +65,8 @@ pub async fn run(words: &[String]) -> CommandResult {
         .map_err(|error| refused(error, "sbatch: error: Batch job submission failed"))?;
     notify(&submitted.notices);
     let id = submitted.job.id;
+    let elsewhere = submitted.job.request.only_cluster().map(String::from);
+    let cluster = cluster.map(|own| elsewhere.unwrap_or(own));
     match (cluster, command.parsable) {
         _ if command.json => terminal::print_json(&submitted),
         (None, true) => terminal::println(&id.to_string()),

@@ -35,8 +35,11 @@ impl Session {
         let client = Client::from_environment()?;
         let cluster = client.cluster().await?;
         let own = &cluster.settings.cluster_name;
+        // Forwarded jobs keep their ids, so the lab answers for them.
+        let others = cluster.settings.clusters.keys().map(String::as_str);
         if !["all", "-1", own]
-            .iter()
+            .into_iter()
+            .chain(others)
             .any(|name| arguments.admits("clusters", name))
         {
             return Err(format!(

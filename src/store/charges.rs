@@ -2,7 +2,7 @@
 //! its edges, so its cost does not grow with the number of jobs.
 
 use super::{Result, Store};
-use crate::model::{Charge, DAY_MS, Grouping, MEASURES, Sums, Time};
+use crate::model::{Charge, DAY_MS, Grouping, MEASURES, REMOTE_MARK, Site, Sums, Time};
 use rusqlite::{Row, ToSql, params, params_from_iter};
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -80,7 +80,7 @@ impl Store {
     pub fn totals(
         &self,
         by: Grouping,
-        user: Option<&str>,
+        (user, site): (Option<&str>, Site),
         from: Time,
         to: Time,
         open: &[Charge],
@@ -105,7 +105,12 @@ impl Store {
         };
         let keys = KEYS.join(", ");
         let sums = SUMS.join(", ");
-        let is_theirs = "(?3 IS NULL OR user = ?3)";
+        let is_theirs = "(?3 IS NULL OR user = ?3) AND node GLOB ?4";
+        let nodes = match site {
+            Site::Lab => format!("[^{REMOTE_MARK}]*"),
+            Site::Cluster(name) => format!("{REMOTE_MARK}{name}"),
+            Site::AllClusters => format!("{REMOTE_MARK}*"),
+        };
 
         let mut in_detail = vec![(first_day, last_day)];
         let whole_days = day_of(Time(from.0 + DAY_MS - 1))..day_of(to);
@@ -119,7 +124,7 @@ impl Store {
             );
             self.all(
                 &sql,
-                params![whole_days.start, whole_days.end, user],
+                params![whole_days.start, whole_days.end, user, nodes],
                 |row| {
                     add(Some(row.get_ref(0)?.as_str()?), sums_from(row, 1)?);
                     Ok(())
@@ -130,7 +135,7 @@ impl Store {
             "SELECT {keys}, source, since, until, {sums} FROM charges WHERE day BETWEEN ?1 AND ?2 AND {is_theirs}"
         );
         for (first, last) in in_detail {
-            self.all(&sql, params![first, last, user], |row| {
+            self.all(&sql, params![first, last, user, nodes], |row| {
                 let keys = [
                     row.get(0)?,
                     row.get(1)?,
@@ -152,6 +157,7 @@ impl Store {
         for charge in open
             .iter()
             .filter(|charge| user.is_none_or(|user| charge.keys[0] == user))
+            .filter(|charge| site.has(&charge.keys[Grouping::Node as usize]))
         {
             let sql = "SELECT 1 FROM charges WHERE day = ? AND since = ? AND source = ?";
             if self

@@ -6,6 +6,7 @@ pub mod archive;
 pub mod cgroup;
 pub mod children;
 pub mod connections;
+pub mod copies;
 pub mod docker;
 pub mod files;
 pub mod folders;

@@ -164,11 +164,23 @@ fn facts(job: &JobView) -> Vec<Vec<String>> {
             Some(job.warnings.join("; ")).filter(|text| !text.is_empty()),
         ),
         (
+            "Cluster",
+            job.remote
+                .as_ref()
+                .map(|remote| format!("{remote}, followed from {}", remote.through)),
+        ),
+        (
             "Nodes",
-            Some(job.nodes.clone()).filter(|nodes| !nodes.is_empty()),
+            match &job.remote {
+                Some(remote) => remote.nodes.clone(),
+                None => Some(job.nodes.clone()).filter(|nodes| !nodes.is_empty()),
+            },
         ),
         ("GPUs", Some(cards(job)).filter(|cards| !cards.is_empty())),
-        ("Partition", Some(job.partition.clone())),
+        (
+            "Partition",
+            job.remote.is_none().then(|| job.partition.clone()),
+        ),
         ("Dependency", request.dependency.clone()),
         ("Submitted", Some(text::local_time(job.submitted_at))),
         (

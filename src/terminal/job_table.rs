@@ -81,7 +81,9 @@ pub fn detail(job: &JobView) -> String {
     if let Some(array) = array {
         parts.push(progress(array));
     }
-    if !job.nodes.is_empty() && !job.state.is_final() {
+    if let Some(remote) = job.remote.as_ref().filter(|_| job.state != State::Pending) {
+        parts.push(format!("on {remote}"));
+    } else if !job.nodes.is_empty() && !job.state.is_final() {
         parts.push(format!("on {}", job.nodes));
     }
     if let Some(reason) = &job.reason

@@ -117,6 +117,22 @@ pub struct Launch {
     /// For the script, and for each step that names no other.
     #[serde(default)]
     pub container: Option<JobContainer>,
+    /// The script is to run on another cluster, which `share` names.
+    #[serde(default)]
+    pub forwarding: Option<Box<Forwarding>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Forwarding {
+    pub name: String,
+    /// For sbatch. Those of the user's own settings go between the two.
+    pub cluster_args: Vec<String>,
+    pub job_args: Vec<String>,
+    pub setup: Vec<String>,
+    /// All that the job gets of the lab's.
+    pub variables: BTreeMap<String, String>,
+    /// It was told to stop before this attempt began.
+    pub is_cancelled: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

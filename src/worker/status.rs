@@ -5,7 +5,7 @@
 use super::{attempts::Attempts, inventory, scratch::Scratch};
 use crate::{
     gpu::GpuMonitor,
-    model::{AttemptId, GpuReading, Inventory, Mount, Observation},
+    model::{AttemptId, GpuReading, Inventory, Mount, Observation, RemoteStatus},
     runner::container::Runtimes,
     wire::link::ToHead,
 };
@@ -35,6 +35,7 @@ struct Urgent<'a> {
     mount_faults: Vec<(&'a String, Option<&'a str>)>,
     scratch_percent: u64,
     waiting_for_profile: Vec<AttemptId>,
+    forwarded: &'a [(AttemptId, RemoteStatus)],
 }
 
 fn urgent_part(observation: &Observation, scratch_mib: u64) -> Urgent<'_> {
@@ -53,6 +54,7 @@ fn urgent_part(observation: &Observation, scratch_mib: u64) -> Urgent<'_> {
             .map(|(path, mount)| (path, mount.fault()))
             .collect(),
         scratch_percent: observation.readings.scratch_room_mib * 100 / scratch_mib.max(1),
+        forwarded: &observation.forwarded,
         waiting_for_profile: waiting.map(|job| job.attempt).collect(),
     }
 }
@@ -116,6 +118,7 @@ impl NodeStatus {
             mounts,
             gpus: gpu_readings,
             jobs: attempts.meters().progress(),
+            forwarded: attempts.remote_statuses(),
         };
         if urgent_part(&observation, scratch.size_mib)
             != urgent_part(&self.observation, scratch.size_mib)

@@ -3,7 +3,13 @@
 /** @import { Actor, ArraySummary, Children, JobPage, JobRow, VNode } from "../types.js" */
 /** @import { Clock, Loaded } from "../use-api.js" */
 import { withQuery } from "../api.js";
-import { formatAgo, formatDuration, formatTime, pluralize } from "../format.js";
+import {
+  describeRemote,
+  formatAgo,
+  formatDuration,
+  formatTime,
+  pluralize,
+} from "../format.js";
 import { useApi, useClock } from "../use-api.js";
 import { Fragment, h, useState } from "../vendor/preact.js";
 import {
@@ -164,7 +170,10 @@ function timeCell(job, clock) {
 /** @type {(job: JobRow, impliedState: string, clock: Clock) => VNode<any>} */
 function detailCell(job, impliedState, clock) {
   const phrases = [];
-  if (job.ended_at === null && job.nodes) phrases.push(`on ${job.nodes}`);
+  if (job.remote && job.state !== "PENDING") {
+    phrases.push(`on ${describeRemote(job.remote)}`);
+  } else if (job.ended_at === null && job.nodes)
+    phrases.push(`on ${job.nodes}`);
   if (job.state !== "COMPLETED" && job.reason?.text) {
     phrases.push(job.reason.text);
   }

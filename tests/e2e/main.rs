@@ -19,6 +19,7 @@ mod manual;
 mod metrics;
 mod notify;
 mod output_files;
+mod overflow;
 mod page;
 mod restarts;
 mod scheduling;

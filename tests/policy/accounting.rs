@@ -29,7 +29,7 @@ fn total(sim: &Sim, by: Grouping, from: Time, to: Time) -> Sums {
     let mut sums = Sums::default();
     for row in sim
         .store
-        .totals(by, None, from, to, &sim.cluster.open_charges())
+        .totals(by, (None, Site::Lab), from, to, &sim.cluster.open_charges())
         .unwrap()
         .rows
         .values()
@@ -148,7 +148,7 @@ proptest! {
         while sim.store.forget_jobs(now, now).unwrap() {}
         prop_assert_eq!(everything(&sim), before);
         prop_assert!(sim.tasks("").iter().all(|task| sim.cluster.job(task.job).is_some()));
-        let widened = sim.store.totals(Grouping::User, None, START, now, &[]).unwrap();
+        let widened = sim.store.totals(Grouping::User, (None, Site::Lab), START, now, &[]).unwrap();
         prop_assert_eq!((widened.from, widened.to), (Period::Day.around(START).0, now));
     }
 

@@ -36,6 +36,7 @@ pub fn submission(options: &str, now: Time) -> Result<Submission, Refusal> {
     let mut draft = Draft::new(now, || jiff::tz::TimeZone::UTC);
     draft.apply_all(&settings)?;
     draft.finish()?;
+    draft.choose_cluster("labq", false)?;
     let mut request = draft.request;
     // The API has fields for these, and no options.
     match request.comment.as_deref() {

@@ -2,7 +2,7 @@
 //! examines this box itself if the head does not know it. With `--gpu-test` it also tries each card through real jobs.
 
 mod checks;
-mod finding;
+pub mod finding;
 mod gpu_test;
 mod test_job;
 

@@ -10,8 +10,8 @@
 use crate::{
     cluster::state::Cluster,
     model::{
-        ArrayFailures, Attempt, EventKind, FailureStreak, IndexSet, Job, JobId, Place, State, Task,
-        TaskId, limits::QUICK_FAILURE_SECONDS,
+        ArrayFailures, Attempt, EventKind, FailureStreak, IndexSet, Job, JobId, NodeAllocation,
+        Place, State, Task, TaskId, limits::QUICK_FAILURE_SECONDS,
     },
     scheduler::{PlacementRequest, check_feasible, fits_nodes_in_service},
 };
@@ -29,7 +29,14 @@ const TRIALS_SKIPPED_BY_A_REPORT: u32 = 3;
 pub fn note_end(cluster: &mut Cluster, id: TaskId) {
     let task = cluster.known_task(id);
     let job = cluster.view().job_of(task);
-    let Some(attempt) = &task.attempt else { return };
+    // What happens on another cluster says nothing about the lab's nodes.
+    let Some(attempt) = task
+        .attempt
+        .as_ref()
+        .filter(|attempt| attempt.remote().is_none())
+    else {
+        return;
+    };
     let ran_seconds = attempt
         .ended_at
         .map_or(0, |end| end.seconds_since(attempt.started_at));
@@ -111,7 +118,7 @@ pub fn excuse(cluster: &mut Cluster, id: JobId, node: Option<&str>) {
 
 /// `None` for an attempt on several nodes, whose failure could be any one's.
 fn place_of(task: &Task, attempt: &Attempt) -> Option<Place> {
-    let [share] = &attempt.allocation[..] else {
+    let [share @ NodeAllocation { remote: None, .. }] = &attempt.allocation[..] else {
         return None;
     };
     let mut place = Place::whole(share.node.clone());
@@ -130,7 +137,7 @@ fn running(cluster: &Cluster, job: JobId) -> impl Iterator<Item = (&Attempt, Pla
 
 fn pending(cluster: &Cluster, job: JobId) -> impl Iterator<Item = &Task> {
     let tasks = cluster.tasks_of(job, None);
-    tasks.filter(|task| task.state == State::Pending)
+    tasks.filter(|task| task.state == State::Pending && task.attempt.is_none())
 }
 
 fn add_failure(

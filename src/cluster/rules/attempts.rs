@@ -13,27 +13,20 @@ use std::ops::Range;
 /// Above Lightning's own ports, and below torchrun's and those that the kernel hands out.
 const PORTS: Range<u16> = 25_000..29_400;
 
-/// Starts the task, or the first of its indices.
-pub fn start(cluster: &mut Cluster, id: TaskId, placement: Placement) {
-    let first_index = cluster
-        .known_task(id)
-        .indices
-        .as_ref()
-        .and_then(IndexSet::first)
-        .map(IndexSet::one);
-    let Some(id) = cluster.split_off(id, first_index.as_ref()) else {
-        return;
-    };
-    let Placement {
-        partition,
-        mut allocation,
-    } = placement;
-    let port = free_port(cluster, id, &allocation);
-    for share in &mut allocation {
-        share.port = port;
-    }
-    let task = cluster.known_task(id);
-    let attempt = Attempt {
+/// Gives the first of the task's indices a task of its own, and returns the id of that.
+pub(super) fn split_off_first(cluster: &mut Cluster, id: TaskId) -> Option<TaskId> {
+    let indices = cluster.known_task(id).indices.as_ref();
+    let first = indices.and_then(IndexSet::first).map(IndexSet::one);
+    cluster.split_off(id, first.as_ref())
+}
+
+pub(super) fn new_attempt(
+    cluster: &Cluster,
+    task: &Task,
+    partition: String,
+    allocation: Vec<NodeAllocation>,
+) -> Attempt {
+    Attempt {
         id: next_attempt_id(cluster, task),
         state: State::Running,
         time_limit: cluster
@@ -50,7 +43,24 @@ pub fn start(cluster: &mut Cluster, id: TaskId, placement: Placement) {
         verdict: None,
         exit: None,
         usage: Usage::default(),
+    }
+}
+
+/// Starts the task, or the first of its indices.
+pub fn start(cluster: &mut Cluster, id: TaskId, placement: Placement) {
+    let Some(id) = split_off_first(cluster, id) else {
+        return;
     };
+    let Placement {
+        partition,
+        mut allocation,
+    } = placement;
+    let port = free_port(cluster, id, &allocation);
+    for share in &mut allocation {
+        share.port = port;
+    }
+    let task = cluster.known_task(id);
+    let attempt = new_attempt(cluster, task, partition, allocation);
     if let Some(step) = batch_step(task, &attempt) {
         cluster.steps.put(step);
     }
@@ -66,7 +76,7 @@ pub fn start(cluster: &mut Cluster, id: TaskId, placement: Placement) {
 }
 
 /// After a restore, a node may still run an attempt of the task that the head has no record of.
-fn next_attempt_id(cluster: &Cluster, task: &Task) -> AttemptId {
+pub(super) fn next_attempt_id(cluster: &Cluster, task: &Task) -> AttemptId {
     let unbooked = cluster
         .nodes()
         .flat_map(|state| state.unbooked.keys())
@@ -96,9 +106,9 @@ fn free_port(cluster: &Cluster, id: TaskId, allocation: &[NodeAllocation]) -> Op
     ports.find(|port| !taken.contains(port))
 }
 
-/// The step that stands for the script. An interactive job has none.
+/// The step that stands for the script. An interactive job has none, and a forwarded one has it elsewhere.
 pub fn batch_step(task: &Task, attempt: &Attempt) -> Option<Step> {
-    if task.request.interactive {
+    if task.request.interactive || attempt.remote().is_some() {
         return None;
     }
     let first = attempt.allocation.first()?;

@@ -1,5 +1,6 @@
 //! The checks that a new or updated request must pass. What could never run is rejected here.
 
+use super::remote_checks;
 use crate::{
     cluster::rejection::Rejection,
     model::{Actor, Code, Dependency, Partition, Request, ResourceRequest, Settings, Time},
@@ -17,6 +18,39 @@ pub fn check_request(
     if !actor.admin && request.nice < before.map_or(0, |before| before.nice.min(0)) {
         return Err(Rejection::NegativeNice);
     }
+    // --sbatch-arg and --overflow-after may stand in a script that this time runs here.
+    request.remote.take_if(|remote| remote.cluster.is_empty());
+    let is_as_before =
+        |before: &Request| before.remote == request.remote && before.resources == request.resources;
+    if !before.is_some_and(|before| is_as_before(before) && before.deadline == request.deadline) {
+        remote_checks::check(view.settings, request)?;
+    }
+    if request
+        .remote
+        .as_ref()
+        .is_some_and(|remote| !remote.overflow)
+    {
+        return Ok(());
+    }
+    let was_skipping = request.only_cluster().is_some();
+    if was_skipping && before.is_some_and(|before| before.resources == request.resources) {
+        return Ok(());
+    }
+    let checked = check_for_lab(
+        view,
+        owner,
+        request,
+        before.filter(|before| before.only_cluster().is_none()),
+    );
+    remote_checks::skip_lab_if_needed(request, checked)
+}
+
+fn check_for_lab(
+    view: ClusterView,
+    owner: &str,
+    request: &mut Request,
+    before: Option<&Request>,
+) -> Result<(), Rejection> {
     match before {
         Some(before) if before.resources == request.resources => {
             if before.account == request.account && before.preemptible == request.preemptible {

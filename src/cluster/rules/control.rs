@@ -34,6 +34,19 @@ pub fn control(
         selected.extend(archive.tasks(job.id, indices.as_ref(), &final_states)?);
     }
     selected.retain(|task| is_wanted(task.state) && applies_to(action, task));
+    // A hold or a signal would not reach them. An array's other tasks can still be held.
+    let mut elsewhere = selected.iter().filter(|task| task.forwarded().is_some());
+    let is_in_vain = match action {
+        Action::Signal { .. } => true,
+        Action::Hold { .. } => selected.iter().all(|task| task.forwarded().is_some()),
+        _ => false,
+    };
+    if is_in_vain && let Some(task) = elsewhere.next() {
+        return Err(Rejection::on_other_cluster(task));
+    }
+    if let Action::Hold { .. } = action {
+        selected.retain(|task| task.forwarded().is_none());
+    }
     if selected.is_empty() {
         return Err(nothing_to_do(
             selector.clone(),
@@ -144,7 +157,7 @@ fn act(cluster: &mut Cluster, actor: &Actor, owner: &str, id: TaskId, action: Ac
         Action::Cancel => {
             let cause = Cause::Cancelled { by: user.clone() };
             let by = Some(user.clone());
-            if cluster.known_task(id).state.holds_allocation() {
+            if cluster.known_task(id).running_attempt().is_some() {
                 attempts::stop(
                     cluster,
                     id,

@@ -125,6 +125,7 @@ pub fn settle(cluster: &mut Cluster) {
 pub fn cancel_if_failed(cluster: &mut Cluster, id: TaskId) {
     let task = cluster.known_task(id);
     if task.state == State::Pending
+        && task.attempt.is_none()
         && task.request.cancel_if_dependency_fails
         && let Some(dependency) = &task.dependency
         && dependency.status() == TermStatus::Failed

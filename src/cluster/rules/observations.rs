@@ -1,6 +1,6 @@
 //! Takes in what a worker sees on its box: free resources, its jobs' use, and processes outside its jobs.
 
-use super::idle;
+use super::{forwarding, idle};
 use crate::{
     cluster::state::Cluster,
     model::{Change, EventKind, NodeState, Observation},
@@ -19,6 +19,8 @@ pub fn record(cluster: &mut Cluster, name: &str, observation: Observation) {
         .copied()
         .filter(|&id| before.gpu_overuse(id).is_some())
         .collect();
+    let mut forwarded = std::mem::take(&mut observation.forwarded);
+    forwarded.retain(|(id, _)| before.shares.contains_key(id));
     let mut changes = Vec::new();
     for progress in &mut observation.jobs {
         for gpu in &mut progress.usage.gpus {
@@ -46,6 +48,9 @@ pub fn record(cluster: &mut Cluster, name: &str, observation: Observation) {
     }
     for change in changes {
         cluster.record(change);
+    }
+    for (id, status) in forwarded {
+        forwarding::note_status(cluster, id, status);
     }
     let state = cluster.nodes.map()[name].clone();
     for &id in state.shares.keys().filter(|id| !already_over.contains(id)) {

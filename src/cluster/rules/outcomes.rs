@@ -1,6 +1,6 @@
 //! Ends attempts as their nodes report. An attempt keeps each share until that node has let go, and ends with the last.
 
-use super::{array_failures, attempts, reruns, steps, tasks, verdicts};
+use super::{array_failures, attempts, forwarding, reruns, steps, tasks, verdicts};
 use crate::{
     cluster::{order::OrderKind, state::Cluster},
     model::{
@@ -27,7 +27,7 @@ pub fn record_outcome(cluster: &mut Cluster, node: &str, outcome: &Outcome) {
 
 /// The attempt has ended by itself, and some of its processes have yet to go.
 pub fn record_ending(cluster: &mut Cluster, node: &str, outcome: &Outcome) {
-    if is_booked(cluster, node, outcome.attempt) {
+    if is_booked(cluster, node, outcome.attempt) && !is_forwarded(cluster, outcome.attempt) {
         note_ending(cluster, node, outcome);
         attempts::begin_completing(cluster, outcome.attempt.task);
     }
@@ -38,6 +38,9 @@ pub fn give_up(cluster: &mut Cluster, node: &str, id: AttemptId, cause: Cause) {
     if !is_booked(cluster, node, id) {
         return;
     }
+    if is_forwarded(cluster, id) {
+        return forwarding::lose(cluster, id.task, cause, true);
+    }
     steps::release_all(cluster, node, id);
     if cluster
         .attempt(id.task)
@@ -47,6 +50,10 @@ pub fn give_up(cluster: &mut Cluster, node: &str, id: AttemptId, cause: Cause) {
         cluster.edit_attempt(id.task, |attempt| attempt.verdict = Some(verdict));
     }
     release(cluster, node, &Outcome::unmeasured(id, Ending::Stopped));
+}
+
+fn is_forwarded(cluster: &Cluster, id: AttemptId) -> bool {
+    cluster.attempt(id.task).and_then(Attempt::remote).is_some()
 }
 
 fn is_booked(cluster: &Cluster, node: &str, id: AttemptId) -> bool {
@@ -84,11 +91,20 @@ pub fn release(cluster: &mut Cluster, node: &str, outcome: &Outcome) {
     if !is_booked(cluster, node, outcome.attempt) {
         return;
     }
-    let id = outcome.attempt.task;
     let now = cluster.now();
     cluster.nodes.edit_live(node, |state| {
         state.launch_failures.note(&outcome.ending, now)
     });
+    if !is_forwarded(cluster, outcome.attempt) {
+        free_share(cluster, node, outcome);
+    } else if let Some(outcome) = forwarding::judge(cluster, node, outcome) {
+        free_share(cluster, node, &outcome);
+    }
+}
+
+fn free_share(cluster: &mut Cluster, node: &str, outcome: &Outcome) {
+    let id = outcome.attempt.task;
+    let now = cluster.now();
     steps::release_all(cluster, node, outcome.attempt);
     note_ending(cluster, node, outcome);
     let Some(mut attempt) = cluster.attempt(id).cloned() else {

@@ -137,7 +137,9 @@ fn resolve_missing(cluster: &mut Cluster, name: &str, id: AttemptId, has_reboote
     let is_from_backup = cluster
         .restored_at()
         .is_some_and(|time| attempt.started_at < time);
-    if is_from_backup && !is_ending {
+    if is_from_backup && attempt.remote().is_some() {
+        outcomes::give_up(cluster, name, id, Cause::EndedBeforeRestore);
+    } else if is_from_backup && !is_ending {
         // It may have ended, and been acknowledged, since the backup.
         let verdict = verdicts::verdict(State::NodeFail, Cause::EndedBeforeRestore);
         cluster.edit_attempt(id.task, |attempt| attempt.verdict = Some(verdict));
@@ -162,7 +164,7 @@ fn resolve_missing(cluster: &mut Cluster, name: &str, id: AttemptId, has_reboote
 fn launch_again(cluster: &mut Cluster, name: &str, id: AttemptId) {
     if cluster
         .attempt(id.task)
-        .is_some_and(|attempt| attempt.first_node() == name)
+        .is_some_and(|attempt| attempt.first_node() == name && attempt.remote().is_none())
     {
         let now = cluster.now();
         cluster.edit_attempt(id.task, |attempt| attempt.started_at = now);

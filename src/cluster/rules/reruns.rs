@@ -26,6 +26,10 @@ pub fn is_due(cluster: &Cluster, attempt: &Attempt, verdict: &Verdict) -> bool {
         | Cause::OutOfScratch { .. } => {
             verdict.state != State::Completed && task.reruns.after_failure < task.request.retries
         }
+        Cause::Remote { .. } => {
+            matches!(verdict.state, State::OutOfMemory | State::NodeFail)
+                && task.reruns.after_failure < task.request.retries
+        }
         _ => false,
     }
 }
@@ -48,6 +52,8 @@ pub fn run_again(cluster: &mut Cluster, attempt: &Attempt, cause: Cause) {
         });
     });
     let back_at = until.plus_seconds(SECONDS_FOR_ANOTHER_NODE);
-    avoidance::avoid_for_retry(cluster, id, attempt.first_node(), back_at);
+    if attempt.remote().is_none() {
+        avoidance::avoid_for_retry(cluster, id, attempt.first_node(), back_at);
+    }
     tasks::return_to_queue(cluster, id, None, cause);
 }

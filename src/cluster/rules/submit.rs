@@ -67,10 +67,12 @@ pub fn submit(
     }
     // Only the first of a group is tried, except that preemptible jobs make room for all of it.
     let view = cluster.view();
-    if view
-        .queue
-        .leader_of(id)
-        .is_some_and(|leader| leader == id || view.running.has_preemptible())
+    let may_leave = cluster.known_task(id).request.remote.is_some();
+    if may_leave
+        || view
+            .queue
+            .leader_of(id)
+            .is_some_and(|leader| leader == id || view.running.has_preemptible())
     {
         cluster.passes.request();
     }

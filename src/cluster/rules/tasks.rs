@@ -125,7 +125,16 @@ pub fn wake(cluster: &mut Cluster, id: TaskId) {
 pub fn return_to_queue(cluster: &mut Cluster, id: TaskId, by: Option<&str>, cause: Cause) {
     let now = cluster.now();
     let task = cluster.known_task(id);
-    let request = next_request(task, cluster.view().job_of(task));
+    let mut request = next_request(task, cluster.view().job_of(task));
+    // It may have left a checkpoint on the other cluster.
+    if task
+        .attempt
+        .as_ref()
+        .is_some_and(|attempt| attempt.remote().is_some())
+        && let Some(remote) = &mut Arc::make_mut(&mut request).remote
+    {
+        remote.skips_lab = remote.overflow;
+    }
     if let Some(mut left_behind) = task.attempt.clone() {
         left_behind.request = Some(task.request.clone());
         cluster.record(Change::Attempt(left_behind));

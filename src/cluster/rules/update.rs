@@ -199,6 +199,13 @@ fn check_while_running(
     attempt: &Attempt,
     new: &Request,
 ) -> Result<(), Rejection> {
+    if attempt.remote().is_some()
+        && (without_changeable_fields(new) != without_changeable_fields(&task.request)
+            || changes_time(&task.request, new)
+            || (new.no_requeue, &new.qos) != (task.request.no_requeue, &task.request.qos))
+    {
+        return Err(Rejection::on_other_cluster(task));
+    }
     let files_have_the_name = [&new.output, &new.error]
         .into_iter()
         .flatten()

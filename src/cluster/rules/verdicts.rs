@@ -103,7 +103,7 @@ pub fn judge(
         }
         Ending::GpuFailed(error) => node_failure(cluster, id, Cause::GpuFailed { node, error }),
         Ending::Lost(error) => node_failure(cluster, id, Cause::NodeFailed { node, error }),
-        Ending::Stopped | Ending::Exited => {
+        Ending::Stopped | Ending::Exited | Ending::Remote(_) => {
             node_failure(cluster, id, Cause::StoppedUnasked { node })
         }
     }

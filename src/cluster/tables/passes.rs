@@ -11,6 +11,8 @@ pub struct Passes {
     last_at: Time,
     /// Tasks for which others are being preempted.
     preemptors: Vec<TaskId>,
+    /// When a task is next due to go to another cluster.
+    pub next_forwarding: Option<Time>,
 }
 
 impl Passes {
@@ -20,6 +22,7 @@ impl Passes {
             is_due: true,
             last_at: now,
             preemptors: Vec::new(),
+            next_forwarding: None,
         }
     }
 

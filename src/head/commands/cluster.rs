@@ -60,12 +60,13 @@ impl TwoPhaseCommand for Submit {
             _ => viewer.selection(&id.into())?,
         };
         let reason = unfinished.and_then(|task| reasons.reason(task));
-        let reason = reason.map(|reason| explain::reason(&reason, cluster.now()));
+        let reason = reason.and_then(|reason| explain::reason(&reason, cluster.now()));
         let job = JobView {
             reason: reason.or(view.reason),
             ..view
         };
         let mut notices = Vec::from_iter(explain::split_notice(&job.request.resources));
+        notices.extend(explain::overflow_notice(&job.request));
         notices.extend(explain::storage_notices(cluster.view(), &actor.user));
         Ok(Submitted { job, notices })
     }

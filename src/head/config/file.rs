@@ -1,6 +1,7 @@
 //! Reads the file into a [`Config`]. An error names its line and what to change, and never quotes a secret.
 
 use super::{
+    clusters::ClusterTable,
     storage,
     values::{Words, duration, limit, nodes, size, weight},
 };
@@ -83,6 +84,7 @@ struct File {
     notify: NotifyTable,
     areas: BTreeMap<Spanned<String>, storage::AreaTable>,
     snapshots: storage::SnapshotsTable,
+    clusters: BTreeMap<Spanned<String>, ClusterTable>,
 }
 
 #[derive(Default, Deserialize)]
@@ -332,6 +334,11 @@ impl Config {
         for (name, table) in file.areas {
             table
                 .add_to(&mut settings.areas, name.get_ref())
+                .map_err(|why| at(&name, why))?;
+        }
+        for (name, table) in file.clusters {
+            table
+                .add_to(&mut settings, name.get_ref())
                 .map_err(|why| at(&name, why))?;
         }
         for (name, AccountTable { users, budget }) in file.accounts {

@@ -1,5 +1,6 @@
 //! The head's TOML file. docs/configuration.md lists its keys.
 
+mod clusters;
 mod file;
 mod storage;
 pub(super) mod values;

@@ -68,7 +68,10 @@ fn of_job(
 pub fn of_task(cluster: &Cluster, job: &Job, task: &Task, event: NoticeKind, what: &str) -> Notice {
     let mut details = Vec::new();
     if let Some(attempt) = &task.attempt {
-        details.push(format!("Nodes: {}", attempt.node_list()));
+        details.push(match crate::api::RemoteView::of(attempt) {
+            Some(remote) => format!("Cluster: {remote}"),
+            None => format!("Nodes: {}", attempt.node_list()),
+        });
         details.push(format!(
             "Waited: {}",
             units::duration(attempt.started_at.seconds_since(attempt.queued_at))

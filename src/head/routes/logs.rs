@@ -88,7 +88,9 @@ fn find_source(
     );
     let request = LogRequest {
         user: job.user.clone(),
-        chdir: task.request_of(&attempt).chdir.clone(),
+        chdir: attempt
+            .log_folder(task.request_of(&attempt))
+            .map(String::from),
         copy_of: task.request.snapshot.as_ref().map(|_| task.id),
         path: if query.stderr == Some(true) {
             names.stderr()

@@ -4,7 +4,7 @@ use super::{interactive_request, resubmission::Earlier, submission_call::Call};
 use crate::{
     api::NewJob,
     head::Head,
-    model::{Refusal, Request, Sweep, limits, output::is_shared_by_tasks},
+    model::{Refusal, Request, Sweep, ULIMIT_PREFIX, limits, output::is_shared_by_tasks},
     options::{
         self, Draft, Effect, Origin, Setting, environment::Environment, script, sweep,
         sweep_request,
@@ -61,7 +61,8 @@ pub fn check(
         ));
     }
     let script = choose_script(&job, script, &draft)?;
-    check_cluster(head, &draft)?;
+    let names = |long| settings.iter().any(|setting| setting.option.long == long);
+    draft.choose_cluster(head.cluster_name(), names("partition"))?;
 
     let mut environment = choose_environment(&mut job, &mut draft, user)?;
     let request = &mut draft.request;
@@ -123,7 +124,7 @@ pub fn check(
         environment: (!environment.is_empty())
             .then(|| serde_json::to_vec(&environment).unwrap_or_default()),
         sweep,
-        names_time_limit: settings.iter().any(|setting| setting.option.long == "time"),
+        names_time_limit: names("time"),
     })
 }
 
@@ -164,21 +165,6 @@ fn choose_script(job: &NewJob, script: Option<Vec<u8>>, draft: &Draft) -> Result
     Err(Refusal::invalid(why))
 }
 
-fn check_cluster(head: &Head, draft: &Draft) -> Result<(), Refusal> {
-    let own = head.cluster_name();
-    if draft.clusters.is_empty()
-        || draft
-            .clusters
-            .iter()
-            .any(|name| name == own || name == "all")
-    {
-        return Ok(());
-    }
-    Err(Refusal::invalid(format!(
-        "--clusters: this cluster is {own}; name it, or remove the option"
-    )))
-}
-
 /// Also fills in the variables in the job's paths.
 fn choose_environment(
     job: &mut NewJob,
@@ -199,6 +185,16 @@ fn choose_environment(
         .iter()
         .any(|(name, _)| name == "TMPDIR");
     draft.request.own_tmpdir |= names_tmpdir && environment.contains_key("TMPDIR");
+    let named = draft.export.variables.iter().map(|(name, _)| name);
+    let is_addition = |name: &&String| {
+        !submitted.contains_key("PATH")
+            && !name.starts_with("SLURM_")
+            && !name.starts_with(ULIMIT_PREFIX)
+    };
+    let all = &mut draft.request.named_variables;
+    all.extend(named.chain(submitted.keys().filter(is_addition)).cloned());
+    all.sort();
+    all.dedup();
     // A few variables alone are additions, not a whole environment.
     draft.request.login_environment |= draft.export.restricted || !environment.contains_key("PATH");
     Ok(environment)

@@ -9,8 +9,8 @@ use crate::{
     explain,
     head::{auth::Caller, views},
     model::{
-        Attempt, Charge, Code, DAY_MS, Efficiency, Grouping, Refusal, Selector, Spread, State,
-        Sums, Task, Time,
+        Attempt, Charge, Code, DAY_MS, Efficiency, Grouping, REMOTE_MARK, Refusal, Selector, Site,
+        Spread, State, Sums, Task, Time, check_name,
     },
     store::{Filter, Store},
     sys,
@@ -44,6 +44,7 @@ fn of_several(tasks: &[Task], now: Time) -> UsageView {
             .iter()
             .filter(|task| task.state.is_final())
             .filter_map(|task| task.attempt.as_ref())
+            .filter(|attempt| attempt.has_begun())
     };
     let each: Vec<Efficiency> = ended()
         .map(|attempt| Efficiency::of(attempt, now))
@@ -120,6 +121,12 @@ pub async fn usage(head: Shared, caller: Caller, Path(id): Path<Selector>) -> An
                 attempt: Some(attempt),
                 ..
             },
+        ] if attempt.remote().is_some() => UsageView::default(),
+        [
+            Task {
+                attempt: Some(attempt),
+                ..
+            },
         ] => of_one(&head, Attempt::clone(attempt)).await?,
         _ => of_several(&tasks, sys::now()),
     };
@@ -142,11 +149,11 @@ fn row_of_job(store: &Store, row: ReportRow) -> Result<ReportRow, Refusal> {
 fn add_up(
     store: &Store,
     by: Grouping,
-    user: Option<&str>,
+    (user, site): (Option<&str>, Site),
     (since, until): (Time, Time),
     open: &[Charge],
 ) -> Result<Report, Refusal> {
-    let totals = store.totals(by, user, since, until, open)?;
+    let totals = store.totals(by, (user, site), since, until, open)?;
     let mut total = Sums::default();
     for sums in totals.rows.values() {
         total.add(sums);
@@ -154,7 +161,10 @@ fn add_up(
     let mut rows: Vec<ReportRow> = totals
         .rows
         .into_iter()
-        .map(|(key, sums)| ReportRow::of(key, &sums))
+        .map(|(key, sums)| match key.strip_prefix(REMOTE_MARK) {
+            Some(cluster) if by == Grouping::Node => ReportRow::of(cluster.to_string(), &sums),
+            _ => ReportRow::of(key, &sums),
+        })
         .collect();
     if by == Grouping::Job {
         rows = rows
@@ -173,6 +183,7 @@ fn add_up(
         until: totals.to,
         rows,
         total: ReportRow::of(String::new(), &total),
+        other_clusters: Vec::new(),
     })
 }
 
@@ -195,7 +206,7 @@ pub async fn days(
             add_up(
                 store,
                 Grouping::User,
-                None,
+                (None, Site::Lab),
                 (Time(day * DAY_MS), Time((day + 1) * DAY_MS)),
                 &open,
             )
@@ -251,7 +262,15 @@ pub async fn report(
                 "the period has over {MAX_JOB_ROWS} jobs; take a shorter one, or one user's"
             )));
         }
-        add_up(store, by, user, (since, until), &open)
+        let add_up = |by, site| add_up(store, by, (user, site), (since, until), &open);
+        if let Some(name) = &query.cluster {
+            check_name("cluster", name).map_err(Refusal::invalid)?;
+            return add_up(by, Site::Cluster(name));
+        }
+        Ok(Report {
+            other_clusters: add_up(Grouping::Node, Site::AllClusters)?.rows,
+            ..add_up(by, Site::Lab)?
+        })
     });
     let report = made.await?;
     if !wants_csv {

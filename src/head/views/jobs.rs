@@ -1,7 +1,7 @@
 //! Jobs, tasks and attempts as callers see them, from what the database has of them.
 
 use crate::{
-    api::{ArrayView, AttemptView, Awaited, JobView, RunView, StepView},
+    api::{ArrayView, AttemptView, Awaited, JobView, RemoteView, RunView, StepView},
     explain,
     model::{
         Actor, Attempt, Dependency, Exit, IndexSet, Job, NodeAllocation, Parameters, Refusal,
@@ -96,18 +96,15 @@ pub fn with_live_use(mut view: JobView, live: Option<crate::cluster::LiveUse>) -
     }
 }
 
-fn path_of(request: &Request, file: String) -> String {
+fn path_of(request: &Request, attempt: Option<&Attempt>, file: String) -> String {
+    let folder = attempt.map_or(request.chdir.as_deref(), |attempt| {
+        attempt.log_folder(request)
+    });
     let is_in_folder = request.snapshot.is_none() && !Path::new(&file).starts_with("~");
-    Path::new(
-        request
-            .chdir
-            .as_deref()
-            .filter(|_| is_in_folder)
-            .unwrap_or_default(),
-    )
-    .join(file)
-    .display()
-    .to_string()
+    Path::new(folder.filter(|_| is_in_folder).unwrap_or_default())
+        .join(file)
+        .display()
+        .to_string()
 }
 
 impl Viewer<'_> {
@@ -174,8 +171,10 @@ impl Viewer<'_> {
             let shares = running
                 .iter()
                 .flat_map(|task| &task.attempt)
-                .flat_map(|attempt| &attempt.allocation);
+                .flat_map(|attempt| attempt.shown_allocation());
+            let shares = Vec::from_iter(shares);
             let nodes: BTreeSet<_> = shares
+                .iter()
                 .map(|share| hostlist::natural_order(&share.node))
                 .collect();
             view.nodes = hostlist::compress(nodes.iter().map(|(_, _, name)| name));
@@ -207,7 +206,7 @@ impl Viewer<'_> {
             node: None,
             ..names(job, typical, None, Parameters::new())
         };
-        let file = |name| path_of(&typical.request, name);
+        let file = |name| path_of(&typical.request, typical.attempt.as_deref(), name);
         view.stdout = file(names.stdout());
         view.stderr = file(names.stderr());
         view.stdin = file(names.stdin());
@@ -237,6 +236,7 @@ impl Viewer<'_> {
         view.label = job.id.into();
         view.nodes = String::new();
         view.allocation = Vec::new();
+        view.remote = None;
         view.usage = Usage::default();
         view.array = Some(ArrayView {
             job_id: job.id,
@@ -250,12 +250,12 @@ impl Viewer<'_> {
 
     pub fn task(&self, job: &Job, task: &Task) -> store::Result<Unexplained> {
         let request = &task.request;
-        let attempt = task.attempt.as_deref();
-        let names = names(job, task, attempt, self.parameters(job, task)?);
+        let latest = task.attempt.as_deref();
+        let attempt = latest.filter(|attempt| attempt.has_begun());
+        let remote_run = attempt.and_then(|attempt| attempt.remote()?.status.run.as_ref());
+        let names = names(job, task, latest, self.parameters(job, task)?);
         let least = request.resources.least();
-        let allocation = attempt
-            .map(|attempt| attempt.allocation.clone())
-            .unwrap_or_default();
+        let allocation = attempt.map(Attempt::shown_allocation).unwrap_or_default();
         let exit = attempt.and_then(|attempt| attempt.exit);
         let ended_at = task.end.as_ref().map(|end| end.at);
         let view = JobView {
@@ -274,8 +274,11 @@ impl Viewer<'_> {
                 states: StateCounts::of_one_state(task.state, task.count()),
                 throttle: job.request.throttle,
             }),
-            partition: attempt.map_or_else(
-                || request.resources.partitions.join(","),
+            partition: latest.map_or_else(
+                || match request.only_cluster() {
+                    Some(cluster) => cluster.to_string(),
+                    None => request.resources.partitions.join(","),
+                },
                 |attempt| attempt.partition.clone(),
             ),
             nodes: node_list(&allocation),
@@ -283,7 +286,8 @@ impl Viewer<'_> {
                 allocation.iter().map(|share| share.cpus).sum()
             }),
             gpus: attempt.map_or(least.gpus, |_| {
-                allocation.iter().map(|share| share.gpus.len() as u32).sum()
+                let in_lab = allocation.iter().map(|share| share.gpus.len() as u32);
+                remote_run.map_or(in_lab.sum(), |run| run.gpus)
             }),
             memory_mib: attempt.map_or(least.memory_mib, |_| {
                 Some(allocation.iter().map(|share| share.memory_mib).sum())
@@ -302,9 +306,10 @@ impl Viewer<'_> {
             hold: task.hold.clone(),
             ended_by: task.end.as_ref().and_then(|end| end.by.clone()),
             waiting_for: self.awaited(task)?,
-            stdout: path_of(request, names.stdout()),
-            stderr: path_of(request, names.stderr()),
-            stdin: path_of(request, names.stdin()),
+            stdout: path_of(request, latest, names.stdout()),
+            stderr: path_of(request, latest, names.stderr()),
+            stdin: path_of(request, None, names.stdin()),
+            remote: latest.and_then(RemoteView::of),
             results_kept_until: job.results_kept_until(),
             allocation,
             usage: attempt
@@ -382,8 +387,9 @@ impl Viewer<'_> {
             let names = names(job, task, Some(&attempt), self.parameters(job, task)?);
             Ok(AttemptView {
                 request: (*request != task.request).then(|| self.visible(job, request)),
-                stdout: path_of(request, names.stdout()),
-                stderr: path_of(request, names.stderr()),
+                stdout: path_of(request, Some(&attempt), names.stdout()),
+                stderr: path_of(request, Some(&attempt), names.stderr()),
+                remote: RemoteView::of(&attempt),
                 cause: attempt.cause().map(ToString::to_string),
                 steps: self
                     .store
@@ -392,7 +398,7 @@ impl Viewer<'_> {
                     .map(step)
                     .collect(),
                 number: attempt.id.number,
-                partition: attempt.partition,
+                partition: attempt.partition.clone(),
                 time_limit: attempt.time_limit,
                 queued_at: attempt.queued_at,
                 ended_by: attempt
@@ -402,7 +408,7 @@ impl Viewer<'_> {
 
                 run: self.run(
                     attempt.state,
-                    attempt.allocation,
+                    attempt.shown_allocation(),
                     (attempt.started_at, attempt.ended_at),
                     attempt.exit,
                     attempt.usage,
@@ -412,6 +418,8 @@ impl Viewer<'_> {
         self.store
             .attempts(task.id)?
             .into_iter()
+            // To those who look at a job, it has one run on another cluster, however many forwarders followed that.
+            .filter(|attempt| !attempt.was_handed_over() || attempt.ended_at.is_none())
             .map(view)
             .collect()
     }

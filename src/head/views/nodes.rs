@@ -22,7 +22,7 @@ fn job_on_node(cluster: &Cluster, attempt: AttemptId, share: &NodeAllocation) ->
 
 pub fn node(cluster: &Cluster, state: &NodeState) -> NodeView {
     let node = &state.node;
-    let shares = || state.shares.values();
+    let shares = || state.local_shares().map(|(_, share)| share);
     let booked_cpus = shares().map(|share| share.cpus).sum();
     let partitions = cluster
         .settings()
@@ -33,10 +33,10 @@ pub fn node(cluster: &Cluster, state: &NodeState) -> NodeView {
         name: node.name.clone(),
         state: match &node.withdrawal {
             Some(withdrawal) if withdrawal.down => NodeCondition::Down,
-            Some(_) if state.shares.is_empty() => NodeCondition::Drained,
+            Some(_) if shares().next().is_none() => NodeCondition::Drained,
             Some(_) => NodeCondition::Draining,
             None if state.silent_since.is_some() => NodeCondition::Unreachable,
-            None if state.shares.is_empty() => NodeCondition::Idle,
+            None if shares().next().is_none() => NodeCondition::Idle,
             None if booked_cpus < node.inventory.cpus => NodeCondition::Mixed,
             None => NodeCondition::Allocated,
         },
@@ -54,8 +54,7 @@ pub fn node(cluster: &Cluster, state: &NodeState) -> NodeView {
             .into_iter()
             .collect(),
         jobs: state
-            .shares
-            .iter()
+            .local_shares()
             .filter_map(|(&attempt, share)| job_on_node(cluster, attempt, share))
             .collect(),
         readings: state.observation.readings.clone(),

@@ -30,7 +30,7 @@ pub fn finish(
         return Vec::new();
     }
     let as_user = || {
-        if *ending != Ending::Exited {
+        if *ending != Ending::Exited && spec.launch.forwarding.is_none() {
             say_why(spec, batch, account, ending, asked_for);
         }
         read_all(spec, batch, account)

@@ -2,14 +2,15 @@
 
 use super::setup::node_failed_to;
 use crate::{
-    model::Ending,
+    model::{Ending, OWN_EXECUTABLE},
     runner::{
         container::{self, Plan},
+        forwarder,
         job::{
             copy, environment,
             workspace::{self, path_error},
         },
-        spool::{Claim, Spec},
+        spool::{Claim, ForwarderPlan, Spec},
     },
     sys::{
         account::Account,
@@ -29,6 +30,7 @@ use std::{
         process::CommandExt,
     },
     path::Path,
+    process::{Command, Stdio},
 };
 
 pub fn start(
@@ -39,6 +41,27 @@ pub fn start(
 ) -> Result<Child, Ending> {
     let script = claim.script();
     write(&script, batch, account).map_err(node_failed_to("write the script to the spool"))?;
+    if let Some((job, forwarding)) = spec
+        .launch
+        .share
+        .remote
+        .as_ref()
+        .zip(spec.launch.forwarding.as_ref())
+    {
+        let plan = ForwarderPlan {
+            job: *job.clone(),
+            forwarding: *forwarding.clone(),
+            batch: batch.clone(),
+            home: account.home.clone(),
+            has_snapshot: spec.launch.snapshot.is_some(),
+        };
+        claim
+            .prepare_forwarder(&plan, account.uid.as_raw())
+            .map_err(node_failed_to("write to the spool"))?;
+        let in_child = || exec_forwarder(spec, claim, batch, account);
+        return spawn::start(&spec.cgroup, account, &spec.cores, in_child)
+            .map_err(node_failed_to("start a process"));
+    }
     let in_child = || exec(spec, batch, account, &script);
     spawn::start(&spec.cgroup, account, &spec.cores, in_child)
         .map_err(node_failed_to("start a process"))
@@ -75,10 +98,10 @@ fn exec(
     {
         return Err(Ending::NoFolder(missing.display().to_string()));
     }
-    let [input, output, mut errors] = open_streams(batch, account, &folder)?;
-    for note in snapshot.iter().flat_map(|snapshot| &snapshot.notes) {
-        _ = writeln!(errors, "labq: {note}");
-    }
+    let [output, errors] = open_logs(spec, batch, account, &folder)?;
+    let stdin = account.path(&folder, &batch.stdin);
+    let input =
+        File::open(&stdin).map_err(|error| path_error("read the input from", &stdin, error))?;
     let Some((program, options)) = batch.interpreter.split_first() else {
         return Err(Ending::BadJob("it has no interpreter".into()));
     };
@@ -111,9 +134,39 @@ fn exec(
     Err(failure)
 }
 
-/// Returns standard input, output and error.
-fn open_streams(batch: &Batch, account: &Account, folder: &Path) -> Result<[File; 3], Ending> {
-    let stdin = account.path(folder, &batch.stdin);
+/// The forwarder has the script's folder, logs and variables, so that ssh finds the user's agent.
+fn exec_forwarder(
+    spec: &Spec,
+    claim: &Claim,
+    batch: &Batch,
+    account: &Account,
+) -> Result<Infallible, Ending> {
+    let folder = workspace::enter(spec, account, batch.chdir.as_deref(), batch.umask)?;
+    let [output, errors] = open_logs(spec, batch, account, &folder)?;
+    let mut command = Command::new(OWN_EXECUTABLE);
+    command
+        .arg0("labq")
+        .arg(forwarder::COMMAND)
+        .arg(claim.dir());
+    command.stdin(Stdio::null()).stdout(output).stderr(errors);
+    environment::set(
+        &mut command,
+        spec,
+        account,
+        &batch.environment,
+        batch.login_environment,
+        &folder,
+    )?;
+    Err(node_failed_to("start the forwarder")(command.exec()))
+}
+
+/// Returns standard output and error.
+fn open_logs(
+    spec: &Spec,
+    batch: &Batch,
+    account: &Account,
+    folder: &Path,
+) -> Result<[File; 2], Ending> {
     let stdout = account.path(folder, &batch.stdout);
     let stderr = account.path(folder, &batch.stderr);
     let create = |path: &Path, append| {
@@ -124,14 +177,20 @@ fn open_streams(batch: &Batch, account: &Account, folder: &Path) -> Result<[File
             .map_err(|error| path_error("write the output to", path, error))
     };
     let output = create(&stdout, batch.append)?;
-    let errors = if stderr == stdout {
+    let mut errors = if stderr == stdout {
         output
             .try_clone()
             .map_err(|error| Ending::BadNode(error.to_string()))?
     } else {
         create(&stderr, batch.append_errors.unwrap_or(batch.append))?
     };
-    let input =
-        File::open(&stdin).map_err(|error| path_error("read the input from", &stdin, error))?;
-    Ok([input, output, errors])
+    for note in spec
+        .launch
+        .snapshot
+        .iter()
+        .flat_map(|snapshot| &snapshot.notes)
+    {
+        _ = writeln!(errors, "labq: {note}");
+    }
+    Ok([output, errors])
 }

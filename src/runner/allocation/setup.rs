@@ -14,6 +14,9 @@ use crate::{
 };
 use std::{io, path::PathBuf};
 
+/// A forwarder books no memory, and needs a few MiB unless its job has very many files.
+const FORWARDER_MEMORY_MIB: u64 = 1024;
+
 pub fn node_failed_to(what: &'static str) -> impl Fn(io::Error) -> Ending {
     move |error| Ending::BadNode(format!("cannot {what}: {error}"))
 }
@@ -38,7 +41,10 @@ pub fn prepare(spec: &Spec, claim: &Claim) -> Result<Account, Ending> {
     let account = Account::find(&spec.launch.user, &spec.accounts).map_err(Ending::NoAccount)?;
     let share = &spec.launch.share;
     let limits = Limits {
-        memory_mib: share.memory_mib,
+        memory_mib: match share.remote {
+            Some(_) => FORWARDER_MEMORY_MIB,
+            None => share.memory_mib,
+        },
         processes: 4096 + 1024 * u64::from(share.cpus),
         cores: &spec.cores,
         quota: spec.quota,

@@ -254,7 +254,15 @@ impl<'a> Supervisor<'a> {
 
     fn obey(&mut self, control: &Control) {
         self.signals_delivered += u32::from(control.is_signal());
+        let is_forwarded = self.spec.launch.forwarding.is_some();
         match *control {
+            // The forwarder ends once the job has. Without a cause, another attempt follows the job, which goes on.
+            Control::Stop if is_forwarded && self.stop_cause.is_some() && self.script.is_some() => {
+                if self.claim.mark_cancelled().is_err() {
+                    self.end(Ending::Stopped, Duration::ZERO);
+                }
+            }
+            Control::TimeLimit(_) if is_forwarded => {}
             Control::StopCause(ref cause) => self.stop_cause = Some(cause.clone()),
             Control::Stop => self.end(Ending::Stopped, Duration::ZERO),
             Control::Yield => {
@@ -407,9 +415,18 @@ impl<'a> Supervisor<'a> {
         let elapsed = self
             .exit
             .map_or(self.clock.elapsed(), |(_, elapsed)| elapsed);
+        let mut ending = self.ending.clone().unwrap_or(Ending::Stopped);
+        if self.spec.launch.forwarding.is_some()
+            && let Some(status) = self
+                .claim
+                .remote_status()
+                .filter(|status| status.end.is_some())
+        {
+            ending = Ending::Remote(status.into());
+        }
         Outcome {
             attempt: self.spec.launch.attempt,
-            ending: self.ending.clone().unwrap_or(Ending::Stopped),
+            ending,
             exit: self.exit.map(|(exit, _)| exit),
             elapsed_ms: u64::try_from(elapsed.as_millis()).ok(),
             usage,

@@ -5,6 +5,7 @@
 //! cached, runs the node's runtime on that folder, and ends with the container's status.
 
 mod apptainer;
+mod cache;
 mod image;
 mod plan;
 mod podman;
@@ -21,7 +22,6 @@ use crate::{
     model::{OWN_EXECUTABLE, Runtime},
 };
 use anyhow::{Context, Result, ensure};
-use image::Image;
 use std::{env, ffi::OsStr, os::unix::process::CommandExt, path::Path, process::Command};
 
 pub const COMMAND: &str = "__container";
@@ -57,7 +57,7 @@ pub fn run(words: &[String]) -> Result<u8> {
     if runtime == Runtime::Podman {
         podman::keep_mounts_private().context("cannot make a mount namespace")?;
     }
-    let image = Image::obtain(&plan, runtime, program)?;
+    let image = cache::obtain(&plan, runtime, program)?;
     let mut words = words.to_vec();
     // People's own shells are in few images.
     if let Some(first) = words.first_mut()

@@ -4,7 +4,7 @@
 
 use crate::sys::{archive, tree};
 use std::{
-    fs::{self, File},
+    fs,
     io::{self, BufReader},
     path::Path,
 };
@@ -13,7 +13,7 @@ use tar::EntryType;
 /// Stands for a file of the snapshot that was deleted. Results have no real FIFOs.
 pub const DELETED: EntryType = EntryType::Fifo;
 
-pub fn unpack(archives: File, copy: &Path) -> io::Result<()> {
+pub fn unpack(archives: impl io::Read, copy: &Path) -> io::Result<()> {
     let mut archives = tar::Archive::new(BufReader::new(archives));
     archives.set_ignore_zeros(true);
     for entry in archives.entries()? {

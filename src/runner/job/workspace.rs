@@ -123,6 +123,10 @@ pub fn folder_for(spec: &Spec, account: &Account, chdir: Option<&str>) -> PathBu
             within_copy(spec, account, named)
         }
         (Some(_), _) => spec.disk.copy(spec.launch.attempt.task),
+        // The folder of a forwarded job need exist only on the other cluster.
+        (None, _) if spec.launch.forwarding.is_some() && !account.folder(chdir).is_dir() => {
+            account.home.clone()
+        }
         (None, _) => account.folder(chdir),
     }
 }

@@ -18,9 +18,11 @@
 //! it outlasts the claim.
 
 mod claim;
+mod forwarder;
 mod job_start;
 mod spec;
 
 pub use claim::{Claim, RunningStep, UNREAD_PREFIX, VARIABLE};
+pub use forwarder::ForwarderPlan;
 pub use job_start::JobStart;
 pub use spec::{FORMAT, Spec, SpecError};

@@ -2,7 +2,7 @@
 //!
 //! Whatever may be another mount is touched only by a further helper. One that hangs is named, and the rest is counted.
 
-use super::{mounts, storage::StorageHelper};
+use super::{mounts, storage_helper::StorageHelper};
 use crate::{
     model::{Accounts, DiskUsage},
     sys::{

@@ -9,3 +9,4 @@ mod mounts;
 mod purge;
 mod results;
 pub mod storage;
+mod storage_helper;

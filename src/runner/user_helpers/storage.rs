@@ -2,15 +2,11 @@
 
 use super::{area_usage, mounts, purge, results::Results};
 use crate::{
-    model::{Accounts, DiskUsage, TaskId},
-    runner::scratch_disk::ScratchDisk,
-    sys::{
-        account::Account,
-        helper::{self, Helper},
-    },
+    model::{DiskUsage, TaskId},
+    sys::{account::Account, helper},
     wire::storage::{ResultsPart, StorageRequest},
 };
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::{
     ffi::OsStr,
     io::{self, BufWriter},
@@ -18,20 +14,9 @@ use std::{
     path::Path,
 };
 
-pub const COMMAND: &str = "__errand";
-
-/// What the helper must know of its node.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct StorageHelper {
-    pub accounts: Accounts,
-    pub disk: ScratchDisk,
-}
+pub use super::storage_helper::{COMMAND, StorageHelper};
 
 impl StorageHelper {
-    pub fn for_request(&self, request: &StorageRequest) -> io::Result<Helper> {
-        Helper::for_user(COMMAND, self, request)
-    }
-
     fn switch_to(&self, user: &str) -> io::Result<Account> {
         Account::find_and_switch_to(user, &self.accounts).map_err(io::Error::other)
     }

@@ -16,6 +16,10 @@ pub fn label(launch: &Launch) -> String {
 
 pub fn note_start(launch: &Launch) {
     let Launch { user, share, .. } = launch;
+    if let Some(remote) = &share.remote {
+        let job = label(launch);
+        return tracing::info!("job {job} of {user} is followed on {}", remote.cluster);
+    }
     let cpus = units::counted(share.cpus, "CPU");
     let memory = units::size(share.memory_mib);
     let cards: String = share
@@ -38,6 +42,7 @@ pub fn note_end(outcome: &Outcome, claim: &Claim, known_label: Option<String>) {
             tracing::info!("job {job} ended with status {}", exit.status())
         }
         (Ending::Exited | Ending::Stopped, _) => tracing::info!("job {job} was stopped"),
+        (Ending::Remote(_), _) => tracing::info!("job {job} has ended on another cluster"),
         (Ending::TimedOut, _) => tracing::info!("job {job} ran out of time"),
         (Ending::OutOfMemory { .. }, _) => tracing::info!("job {job} ran out of memory"),
         (Ending::OutOfGpuMemory { .. }, _) => {

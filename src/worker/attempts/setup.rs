@@ -60,7 +60,7 @@ impl NodeSetup {
     ) -> Spec {
         let cpus = launch.share.cpus;
         let access = gpus.access(&launch.share.gpus, self.hierarchy.filters_gpus);
-        let cores = if self.pin_cores {
+        let cores = if self.pin_cores && cpus > 0 {
             let is_free = |cpu| !taken_cores.contains(&cpu);
             cores::choose(
                 &self.machine.cores,
@@ -93,7 +93,7 @@ impl NodeSetup {
             disk: self.disk.clone(),
             disk_link: short_tmpdir::link_to(&self.disk),
             supervisor_cgroup: self.hierarchy.supervisor_cgroup.clone(),
-            quota: needs_quota.then_some(cpus),
+            quota: needs_quota.then_some(cpus.max(1)),
             gpu_filter: access.filter,
             gpu_memory_limit: gpus.memory_limit(&launch.share),
             unset_variables: access
@@ -101,7 +101,10 @@ impl NodeSetup {
                 .iter()
                 .map(ToString::to_string)
                 .collect(),
-            hooks: self.hooks.clone(),
+            hooks: match launch.forwarding {
+                Some(_) => Hooks::default(),
+                None => self.hooks.clone(),
+            },
             runtimes: Runtimes::find(),
             cgroup,
             cores,

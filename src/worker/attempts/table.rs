@@ -12,7 +12,9 @@ use super::{
 };
 use crate::{
     gpu::{GpuMonitor, Holder},
-    model::{AttemptId, Control, Ending, NodeAllocation, Outcome, StepOrder, StepOutcome},
+    model::{
+        AttemptId, Control, Ending, NodeAllocation, Outcome, RemoteStatus, StepOrder, StepOutcome,
+    },
     runner::spool::{Claim, JobStart, Spec, UNREAD_PREFIX},
     sys::{cgroup::Cgroup, folders, state_dir},
     wire::link::{Launch, ToHead},
@@ -110,6 +112,13 @@ impl Attempts {
 
     pub fn shares(&self) -> impl Iterator<Item = (AttemptId, &NodeAllocation)> {
         self.live.iter().map(|(id, live)| (*id, &live.share))
+    }
+
+    pub fn remote_statuses(&self) -> Vec<(AttemptId, RemoteStatus)> {
+        let forwarded = self.shares().filter(|(_, share)| share.remote.is_some());
+        forwarded
+            .filter_map(|(id, _)| Some((id, self.setup.claim(id).remote_status()?)))
+            .collect()
     }
 
     pub fn holders(&self, gpu: u32) -> Vec<Holder> {
@@ -294,7 +303,12 @@ impl Attempts {
     /// Samples what each live attempt, and each of its running steps, uses.
     pub fn measure(&mut self, gpus: &GpuMonitor) {
         let mut subjects = Vec::new();
-        for (&id, live) in &self.live {
+        // What a forwarder uses is not its job's.
+        for (&id, live) in self
+            .live
+            .iter()
+            .filter(|(_, live)| live.share.remote.is_none())
+        {
             let claim = self.setup.claim(id);
             let subject = |step, root, cards, memory_kib| Subject {
                 key: (id, step),

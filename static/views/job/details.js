@@ -4,7 +4,7 @@
 /** @import { Clock } from "../../use-api.js" */
 import { section } from "../../components/elements.js";
 import { formatResources, hasManyTasks } from "../../components/job-summary.js";
-import { formatDuration } from "../../format.js";
+import { describeRemote, formatDuration } from "../../format.js";
 import { Fragment, h } from "../../vendor/preact.js";
 
 /** @type {(job: Job, clock: Clock) => string} */
@@ -21,10 +21,13 @@ export function detailsSection(job, clock) {
   );
   const properties = {
     Resources: formatResources(job),
-    Where: places.join("; ") || job.nodes,
+    Where: job.remote
+      ? describeRemote(job.remote)
+      : places.join("; ") || job.nodes,
+    "Nodes there": job.remote?.nodes,
     Elapsed: formatElapsed(job, clock),
     "Time limit": job.time_limit ? formatDuration(job.time_limit) : "none",
-    Partition: job.partition,
+    Partition: job.remote ? null : job.partition,
     Account: account,
     "Depends on": dependency,
     Attempts: job.starts > 1 && !hasManyTasks(job) && job.starts,

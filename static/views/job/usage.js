@@ -29,7 +29,8 @@ export function usageSection(job, { efficiency, advice, series, spread }) {
   const plots = nodes.flatMap(([node, { points }]) =>
     nodePlots(job, node, points, nodes.length > 1),
   );
-  const awaitsPlots = nodes.length === 0 && !spread && job.state === "RUNNING";
+  const awaitsPlots =
+    nodes.length === 0 && !spread && !job.remote && job.state === "RUNNING";
   return section(
     "use",
     "Use against request",

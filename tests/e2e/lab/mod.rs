@@ -44,4 +44,4 @@ pub use folder::{LABQ, Lab};
 pub use output::{Ran, Reply, assert_has};
 pub use process::is_alive;
 pub use screen::Screen;
-pub use wait::{eventually, until};
+pub use wait::{eventually, poll, until};

@@ -8,7 +8,7 @@ mod heterogeneous;
 mod json;
 mod listings;
 mod manual;
-mod reference;
+pub mod reference;
 mod small_commands;
 mod step_bindings;
 mod step_endings;
@@ -60,7 +60,7 @@ impl Lab {
     }
 
     #[track_caller]
-    fn assert_prints(&self, line: &str, wanted: &str) {
+    pub fn assert_prints(&self, line: &str, wanted: &str) {
         assert_eq!(self.shell(line).ok(), wanted, "{line}");
     }
 

@@ -29,6 +29,10 @@ impl Reference {
         cluster
     }
 
+    pub fn dir(&self) -> &std::path::Path {
+        self.dir.path()
+    }
+
     fn tool(&self, verb: &str) -> Command {
         let mut command = Command::new(&self.tool);
         command.arg(verb).arg(self.dir.path()).env("LABQ", LABQ);

@@ -13,7 +13,12 @@ use labq::{
     model::*,
 };
 
-const MORE_REQUESTS: [&str; 13] = [
+const MORE_REQUESTS: [&str; 18] = [
+    "-M campus",
+    "-M campus --retries 1 --array 1-5%2",
+    "--overflow campus --gpus 2 --array 1-4",
+    "--overflow campus --gpus 9 -d singleton",
+    "--overflow campus -c 4 -d afterok:ID --kill-on-invalid-dep yes",
     "--retries 1",
     "--retries 2 --array 1-3",
     "--array 1-12 --gpus 1",
@@ -29,7 +34,9 @@ const MORE_REQUESTS: [&str; 13] = [
     "--comment notebook",
 ];
 
-const UPDATES: [&str; 13] = [
+const UPDATES: [&str; 15] = [
+    "--overflow campus",
+    "--overflow none",
     "--throttle 2",
     "-t 5",
     "-t 600",
@@ -351,7 +358,7 @@ impl World {
             9 => Command::Reconfigure(
                 Settings {
                     node_timeout: Some(3600),
-                    ..Settings::default()
+                    ..super::campus::settings()
                 }
                 .into(),
             ),
@@ -432,11 +439,12 @@ impl World {
     }
 
     fn work_on_node(&mut self, node: &str, dice: &mut Dice) {
-        let worker = self.worker(node);
-        let Some(id) = dice.pick(&Vec::from_iter(worker.live.keys().copied())) else {
+        let Some(id) = dice.pick(&Vec::from_iter(self.workers[node].live.keys().copied())) else {
             return;
         };
         let code = [0, 0, 1][dice.below(3)];
+        self.forward(node, id, code);
+        let worker = self.worker(node);
         match dice.below(12) {
             0 => worker.fail_prolog(id),
             1 => worker.end_step(id, code),

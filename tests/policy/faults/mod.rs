@@ -1,6 +1,7 @@
 //! Seeded runs of the real state machine, store and reconciliation under every command, crashes, failed commits, a bad
 //! network, reboots and clock jumps. `LABQ_SEEDS` says how many.
 
+mod campus;
 mod events;
 mod node;
 mod promises;
@@ -146,6 +147,11 @@ impl World {
                     elapsed_ms: 86_400_000,
                 },
             );
+            for node in NODES {
+                for id in Vec::from_iter(self.workers[node].live.keys().copied()) {
+                    self.forward(node, id, 0);
+                }
+            }
             for worker in self.workers.values_mut() {
                 for id in Vec::from_iter(worker.live.keys().copied()) {
                     worker.exit_script(id, 0);

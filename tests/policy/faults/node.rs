@@ -9,6 +9,7 @@ pub enum Down {
     Launch {
         share: NodeAllocation,
         has_script: bool,
+        is_cancelled: bool,
         time_limit: Option<u64>,
     },
     Control(Control),
@@ -33,6 +34,10 @@ pub struct Run {
     signals_delivered: u32,
     pub running_steps: BTreeSet<u32>,
     started_steps: BTreeSet<u32>,
+    /// These three are for a forwarder.
+    pub has_forwarded: bool,
+    pub is_cancelled: bool,
+    has_stop_cause: bool,
 }
 
 #[derive(Default)]
@@ -53,10 +58,15 @@ pub struct Worker {
 impl Run {
     fn obey(&mut self, id: AttemptId, control: Control) {
         match control {
+            Control::StopCause(_) => self.has_stop_cause = true,
+            Control::Stop if self.share.remote.is_some() && self.has_stop_cause => {
+                self.is_cancelled = true;
+            }
             Control::Stop => {
-                _ = self
-                    .outcome
-                    .get_or_insert(Outcome::unmeasured(id, Ending::Stopped))
+                _ = self.outcome.get_or_insert(Outcome {
+                    exit: self.has_forwarded.then_some(Exit::Signal(15)),
+                    ..Outcome::unmeasured(id, Ending::Stopped)
+                })
             }
             Control::TimeLimit(limit) => self.time_limit = limit,
             Control::Signal { signal, .. } | Control::Step(_, StepOrder::Signal(signal)) => {
@@ -148,6 +158,7 @@ impl Worker {
             Down::Launch {
                 share,
                 has_script,
+                is_cancelled,
                 time_limit,
             } if !is_known => {
                 assert!(self.ever_started.insert(id), "{id} starts twice");
@@ -156,6 +167,7 @@ impl Worker {
                     Run {
                         share,
                         has_script,
+                        is_cancelled,
                         time_limit,
                         ..Run::default()
                     },
@@ -206,10 +218,11 @@ impl Worker {
 
     pub fn fail_prolog(&mut self, id: AttemptId) {
         if let Some(run) = self.live.get_mut(&id) {
-            run.outcome.get_or_insert(Outcome::unmeasured(
-                id,
-                Ending::BadNode("its prolog failed".into()),
-            ));
+            let ending = match run.has_forwarded {
+                true => Ending::Lost("its supervisor was killed".into()),
+                false => Ending::BadNode("its prolog failed".into()),
+            };
+            run.outcome.get_or_insert(Outcome::unmeasured(id, ending));
         }
         self.clean_up(id);
     }
@@ -248,7 +261,7 @@ impl Worker {
         self.send(NodeEvent::Ended(outcome));
     }
 
-    fn send(&mut self, message: NodeEvent) {
+    pub fn send(&mut self, message: NodeEvent) {
         if let Some(link) = &mut self.link {
             link.up.push_back(message);
         }

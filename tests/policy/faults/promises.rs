@@ -122,8 +122,14 @@ impl World {
                 .as_ref()
                 .filter(|attempt| self.promises.started.insert(attempt.id))
             {
-                self.check_order(task, &snapshot);
-                self.check_allocation(task, attempt);
+                match attempt.remote() {
+                    Some(remote) if remote.losses > 0 => {}
+                    Some(_) => self.check_order(task, &snapshot),
+                    None => {
+                        self.check_order(task, &snapshot);
+                        self.check_allocation(task, attempt);
+                    }
+                }
             }
         }
     }
@@ -269,7 +275,9 @@ impl World {
     pub fn check_history(&mut self) {
         for task in self.tasks(None) {
             for attempt in self.store.attempts(task.id).unwrap() {
-                if attempt.allocation.iter().all(|share| share.released) {
+                if attempt.allocation.iter().all(|share| share.released)
+                    && attempt.ended_at.is_some()
+                {
                     let record = (
                         Attempt {
                             request: None,
@@ -296,6 +304,16 @@ impl World {
                     .cluster
                     .task(id.task)
                     .and_then(|task| task.attempt.as_ref());
+                if run.share.remote.is_some() {
+                    let is_stopped = attempt
+                        .filter(|own| own.id == *id)
+                        .map(|own| own.stop.is_some());
+                    assert!(
+                        run.is_cancelled || is_stopped == Some(false),
+                        "a forwarder is not up to date"
+                    );
+                    continue;
+                }
                 let attempt =
                     attempt.filter(|attempt| attempt.id == *id && attempt.state == State::Running);
                 assert_eq!(
@@ -345,7 +363,9 @@ impl World {
                     steps.iter().all(|step| step.state.is_final()),
                     "a step outlives its job"
                 );
-                if !task.request.interactive {
+                if let Some(remote) = attempt.remote() {
+                    self.check_remote_outcome(&attempt, remote);
+                } else if !task.request.interactive {
                     self.check_outcome(&task, &attempt);
                 }
             }

@@ -1,6 +1,7 @@
 //! A head that commits as the real loop does, and its workers.
 
 use super::{
+    campus::{self, Campus},
     node::{Down, Link, Worker},
     promises::Promises,
 };
@@ -29,6 +30,7 @@ pub struct World {
     pub clock: Time,
     pub workers: BTreeMap<&'static str, Worker>,
     pub promises: Promises,
+    pub campus: Campus,
 }
 
 impl World {
@@ -39,11 +41,12 @@ impl World {
             machine(2, "", 0),
         ];
         let mut world = World {
-            cluster: Cluster::restore(Settings::default(), StoredState::default(), START),
+            cluster: Cluster::restore(campus::settings(), StoredState::default(), START),
             store: Store::open(":memory:".as_ref()).unwrap(),
             clock: START,
             workers: NODES.into_iter().zip(machines.map(Worker::with)).collect(),
             promises: Promises::default(),
+            campus: Campus::new(),
         };
         for node in NODES {
             world.connect(node, Fate::Commits);
@@ -79,7 +82,7 @@ impl World {
         }
         if fate != Fate::Commits {
             self.cluster = Cluster::restore(
-                Settings::default(),
+                campus::settings(),
                 self.store.stored_state().unwrap(),
                 self.clock,
             );
@@ -91,6 +94,7 @@ impl World {
             self.deliver(order);
         }
         self.check_commit();
+        self.check_campus();
         if fate == Fate::Commits { answer } else { None }
     }
 
@@ -127,7 +131,8 @@ impl World {
             .position(|share| share.node == node && !share.released)?;
         Some(Down::Launch {
             share: attempt.allocation[position].clone(),
-            has_script: position == 0 && !task.request.interactive,
+            has_script: position == 0 && !task.request.interactive && attempt.remote().is_none(),
+            is_cancelled: attempt.stop.is_some(),
             time_limit: attempt.time_limit,
         })
     }

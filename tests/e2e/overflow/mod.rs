@@ -1,0 +1,6 @@
+//! Jobs that are forwarded to another Slurm cluster.
+
+mod campus;
+mod faults;
+mod jobs;
+mod submission;
