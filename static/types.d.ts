@@ -48,6 +48,7 @@ export type JobRow = ExpectedStart & {
   reason: { code: string; text: string } | null;
   array: ArraySummary | null;
   nodes: string;
+  remote?: { cluster: string; id: string | null; nodes: string | null };
   cpus: number;
   gpus: number;
   memory_mib: number | null;
@@ -66,7 +67,6 @@ export type Job = JobRow & {
   stdout: string;
   stderr: string;
   allocation: { node: string; gpus?: number[] }[];
-  remote?: { cluster: string; id: string | null; nodes: string | null };
   request: {
     interactive?: boolean;
     notebook?: boolean;

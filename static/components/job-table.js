@@ -172,8 +172,9 @@ function detailCell(job, impliedState, clock) {
   const phrases = [];
   if (job.remote && job.state !== "PENDING") {
     phrases.push(`on ${describeRemote(job.remote)}`);
-  } else if (job.ended_at === null && job.nodes)
+  } else if (job.ended_at === null && job.nodes) {
     phrases.push(`on ${job.nodes}`);
+  }
   if (job.state !== "COMPLETED" && job.reason?.text) {
     phrases.push(job.reason.text);
   }
