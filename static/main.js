@@ -5,7 +5,7 @@
 /** @import { Session, VNode } from "./types.js" */
 /** @import { Loaded } from "./use-api.js" */
 import { useConnection } from "./changes.js";
-import { usePath } from "./router.js";
+import { getQuery, usePath } from "./router.js";
 import { useApi } from "./use-api.js";
 import { Fragment, h, render } from "./vendor/preact.js";
 import { AccountView } from "./views/account.js";
@@ -29,7 +29,8 @@ const CONNECTION_LABELS = {
 
 /** @type {(path: string, session: Session) => VNode<any>} */
 function viewFor(path, { id, caller, public_queue }) {
-  if (path === "/" && (caller || public_queue)) return h(QueueView, { caller });
+  const isPublic = public_queue && getQuery().link !== "spent";
+  if (path === "/" && (caller || isPublic)) return h(QueueView, { caller });
   if (!caller) return h(LoginView, {});
   if (path === "/submit" || path === "/notebook") {
     return h(SubmitView, { key: path, isNotebook: path === "/notebook" });
@@ -96,6 +97,20 @@ function focusSearchOnSlash(event) {
   search.focus();
 }
 
+/**
+ * The first click may have finished its action, or put another button there.
+ *
+ * @param {MouseEvent} event
+ */
+function ignoreSecondClickOnButton(event) {
+  const { target, detail } = event;
+  if (detail > 1 && target instanceof Element && target.closest("button")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+addEventListener("click", ignoreSecondClickOnButton, { capture: true });
 addEventListener("keydown", focusSearchOnSlash);
 render(
   h(Page, {}),

@@ -113,7 +113,13 @@ export type JobEvent = {
 
 /** The response to a submission with `test_only`. */
 export type DryRun = ExpectedStart & {
-  allocation: { node: string }[];
+  allocation: {
+    node: string;
+    cpus: number;
+    memory_mib: number;
+    gpus?: number[];
+    gpu_memory_mib?: number;
+  }[];
   at_once: boolean;
   notices: string[];
 };
@@ -183,6 +189,7 @@ export type Gpu = {
     label: string;
     user: string;
     name: string;
+    declared_memory_mib: number | null;
     idle_for: number | null;
   }[];
   outsiders: {
@@ -226,13 +233,17 @@ export type Failure = {
   diagnosis: string | null;
 };
 
+export type Spread = { least: number; median: number; most: number };
+
 export type Usage = {
   efficiency: Efficiency | null;
   advice: string[];
   series: Record<string, { points: Point[] }>;
   spread: {
     tasks: number;
-    seconds: { least: number; median: number; most: number } | null;
+    seconds: Spread | null;
+    cpu: Spread | null;
+    gpu: Spread | null;
   } | null;
   failures: Failure[];
 };
@@ -247,4 +258,9 @@ export type ReportRow = {
   outside_gpu_hours: number;
 };
 
-export type Report = { since: string; rows: ReportRow[]; total: ReportRow };
+export type Report = {
+  since: string;
+  rows: ReportRow[];
+  total: ReportRow;
+  other_clusters: ReportRow[];
+};

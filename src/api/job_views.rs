@@ -41,6 +41,7 @@ pub struct JobView {
     pub elapsed: Option<u64>,
     /// How often it has started.
     pub starts: u32,
+    /// For an array, that of any of its waiting tasks.
     pub hold: Option<Hold>,
     /// Who cancelled it.
     pub ended_by: Option<String>,

@@ -90,8 +90,10 @@ pub struct ListQuery {
     pub id: Option<String>,
     pub user: Option<String>,
     pub name: Option<String>,
-    /// A job's id, or part of its name or its owner's.
+    /// Words, each of which is a job's id, or part of its name or its owner's.
     pub search: Option<String>,
+    /// As `state`, for any one task of a job.
+    pub task_state: Option<String>,
     /// Slurm's words, or `unfinished`, `finished` or `unsuccessful`.
     pub state: Option<String>,
     pub partition: Option<String>,

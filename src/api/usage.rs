@@ -48,6 +48,8 @@ pub struct ReportQuery {
     pub by: Option<Grouping>,
     /// In RFC 3339. By default, 30 days before `until`.
     pub since: Option<String>,
+    /// In the place of `since`: so many days before `until`.
+    pub days: Option<u16>,
     /// By default, now.
     pub until: Option<String>,
     /// Only this user's.
@@ -117,7 +119,8 @@ impl ReportRow {
                 .then(|| sums[WaitedMs] as f64 / 60_000.0 / sums[Started] as f64),
             gpu_hours: gpu_hours(GpuHeld),
             gpu_hours_measured: gpu_hours(GpuMeasured),
-            gpu_hours_used: is_known(GpuHeld, GpuMeasured).then(|| gpu_hours(GpuUsed)),
+            gpu_hours_used: is_known(GpuHeld, GpuMeasured)
+                .then(|| gpu_hours(GpuUsed).min(gpu_hours(GpuMeasured))),
             cpu_hours: cpu_hours(CpuHeld),
             cpu_hours_measured: cpu_hours(CpuMeasured),
             cpu_hours_used: is_known(CpuHeld, CpuMeasured).then(|| cpu_hours(CpuUsed)),

@@ -58,6 +58,7 @@ pub async fn run(
         .report(&ReportQuery {
             by: Some(by),
             since,
+            days: None,
             until,
             user,
             cluster,

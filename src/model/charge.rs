@@ -126,7 +126,9 @@ impl Charge {
                 (Measure::GpuMeasured, held(rates.len())),
                 (
                     Measure::GpuUsed,
-                    (rates.iter().sum::<f64>() * millis as f64 * 1000.0).round() as u64,
+                    // A slice may keep the whole card busy, and has then used all that it held.
+                    ((rates.iter().sum::<f64>() * millis as f64 * 1000.0).round() as u64)
+                        .min(held(rates.len())),
                 ),
                 (
                     Measure::EnergyMeasured,

@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 /// A filter that matches nothing must not read through years of history for the latest jobs to end.
 const RECENT: usize = 1000;
+const MAX_SEARCH_WORDS: usize = 16;
+const MAX_WORD_CHARS: usize = 1000;
 
 /// Each list that is not empty must match.
 #[derive(Clone, Debug, Default)]
@@ -17,9 +19,11 @@ pub struct Filter {
     pub ids: Vec<Selector>,
     pub users: Vec<String>,
     pub names: Vec<String>,
-    /// The job's id, or part of its name or its user's.
+    /// Words, each of which is the job's id, or part of its name or its user's.
     pub search: Option<String>,
     pub states: Vec<State>,
+    /// Some task of the job is in one of these.
+    pub task_states: Vec<State>,
     pub partitions: Vec<String>,
     pub nodes: Vec<String>,
     pub accounts: Vec<String>,
@@ -68,6 +72,19 @@ impl<'a> Conditions<'a> {
     }
 }
 
+/// A pattern for GLOB that finds the word. SQLite itself knows the case of ASCII letters only.
+fn in_any_case(word: &str) -> String {
+    let class = |c: char| match c {
+        '*' | '?' | '[' => format!("[{c}]"),
+        _ if c.is_alphabetic() => format!("[{c}{}{}]", c.to_lowercase(), c.to_uppercase()),
+        _ => c.to_string(),
+    };
+    format!(
+        "*{}*",
+        String::from_iter(word.chars().take(MAX_WORD_CHARS).map(class))
+    )
+}
+
 fn any_of<T: PartialEq>(
     wanted: &[T],
     mut has: impl Iterator<Item = impl std::borrow::Borrow<T>>,
@@ -82,12 +99,19 @@ impl Filter {
         let ids = self.ids.iter().map(|selector| selector.id).collect();
         conditions.add_any_of("j.id IN (SELECT job FROM tasks WHERE id IN ?)", ids);
         conditions.add_any_of("j.user IN ?", self.users.iter().collect());
-        if let Some(search) = &self.search {
+        let words = self.search.iter().flat_map(|text| text.split_whitespace());
+        for word in words.take(MAX_SEARCH_WORDS) {
+            let id = word.trim_start_matches('#').split('_').next();
+            let id: JobId = id.and_then(|id| id.parse::<u32>().ok()).unwrap_or(0).into();
             conditions.add(
-                "(instr(lower(j.name || char(10) || j.user), lower(?)) OR j.id = ?)",
-                search.trim(),
+                &format!("(j.name || ' ' || j.user GLOB ? OR j.id IN (SELECT job FROM tasks WHERE id = {id}))"),
+                in_any_case(word),
             );
         }
+        conditions.add_any_of(
+            "EXISTS (SELECT 1 FROM tasks WHERE job = j.id AND state IN ?)",
+            self.task_states.clone(),
+        );
         let only_unfinished =
             !self.states.is_empty() && !self.states.iter().any(|state| state.is_final());
         if let Some(since) = only_unfinished

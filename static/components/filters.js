@@ -25,6 +25,18 @@ export function searchBox() {
   });
 }
 
+/** @type {(parameter: string, label: string) => VNode<any>} */
+export function dateFilter(parameter, label) {
+  const input = h("input", {
+    type: "date",
+    name: parameter,
+    max: "9999-12-31",
+    value: getQuery()[parameter] ?? "",
+    onInput: valueHandler((value) => setFilter(parameter, value)),
+  });
+  return h("label", { class: "toggle" }, label, input);
+}
+
 /**
  * A value in the URL that is not among the choices is added to them.
  *

@@ -5,7 +5,12 @@
 /** @import { Loaded } from "../use-api.js" */
 import { withQuery } from "../api.js";
 import { emptyState, errorAlert } from "../components/elements.js";
-import { searchBox, selectFilter, userFilter } from "../components/filters.js";
+import {
+  dateFilter,
+  searchBox,
+  selectFilter,
+  userFilter,
+} from "../components/filters.js";
 import { JobTable } from "../components/job-table.js";
 import { currentUrlWith, getQuery, useTitle } from "../router.js";
 import { useApi, useClock } from "../use-api.js";
@@ -23,14 +28,21 @@ const OUTCOMES = [
   ["cancelled", "Cancelled"],
 ];
 
+/** @type {(day: string | undefined, time: string) => string | null} */
+const localTime = (day, time) =>
+  day ? new Date(`${day}T${time}`).toJSON() : null;
+
 /** @param {{caller: Actor}} props */
 export function HistoryView({ caller }) {
   useTitle("History");
-  const { user, search, state, after } = getQuery();
+  const { user, search, state, from, to, after } = getQuery();
   const query = {
     user,
     search,
-    state: state ?? "finished",
+    state: "finished",
+    task_state: state,
+    since: localTime(from, "00:00"),
+    until: localTime(to, "23:59:59.999"),
     after,
     limit: PAGE_SIZE,
   };
@@ -52,9 +64,11 @@ export function HistoryView({ caller }) {
     searchBox(),
     userFilter(caller.user, users),
     selectFilter("state", "Outcome", OUTCOMES),
+    dateFilter("from", "From"),
+    dateFilter("to", "To"),
   );
   const emptyText =
-    user || search || state || after
+    user || search || state || from || to || after
       ? "No finished job matches."
       : "No job has finished yet. When one does, it is listed here with its outcome.";
   const pageLinks = h(

@@ -4,7 +4,7 @@
 import { ApiError, callApi, pageKey } from "../api.js";
 import { Copyable } from "../components/copyable.js";
 import { errorAlert } from "../components/elements.js";
-import { getQuery, useTitle } from "../router.js";
+import { currentUrlWith, getQuery, useTitle } from "../router.js";
 import { useAction } from "../use-action.js";
 import { h } from "../vendor/preact.js";
 
@@ -23,7 +23,8 @@ async function logIn(token) {
     headers: { authorization: `Bearer ${token}` },
   });
   pageKey.set(response.headers.get("labq-page"));
-  location.replace(location.pathname === "/account" ? "/" : location.pathname);
+  const isAccount = location.pathname === "/account";
+  location.replace(isAccount ? "/" : currentUrlWith({ link: null }));
 }
 
 export function LoginView() {

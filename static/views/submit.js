@@ -4,7 +4,7 @@
 /** @import { Cluster } from "../types.js" */
 /** @import { Choice } from "../components/inputs.js" */
 /** @import { Loaded } from "../use-api.js" */
-import { callApi, jobPath } from "../api.js";
+import { ApiError, callApi, jobPath } from "../api.js";
 import { errorAlert, notebookLink, sentence } from "../components/elements.js";
 import { select, valueHandler } from "../components/inputs.js";
 import { navigate, useTitle } from "../router.js";
@@ -50,6 +50,11 @@ function jobFromDraft(draft) {
   const job = {};
   for (const [name, value] of Object.entries(draft)) {
     if (value.trim()) job[name] = name === "script" ? value : value.trim();
+  }
+  // These would add to the field, where the other options give way to theirs.
+  if (job.gpus && /--(gres|gpus-per-|tres-per-task)/.test(job.script ?? "")) {
+    job.gpus_per_node = "0";
+    job.gpus_per_task = "0";
   }
   return job;
 }
@@ -103,6 +108,12 @@ export function SubmitView({ isNotebook }) {
         headers,
       });
       const { label } = await response.json();
+      if (!label) {
+        throw new ApiError(
+          400,
+          "nothing was submitted, because the script has `--test-only`; remove that",
+        );
+      }
       navigate(`/${jobPath(label)}`);
     });
   }

@@ -3,7 +3,7 @@
 /** @import { Children, Report, ReportRow, VNode } from "../types.js" */
 /** @import { Choice } from "../components/inputs.js" */
 /** @import { Loaded } from "../use-api.js" */
-import { withQuery } from "../api.js";
+import { callApi, withQuery } from "../api.js";
 import {
   emptyState,
   errorAlert,
@@ -12,16 +12,17 @@ import {
 } from "../components/elements.js";
 import { selectFilter } from "../components/filters.js";
 import { Plot } from "../components/plot.js";
-import { formatCount, formatDecimal, formatPercent } from "../format.js";
+import { download } from "../download.js";
+import {
+  formatCount,
+  formatDecimal,
+  formatPercent,
+  formatTime,
+} from "../format.js";
 import { getQuery, useTitle } from "../router.js";
+import { useAction } from "../use-action.js";
 import { useApi } from "../use-api.js";
 import { Fragment, h } from "../vendor/preact.js";
-
-/**
- * A row for each day, which is undefined on a day without usage.
- *
- * @typedef {(ReportRow | undefined)[]} Days
- */
 
 /** @type {Choice[]} */
 const PERIODS = [
@@ -41,10 +42,6 @@ const HEADINGS = [
 const EMPTY_TEXT =
   "No job has run in this period. Once one has, this shows the GPU-hours that each person held, and how many were really used.";
 
-/** @type {(days: Days, field: Exclude<keyof ReportRow, "key">) => number} */
-const sum = (days, field) =>
-  days.reduce((total, day) => total + (day?.[field] ?? 0), 0);
-
 /** @type {(report: Report) => number} */
 const startSeconds = (report) => Date.parse(report.since) / 1000;
 
@@ -59,48 +56,54 @@ const formatDay = (seconds) =>
 export function UsageView() {
   useTitle("Usage");
   const { days } = getQuery();
+  // The figures are those of `labq report`. Only the bars go by whole days.
+  /** @type {Loaded<Report>} */
+  const { data: whole, error } = useApi(withQuery("report", { days }), 30_000);
   /** @type {Loaded<Report[]>} */
-  const { data: reports, error } = useApi(
-    withQuery("report/days", { days }),
-    30_000,
-  );
-  const isEmpty = reports?.every((report) => report.rows.length === 0);
+  const { data: reports } = useApi(withQuery("report/days", { days }), 30_000);
+  const action = useAction();
+  async function downloadCsv() {
+    const query = { days, format: "csv" };
+    await callApi(withQuery("report", query));
+    download("report", query, "usage.csv");
+  }
+  const isEmpty = whole?.rows.length === 0 && whole.other_clusters.length === 0;
   const filters = h(
     "div",
     { class: "filters" },
     selectFilter("days", "Period", PERIODS),
-    reports && !isEmpty && csvLink(reports[0].since),
+    whole &&
+      !isEmpty &&
+      h("button", { id: "csv", onClick: () => action.run(downloadCsv) }, "CSV"),
   );
   return h(
     Fragment,
     null,
     h("div", { class: "heading" }, h("h1", null, "Usage"), filters),
-    errorAlert(error),
+    errorAlert(error || action.error),
     isEmpty && emptyState(h("p", null, EMPTY_TEXT)),
-    reports &&
+    whole &&
+      reports &&
       !isEmpty &&
-      h(Fragment, null, labTotals(reports), usersSection(reports)),
+      h(
+        Fragment,
+        null,
+        labTotals(whole, reports),
+        usersSection(whole, reports),
+      ),
   );
 }
 
-/** @type {(since: string) => VNode<any>} */
-function csvLink(since) {
-  const href = withQuery("/api/v1/report", { since, format: "csv" });
-  return h("a", { class: "button", href, download: "usage.csv" }, "CSV");
+/** @type {(row: ReportRow) => Children} */
+function usedHours({ gpu_hours, gpu_hours_used, gpu_hours_measured }) {
+  if (gpu_hours_measured === 0) return muted(gpu_hours > 0 ? "unknown" : "–");
+  const used = gpu_hours_used ?? 0;
+  const part = formatPercent(used / gpu_hours_measured);
+  return [formatDecimal(used), muted(` ${part}`)];
 }
 
-/** @type {(days: Days) => Children} */
-function usedHours(days) {
-  const used = sum(days, "gpu_hours_used");
-  const measured = sum(days, "gpu_hours_measured");
-  if (measured === 0) {
-    return muted(sum(days, "gpu_hours") > 0 ? "unknown" : "–");
-  }
-  return [formatDecimal(used), muted(` ${formatPercent(used / measured)}`)];
-}
-
-/** @type {(reports: Report[]) => VNode<any>} */
-function labTotals(reports) {
+/** @type {(whole: Report, reports: Report[]) => VNode<any>} */
+function labTotals(whole, reports) {
   const days = reports.map((report) => report.total);
   const series = [
     { name: "Held", colour: "held", values: days.map((day) => day.gpu_hours) },
@@ -119,9 +122,19 @@ function labTotals(reports) {
     h(
       "dl",
       { class: "totals" },
-      total("GPU-hours held", formatDecimal(sum(days, "gpu_hours"))),
-      total("Really used", usedHours(days)),
-      total("Jobs started", formatCount(sum(days, "started"))),
+      total("GPU-hours held", formatDecimal(whole.total.gpu_hours)),
+      total("Really used", usedHours(whole.total)),
+      total("Jobs started", formatCount(whole.total.started)),
+      ...whole.other_clusters.map(({ key, gpu_hours }) =>
+        total(`GPU-hours on ${key}`, formatDecimal(gpu_hours)),
+      ),
+    ),
+    h(
+      "p",
+      { id: "period", class: "muted" },
+      "From ",
+      h("time", { datetime: whole.since }, formatTime(whole.since)),
+      " until now.",
     ),
     h(Plot, {
       title: "GPU-hours each day (UTC)",
@@ -134,30 +147,20 @@ function labTotals(reports) {
   );
 }
 
-/** @type {(reports: Report[]) => VNode<any>} */
-function usersSection(reports) {
+/** @type {(whole: Report, reports: Report[]) => VNode<any>} */
+function usersSection(whole, reports) {
   const allRows = reports.flatMap((report) => report.rows);
   const maxHours =
     allRows.reduce((max, row) => Math.max(max, row.gpu_hours), 0) || 1;
-  const names = new Set(allRows.map((row) => row.key));
-  const users = [...names].map((name) => ({
-    name,
-    days: reports.map((report) => report.rows.find((row) => row.key === name)),
-  }));
-  users.sort(
-    (a, b) =>
-      sum(b.days, "gpu_hours") - sum(a.days, "gpu_hours") ||
-      sum(b.days, "cpu_hours") - sum(a.days, "cpu_hours"),
-  );
-
   const headings = HEADINGS.map((heading) =>
     h("th", { scope: "col" }, heading),
   );
-  const rows = users.map(({ name, days }) => {
-    const bars = days.map((day, index) =>
-      dayBar(reports[index], day, maxHours),
-    );
-    return userRow(name, days, bars);
+  const rows = whole.rows.map((user) => {
+    const bars = reports.map((report) => {
+      const day = report.rows.find((row) => row.key === user.key);
+      return dayBar(report, day, maxHours);
+    });
+    return userRow(user, bars);
   });
   return section(
     "people",
@@ -171,15 +174,15 @@ function usersSection(reports) {
   );
 }
 
-/** @type {(name: string, days: Days, bars: VNode<any>[]) => VNode<any>} */
-function userRow(name, days, bars) {
-  const outside = sum(days, "outside_gpu_hours");
+/** @type {(user: ReportRow, bars: VNode<any>[]) => VNode<any>} */
+function userRow(user, bars) {
+  const { key: name, outside_gpu_hours: outside } = user;
   const figures = [
-    formatDecimal(sum(days, "gpu_hours")),
-    usedHours(days),
+    formatDecimal(user.gpu_hours),
+    usedHours(user),
     outside > 0 ? formatDecimal(outside) : muted("–"),
-    formatDecimal(sum(days, "cpu_hours")),
-    formatCount(sum(days, "started")),
+    formatDecimal(user.cpu_hours),
+    formatCount(user.started),
   ];
   const href = withQuery("/history", { user: name });
   return h(

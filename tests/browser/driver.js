@@ -66,6 +66,12 @@ const actions = {
   evaluate: (expression) => page.evaluate(expression),
   setColorScheme: (colorScheme) => page.emulateMedia({ colorScheme }),
   click: (selector) => page.click(selector),
+  /** The second half of a double click. */
+  clickAgain: async (selector) => {
+    await page.hover(selector);
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+  },
   fill: (selector, text) => page.fill(selector, text),
   choose: (selector, value) => page.selectOption(selector, value),
   press: (key) => page.keyboard.press(key),

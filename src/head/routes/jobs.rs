@@ -49,6 +49,7 @@ fn filter(query: &ListQuery) -> Result<(Filter, usize), Refusal> {
         names: list(&query.name),
         search: query.search.clone(),
         states: parse_states(query.state.as_deref())?,
+        task_states: parse_states(query.task_state.as_deref())?,
         partitions: list(&query.partition),
         nodes: hostlist::expand(query.node.as_deref().unwrap_or_default())
             .map_err(named("node"))?,

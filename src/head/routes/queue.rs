@@ -95,10 +95,16 @@ pub async fn queue(
         let all = store.unfinished_summaries(&Filter::default())?;
         let users: BTreeSet<&String> = all.iter().map(|job| &job.user).collect();
         let users: Vec<String> = users.into_iter().cloned().collect();
-        let own = all
-            .iter()
-            .filter(|job| job.user == actor.user && waits(job));
-        let own_next = views(&viewer, own.min_by_key(|job| place(&turns, job)))?;
+        // A running array has a turn for its next task. Backfill may start a later job first.
+        let is_to_start = |job: &&JobSummary| waits(job) || turns.contains_key(&job.id);
+        let own = all.iter().filter(|job| job.user == actor.user);
+        let soonest = own.filter(is_to_start).min_by_key(|job| {
+            let start = turns
+                .get(&job.id)
+                .and_then(|turn| turn.start.expected_start);
+            (start.is_none(), start, place(&turns, job))
+        });
+        let own_next = views(&viewer, soonest)?;
 
         let filter = Filter {
             users: query.user.iter().cloned().collect(),

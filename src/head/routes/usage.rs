@@ -234,7 +234,8 @@ pub async fn report(
     let now = cluster.now();
     let open = cluster.open_charges();
     let until = time("until", &query.until)?.unwrap_or(now.plus_millis(1));
-    let since = time("since", &query.since)?.unwrap_or(until.minus_seconds(30 * 86_400));
+    let seconds = u64::from(query.days.unwrap_or(30)) * 86_400;
+    let since = time("since", &query.since)?.unwrap_or(until.minus_seconds(seconds));
     if since == until {
         return Err(Refusal::invalid(format!(
             "the period is empty, as its end ({until}) is not included; end it later"

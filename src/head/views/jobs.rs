@@ -179,6 +179,10 @@ impl Viewer<'_> {
                 .collect();
             view.nodes = hostlist::compress(nodes.iter().map(|(_, _, name)| name));
         }
+        if job.counts.of(State::Pending) > 0 && view.hold.is_none() {
+            let pending = self.store.tasks_in_states(job, &[State::Pending])?;
+            view.hold = pending.into_iter().find_map(|task| task.hold);
+        }
         view.started_at = job.started_at;
         view.ended_at = job.ended_at;
         view.elapsed = job

@@ -79,9 +79,10 @@ export function JobControls({ job, isHeld, isOwn }) {
     canOpen &&
       h("button", { id: "open", class: "primary", onClick: open }, "Open"),
     isWaiting &&
-      !isHeld &&
+      (isArray || !isHeld) &&
+      !job.remote &&
       button("hold", isArray ? "Hold waiting" : "Hold", hold),
-    isWaiting && isHeld && button("release", "Release", release),
+    isHeld && job.ended_at === null && button("release", "Release", release),
     canRequeue &&
       isArray &&
       failedTasks > 0 &&

@@ -6,7 +6,7 @@ import { ApiError, callApi, withQuery } from "../../api.js";
 import { sleep, whileVisible } from "../../async.js";
 import { Anser } from "../../vendor/anser.js";
 import { h } from "../../vendor/preact.js";
-import { applyCarriageReturns, renderAnsi } from "./terminal-text.js";
+import { draw, renderAnsi, settleLines } from "./terminal-text.js";
 
 const INITIAL_BYTES = 64 << 10;
 const EARLIER_BYTES = 256 << 10;
@@ -35,7 +35,7 @@ function makeBlock(start, text, parser) {
 export class LogBuffer {
   /** @type {Block[]} */
   blocks = [];
-  /** The line that is still being written. */
+  /** The lines that are still being written. */
   tail = "";
   /** The offset of `tail` in the file. */
   tailStart = 0;
@@ -182,13 +182,13 @@ export class LogBuffer {
     const decoded = this.#decoder.decode(bytes.subarray(skipped), {
       stream: true,
     });
-    const text = applyCarriageReturns(this.tail + decoded);
-    const wholeLines = text.slice(0, text.lastIndexOf("\n") + 1);
-    if (wholeLines) {
-      this.blocks.push(makeBlock(this.tailStart, wholeLines, this.#parser));
-      this.tailStart = offset + lastLineEnd;
+    const { settled, rest } = settleLines(this.tail + decoded);
+    if (settled) {
+      this.blocks.push(makeBlock(this.tailStart, settled, this.#parser));
+      // Each block needs a start of its own, which is its key.
+      this.tailStart = Math.max(this.tailStart + 1, offset + lastLineEnd);
     }
-    this.tail = text.slice(wholeLines.length);
+    this.tail = rest;
     while (this.isFollowed && this.blocks.length > 1 && this.isFull) {
       this.blocks.shift();
     }
@@ -207,9 +207,9 @@ export class LogBuffer {
     const firstLineEnd = bytes.indexOf(NEWLINE) + 1;
     const skipped =
       offset > 0 && firstLineEnd < bytes.length ? firstLineEnd : 0;
-    const text = applyCarriageReturns(
+    const text = draw(
       new TextDecoder().decode(bytes.subarray(skipped)),
-    );
+    ).lines.join("\n");
     this.blocks.unshift(makeBlock(offset + skipped, text, new Anser()));
     this.onChange();
   }

@@ -3,22 +3,24 @@
 
 /** @import { Job } from "../../types.js" */
 /** @import { Choice } from "../../components/inputs.js" */
-import { jobPath, pageKey, withQuery } from "../../api.js";
+import { ApiError, callApi, jobPath, withQuery } from "../../api.js";
 import { useAsyncEffect } from "../../async.js";
 import { errorAlert, muted, sentence } from "../../components/elements.js";
 import { selectFilter } from "../../components/filters.js";
+import { download } from "../../download.js";
 import { formatBytes } from "../../format.js";
-import { getQuery } from "../../router.js";
+import { getQuery, updateQuery } from "../../router.js";
 import { useAction } from "../../use-action.js";
 import {
   h,
+  useEffect,
   useLayoutEffect,
   useMemo,
   useRef,
   useState,
 } from "../../vendor/preact.js";
 import { LogBuffer } from "./log-buffer.js";
-import { renderAnsi } from "./terminal-text.js";
+import { draw, renderAnsi } from "./terminal-text.js";
 
 /** This near to the end, the user counts as following the log. */
 const FOLLOW_MARGIN_PX = 8;
@@ -81,16 +83,31 @@ export function Log({ job }) {
     }
   }
 
-  // This is not a link on the page, which people would share with the key in it.
-  function download() {
-    const link = document.createElement("a");
-    link.href = withQuery(`/api/v1/${path}`, {
-      stderr,
-      page_key: pageKey.get(),
-    });
-    link.download = `${job.label}.${stderr ? "err" : "out"}`;
-    link.click();
+  async function downloadWhole() {
+    // While its box is away, the head has only the end of a log.
+    const response = await callApi(withQuery(path, { stderr }));
+    await response.body?.cancel();
+    if (Number(response.headers.get("labq-log-offset")) > 0) {
+      throw new ApiError(
+        503,
+        "Only the end of this log can be had while its box is unreachable; try again when that is back",
+      );
+    }
+    download(path, { stderr }, `${job.label}.${stderr ? "err" : "out"}`);
   }
+
+  const hasTwoFiles = job.stderr !== job.stdout;
+  const hasTriedErrors = useRef(stderr);
+  const endedEmpty = log.end === 0 && job.ended_at !== null;
+  useEffect(() => {
+    if (endedEmpty && hasTwoFiles && !hasTriedErrors.current) {
+      hasTriedErrors.current = true;
+      updateQuery({ stream: "stderr" });
+    }
+  }, [endedEmpty]);
+  const nothing = hasTwoFiles
+    ? `Nothing was written to ${stderr ? "stderr" : "stdout"}`
+    : "It printed nothing";
 
   const followCheckbox = h("input", {
     type: "checkbox",
@@ -102,11 +119,11 @@ export function Log({ job }) {
     { class: "buttons" },
     isRunning.current &&
       h("label", { class: "toggle" }, followCheckbox, "Follow"),
-    job.stderr !== job.stdout && selectFilter("stream", "Stream", STREAMS),
+    hasTwoFiles && selectFilter("stream", "Stream", STREAMS),
     log.end !== null &&
       h(
         "button",
-        { class: "small", id: "download", onClick: download },
+        { class: "small", id: "download", onClick: () => run(downloadWhole) },
         "Download",
       ),
   );
@@ -135,12 +152,17 @@ export function Log({ job }) {
         `${formatBytes(log.start)} before this. `,
         earlierControl,
       ),
-    h("div", { class: "lines" }, blocks, h("div", null, renderAnsi(log.tail))),
+    h(
+      "div",
+      { class: "lines" },
+      blocks,
+      h("div", null, renderAnsi(draw(log.tail).lines.join("\n"))),
+    ),
     log.end === 0 &&
       h(
         "p",
         { class: "earlier" },
-        isRunning.current ? "Nothing yet." : "It printed nothing.",
+        job.ended_at === null ? `${nothing} so far.` : `${nothing}.`,
       ),
     log.error && sentence(log.error, "earlier"),
   );

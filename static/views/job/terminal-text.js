@@ -1,5 +1,5 @@
 // Turns what a program wrote for a terminal into what a terminal would show:
-// it applies carriage returns and colours, and drops other escape sequences.
+// it applies moves of the cursor and colours, and drops other escape sequences.
 
 /** @import { Children } from "../../types.js" */
 import { Anser } from "../../vendor/anser.js";
@@ -17,23 +17,52 @@ const SELECT_DEFAULT_FONT = `${ESCAPE}[10m`;
 /** Laying out a longer line would freeze the page. */
 const MAX_LINE_LENGTH = 10_000;
 
-/** @type {(line: string) => string} */
-function visiblePart(line) {
-  const writtenLast = line.split("\r").findLast((part) => part !== "") ?? "";
-  return writtenLast.slice(0, MAX_LINE_LENGTH);
-}
+const CURSOR_UP = `${ESCAPE}[A`;
+const CURSOR_MOVES = new RegExp(`(\\r|\\n|${ESCAPE}\\[A)`);
+/** Nested progress bars may go up so many lines to draw again. */
+const OPEN_LINES = 8;
 
 /**
  * Keeps of each line what was written last, as progress bars draw over
- * themselves. A carriage return at the very end stays, for the text that will
- * follow it.
+ * themselves. `row` is the line that the cursor ends on.
  *
- * @type {(text: string) => string}
+ * @type {(text: string) => {lines: string[], row: number, startsOver: boolean}}
  */
-export function applyCarriageReturns(text) {
-  // Nested progress bars go up a line and down again.
-  const lines = text.replaceAll(`${ESCAPE}[A\n`, "\r").split("\n");
-  return lines.map(visiblePart).join("\n") + (text.endsWith("\r") ? "\r" : "");
+export function draw(text) {
+  const lines = [""];
+  let row = 0;
+  let startsOver = false;
+  for (const piece of text.split(CURSOR_MOVES)) {
+    if (piece === CURSOR_UP) {
+      row = Math.max(0, row - 1);
+    } else if (piece === "\r" || piece === "\n") {
+      if (piece === "\n") lines[++row] ??= "";
+      startsOver = true;
+    } else if (piece) {
+      const line = startsOver ? piece : lines[row] + piece;
+      lines[row] = line.slice(0, MAX_LINE_LENGTH);
+      startsOver = false;
+    }
+  }
+  return { lines, row, startsOver };
+}
+
+/**
+ * Splits text into whole lines that will not change, and a rest that the text
+ * which follows can be appended to.
+ *
+ * @type {(text: string) => {settled: string, rest: string}}
+ */
+export function settleLines(text) {
+  const { lines, row, startsOver } = draw(text);
+  const first = text.includes(CURSOR_UP) ? Math.max(0, row - OPEN_LINES) : row;
+  const settled = lines.slice(0, first).map((line) => `${line}\n`);
+  const cursor =
+    CURSOR_UP.repeat(lines.length - 1 - row) + (startsOver ? "\r" : "");
+  return {
+    settled: settled.join(""),
+    rest: lines.slice(first).join("\n") + cursor,
+  };
 }
 
 /**

@@ -37,8 +37,8 @@ export function usageSection(job, { efficiency, advice, series, spread }) {
     h(
       "div",
       { class: "panel padded" },
-      h("div", { class: "gauges" }, ...gauges(efficiency)),
       arrayNote(spread),
+      h("div", { class: "gauges" }, ...gauges(efficiency, spread)),
       ...advice.map((text) => sentence(text, "advice")),
       awaitsPlots && sentence("Plots appear within half a minute.", "muted"),
       nodes.length > 0 && h("div", { class: "plots" }, plots),
@@ -52,9 +52,8 @@ function arrayNote(spread) {
   const tasks = pluralize(spread.tasks, "ended task");
   const least = formatDuration(spread.seconds.least);
   const most = formatDuration(spread.seconds.most);
-  const median = formatDuration(spread.seconds.median);
   return sentence(
-    `The most that any of ${tasks} needed. They took from ${least} to ${most}, and typically ${median}.`,
+    `A typical task of ${tasks}, which took from ${least} to ${most}.`,
     "muted",
   );
 }
@@ -65,9 +64,12 @@ function busyGauge(name, fraction) {
   return gauge(name, `${formatPercent(fraction)} busy`, fraction);
 }
 
-/** @type {(efficiency: Efficiency) => Children[]} */
-function gauges(efficiency) {
-  const { seconds, time_limit, cpus, cpu, gpus, gpu } = efficiency;
+/** @type {(efficiency: Efficiency, spread: Usage["spread"]) => Children[]} */
+function gauges(efficiency, spread) {
+  const { time_limit, cpus, gpus } = efficiency;
+  const seconds = spread?.seconds?.median ?? efficiency.seconds;
+  const cpu = spread?.cpu?.median ?? efficiency.cpu;
+  const gpu = spread?.gpu?.median ?? efficiency.gpu;
   const { memory_mib, peak_memory_mib: peak } = efficiency;
   const memory =
     peak === null
@@ -77,7 +79,11 @@ function gauges(efficiency) {
   return [
     gpus > 0 && busyGauge(pluralize(gpus, "GPU"), gpu),
     busyGauge(pluralize(cpus, "CPU"), cpu),
-    gauge("Peak memory", memory, (peak ?? 0) / memory_mib),
+    gauge(
+      spread ? "Peak memory of any" : "Peak memory",
+      memory,
+      (peak ?? 0) / memory_mib,
+    ),
     gauge(
       "Time",
       formatDuration(seconds) + limit,

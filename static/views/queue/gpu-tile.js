@@ -117,13 +117,25 @@ function readings({
   utilization,
   used_memory_mib: used,
   memory_mib: total,
+  jobs,
 }) {
+  const booked = jobs.reduce(
+    (sum, job) => sum + (job.declared_memory_mib ?? 0),
+    0,
+  );
   return h(
     "div",
     { class: "readings" },
     utilization === null
       ? muted(type)
       : gauge(type, `${utilization}% busy`, utilization / 100),
+    booked > 0 &&
+      total !== null &&
+      gauge(
+        "Booked",
+        `${formatMib(booked)} of ${formatMib(total)}`,
+        booked / total,
+      ),
     used !== null &&
       total !== null &&
       gauge(

@@ -73,7 +73,7 @@ export function NodePanel({ node, gpus, caller }) {
   );
 
   const tiles = gpus.map((gpu) => {
-    const mayResume = caller?.admin && gpu.withdrawal;
+    const mayResume = caller?.admin && (gpu.withdrawal ?? gpu.fault);
     return gpuTile(
       gpu,
       caller,

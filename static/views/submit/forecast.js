@@ -6,6 +6,7 @@ import { callApi, errorMessage, serverTime } from "../../api.js";
 import { sleep, useAsyncEffect } from "../../async.js";
 import { errorAlert, sentence } from "../../components/elements.js";
 import { describeStart, whyUnknown } from "../../components/job-summary.js";
+import { formatMib, pluralize } from "../../format.js";
 import { h, useState } from "../../vendor/preact.js";
 
 /**
@@ -65,6 +66,31 @@ function startSentence(dryRun, now) {
     : `It would wait. Its start is ${whyUnknown(dryRun)}.`;
 }
 
+/** @type {(dryRun: DryRun) => Children} */
+function understood({ allocation }) {
+  /** @type {(amount: (share: DryRun["allocation"][0]) => number) => number} */
+  const total = (amount) =>
+    allocation.reduce((sum, share) => sum + amount(share), 0);
+  const memory = total((share) => share.memory_mib);
+  if (memory === 0) return null;
+  const slice = allocation[0].gpu_memory_mib;
+  const gpus = total((share) => share.gpus?.length ?? 0);
+  const cards = slice
+    ? `${formatMib(slice)} of a GPU`
+    : gpus
+      ? pluralize(gpus, "GPU")
+      : "no GPU";
+  const cpus = pluralize(
+    total((share) => share.cpus),
+    "CPU",
+  );
+  return h(
+    "p",
+    null,
+    `It gets ${cards}, ${cpus} and ${formatMib(memory)} of memory.`,
+  );
+}
+
 /** @type {(forecast: Forecast | null) => Children[]} */
 export function forecastLines(forecast) {
   if (!forecast) {
@@ -76,6 +102,7 @@ export function forecastLines(forecast) {
   if (!dryRun) return [errorAlert(error)];
   return [
     h("p", null, h("b", null, startSentence(dryRun, now))),
+    understood(dryRun),
     ...dryRun.notices.map((notice) => sentence(notice, "note")),
   ];
 }
