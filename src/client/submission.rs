@@ -173,6 +173,12 @@ pub fn describe(
 /// All but the working folder. The head may have another time zone.
 pub fn words_for_head(settings: &[Setting], draft: &Draft) -> Vec<String> {
     let mut words: Vec<String> = forwarded(settings).collect();
+    words.extend(
+        draft
+            .passed_on
+            .iter()
+            .map(|word| format!("--sbatch-arg={word}")),
+    );
     words.extend(draft.request.begin.map(|time| format!("--begin={time}")));
     words.extend(
         draft

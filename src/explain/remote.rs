@@ -92,7 +92,7 @@ pub(super) fn end(cluster: &str, id: Option<&str>, end: &RemoteEnd) -> String {
         RemoteEnd::Forgotten => {
             format!("{cluster} no longer knows job {id}, so how it ended is unknown; see its log")
         }
-        RemoteEnd::ResultsLeft(error) => format!("it ran on {cluster} as job {id}, but {error}"),
+        RemoteEnd::ResultsLeft(_, error) => format!("it ran on {cluster} as job {id}, but {error}"),
     }
 }
 

@@ -57,12 +57,16 @@ impl Attempt {
         self.remote().is_some_and(|remote| remote.lost.is_some())
     }
 
-    /// The folder that the names of its logs are relative to, given the request that it ran with.
-    pub fn log_folder<'a>(&self, request: &'a Request) -> Option<&'a str> {
-        let is_in_home = self
-            .remote()
-            .is_some_and(|remote| remote.status.logs_in_home);
-        request.chdir.as_deref().filter(|_| !is_in_home)
+    /// The folder and the name under which the lab has one of its logs, given those of its request.
+    pub fn log_place<'a>(
+        &self,
+        folder: Option<&'a str>,
+        path: &'a str,
+    ) -> (Option<&'a str>, &'a str) {
+        match self.remote() {
+            Some(remote) if remote.status.logs_in_home => (None, super::fallback_log_name(path)),
+            _ => (folder, path),
+        }
     }
 
     /// Its allocation as people are told of it: for a forwarded attempt, what it has on the other cluster.

@@ -65,7 +65,7 @@ pub struct RemoteStatus {
     pub run: Option<RemoteRun>,
     pub end: Option<RemoteEnd>,
     pub trouble: Option<RemoteTrouble>,
-    /// The node lacks the job's folder, so the logs are in the user's home.
+    /// The node lacks the job's folder or that of a log, so the logs are in the user's home, or in a snapshot's copy.
     pub logs_in_home: bool,
 }
 
@@ -93,8 +93,27 @@ pub enum RemoteEnd {
     Withdrawn,
     /// Neither squeue nor sacct knows it any more.
     Forgotten,
-    /// It has ended, and its files could not be written in the lab.
-    ResultsLeft(String),
+    /// It has ended so, and its files could not be fetched, for this reason.
+    ResultsLeft(Box<RemoteEnd>, String),
+}
+
+impl RemoteEnd {
+    /// How the script exited, and for how many seconds it ran.
+    pub fn of_script(&self) -> (Option<Exit>, u64) {
+        match self {
+            RemoteEnd::Finished { exit, seconds, .. } => (*exit, (*seconds).min(u32::MAX.into())),
+            RemoteEnd::ResultsLeft(end, _) => end.of_script(),
+            _ => (None, 0),
+        }
+    }
+}
+
+/// Where the lab's copy of a log goes, relative to its user's home, if it cannot go where the job's options say.
+pub fn fallback_log_name(path: &str) -> &str {
+    match path.rsplit_once('/') {
+        Some((_, name)) if path.starts_with('/') && path != "/dev/null" => name,
+        _ => path,
+    }
 }
 
 /// Each has the text of the error. The forwarder keeps trying.

@@ -5,6 +5,7 @@ use super::{
     command_options::CommandOptions,
     earlier_parts::{self, EarlierParts},
     environment::Export,
+    getopt::Takes,
     given::{GivenOption, Origin},
     spec::{self, Effect, OptionSpec},
     values, when,
@@ -77,6 +78,10 @@ pub struct Draft {
     pub clusters: Vec<String>,
     /// What was accepted but will have no effect.
     pub notices: Vec<String>,
+    /// Those options that only a real Slurm acts on, each after the position of its notice.
+    for_slurm: Vec<(usize, String)>,
+    /// The same, once `finish` has found that the job may go to one.
+    pub passed_on: Vec<String>,
     now: Time,
     /// Finding it takes a millisecond, and few submissions name a time of day.
     zone: fn() -> TimeZone,
@@ -100,6 +105,8 @@ impl Draft {
             is_step: false,
             clusters: Vec::new(),
             notices: Vec::new(),
+            for_slurm: Vec::new(),
+            passed_on: Vec::new(),
             now,
             zone,
             chosen: Default::default(),
@@ -132,6 +139,16 @@ impl Draft {
         let applied = match setting.option.effect {
             Effect::Works(set) | Effect::Label(set) | Effect::Command(set) => set(self, value),
             Effect::Notice(why) => {
+                if !setting.option.long.starts_with("container") {
+                    let value = Some(value).filter(|value| {
+                        setting.option.takes != Takes::Nothing && !value.is_empty()
+                    });
+                    let value = value.map(|value| format!("={value}")).unwrap_or_default();
+                    self.for_slurm.push((
+                        self.notices.len(),
+                        format!("--{}{value}", setting.option.long),
+                    ));
+                }
                 self.notices.push(format!("{setting} has no effect: {why}"));
                 Ok(())
             }
@@ -242,6 +259,19 @@ impl Draft {
             ));
         }
         self.finish_resources().map_err(Refusal::invalid)?;
+        if self.request.remote.is_some() || self.clusters.iter().any(|name| name != "all") {
+            for (at, word) in std::mem::take(&mut self.for_slurm) {
+                if let Some(notice) = self.notices.get_mut(at) {
+                    *notice += "; it is passed on if the job goes to another cluster";
+                }
+                self.request
+                    .remote
+                    .get_or_insert_default()
+                    .sbatch_args
+                    .push(word.clone());
+                self.passed_on.push(word);
+            }
+        }
         if !self.earlier_parts.is_empty() {
             self.begin_next_part().map_err(Refusal::invalid)?;
             std::mem::take(&mut self.earlier_parts).put_into(&mut self.request);

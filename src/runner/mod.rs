@@ -49,8 +49,11 @@ pub fn run(arguments: &[String]) -> Option<ExitCode> {
         (memory_limit::COMMAND, [limit, cgroup]) => memory_limit::run(limit, cgroup),
         (card_test::COMMAND, [mode]) => card_test::run(mode),
         (container::COMMAND, words) => return Some(for_a_person(container::run(words))),
-        (forwarder::COMMAND, [dir]) => {
-            return Some(for_a_person(forwarder::run(&spool::Claim::at(dir.into()))));
+        (forwarder::COMMAND, [dir, logs_in_home]) => {
+            return Some(for_a_person(forwarder::run(
+                &spool::Claim::at(dir.into()),
+                logs_in_home == "true",
+            )));
         }
         (SSH_SERVER, []) => return Some(for_a_person(ssh::serve())),
         (ssh::SESSION, [server]) => return Some(for_a_person(ssh::run_session(server))),

@@ -131,9 +131,15 @@ impl Filter {
     fn admits(&self, task: &Task) -> bool {
         let request = &task.request;
         let attempt = task.attempt.as_ref();
-        let partitions = attempt.map_or(&request.resources.partitions[..], |a| {
-            std::slice::from_ref(&a.partition)
-        });
+        let only_cluster = request
+            .remote
+            .as_ref()
+            .filter(|remote| !remote.waits_in_lab());
+        let partitions = match (attempt, only_cluster) {
+            (Some(attempt), _) => std::slice::from_ref(&attempt.partition),
+            (_, Some(remote)) => std::slice::from_ref(&remote.cluster),
+            _ => &request.resources.partitions,
+        };
         any_of(&self.names, [&request.name].into_iter())
             && any_of(&self.accounts, request.account.iter())
             && any_of(&self.partitions, partitions.iter())
@@ -141,8 +147,8 @@ impl Filter {
                 &self.nodes,
                 attempt
                     .iter()
-                    .flat_map(|a| &a.allocation)
-                    .map(|share| &share.node),
+                    .flat_map(|attempt| attempt.shown_allocation())
+                    .map(|share| share.node),
             )
             && self
                 .since

@@ -179,6 +179,14 @@ pub struct Batch {
     pub umask: Option<u32>,
 }
 
+impl Batch {
+    pub fn use_fallback_logs(&mut self) {
+        for path in [&mut self.stdout, &mut self.stderr] {
+            *path = crate::model::fallback_log_name(path).to_string();
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogRequest {
     pub user: String,

@@ -22,6 +22,7 @@ mod layering;
 mod limits;
 mod no_starvation;
 mod notation;
+mod overflow;
 mod parsers;
 mod placement;
 mod preemption;

@@ -1,6 +1,6 @@
 //! What people do to jobs that exist: cancel, hold, release, requeue and signal.
 
-use super::{array_failures, attempts, dependencies, requeue, signals, tasks};
+use super::{array_failures, attempts, dependencies, outcomes, requeue, signals, tasks};
 use crate::{
     cluster::{
         command::Action,
@@ -167,6 +167,7 @@ fn act(cluster: &mut Cluster, actor: &Actor, owner: &str, id: TaskId, action: Ac
                         by,
                     },
                 );
+                outcomes::end_if_cluster_is_gone(cluster, id);
             } else {
                 tasks::cancel_pending(cluster, id, cause, by);
             }

@@ -167,14 +167,7 @@ pub fn judge(cluster: &mut Cluster, node: &str, outcome: &Outcome) -> Option<Out
     let own = match &outcome.ending {
         Ending::Remote(status) if let Some(end) = &status.end => {
             note_status(cluster, outcome.attempt, RemoteStatus::clone(status));
-            if let RemoteEnd::Finished {
-                exit: its_exit,
-                seconds: its_seconds,
-                ..
-            } = *end
-            {
-                (exit, seconds) = (its_exit, its_seconds.min(u32::MAX.into()));
-            }
+            (exit, seconds) = end.of_script();
             judge_end(cluster.attempt(id)?, end)
         }
         ending => {

@@ -4,7 +4,8 @@ use super::{array_failures, attempts, forwarding, reruns, steps, tasks, verdicts
 use crate::{
     cluster::{order::OrderKind, state::Cluster},
     model::{
-        Attempt, AttemptId, Cause, Change, End, Ending, Exit, Outcome, State, Step, Usage, Verdict,
+        Attempt, AttemptId, Cause, Change, End, Ending, Exit, Outcome, State, Step, TaskId, Usage,
+        Verdict,
     },
 };
 
@@ -50,6 +51,17 @@ pub fn give_up(cluster: &mut Cluster, node: &str, id: AttemptId, cause: Cause) {
         cluster.edit_attempt(id.task, |attempt| attempt.verdict = Some(verdict));
     }
     release(cluster, node, &Outcome::unmeasured(id, Ending::Stopped));
+}
+
+/// For a task that is being cancelled. A cluster that has left the configuration may never confirm that.
+pub fn end_if_cluster_is_gone(cluster: &mut Cluster, id: TaskId) {
+    if let Some((attempt, remote)) = cluster.known_task(id).forwarded()
+        && !cluster.settings().clusters.contains_key(&remote.cluster)
+    {
+        let node = attempt.first_node().to_string();
+        let outcome = Outcome::unmeasured(attempt.id, Ending::Stopped);
+        free_share(cluster, &node, &outcome);
+    }
 }
 
 fn is_forwarded(cluster: &Cluster, id: AttemptId) -> bool {

@@ -86,17 +86,16 @@ fn find_source(
         Some(&attempt),
         store.parameters(&job, task.index())?,
     );
+    let named = match query.stderr {
+        Some(true) => names.stderr(),
+        _ => names.stdout(),
+    };
+    let (chdir, path) = attempt.log_place(task.request_of(&attempt).chdir.as_deref(), &named);
     let request = LogRequest {
         user: job.user.clone(),
-        chdir: attempt
-            .log_folder(task.request_of(&attempt))
-            .map(String::from),
+        chdir: chdir.map(String::from),
         copy_of: task.request.snapshot.as_ref().map(|_| task.id),
-        path: if query.stderr == Some(true) {
-            names.stderr()
-        } else {
-            names.stdout()
-        },
+        path: path.to_string(),
         offset: query.offset.unwrap_or(0),
         limit: query.limit,
         follow: follow && attempt.state.holds_allocation(),

@@ -97,10 +97,9 @@ pub fn with_live_use(mut view: JobView, live: Option<crate::cluster::LiveUse>) -
 }
 
 fn path_of(request: &Request, attempt: Option<&Attempt>, file: String) -> String {
-    let folder = attempt.map_or(request.chdir.as_deref(), |attempt| {
-        attempt.log_folder(request)
-    });
-    let is_in_folder = request.snapshot.is_none() && !Path::new(&file).starts_with("~");
+    let named = (request.chdir.as_deref(), file.as_str());
+    let (folder, file) = attempt.map_or(named, |attempt| attempt.log_place(named.0, named.1));
+    let is_in_folder = request.snapshot.is_none() && !Path::new(file).starts_with("~");
     Path::new(folder.filter(|_| is_in_folder).unwrap_or_default())
         .join(file)
         .display()

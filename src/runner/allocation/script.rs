@@ -142,12 +142,32 @@ fn exec_forwarder(
     account: &Account,
 ) -> Result<Infallible, Ending> {
     let folder = workspace::enter(spec, account, batch.chdir.as_deref(), batch.umask)?;
-    let [output, errors] = open_logs(spec, batch, account, &folder)?;
+    // A script that was written for the other cluster may name folders that only that has.
+    let has_copy = spec.launch.snapshot.is_some();
+    let has_folder = has_copy || account.folder(batch.chdir.as_deref()).is_dir();
+    let as_named = has_folder
+        .then(|| open_logs(spec, batch, account, &folder).ok())
+        .flatten();
+    let logs_in_home = as_named.is_none();
+    let [output, errors] = match as_named {
+        Some(logs) => logs,
+        None => {
+            let mut batch = batch.clone();
+            batch.use_fallback_logs();
+            open_logs(
+                spec,
+                &batch,
+                account,
+                if has_copy { &folder } else { &account.home },
+            )?
+        }
+    };
     let mut command = Command::new(OWN_EXECUTABLE);
     command
         .arg0("labq")
         .arg(forwarder::COMMAND)
-        .arg(claim.dir());
+        .arg(claim.dir())
+        .arg(logs_in_home.to_string());
     command.stdin(Stdio::null()).stdout(output).stderr(errors);
     environment::set(
         &mut command,

@@ -18,10 +18,12 @@ use std::{
 /// The archive's last entry. Without it, the archive was cut short.
 pub const END_MARK: &str = ".labq-end";
 /// Every file that is sent gets this time of last change, 2000-01-01, so any other time shows that the job wrote it.
+/// One that was renamed or copied with its time is found by its time of last status change.
 pub const UNTOUCHED: u64 = 946_684_800;
 
 const LIST: &str = r#"cd "$base/jobs/$key/files" || exit
-find . -mindepth 1 \( -type f -o -type d -o -type l \) -printf '%y %T@ %P\0%l\0'"#;
+find . -mindepth 1 -type f -cnewer ../sent -printf 'f changed %P\0\0' \
+  -o \( -type f -o -type d -o -type l \) -printf '%y %s:%T@ %P\0%l\0'"#;
 const SEND: &str = r#"cd "$base/jobs/$key/files" || exit
 tar -c --no-recursion --hard-dereference --null -T - && touch ../fetched"#;
 
@@ -72,7 +74,7 @@ pub fn fetch(connection: &Connection, plan: &ForwarderPlan, copy: &Path) -> Resu
         .iter()
         .map(|(name, metadata)| (name.as_path(), metadata))
         .collect();
-    let untouched = format!("{UNTOUCHED}.");
+
     let mut wanted = Vec::new();
     for entry in Vec::from_iter(listing.split(|&byte| byte == 0)).chunks_exact(2) {
         let [kind, time, name] = Vec::from_iter(entry[0].splitn(3, |&byte| byte == b' '))[..]
@@ -85,7 +87,9 @@ pub fn fetch(connection: &Connection, plan: &ForwarderPlan, copy: &Path) -> Resu
             b"l" => {
                 fs::read_link(copy.join(path)).is_ok_and(|to| to.as_os_str().as_bytes() == entry[1])
             }
-            _ => own.is_file() && time.starts_with(untouched.as_bytes()),
+            _ => {
+                own.is_file() && time.starts_with(format!("{}:{UNTOUCHED}.", own.len()).as_bytes())
+            }
         });
         if !is_same && !is_log(path, plan) {
             wanted.extend([b"./", name, b"\0"].concat());

@@ -27,6 +27,7 @@ const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 /// A job's record may take a while to reach sacct.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(1800);
+const FORGOTTEN_WITHOUT_SACCT: Duration = Duration::from_secs(86_400);
 /// A command that keeps failing on the files of a job that has ended is given up after so many tries.
 const TRIES_FOR_RESULTS: u32 = 8;
 const LOG_NAMES: [&str; 2] = ["out", "err"];
@@ -69,8 +70,8 @@ struct Forwarder<'a> {
 }
 
 /// `claim` is the attempt's folder in the spool.
-pub fn run(claim: &Claim) -> Result<u8> {
-    let plan = claim
+pub fn run(claim: &Claim, logs_in_home: bool) -> Result<u8> {
+    let mut plan = claim
         .forwarder_plan()
         .context("the forwarder has no plan")?;
     let log = |file: std::os::fd::OwnedFd| Log {
@@ -78,10 +79,11 @@ pub fn run(claim: &Claim) -> Result<u8> {
         offset: 0,
         is_behind: false,
     };
-    let folder = plan.batch.chdir.as_deref().unwrap_or_default();
+    if logs_in_home {
+        plan.batch.use_fallback_logs();
+    }
     let status = RemoteStatus {
-        logs_in_home: !plan.has_snapshot
-            && !plan.home.join(folder.trim_start_matches("~/")).is_dir(),
+        logs_in_home,
         ..plan.job.status.clone()
     };
     let connection = match Connection::to(&plan.job.login) {
@@ -109,7 +111,10 @@ pub fn run(claim: &Claim) -> Result<u8> {
         Some(end) => end,
         None => {
             let end = forwarder.watch()?;
-            forwarder.fetch_results()?.unwrap_or(end)
+            match forwarder.fetch_results()? {
+                Some(error) => RemoteEnd::ResultsLeft(end.into(), error),
+                None => end,
+            }
         }
     };
     forwarder.status.end = Some(end);
@@ -232,7 +237,7 @@ impl Forwarder<'_> {
         let (number, site) = id.split_once(';').unwrap_or((&id, ""));
         let mut poller = Poller::join(&self.connection, site)?;
         let (mut acted_at, mut is_cancelled) = (sys::now(), false);
-        let mut missing_since = None;
+        let (mut missing_since, mut lacks_sacct) = (None, false);
         loop {
             if !is_cancelled && self.is_cancelled() {
                 (acted_at, is_cancelled) = (sys::now(), true);
@@ -257,16 +262,22 @@ impl Forwarder<'_> {
                     if let Some(end) = record::read(line, &mut self.status) {
                         return Ok(end);
                     }
-                } else if !answer.is_unsure
-                    && missing_since.get_or_insert_with(Instant::now).elapsed() > FORGOTTEN_AFTER
+                } else if missing_since.get_or_insert_with(Instant::now).elapsed()
+                    > if answer.is_unsure {
+                        FORGOTTEN_WITHOUT_SACCT
+                    } else {
+                        FORGOTTEN_AFTER
+                    }
                 {
                     return Ok(RemoteEnd::Forgotten);
                 }
+                lacks_sacct = answer.record.is_none() && answer.is_unsure;
             }
             if self.logs.iter().any(|log| log.is_behind) {
                 self.try_call(Self::catch_up_on_logs)?;
             }
-            self.report_and_wait(poller.error())?;
+            let sacct = lacks_sacct.then(|| "the job has left squeue, and sacct fails".to_string());
+            self.report_and_wait(poller.error().or(sacct))?;
         }
     }
 
@@ -285,8 +296,8 @@ impl Forwarder<'_> {
         Ok(())
     }
 
-    /// Returns another end for the task if that has failed for good.
-    fn fetch_results(&mut self) -> io::Result<Option<RemoteEnd>> {
+    /// Returns why, if that has failed for good.
+    fn fetch_results(&mut self) -> io::Result<Option<String>> {
         let has_files = self.plan.has_snapshot && self.status.run.is_some();
         let fetch = |this: &mut Self| {
             this.catch_up_on_logs()?;
@@ -306,7 +317,9 @@ impl Forwarder<'_> {
                 let place = format!("{}/jobs/{}", job.login.folder, job.key);
                 let why =
                     format!("its files could not be fetched ({error}); they are in {place} there");
-                return Ok(Some(RemoteEnd::ResultsLeft(why)));
+                let keep = Script::new(r#"touch "$base/jobs/$key/kept""#).with("key", &job.key);
+                _ = self.connection.ask(keep);
+                return Ok(Some(why));
             }
             self.report_and_wait(None)?;
         }

@@ -15,7 +15,7 @@ for id in "${ids[@]}"; do
 done
 if [[ $gone ]]; then
   history=$(sacct -n -P -X -j "$gone" -o JobIDRaw,State,Start,Elapsed,ExitCode,AllocTRES,NodeList,Reason 2>&1) ||
-    [[ $history == *disabled* ]] || echo unsure
+    [[ $? == 127 || $history == *disabled* ]] || echo unsure
 fi
 printf '%s\n' "$history" "$queue" | sed 's/^/job /'
 
@@ -33,7 +33,7 @@ done
 # Once a day, it removes what is in the lab by now. The id stays longer, so that a late forwarder submits nothing.
 if [[ -z $(find "$base/jobs/tidied" -mtime -1 2>/dev/null) ]] && touch "$base/jobs/tidied"; then
   find "$base/jobs" -mindepth 2 -maxdepth 2 -name seen -mtime +7 -printf '%h\0' | while IFS= read -r -d '' dir; do
-    [[ ! -d $dir/files || -e $dir/fetched ]] || continue
+    [[ ! -e $dir/kept && (! -d $dir/files || -e $dir/fetched) ]] || continue
     find "$dir" -mindepth 1 -maxdepth 1 ! -name id -exec rm -rf {} +
   done
   find "$base/jobs" -mindepth 1 -maxdepth 1 -type d -mtime +365 -exec rm -rf {} +

@@ -19,7 +19,7 @@ prepare() {
   if [[ $has_files ]]; then
     mkdir "$new/files" && tar -x -m -C "$new/files" || exit
     rm "$new/files/$end_mark" || exit
-    find "$new/files" -type f -exec touch -d "@$untouched" {} + || exit
+    find "$new/files" -type f -exec touch -d "@$untouched" {} + && touch "$new/sent" || exit
     while IFS= read -r -d '' link; do
       target=$(readlink "$link")
       [[ $target != "$folder"/* ]] || answer refused "it has no $target, which --snapshot-link links to"
@@ -42,17 +42,23 @@ submit() {
   echo $? >"$dir/status"
 }
 
+# Whether sbatch has failed for a cause that passes: the network, or a limit that the user's other jobs have reached.
+may_pass() {
+  local transport='Socket timed out|Unable to contact slurm|temporarily unavailable|Zero Bytes|Communication [a-z]+ failure'
+  grep -E -q "submission failed: .*($transport|Connection (timed out|re))" "$dir/errors" ||
+    { grep -q MaxSubmit "$dir/errors" && [[ $(squeue -h -a -u "$(id -un)" -o %i) ]]; }
+}
+
 # Answers, unless the submission has come to nothing.
 find_job() {
   [[ ! -e $dir/withdrawn ]] || answer withdrawn
   id=$(grep -E -m 1 '^[0-9]+(;[^ ]+)?$' "$dir/id" 2>/dev/null) && answer submitted "$id"
   status=$(cat "$dir/status" 2>/dev/null)
-  passing='timed out|Unable to contact|temporarily|Zero Bytes|Connection|Communication|MaxSubmit|try again'
-  if ((status > 0 && status < 128)) && ! grep -E -q -i "$passing" "$dir/errors"; then answer refused; fi
+  unset "${!SQUEUE_@}"
+  if ((status > 0 && status < 128)) && ! may_pass; then answer refused; fi
 
   flock -n "$dir/lock" true
   [[ $? != 1 ]] || answer unsure "sbatch has not answered yet"
-  unset "${!SQUEUE_@}"
   id=$(squeue -h -a -t all -u "$(id -un)" -n "$name" -o %i) || exit
   [[ $id ]] || id=$(cat "$dir/started" 2>/dev/null)
   if [[ $id ]]; then

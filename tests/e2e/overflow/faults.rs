@@ -78,7 +78,7 @@ fn an_sbatch_that_gives_no_answer_is_not_taken_for_a_failure_or_a_success() {
     for (hook, what) in [
         (
             "after-sbatch",
-            "echo Socket timed out on send/recv operation >&2; exit 1",
+            "echo sbatch: error: Batch job submission failed: Socket timed out on send/recv operation >&2; exit 1",
         ),
         ("after-sbatch", "kill -9 $PPID $$"),
         ("before-sbatch", "kill -9 $PPID $$"),

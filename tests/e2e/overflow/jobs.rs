@@ -13,8 +13,8 @@ fn a_full_lab_overflows_a_sweep_and_its_results_come_home() {
     let lab = &campus.lab;
     campus
         .shell(
-            r#"mkdir project && cd project && echo old >kept && echo old >changed && echo old >removed
-            printf '#!/bin/sh\n#SBATCH -t 5\n[ "$PLACE" ] || exec sleep 600\nmkdir out; echo $1 >"out/a b"; echo new >changed; rm removed
+            r#"mkdir project && cd project && echo old >kept && echo old >changed && echo old >removed && echo one >first && echo two >second
+            printf '#!/bin/sh\n#SBATCH -t 5\n[ "$PLACE" ] || exec sleep 600\nmkdir out; echo $1 >"out/a b"; echo new >changed; rm removed; mv first second
             echo "$PLACE $1 $SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT $(cat kept)"\n' >train.sh
             labq submit --overflow campus --snapshot --grid lr=1,2,3 train.sh {lr}"#,
         )
@@ -30,7 +30,7 @@ fn a_full_lab_overflows_a_sweep_and_its_results_come_home() {
     assert_eq!(campus.shell("labq logs 1_2").ok(), "campus 3 2/3 old\n");
     let pulled =
         campus.shell("labq pull 1_1 >&2 && cd results-1/1 && grep -r . | grep -v slurm- | sort");
-    assert_eq!(pulled.ok(), "changed:new\nout/a b:2\n");
+    assert_eq!(pulled.ok(), "changed:new\nout/a b:2\nsecond:one\n");
 
     let id = campus.remote_id("1_1");
     assert_has(
@@ -124,6 +124,11 @@ fn text_stays_text_and_refusals_are_shown() {
     assert_eq!(campus.shell_there("find . -name pwned"), "");
 
     let refused = campus.submit("-M campus -p nowhere --wrap true");
+    let reserved = campus.submit("-M campus --reservation none-such --wrap true");
+    assert_has(
+        &lab.await_state(&reserved, "FAILED")["reason"],
+        "reservation is invalid",
+    );
     let reason = lab.await_state(&refused, "FAILED")["reason"]["text"].to_string();
     assert_has(&reason, "invalid partition specified: nowhere");
     assert_has(&reason, "Batch job submission failed");
@@ -135,7 +140,10 @@ fn text_stays_text_and_refusals_are_shown() {
 
     // The lab need not have the folder.
     let folder = campus.shell_there("mkdir only-there && chmod 700 . && cd only-there && pwd");
-    let far = campus.submit(&format!("-M campus -D {} --wrap pwd", folder.trim()));
+    let far = campus.submit(&format!(
+        "-M campus -D {0} -o {0}/log --wrap pwd",
+        folder.trim()
+    ));
     lab.await_state(&far, "COMPLETED");
     assert_eq!(campus.shell(&format!("labq logs {far}")).ok(), folder);
 }

@@ -70,6 +70,10 @@ fn a_job_for_an_unreachable_cluster_waits_says_so_and_can_be_cancelled() {
         "labq squeue -M campus -h -j 2_1 -o '%t %P' | tail -1",
         "PD campus\n",
     );
+    lab.assert_prints(
+        "labq squeue -h -w n1 -o %i; labq squeue -h -r -p campus -o %i | sort",
+        "1\n2_1\n2_2\n2_3\n",
+    );
     lab.labq("hold 2_1").fails(1, "has gone to campus");
     lab.labq("update 2_1 time=5").fails(1, "has gone to campus");
     assert_eq!(

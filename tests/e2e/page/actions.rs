@@ -56,7 +56,7 @@ fn history_is_searched_as_people_type_and_filtered_by_outcome_and_date() {
     let mixed = "[ $LABQ_ARRAY_INDEX = 1 ]";
     lab.await_state(&lab.submit("-J train --array 1-2", mixed), "FAILED");
     let mut browser = logged_in_at(&lab, "/history");
-    let names = "#history tr[data-job] .name a";
+    let names = "#history tr[data-job] .name";
     let user_and_name = format!("{} TRAIN", crate::lab::own_user());
     for (search, found) in [
         ("2_1", "train"),
