@@ -18,6 +18,7 @@ export type Cluster = {
   settings: { partitions: { name: string; default: boolean }[] };
 };
 export type Token = {
+  name: string | null;
   id: number;
   kind: string;
   subject: string;
@@ -249,6 +250,8 @@ export type Usage = {
 };
 
 export type ReportRow = {
+  median_wait_minutes: number | null;
+  p95_wait_minutes: number | null;
   key: string;
   started: number;
   gpu_hours: number;
@@ -263,4 +266,13 @@ export type Report = {
   rows: ReportRow[];
   total: ReportRow;
   other_clusters: ReportRow[];
+  capacity: {
+    since: string;
+    gpu_hours: number;
+    held: number;
+    used: number | null;
+    outside: number;
+    waited_for_gpu_hours: number;
+    hours_all_taken: number;
+  } | null;
 };

@@ -13,6 +13,8 @@ pub struct NewToken {
     pub user: Option<String>,
     /// Such as `2h`. By default a personal token never expires, and the others do after an hour.
     pub valid_for: Option<String>,
+    /// What it is for, to tell it from others.
+    pub name: Option<String>,
 }
 
 impl NewToken {
@@ -22,6 +24,7 @@ impl NewToken {
             kind,
             user: None,
             valid_for: None,
+            name: None,
         }
     }
 }

@@ -75,9 +75,28 @@ pub struct Report {
     pub until: Time,
     pub rows: Vec<ReportRow>,
     pub total: ReportRow,
+    /// Null if it is unknown for all of the period, or no card was in service.
+    #[serde(default)]
+    pub capacity: Option<Capacity>,
     /// The total of each cluster that jobs were forwarded to. None of that is in `rows` or `total`.
     #[serde(default)]
     pub other_clusters: Vec<ReportRow>,
+}
+
+/// The cards that were in service, and what became of their hours.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Capacity {
+    /// Later than the report's if the record begins only then. All figures here are from this time on.
+    pub since: Time,
+    pub gpu_hours: f64,
+    /// These three are parts of `gpu_hours`, from 0 to 1.
+    pub held: f64,
+    pub used: Option<f64>,
+    pub outside: f64,
+    /// Each waiting job's cards, for as long as it waited.
+    pub waited_for_gpu_hours: f64,
+    /// Hours in which a job waited while every card that fits it was taken.
+    pub hours_all_taken: f64,
 }
 
 /// Use is null where nothing of what was held was measured, and else covers the part that was.
@@ -100,6 +119,13 @@ pub struct ReportRow {
     pub cpu_hours_used: Option<f64>,
     pub gpu_kwh: Option<f64>,
     pub outside_gpu_hours: f64,
+    #[serde(default)]
+    pub median_wait_minutes: Option<f64>,
+    #[serde(default)]
+    pub p95_wait_minutes: Option<f64>,
+    /// For a month and for the total, if it is known from their start.
+    #[serde(default)]
+    pub capacity_gpu_hours: Option<f64>,
 }
 
 impl ReportRow {
@@ -126,6 +152,9 @@ impl ReportRow {
             cpu_hours_used: is_known(CpuHeld, CpuMeasured).then(|| cpu_hours(CpuUsed)),
             gpu_kwh: is_known(GpuHeld, EnergyMeasured).then(|| sums[Millijoules] as f64 / 3.6e9),
             outside_gpu_hours: gpu_hours(GpuOutside),
+            median_wait_minutes: None,
+            p95_wait_minutes: None,
+            capacity_gpu_hours: None,
         }
     }
 }

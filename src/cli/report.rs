@@ -54,6 +54,7 @@ pub async fn run(
 ) -> CommandResult {
     let since = since.map(|time| time.to_string());
     let until = until.map(|time| time.to_string());
+    let is_of_lab = cluster.is_none();
     let report = client
         .report(&ReportQuery {
             by: Some(by),
@@ -73,12 +74,22 @@ pub async fn run(
         );
         return Ok(0);
     }
-    format.print(&report, print)
+    format.print(&report, |report| {
+        print(report);
+        if is_of_lab {
+            terminal::println(&format!("\n{}", describe_capacity(report)));
+        }
+    })
 }
 
-fn cells(key: String, row: &ReportRow) -> [String; 11] {
+fn cells(key: String, row: &ReportRow) -> [String; 13] {
     let figure =
         |number: Option<f64>| number.map_or("unknown".to_string(), |number| format!("{number:.1}"));
+    let wait = |minutes: Option<f64>| {
+        minutes.map_or("-".to_string(), |minutes| {
+            crate::model::units::duration((minutes * 60.0).round() as u64)
+        })
+    };
     let used = |hours: Option<f64>, of: f64| match hours {
         Some(hours) if of > 0.0 => format!("{hours:.1} ({:.0}%)", hours / of * 100.0),
         _ => figure(hours),
@@ -87,10 +98,13 @@ fn cells(key: String, row: &ReportRow) -> [String; 11] {
         key,
         row.started.to_string(),
         row.failed.to_string(),
-        row.mean_wait_minutes.map_or("-".to_string(), |minutes| {
-            crate::model::units::duration((minutes * 60.0).round() as u64)
-        }),
-        figure(Some(row.gpu_hours)),
+        wait(row.mean_wait_minutes),
+        wait(row.median_wait_minutes),
+        wait(row.p95_wait_minutes),
+        match row.capacity_gpu_hours {
+            Some(capacity) => format!("{:.1} of {capacity:.1}", row.gpu_hours),
+            None => figure(Some(row.gpu_hours)),
+        },
         used(row.gpu_hours_used, row.gpu_hours_measured),
         figure(Some(row.cpu_hours)),
         used(row.cpu_hours_used, row.cpu_hours_measured),
@@ -105,13 +119,44 @@ fn cells(key: String, row: &ReportRow) -> [String; 11] {
     ]
 }
 
+fn describe_capacity(report: &Report) -> String {
+    let Some(capacity) = &report.capacity else {
+        return "Capacity is unknown: labq has no record of cards in service in this period."
+            .into();
+    };
+    let percent = |part: f64| format!("{:.0}%", part * 100.0);
+    let mut text = String::new();
+    if capacity.since > report.since {
+        let since = terminal::local_time(capacity.since);
+        text = format!("Capacity is unknown before {since}, so what follows is from then on.\n");
+    }
+    text + &format!(
+        "Of {:.1} GPU-hours in service: held {}, used {}, outside labq {}.\n\
+         For {:.1} hours, jobs waited with every fitting card taken.",
+        capacity.gpu_hours,
+        percent(capacity.held),
+        capacity.used.map_or("unknown".into(), percent),
+        percent(capacity.outside),
+        capacity.hours_all_taken
+    )
+}
+
 fn print(report: &Report) {
     terminal::println(&format!(
         "From {} to {}",
         terminal::local_time(report.since),
         terminal::local_time(report.until)
     ));
-    let key = ["USER", "ACCOUNT", "PARTITION", "NODE", "GPU TYPE", "JOB"][report.by as usize];
+    let key = [
+        "USER",
+        "ACCOUNT",
+        "PARTITION",
+        "NODE",
+        "GPU TYPE",
+        "JOB",
+        "MONTH",
+        "GROUP",
+    ][report.by as usize];
     let last = if report.by == Grouping::Job {
         "NAME"
     } else {
@@ -122,6 +167,8 @@ fn print(report: &Report) {
         "STARTED",
         "FAILED",
         "MEAN WAIT",
+        "MEDIAN",
+        "95%",
         "GPU-HOURS",
         "USED",
         "CPU-HOURS",

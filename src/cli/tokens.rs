@@ -18,6 +18,9 @@ pub enum Command {
         /// Whose it is; only admins may name someone else [default: you]
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
+        /// What it is for, such as laptop
+        #[arg(long)]
+        name: Option<String>,
         /// How long it works, such as 2h or 30d
         #[arg(long, value_name = "DURATION")]
         valid_for: Option<String>,
@@ -41,6 +44,7 @@ pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
             worker,
             user,
             valid_for,
+            name,
             format,
         } => {
             create(
@@ -53,6 +57,7 @@ pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
                     },
                     user,
                     valid_for,
+                    name,
                 },
                 format,
             )
@@ -60,7 +65,7 @@ pub(super) async fn run(client: &Client, command: Command) -> CommandResult {
         }
         Command::List(format) => format.print(&client.tokens().await?, |tokens| {
             terminal::print_table(
-                ["ID", "KIND", "USER", "CREATED", "EXPIRES"],
+                ["ID", "KIND", "USER", "CREATED", "EXPIRES", "NAME"],
                 tokens.iter().map(row),
             );
         }),
@@ -84,6 +89,7 @@ pub struct FunctionFlags {
 pub(super) async fn shell_function(client: &Client, flags: FunctionFlags) -> CommandResult {
     let wanted = NewToken {
         valid_for: flags.valid_for,
+        name: Some("shell function".into()),
         ..NewToken::of_kind(TokenKind::Personal)
     };
     let created = client.create_token(&wanted).await?;
@@ -103,7 +109,7 @@ async fn create(client: &Client, wanted: NewToken, format: Format) -> CommandRes
     format.print(&created, |created| terminal::println(&created.token))
 }
 
-fn row(token: &Token) -> [String; 5] {
+fn row(token: &Token) -> [String; 6] {
     let expires = token
         .expires_at
         .map_or("never".to_string(), terminal::local_time);
@@ -113,5 +119,6 @@ fn row(token: &Token) -> [String; 5] {
         token.subject.clone(),
         terminal::local_time(token.created_at),
         expires,
+        token.name.clone().unwrap_or_default(),
     ]
 }

@@ -5,8 +5,9 @@ use super::{
     command::{Applied, Command, NodeEvent, Submission},
     rejection::Rejection,
     rules::{
-        attempts, clients, control, dependencies, forwarding, nodes, observations, outcomes,
-        reconcile, reservations, steps, storage, submit, tasks, temporary_rules, update, warnings,
+        attempts, capacity, clients, control, dependencies, forwarding, nodes, observations,
+        outcomes, reconcile, reservations, steps, storage, submit, tasks, temporary_rules, update,
+        warnings,
     },
     state::Cluster,
 };
@@ -130,6 +131,7 @@ impl Cluster {
         if let Some(blocked) = scheduler::blocked_times_until(self.view(), now) {
             self.blocked_times = blocked.into();
         }
+        capacity::count_until(self, now);
         self.set_now(now);
         warnings::give_those_due(self);
         for task in self.timers().due(now) {

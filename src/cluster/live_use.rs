@@ -98,6 +98,11 @@ impl Cluster {
         idle
     }
 
+    /// The spell that is not stored yet.
+    pub fn open_capacity(&self) -> crate::model::CapacitySpell {
+        self.capacity
+    }
+
     /// The charges that are still growing: those of running attempts, and of outside use.
     pub fn open_charges(&self) -> Vec<Charge> {
         let mut charges = Vec::new();

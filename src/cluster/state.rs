@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     model::{
-        Actor, Area, ArrayFailures, Attempt, AttemptId, Change, Control, Event, EventKind,
-        IndexSet, Job, JobId, NodeState, Request, Reservation, Settings, State, StateCounts,
-        StoredState, Survey, Task, TaskId, TermStatus, Time,
+        Actor, Area, ArrayFailures, Attempt, AttemptId, CapacitySpell, Change, Control, Event,
+        EventKind, IndexSet, Job, JobId, NodeState, Request, Reservation, Settings, State,
+        StateCounts, StoredState, Survey, Task, TaskId, TermStatus, Time,
     },
     scheduler::{
         BlockedTimes, ClusterView, Namesakes, Queue, RemoteTasks, RunningTasks, UsageLedger,
@@ -46,6 +46,8 @@ pub struct Cluster {
     pub(super) clients: Clients,
     pub(super) idle_notices: IdleNotices,
     pub(super) outside_use: OutsideUse,
+    /// Since the last that was stored.
+    pub(super) capacity: CapacitySpell,
 }
 
 #[derive(Clone, Default)]
@@ -82,6 +84,7 @@ impl Cluster {
             clients: Clients::default(),
             idle_notices: IdleNotices::default(),
             outside_use: OutsideUse::default(),
+            capacity: CapacitySpell::starting_at(now),
         };
         for job in stored.jobs {
             cluster.load_job(job);

@@ -22,6 +22,7 @@ mod notify;
 mod preflight;
 mod readers;
 mod reload;
+pub mod report;
 mod retention;
 mod routes;
 mod start;

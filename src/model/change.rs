@@ -23,6 +23,7 @@ pub enum Change {
     Step(Box<Step>),
     Event(Event),
     Charge(Charge),
+    Capacity(super::CapacitySpell),
     Series {
         attempt: AttemptId,
         node: String,

@@ -72,6 +72,10 @@ pub enum Grouping {
     GpuType,
     /// Each task of an array by itself.
     Job,
+    /// In UTC.
+    Month,
+    /// Those of the configuration, with the members that they have now.
+    Group,
 }
 
 /// One node's part in an attempt, or a spell of outside use of a card.
@@ -79,7 +83,7 @@ pub enum Grouping {
 pub struct Charge {
     /// Tells it from any other that began at the same moment.
     pub source: String,
-    /// By [`Grouping`], but for `Job`. An empty one is none.
+    /// By the first five of [`Grouping`]. An empty one is none.
     pub keys: [String; 5],
     pub since: Time,
     pub until: Time,

@@ -19,6 +19,9 @@ pub struct Token {
     /// The id of the token or session that it was made with. Revoking that revokes this too.
     #[serde(default)]
     pub made_with: Option<u64>,
+    /// What its maker called it.
+    #[serde(default)]
+    pub name: Option<String>,
     /// For the kind `forward`, the server that it lets its holder into.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<ForwardTarget>,

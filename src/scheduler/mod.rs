@@ -9,6 +9,7 @@ mod blocked;
 mod blocked_times;
 mod claims;
 mod compound;
+mod demand;
 mod extension;
 mod feasibility;
 mod forecast;
@@ -45,6 +46,7 @@ pub use alternatives::Alternative;
 pub use blocked::blocked_times_until;
 pub use blocked_times::BlockedTimes;
 pub use claims::SHORT_JOB_SECONDS;
+pub use demand::demand;
 pub use extension::{ExtensionCheck, ExtensionObstacle};
 pub use feasibility::{
     Infeasible, Resource, Shortage, UnusableNode, check_feasible, fits_nodes_in_service,

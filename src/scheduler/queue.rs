@@ -180,6 +180,14 @@ impl Queue {
             .copied()
     }
 
+    /// How many tasks the group has.
+    pub fn count_of(&self, group: &Group) -> u64 {
+        match (group.array, self.groups.get(group)) {
+            (None, Some((_, entries))) => entries.len() as u64,
+            _ => self.entries(group).map(|entry| entry.count).sum(),
+        }
+    }
+
     /// An item for each of the group's tasks, so an array's entry comes many times.
     pub fn members(&self, group: &Group) -> impl Iterator<Item = QueueEntry> + use<'_> {
         self.entries(group)

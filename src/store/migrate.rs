@@ -13,6 +13,7 @@ pub const ALL: &[&str] = &[
     include_str!("../../migrations/0005_links_to_jobs.sql"),
     include_str!("../../migrations/0006_temporary_rules.sql"),
     include_str!("../../migrations/0007_sweeps_and_retries.sql"),
+    include_str!("../../migrations/0008_capacity_and_token_names.sql"),
 ];
 
 /// 0 for a database that is empty.

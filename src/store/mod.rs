@@ -6,6 +6,7 @@
 mod archive;
 mod backup;
 mod blobs;
+mod capacity;
 mod charges;
 mod connection;
 mod error;

@@ -7,7 +7,7 @@ use super::{
 use crate::model::{Time, Token, TokenKind};
 use rusqlite::{Row, params};
 
-const UNEXPIRED: &str = "SELECT id, kind, subject, admin, created_at, expires_at, made_with, target FROM tokens \
+const UNEXPIRED: &str = "SELECT id, kind, subject, admin, created_at, expires_at, made_with, target, name FROM tokens \
                          WHERE (expires_at IS NULL OR expires_at > ?)";
 
 fn read(row: &Row) -> rusqlite::Result<Token> {
@@ -21,6 +21,7 @@ fn read(row: &Row) -> rusqlite::Result<Token> {
         expires_at: c.get()?,
         made_with: c.get()?,
         target: c.optional_json()?,
+        name: c.get()?,
     })
 }
 
@@ -28,7 +29,7 @@ impl Store {
     /// Returns the id that the token was given.
     pub fn put_token(&self, token: &Token, secret: &str) -> Result<u64> {
         self.execute(
-            "REPLACE INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "REPLACE INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 digest(secret.as_bytes()),
                 token.kind,
@@ -37,7 +38,8 @@ impl Store {
                 token.created_at,
                 token.expires_at,
                 token.made_with,
-                token.target.as_ref().map(Json)
+                token.target.as_ref().map(Json),
+                token.name
             ],
         )?;
         Ok(self.connection.last_insert_rowid().unsigned_abs())

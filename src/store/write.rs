@@ -64,6 +64,7 @@ impl Store {
                     step.plan.as_ref().and_then(|plan| plan.key.as_ref())
                 ],
             ),
+            Change::Capacity(spell) => self.write_capacity(spell),
             Change::Charge(charge) => self.write_charge(charge),
             Change::Series {
                 attempt,

@@ -1,7 +1,7 @@
 // A line or bar chart, drawn by uPlot. It follows its container's width and the
 // colour scheme.
 
-import { h, useEffect, useRef } from "../vendor/preact.js";
+import { h, useEffect, useRef, useState } from "../vendor/preact.js";
 import { uPlot } from "../vendor/uplot.js";
 
 /**
@@ -9,6 +9,7 @@ import { uPlot } from "../vendor/uplot.js";
  * @property {string} name
  * @property {(number | null)[]} values
  * @property {string} [colour] The name of a CSS variable, without its dashes.
+ * @property {boolean} [isLine] Even among bars.
  */
 
 /**
@@ -50,18 +51,24 @@ function plotOptions(
     font: `11px ${getComputedStyle(document.body).fontFamily}`,
     ticks: { show: false },
   };
-  const ySeries = series.map(({ name, colour }, index) => {
+  const ySeries = series.map(({ name, colour, isLine }, index) => {
     const stroke = cssColour(colour ?? `series-${index % SERIES_COLOURS}`);
-    const style = asBars
-      ? {
-          fill: stroke,
-          width: 0,
-          paths: uPlot.paths.bars?.({ size: [0.75, 48] }),
-        }
-      : { stroke, width: 1.5 };
+    const style =
+      asBars && !isLine
+        ? {
+            fill: stroke,
+            width: 0,
+            paths: uPlot.paths.bars?.({ size: [0.75, 48] }),
+          }
+        : { stroke, width: 1.5 };
     /** @type {(plot: unknown, y: number | null) => string} */
     const value = (_, y) => (y === null ? "" : formatY(y));
-    return { label: name, points: { show: false }, value, ...style };
+    return {
+      label: name,
+      points: { show: Boolean(isLine), fill: stroke },
+      value,
+      ...style,
+    };
   });
   return {
     width,
@@ -110,6 +117,7 @@ export function Plot(props) {
   const plotRef = useRef(/** @type {uPlot | null} */ (null));
   /** @type {import("../vendor/uplot.js").uPlot.AlignedData} */
   const data = [xs, ...series.map(({ values }) => values)];
+  const [isDark, setIsDark] = useState(/** @type {boolean | null} */ (null));
   const names = series.map(({ name }) => name).join();
 
   useEffect(() => {
@@ -125,13 +133,14 @@ export function Plot(props) {
     );
     resizes.observe(element);
     const scheme = matchMedia("(prefers-color-scheme: dark)");
-    scheme.onchange = () => plot.redraw();
+    // The legend takes its colours only when the plot is made.
+    scheme.onchange = () => setIsDark(scheme.matches);
     return () => {
       resizes.disconnect();
       scheme.onchange = null;
       plot.destroy();
     };
-  }, [names, softMax]);
+  }, [names, softMax, isDark]);
   useEffect(() => plotRef.current?.setData(data), [JSON.stringify(data)]);
 
   return h(

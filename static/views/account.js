@@ -13,7 +13,7 @@ import {
   section,
   sentence,
 } from "../components/elements.js";
-import { select } from "../components/inputs.js";
+import { select, valueHandler } from "../components/inputs.js";
 import { formatTime } from "../format.js";
 import { useTitle } from "../router.js";
 import { useAction } from "../use-action.js";
@@ -48,6 +48,7 @@ export function AccountView({ caller, sessionId }) {
   /** @type {Loaded<Token[]>} */
   const tokens = useApi("tokens");
   const [lifetime, setLifetime] = useState(LIFETIMES[0][0]);
+  const [tokenName, setTokenName] = useState("");
   const [created, setCreated] = useState(
     /** @type {{id: number, token: string} | null} */ (null),
   );
@@ -55,9 +56,14 @@ export function AccountView({ caller, sessionId }) {
   const { dialog, confirm } = useConfirmation();
 
   async function createToken() {
-    const json = { kind: "personal", valid_for: lifetime || null };
+    const json = {
+      kind: "personal",
+      valid_for: lifetime || null,
+      name: tokenName,
+    };
     const response = await callApi("tokens", { method: "POST", json });
     setCreated(await response.json());
+    setTokenName("");
   }
 
   /** @param {number} id */
@@ -67,8 +73,8 @@ export function AccountView({ caller, sessionId }) {
   }
 
   /** @type {(token: Token) => VNode<any>} */
-  function tokenRow({ id, kind, created_at, expires_at }) {
-    const name = `${KIND_LABELS[kind]} ${id}`;
+  function tokenRow({ id, kind, name: given, created_at, expires_at }) {
+    const name = `${KIND_LABELS[kind]} ${id}${given ? `: ${given}` : ""}`;
     const onClick = () =>
       confirm({
         title: `Revoke ${name}?`,
@@ -118,6 +124,14 @@ export function AccountView({ caller, sessionId }) {
       h(
         "div",
         { class: "joined" },
+        h("input", {
+          id: "token-name",
+          "aria-label": "Name",
+          placeholder: "What it is for",
+          maxlength: 80,
+          value: tokenName,
+          onInput: valueHandler(setTokenName),
+        }),
         select("How long it works", lifetime, LIFETIMES, setLifetime),
         h(
           "button",

@@ -20,11 +20,13 @@ import { formatCount } from "../format.js";
 import { getQuery, updateQuery, useTitle } from "../router.js";
 import { useApi, useClock } from "../use-api.js";
 import { Fragment, h } from "../vendor/preact.js";
+import { useFitToScreen } from "./queue/fit-to-screen.js";
 import { NodePanel } from "./queue/node.js";
 import { Rules } from "./queue/rules.js";
 import { describeFree, ownNextJob } from "./queue/summary.js";
 
 const DEFAULT_ROWS = 50;
+const WALL_ROWS = 8;
 /** More would make the page sluggish, and a search finds any job. */
 const MAX_ROWS = 500;
 
@@ -40,7 +42,10 @@ const SORT_ORDERS = [
 /** @param {{caller: Actor | null}} props */
 export function QueueView({ caller }) {
   const { user, search, sort = "", rows } = getQuery();
-  const wantedRows = parseInt(rows ?? "") || DEFAULT_ROWS;
+  const isWall = !caller && !location.search;
+  useFitToScreen(isWall);
+  const wantedRows =
+    parseInt(rows ?? "") || (isWall ? WALL_ROWS : DEFAULT_ROWS);
   const limit = Math.min(Math.max(wantedRows, 1), MAX_ROWS);
   const query = {
     user,

@@ -16,6 +16,7 @@ import { download } from "../download.js";
 import {
   formatCount,
   formatDecimal,
+  formatDuration,
   formatPercent,
   formatTime,
 } from "../format.js";
@@ -29,6 +30,13 @@ const PERIODS = [
   ["7", "Last 7 days"],
   ["", "Last 30 days"],
   ["90", "Last 90 days"],
+  ["365", "Last year"],
+];
+/** @type {Choice[]} */
+const CSV_ROWS = [
+  ["", "CSV by person"],
+  ["group", "CSV by group"],
+  ["month", "CSV by month"],
 ];
 const HEADINGS = [
   "Person",
@@ -55,7 +63,7 @@ const formatDay = (seconds) =>
 
 export function UsageView() {
   useTitle("Usage");
-  const { days } = getQuery();
+  const { days, by } = getQuery();
   // The figures are those of `labq report`. Only the bars go by whole days.
   /** @type {Loaded<Report>} */
   const { data: whole, error } = useApi(withQuery("report", { days }), 30_000);
@@ -63,18 +71,23 @@ export function UsageView() {
   const { data: reports } = useApi(withQuery("report/days", { days }), 30_000);
   const action = useAction();
   async function downloadCsv() {
-    const query = { days, format: "csv" };
-    await callApi(withQuery("report", query));
-    download("report", query, "usage.csv");
+    const query = { days, by, format: "csv" };
+    const response = await callApi(withQuery("report", query));
+    download(URL.createObjectURL(await response.blob()), "usage.csv");
   }
   const isEmpty = whole?.rows.length === 0 && whole.other_clusters.length === 0;
   const filters = h(
     "div",
     { class: "filters" },
     selectFilter("days", "Period", PERIODS),
+    whole && !isEmpty && selectFilter("by", "Rows of the CSV", CSV_ROWS),
     whole &&
       !isEmpty &&
-      h("button", { id: "csv", onClick: () => action.run(downloadCsv) }, "CSV"),
+      h(
+        "button",
+        { id: "csv", onClick: () => action.run(downloadCsv) },
+        "Download",
+      ),
   );
   return h(
     Fragment,
@@ -102,15 +115,50 @@ function usedHours({ gpu_hours, gpu_hours_used, gpu_hours_measured }) {
   return [formatDecimal(used), muted(` ${part}`)];
 }
 
+/** @type {(minutes: number | null) => string} */
+const formatWait = (minutes) =>
+  minutes === null ? "–" : formatDuration(Math.round(minutes * 60));
+
+/** @type {(report: Report) => string} */
+function describeCapacity({ since, capacity }) {
+  if (!capacity) {
+    return "Capacity is unknown: there is no record of cards in service in this period.";
+  }
+  const used =
+    capacity.used === null ? "unknown" : formatPercent(capacity.used);
+  const limit =
+    capacity.since === since
+      ? ""
+      : `Capacity is unknown before ${formatTime(capacity.since)}, so this is from then on. `;
+  return (
+    `${limit}Of ${formatDecimal(capacity.gpu_hours)} GPU-hours in service: held ${formatPercent(capacity.held)}, used ${used}, outside labq ${formatPercent(capacity.outside)}. ` +
+    `For ${formatDecimal(capacity.hours_all_taken)} hours, jobs waited with every fitting card taken.`
+  );
+}
+
 /** @type {(whole: Report, reports: Report[]) => VNode<any>} */
 function labTotals(whole, reports) {
   const days = reports.map((report) => report.total);
   const series = [
+    {
+      name: "Held and waited for",
+      colour: "wanted",
+      values: reports.map(
+        ({ total, capacity }) =>
+          capacity && total.gpu_hours + capacity.waited_for_gpu_hours,
+      ),
+    },
     { name: "Held", colour: "held", values: days.map((day) => day.gpu_hours) },
     {
       name: "Really used",
       colour: "active",
       values: days.map((day) => day.gpu_hours_used),
+    },
+    {
+      name: "In service",
+      colour: "text",
+      isLine: true,
+      values: reports.map(({ capacity }) => capacity?.gpu_hours ?? null),
     },
   ];
   /** @type {(name: string, amount: Children) => VNode<any>} */
@@ -125,10 +173,13 @@ function labTotals(whole, reports) {
       total("GPU-hours held", formatDecimal(whole.total.gpu_hours)),
       total("Really used", usedHours(whole.total)),
       total("Jobs started", formatCount(whole.total.started)),
+      total("Median wait", formatWait(whole.total.median_wait_minutes)),
+      total("95% waited at most", formatWait(whole.total.p95_wait_minutes)),
       ...whole.other_clusters.map(({ key, gpu_hours }) =>
         total(`GPU-hours on ${key}`, formatDecimal(gpu_hours)),
       ),
     ),
+    h("p", { id: "capacity" }, describeCapacity(whole)),
     h(
       "p",
       { id: "period", class: "muted" },

@@ -75,8 +75,8 @@ const actions = {
   fill: (selector, text) => page.fill(selector, text),
   choose: (selector, value) => page.selectOption(selector, value),
   press: (key) => page.keyboard.press(key),
-  resize: (width) =>
-    page.setViewportSize({ width: Number(width), height: 800 }),
+  resize: (width, height = "800") =>
+    page.setViewportSize({ width: Number(width), height: Number(height) }),
   screenshot: async (path) => {
     await page.screenshot({ path, fullPage: true });
   },

@@ -168,10 +168,15 @@ fn the_quick_listing_of_a_long_queue_equals_the_full_one() {
         lab.get("outline").as_array().unwrap().len() < 21,
         "too few are alike for the quick way"
     );
-    assert_eq!(
-        lab.labq("squeue").ok(),
-        lab.labq("squeue --sort P,t,-p").ok()
-    );
+    // The running job's time may tick between the two.
+    let [quick, full] = ["", "--sort P,t,-p"].map(|options| {
+        lab.shell(&format!(
+            "labq squeue {options} | sed -E 's/ R +[0-9:]+/ R/'"
+        ))
+        .ok()
+    });
+    assert_eq!(quick.lines().count(), 43);
+    assert_eq!(quick, full);
 }
 
 #[test]

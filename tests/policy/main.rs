@@ -6,6 +6,7 @@ mod story;
 mod accounting;
 mod array_failures;
 mod backfill;
+mod capacity;
 mod dependencies;
 mod diagnoses;
 mod endings;

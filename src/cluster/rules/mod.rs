@@ -4,6 +4,7 @@
 mod array_failures;
 pub mod attempts;
 mod avoidance;
+pub mod capacity;
 mod checks;
 pub mod clients;
 pub mod control;

@@ -139,6 +139,7 @@ impl Command for EnrolNode {
 
     fn apply(self, core: &mut Core) -> Result<(), Refusal> {
         let token = Token {
+            name: None,
             id: 0,
             kind: TokenKind::Node,
             subject: self.name,

@@ -78,6 +78,7 @@ pub async fn new_link(
     let code = tokens::new_secret();
     let now = sys::now();
     let token = Token {
+        name: None,
         id: 0,
         kind: TokenKind::Forward,
         subject: caller.actor.user,

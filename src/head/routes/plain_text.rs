@@ -54,12 +54,18 @@ pub fn notices(notices: &[String]) -> String {
 
 /// Makes a problem document into a line, for any route.
 pub async fn problems(request: Request, next: Next) -> Response {
+    // Only a browser that opens an address asks for this.
+    let accept = request
+        .headers()
+        .get(header::ACCEPT)
+        .and_then(|value| value.to_str().ok());
+    let is_opened = accept.is_some_and(|accept| accept.contains("application/xhtml+xml"));
     let wanted = Wanted::by(request.headers());
     let response = next.run(request).await;
     let problem = response
         .extensions()
         .get::<Problem>()
-        .filter(|_| wanted == Wanted::Text);
+        .filter(|_| is_opened || wanted == Wanted::Text);
     let Some(line) =
         problem.map(|problem| format!("labq: {}\n", terminal::sanitize(&problem.detail)))
     else {

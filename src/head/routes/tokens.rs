@@ -14,6 +14,8 @@ use crate::{
 };
 use axum::{Json, body::Body, http::StatusCode};
 
+const NAME_CHARS: usize = 80;
+
 pub async fn create_token(
     head: &Head,
     caller: &Caller,
@@ -25,6 +27,13 @@ pub async fn create_token(
     if !for_self {
         caller.require_admin("make a token for someone else")?;
     }
+    let name = wanted.name.as_deref().unwrap_or_default().trim();
+    if name.chars().count() > NAME_CHARS || name.contains(char::is_control) {
+        return Err(Refusal::invalid(format!(
+            "name: use one line of at most {NAME_CHARS} characters"
+        )));
+    }
+    let name = (!name.is_empty()).then(|| name.to_string());
     let secret = tokens::new_secret();
     let mut notices = Vec::new();
     let mut listening = head.listening.clone();
@@ -84,6 +93,7 @@ pub async fn create_token(
         created_at: now,
         expires_at,
         made_with,
+        name,
         target: None,
     };
     let record = head

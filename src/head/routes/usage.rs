@@ -5,12 +5,12 @@ use super::{
     failures,
 };
 use crate::{
-    api::{DaysQuery, Report, ReportQuery, ReportRow, TaskSpread, UsageView},
+    api::{DaysQuery, Report, ReportQuery, TaskSpread, UsageView},
     explain,
-    head::{auth::Caller, views},
+    head::{auth::Caller, report::Reporter, views},
     model::{
-        Attempt, Charge, Code, DAY_MS, Efficiency, Grouping, REMOTE_MARK, Refusal, Selector, Site,
-        Spread, State, Sums, Task, Time, check_name,
+        Attempt, Code, DAY_MS, Efficiency, Grouping, Refusal, Selector, Site, Spread, State, Task,
+        Time, check_name,
     },
     store::{Filter, Store},
     sys,
@@ -134,59 +134,6 @@ pub async fn usage(head: Shared, caller: Caller, Path(id): Path<Selector>) -> An
     Ok(Json(UsageView { failures, ..view }))
 }
 
-fn row_of_job(store: &Store, row: ReportRow) -> Result<ReportRow, Refusal> {
-    let Some((job, task)) = store.find_task(row.key.parse().unwrap_or(0))? else {
-        return Ok(row);
-    };
-    Ok(ReportRow {
-        key: task.label().to_string(),
-        name: Some(task.request.name.clone()),
-        user: Some(job.user),
-        ..row
-    })
-}
-
-fn add_up(
-    store: &Store,
-    by: Grouping,
-    (user, site): (Option<&str>, Site),
-    (since, until): (Time, Time),
-    open: &[Charge],
-) -> Result<Report, Refusal> {
-    let totals = store.totals(by, (user, site), since, until, open)?;
-    let mut total = Sums::default();
-    for sums in totals.rows.values() {
-        total.add(sums);
-    }
-    let mut rows: Vec<ReportRow> = totals
-        .rows
-        .into_iter()
-        .map(|(key, sums)| match key.strip_prefix(REMOTE_MARK) {
-            Some(cluster) if by == Grouping::Node => ReportRow::of(cluster.to_string(), &sums),
-            _ => ReportRow::of(key, &sums),
-        })
-        .collect();
-    if by == Grouping::Job {
-        rows = rows
-            .into_iter()
-            .map(|row| row_of_job(store, row))
-            .collect::<Result<_, _>>()?;
-    }
-    rows.sort_by(|a, b| {
-        b.gpu_hours
-            .total_cmp(&a.gpu_hours)
-            .then(b.cpu_hours.total_cmp(&a.cpu_hours))
-    });
-    Ok(Report {
-        by,
-        since: totals.from,
-        until: totals.to,
-        rows,
-        total: ReportRow::of(String::new(), &total),
-        other_clusters: Vec::new(),
-    })
-}
-
 /// A report by user for each of the last days in UTC, today included.
 #[utoipa::path(get, path = "/api/v1/report/days", params(DaysQuery),
     responses((status = 200, description = "Oldest first", body = Vec<Report>)))]
@@ -199,17 +146,13 @@ pub async fn days(
     let days = days.ok_or_else(|| Refusal::invalid(format!("days: ask for 1 to {MAX_DAYS}")))?;
     let cluster = head.event_loop.cluster().await?;
     let now = cluster.now();
-    let open = cluster.open_charges();
+
     let today = now.0.div_euclid(DAY_MS);
     let reports = head.readers.read(move |store| {
+        let reporter = Reporter::new(store, &cluster, None);
         let of = |day: i64| {
-            add_up(
-                store,
-                Grouping::User,
-                (None, Site::Lab),
-                (Time(day * DAY_MS), Time((day + 1) * DAY_MS)),
-                &open,
-            )
+            let period = (Time(day * DAY_MS), Time((day + 1) * DAY_MS));
+            reporter.add_up(Grouping::User, Site::Lab, period)
         };
         (today + 1 - days..=today).map(of).collect()
     });
@@ -232,7 +175,7 @@ pub async fn report(
     };
     let cluster = head.event_loop.cluster().await?;
     let now = cluster.now();
-    let open = cluster.open_charges();
+
     let until = time("until", &query.until)?.unwrap_or(now.plus_millis(1));
     let seconds = u64::from(query.days.unwrap_or(30)) * 86_400;
     let since = time("since", &query.since)?.unwrap_or(until.minus_seconds(seconds));
@@ -263,15 +206,12 @@ pub async fn report(
                 "the period has over {MAX_JOB_ROWS} jobs; take a shorter one, or one user's"
             )));
         }
-        let add_up = |by, site| add_up(store, by, (user, site), (since, until), &open);
-        if let Some(name) = &query.cluster {
-            check_name("cluster", name).map_err(Refusal::invalid)?;
-            return add_up(by, Site::Cluster(name));
-        }
-        Ok(Report {
-            other_clusters: add_up(Grouping::Node, Site::AllClusters)?.rows,
-            ..add_up(by, Site::Lab)?
-        })
+        let reporter = Reporter::new(store, &cluster, user);
+        let Some(name) = &query.cluster else {
+            return reporter.of_lab(by, (since, until));
+        };
+        check_name("cluster", name).map_err(Refusal::invalid)?;
+        reporter.add_up(by, Site::Cluster(name), (since, until))
     });
     let report = made.await?;
     if !wants_csv {

@@ -3,7 +3,7 @@
 
 /** @import { Job } from "../../types.js" */
 /** @import { Choice } from "../../components/inputs.js" */
-import { ApiError, callApi, jobPath, withQuery } from "../../api.js";
+import { ApiError, callApi, jobPath, pageKey, withQuery } from "../../api.js";
 import { useAsyncEffect } from "../../async.js";
 import { errorAlert, muted, sentence } from "../../components/elements.js";
 import { selectFilter } from "../../components/filters.js";
@@ -93,7 +93,12 @@ export function Log({ job }) {
         "Only the end of this log can be had while its box is unreachable; try again when that is back",
       );
     }
-    download(path, { stderr }, `${job.label}.${stderr ? "err" : "out"}`);
+    // The browser streams it, and sends no header of ours.
+    const query = { stderr, page_key: pageKey.get() };
+    download(
+      withQuery(`/api/v1/${path}`, query),
+      `${job.label}.${stderr ? "err" : "out"}`,
+    );
   }
 
   const hasTwoFiles = job.stderr !== job.stdout;

@@ -75,11 +75,8 @@ function understood({ allocation }) {
   if (memory === 0) return null;
   const slice = allocation[0].gpu_memory_mib;
   const gpus = total((share) => share.gpus?.length ?? 0);
-  const cards = slice
-    ? `${formatMib(slice)} of a GPU`
-    : gpus
-      ? pluralize(gpus, "GPU")
-      : "no GPU";
+  const whole = gpus ? pluralize(gpus, "GPU") : "no GPU";
+  const cards = slice ? `${formatMib(slice)} of a GPU` : whole;
   const cpus = pluralize(
     total((share) => share.cpus),
     "CPU",

@@ -40,9 +40,9 @@ fn a_full_lab_overflows_a_sweep_and_its_results_come_home() {
     assert_eq!(
         campus
             .slurm
-            .shell(&format!("sacct -nPX -j {id} -o Timelimit"))
+            .shell(&format!("squeue -h -t all -j {id} -o %l"))
             .ok(),
-        "00:05:00\n"
+        "5:00\n"
     );
     let report = lab.labq("report --json").json();
     assert_eq!(report["total"]["started"], 1);

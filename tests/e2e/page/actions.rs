@@ -19,8 +19,10 @@ fn a_double_click_acts_once_and_a_partly_held_array_can_be_released() {
     browser.click("#hold");
     browser.send("clickAgain", &["#release"]);
     browser.click("#identity a");
+    browser.fill("#token-name", "laptop");
     browser.click("#new-token .primary");
     browser.await_text("#new-token pre", "labq_");
+    browser.await_text("#tokens", ": laptop");
     browser.send("clickAgain", &["#new-token .primary"]);
     browser.click("nav a:text('Queue')");
     browser.await_text("#waiting", "eld by");
@@ -87,4 +89,42 @@ fn a_sick_card_can_be_resumed() {
     browser.await_text(".tile", "Sick");
     browser.click(".tile button");
     await_states(&lab, "free");
+}
+
+/// Presses Tab until an element that matches has the focus, and then the keys.
+fn tab_to(browser: &mut Browser, selector: &str, keys: &[&str]) {
+    let has_focus = format!("document.activeElement.matches({selector:?})");
+    crate::lab::until(&format!("Tab reaches {selector}"), || {
+        browser.send("press", &["Tab"]);
+        browser.evaluate(&has_focus) == true
+    });
+    for key in keys {
+        browser.send("press", &[key]);
+    }
+}
+
+#[test]
+#[ignore = "needs a browser"]
+fn the_page_can_be_worked_by_keyboard_alone() {
+    let lab = Lab::new();
+    lab.submit("", "sleep 600");
+    let mut browser = logged_in(&lab);
+    tab_to(&mut browser, ".box button", &["Enter"]);
+    tab_to(&mut browser, "dialog .danger", &["Enter"]);
+    browser.await_text(".box", "raining");
+    tab_to(&mut browser, ".box button", &["Enter"]);
+    lab.await_node("n1", |node| node["state"] == "mixed");
+    tab_to(&mut browser, "#running a", &["Enter"]);
+    tab_to(&mut browser, "#cancel", &["Enter"]);
+    tab_to(&mut browser, "dialog .danger", &["Enter"]);
+    lab.await_state("1", "CANCELLED");
+    tab_to(&mut browser, "nav [href='/submit']", &["Enter"]);
+    tab_to(&mut browser, "textarea", &["i", "d"]);
+    tab_to(&mut browser, "#submit .primary", &["Enter"]);
+    browser.await_text(".lines", "uid=");
+    tab_to(&mut browser, "nav [href='/history']", &["Enter"]);
+    browser.await_text("h1", "History");
+    browser.send("press", &["/"]);
+    browser.send("press", &["2"]);
+    browser.await_texts("#history tr[data-job] .name", &["job"]);
 }

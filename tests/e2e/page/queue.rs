@@ -123,7 +123,7 @@ fn each_card_says_its_condition_and_an_admin_drains_and_resumes() {
     browser.send("choose", &["dialog select", "5"]);
     browser.click("dialog .danger");
     browser.await_text(".tile:last-child", "Drained");
-    browser.click(".tile button");
+    browser.click(".tile:last-child button");
     browser.await_text(".tile:last-child", "Free");
     browser.assert_no_errors_but(&[]);
 }

@@ -17,6 +17,9 @@ fn the_next_job_may_be_a_task_of_a_running_array_and_cards_show_their_bookings()
     let mut browser = logged_in(&lab);
     browser.await_text("#own-next", "sweep");
     browser.await_text(".tile[data-condition=shared] .readings", "Booked");
+    browser.click("nav a:text('Usage')");
+    browser.await_text("#capacity", "GPU-hours in service: held");
+    browser.await_text("#capacity", "Capacity is unknown before");
 }
 
 #[test]
@@ -120,4 +123,46 @@ fn the_forms_fields_win_over_the_script_and_the_forecast_says_what_it_understood
     browser.click("#submit .primary");
     browser.await_text("#submit [role=alert]", "--test-only");
     assert_eq!(browser.evaluate("location.pathname"), "/submit");
+}
+
+#[test]
+#[ignore = "needs a browser"]
+fn a_slice_that_keeps_its_card_busy_has_used_all_that_it_held() {
+    let (lab, driver) = lab_with(&cards(1));
+    let work = format!(
+        "#!/bin/bash\n{}\n{}\nsleep 600",
+        driver.allocate(1000),
+        driver.work_at(90)
+    );
+    let job = lab.submit("--gpu-mem 2G", &work);
+    crate::lab::until("its use is measured", || {
+        let total = &lab.get("report")["total"];
+        let is_full = total["gpu_hours_used"] == total["gpu_hours_measured"];
+        is_full && total["gpu_hours_used"].as_f64() > Some(0.0)
+    });
+    lab.labq(&format!("cancel {job}")).ok();
+    logged_in_at(&lab, "/usage").await_text(".totals", "100%");
+}
+
+#[test]
+#[ignore = "needs a browser"]
+fn a_diagnosis_is_that_of_the_latest_attempt_and_an_error_is_never_raw_json() {
+    let lab = Lab::new();
+    let script =
+        "[ -e ran ] || echo \"ModuleNotFoundError: No module named 'torch'\"; touch ran; exit 1";
+    lab.await_state(&lab.submit("", script), "FAILED");
+    let mut browser = logged_in_at(&lab, "/jobs/1");
+    browser.await_text("#why p:nth-child(2)", "");
+    lab.labq("requeue 1").ok();
+    lab.await_job("1", |job| job["starts"] == 2 && job["state"] == "FAILED");
+    browser.await_text("#facts", "Attempts");
+    browser.await_texts("#why p", &["It exited with status 1"]);
+
+    for path in ["/jobs/1/logs", "/api/v1/jobs/1/log"] {
+        browser.open(&format!("{}{path}", lab.http()));
+        assert!(
+            browser.await_text("body", "").starts_with("labq: "),
+            "{path}"
+        );
+    }
 }
