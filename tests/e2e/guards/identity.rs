@@ -179,7 +179,8 @@ fn a_jobs_loader_variables_reach_only_processes_of_its_owner() {
 fn a_running_jobs_spool_and_terminal_are_closed_to_others_and_its_records_to_its_owner() {
     let (lab, ada) = lab_with_ada();
     let bob = Person::new(&lab, "bob");
-    let script = "labq srun --pty sh -c 'echo $LABQ_JOB_SPOOL $TMPDIR $(tty) >where; sleep 600'";
+    let script =
+        "labq srun --pty sh -c 'echo $LABQ_JOB_SPOOL $(realpath $TMPDIR) $(tty) >where; sleep 600'";
     ada.shell(&lab, &format!("labq submit <<'END'\n{script}\nEND"))
         .ok();
     let places = lab.read_when_written(&format!("{}/where", ada.0.name));
