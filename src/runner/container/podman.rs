@@ -156,6 +156,7 @@ pub fn command(
         "--interactive",
         "--network=host",
         "--uts=host",
+        "--cgroupns=host",
     ]);
     if Uid::effective().is_root() {
         // For root, Podman would raise these, which fails without the capability. It lowers its own limit of
