@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The backup, a tar file
+    /// The backup file, such as labq-backup.tar
     file: PathBuf,
     /// The head's state folder
     #[arg(long, value_name = "DIR", default_value_os_t = places::default_state_dir())]

@@ -16,11 +16,11 @@ use std::{fs, process::Stdio};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Log in to a cluster, and leave the connection open for your jobs
+    /// Log in to another cluster, and leave the connection open for your jobs
     Login { name: String },
-    /// Close that connection
+    /// Close the connection that `labq cluster login` opened
     Logout { name: String },
-    /// Try each part of the way to a cluster, and say what to mend
+    /// Check that your jobs can be sent to a cluster, and say what to fix
     Check {
         name: String,
         #[command(flatten)]
@@ -62,7 +62,7 @@ const CHECKS: [[&str; 4]; 6] = [
     ],
     [
         "sbatch",
-        "it would take a job of yours",
+        "it would accept a job from you",
         r#"sbatch "${arguments[@]}" --test-only --wrap true 2>&1 | paste -s -d ' ' >&2; exit "${PIPESTATUS[0]}""#,
         "add what it asks for, such as an account, to `sbatch_args` in your clusters.toml",
     ],
@@ -86,7 +86,7 @@ pub async fn run(client: &Client, command: Command) -> CommandResult {
     {
         let node = nodes.first().map_or("one of them", |node| &node.name);
         return Err(Refusal::invalid(format!(
-            "jobs are forwarded from the lab's nodes, and this box is none; run this on {node}"
+            "jobs are forwarded from the lab's nodes, and this box is not a node; run this on {node}"
         ))
         .into());
     }
@@ -164,7 +164,7 @@ fn check(connection: &Connection, name: &str, cluster: &RemoteCluster) -> Vec<Fi
                 findings.push(Finding::wrong(topic, error, mend));
                 continue;
             }
-            Err(Failure::Local(error)) => (error.to_string(), "mend that on this box".to_string()),
+            Err(Failure::Local(error)) => (error.to_string(), "fix that on this box".to_string()),
             Err(Failure::Connection { trouble, .. }) => match trouble {
                 RemoteTrouble::NeedsLogin(error) => (
                     error,

@@ -9,15 +9,15 @@ pub const EXAMPLE: &str = include_str!("../../packaging/labq.toml");
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Say whether a head would start with a configuration, and change nothing
+    /// Check a configuration file for errors, without applying it
     Check {
-        /// The file [default: labq.toml in the head's state folder]
+        /// The file to check [default: labq.toml in the head's state folder]
         file: Option<PathBuf>,
         /// The head's state folder
         #[arg(long, value_name = "DIR", conflicts_with = "file")]
         state_dir: Option<PathBuf>,
     },
-    /// Print a configuration with comments, to start from
+    /// Print an example configuration with comments
     Example,
 }
 
@@ -55,11 +55,13 @@ fn check(file: &Path) -> Result<()> {
         .into_iter()
         .filter(|user| !places::has_user(user));
     let notice = |user| {
-        format!("this box knows no user {user:?}; check the spelling, unless another box does")
+        format!(
+            "this box knows no user {user:?}; check the spelling, or ignore this if the user exists on another box"
+        )
     };
     terminal::print_notices(&Vec::from_iter(unknown.map(notice)));
     terminal::println(&format!(
-        "{} is valid. `labq reload` has a running head take it up.",
+        "{} is valid. Run `labq reload` to apply it to a running head.",
         file.display()
     ));
     Ok(())

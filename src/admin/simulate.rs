@@ -19,37 +19,37 @@ pub struct Flags {
     /// Replay this log in the Standard Workload Format, plain or gzipped, instead of the lab's history
     #[arg(long, value_name = "FILE", group = "log")]
     swf: Option<PathBuf>,
-    /// The processors to replay the log on [default: its MaxProcs]
+    /// How many CPUs to replay the log on [default: MaxProcs in the log]
     #[arg(long, value_name = "N", requires = "swf", value_parser = clap::value_parser!(u32).range(1..))]
     cpus: Option<u32>,
-    /// Replay this table, plain or gzipped: the columns user, submit_s, duration_s and gpus, or the output of `sacct -P`
+    /// Replay `sacct -P` output, or a CSV file with the columns user, submit_s, duration_s and gpus; may be gzipped
     #[arg(long, value_name = "FILE", group = "log", requires_all = ["boxes", "gpus_per_box"])]
     csv: Option<PathBuf>,
     /// How many boxes to replay the table on
     #[arg(long, value_name = "N", requires = "csv", value_parser = clap::value_parser!(u32).range(1..=1000))]
     boxes: Option<u32>,
-    /// The cards of each
+    /// How many GPUs each box has
     #[arg(long, value_name = "N", requires = "csv", value_parser = clap::value_parser!(u32).range(..=64))]
     gpus_per_box: Option<u32>,
-    /// The CPUs of each
+    /// How many CPUs each box has
     #[arg(long, value_name = "N", default_value_t = 48, requires = "csv", value_parser = clap::value_parser!(u32).range(1..=65_536))]
     cpus_per_box: u32,
-    /// The memory of each
+    /// How much memory each box has
     #[arg(long, value_name = "SIZE", default_value = "384G", requires = "csv", value_parser = units::parse_size)]
     mem_per_box: u64,
     /// How much of the lab's history to replay
     #[arg(long, value_name = "DURATION", default_value = "30d", conflicts_with = "log", value_parser = units::parse_duration)]
     last: u64,
-    /// One more node: like=NODE, or cpus=64,mem=512G,gpus=a100:4,gpu_mem=80G; may be repeated
+    /// Simulate an extra node, such as like=gpu1 or cpus=64,mem=512G,gpus=a100:4,gpu_mem=80G; may be repeated
     #[arg(long, value_name = "NODE", conflicts_with = "log")]
     add_node: Vec<String>,
-    /// Leave this node out; may be repeated
+    /// Simulate the lab without this node; may be repeated
     #[arg(long, value_name = "NAME", conflicts_with = "log")]
     without: Vec<String>,
     /// Use the settings in this configuration file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Strict order of arrival, EASY backfilling, or labq's own
+    /// The scheduling policy: fifo (order of arrival), easy (EASY backfilling) or default (labq's own)
     #[arg(long, default_value = "default", value_parser = ["fifo", "easy", "default"])]
     policy: String,
     #[command(flatten)]

@@ -80,7 +80,11 @@ pub async fn print(client: &Client, array: &ArrayView, options: Options) -> Comm
     }
     // Nothing says which task wrote which line of such a file.
     if options.follow && !shared_files.readers.is_empty() {
-        terminal::print_notices(&["the tasks share one file, so it is printed at their end; with %a in its name each has its own".into()]);
+        terminal::print_notices(&[
+            "the tasks share one file, so it is printed when they have all ended; put %a in \
+            --output to give each task its own file"
+                .into(),
+        ]);
         patient
             .wait(
                 &Selector {

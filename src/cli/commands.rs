@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 /// A batch scheduler for a research group with a few GPU boxes.
 ///
-/// Start a one-box lab with `labq --head --worker`. Commands find it by themselves, or go by LABQ_URL and LABQ_TOKEN.
+/// Start a one-box lab with `labq --head --worker`. Commands find that lab automatically. To use another lab, set LABQ_URL and LABQ_TOKEN.
 #[derive(Parser)]
 #[command(
     name = "labq",
@@ -42,35 +42,35 @@ enum Command {
     Resubmit,
     /// Wait until jobs have ended, and exit with their status
     Wait(wait::Flags),
-    /// Run a command in a new job and stay with it, as in `labq run --gpus 1 bash`
+    /// Run a command interactively in a new job, such as `labq run --gpus 1 bash`
     #[command(disable_help_flag = true)]
     Run,
     /// Open a shell inside a running job of yours
     Shell(interactive::ShellFlags),
-    /// Take up a kept shell or a terminal whose connection dropped, or join a step's output
+    /// Reconnect to a job's terminal (after --keep or a lost connection), or watch a step's output
     Attach(interactive::AttachFlags),
     /// Start JupyterLab in a new job, and print a link to it
     #[command(disable_help_flag = true)]
     Notebook,
     /// Print a link to a web server in a job of yours, such as TensorBoard
     Forward(forward::Flags),
-    /// Print the settings with which ssh and VS Code on your laptop get into your jobs
+    /// Print ssh settings that let your laptop and VS Code connect to your jobs
     SshConfig(ssh::ConfigFlags),
-    /// Print a shell function with which your laptop submits and watches jobs through curl
+    /// Print a shell function that lets your laptop submit and watch jobs using curl
     ShellFunction(tokens::FunctionFlags),
-    /// Join standard input and output to an ssh server in a job, as ssh's ProxyCommand
+    /// Connect ssh to a job; used as the ProxyCommand in `labq ssh-config`
     SshProxy(ssh::ProxyFlags),
     /// List waiting and running jobs
     Queue(queue::Flags),
-    /// Show a job, what it used and what has happened to it
+    /// Show a job's details, resource use and history
     Show(show::Flags),
     /// Print a job's output
     Logs(logs::Flags),
-    /// Fetch what a job with --snapshot wrote
+    /// Download the files written by a job that was submitted with --snapshot
     Pull(pull::Flags),
     /// Cancel jobs or tasks
     Cancel(control::CancelFlags),
-    /// Keep jobs from starting
+    /// Keep jobs from starting until they are released
     Hold(control::Targets),
     /// Let held jobs start
     Release(control::Targets),
@@ -80,41 +80,41 @@ enum Command {
     Signal(control::SignalFlags),
     /// Change the options of a job that has not ended
     Update(control::UpdateFlags),
-    /// Say why a job waits, and what would start now
+    /// Explain why a job is waiting, and what to change so that it starts now
     Why(why::Flags),
     /// List each user's recent use, limits and budget
     Share(Format),
-    /// Add up what was held and used in a period
+    /// Report the resources that were allocated and used in a period
     Report(report::Flags),
-    /// Put a job, or for a time all jobs of a user, before all others
+    /// Move a job to the front of the queue, or all of a user's jobs for a set time
     Boost(rules::BoostFlags),
-    /// Change how much a user may have at once, for a time
+    /// Temporarily change how many GPUs, CPUs or jobs a user may have at once
     Limit(rules::LimitFlags),
-    /// Set nodes or cards aside for a user, or for maintenance
+    /// Reserve nodes or GPUs for a user, or for maintenance
     #[command(subcommand)]
     Reservation(reservations::Command),
-    /// Have the head read its configuration again
+    /// Reload the head's configuration file
     Reload(Format),
-    /// Replay the lab's history or a log, with other hardware or settings
+    /// Simulate how past jobs would have run with other hardware or settings
     Simulate(simulate::Flags),
-    /// Show who uses how much of the shared areas, and the scratch disks
+    /// Show disk use in the shared storage areas and on the scratch disks
     Storage(storage::Flags),
     /// List the nodes
     Nodes(Format),
-    /// List the GPUs, and who is on each
+    /// List the GPUs and who is using them
     Gpus(Format),
-    /// Say what this box enforces, what it cannot, and how to mend that
+    /// Check which job limits this box can enforce, and say how to fix problems
     Doctor(doctor::Flags),
-    /// Add a node, take it or a card out of service, or put it back
+    /// Add or remove a node, or take a node or GPU out of service and back
     #[command(subcommand)]
     Node(nodes::Command),
-    /// Log in to another cluster that jobs are forwarded to, or check the way there
+    /// Log in to another cluster that jobs are forwarded to, or check the connection
     #[command(subcommand)]
     Cluster(cluster::Command),
-    /// Try out mail and webhooks, and see what is stuck
+    /// Test mail and webhooks, and manage undelivered messages
     #[command(subcommand)]
     Notify(notify::Command),
-    /// Make, list and revoke tokens
+    /// Create, list and revoke access tokens
     #[command(subcommand)]
     Token(tokens::Command),
     /// Print a link that logs you in to the queue page

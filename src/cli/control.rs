@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 
 #[derive(clap::Args)]
 pub struct Targets {
-    /// Jobs, or tasks of an array: 12, 12_3 or 12_[1-5]. Also the name of a job of yours, or `last`
+    /// Job ids (12), array tasks (12_3 or 12_[1-5]), your job's name, or `last` for your latest job
     #[arg(value_name = "JOB", required = true)]
     ids: Vec<String>,
     /// Only the tasks in these states, such as pending
@@ -88,7 +88,7 @@ impl Targets {
                 .unwrap_or_default();
             let notice = |job: &JobView| {
                 format!(
-                    "job {} runs on; its hold applies only if it is requeued, and `labq cancel` stops it",
+                    "job {} keeps running; the hold applies only if it is requeued. Use `labq cancel` to stop the job",
                     job.label
                 )
             };
@@ -123,10 +123,10 @@ fn print_done(done: &str, id: &Selector, tasks: u64) {
 pub struct CancelFlags {
     #[command(flatten)]
     targets: Targets,
-    /// All your own jobs
+    /// Cancel all your own jobs
     #[arg(long, visible_alias = "me", conflicts_with = "ids")]
     mine: bool,
-    /// Your own jobs with these names
+    /// Cancel your own jobs that have these names
     #[arg(long, value_name = "NAME,...", conflicts_with = "ids", value_parser = has_a_name)]
     name: Option<String>,
 }
@@ -184,7 +184,7 @@ pub struct RequeueFlags {
     /// Only the tasks that failed, ran out of memory or time, or lost their node
     #[arg(long, conflicts_with = "state")]
     failed: bool,
-    /// Hold them as well
+    /// Also hold the jobs, so that they wait until `labq release`
     #[arg(long)]
     hold: bool,
 }
@@ -208,11 +208,11 @@ impl RequeueFlags {
 
 #[derive(clap::Args)]
 pub struct SignalFlags {
-    /// A name such as USR1, or a number
+    /// The signal to send: a name such as USR1, or a number
     signal: String,
     #[command(flatten)]
     targets: Targets,
-    /// Only to the shell that runs the script, and not to every process
+    /// Signal only the shell that runs the script, not every process
     #[arg(long)]
     batch: bool,
 }
@@ -230,9 +230,9 @@ impl SignalFlags {
 
 #[derive(clap::Args)]
 pub struct UpdateFlags {
-    /// A job or tasks by id, the name of a job of yours, or `last`
+    /// A job id (12), array tasks (12_3), your job's name, or `last` for your latest job
     job: String,
-    /// Options of `labq submit` by their long names, such as time=8h or throttle=4
+    /// The `labq submit` options to change, such as time=8h or throttle=4
     #[arg(value_name = "OPTION=VALUE", required = true)]
     changes: Vec<String>,
     #[command(flatten)]

@@ -25,7 +25,7 @@ pub fn report_error(error: &Error) -> u8 {
     if error.code() == Code::HeadUnreachable {
         // As a refusal, it is the answer of this box's worker.
         let elsewhere = if matches!(error, Error::Refused(_)) {
-            "See that the head runs on its box, and that this one can reach it. Running jobs go on meanwhile."
+            "See that the head runs, and that this computer can reach it. Running jobs continue in the meantime."
         } else {
             "Start it (`labq --head --worker` for one box), or name a lab with `labq login` or LABQ_URL."
         };

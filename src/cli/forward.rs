@@ -17,7 +17,7 @@ const USAGE: &str = "Start JupyterLab in a new job, and print a link to it
 
 Usage: labq notebook [OPTIONS] [-- JUPYTER ARGUMENTS...]
 
-It runs in this folder, with this environment, until you shut it down, cancel the job, or it reaches its time limit.";
+JupyterLab runs in your current folder and environment until you shut it down, cancel the job, or it reaches its time limit.";
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// How much of its log is shown for a notebook that has failed.
@@ -25,11 +25,11 @@ const LOG_END_BYTES: i64 = 2000;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A job of yours: its id, its name, or `last`
+    /// Your job's id or name, or `last` for your latest job
     job: String,
-    /// Where the server listens [default: the job's notebook]
+    /// The port that the server listens on, such as 6006 [default: the port of the job's notebook]
     port: Option<NonZeroU16>,
-    /// Which of the job's nodes [default: the first]
+    /// The node that the server runs on [default: the job's first node]
     #[arg(long)]
     node: Option<String>,
     #[command(flatten)]

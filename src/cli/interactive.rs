@@ -9,28 +9,28 @@ use crate::{
 };
 use std::io::{self, IsTerminal};
 
-const USAGE: &str = "Run a command in a new job, and stay with it
+const USAGE: &str = "Run a command interactively in a new job
 
 Usage: labq run [OPTIONS] COMMAND [ARGUMENTS]...
 
-A single task that is started from a terminal gets one, so `labq run --gpus 1 bash` is a shell on a GPU.
-With --keep, the shell stays when your connection drops.";
+If you start a single task from a terminal, it can use that terminal: `labq run --gpus 1 bash` opens a shell on a GPU.
+With --keep, the shell keeps running if your connection drops.";
 
 #[derive(clap::Args)]
 pub struct ShellFlags {
-    /// A job of yours that is running: its id, its name, or `last`
+    /// Your running job's id or name, or `last` for your latest job
     job: String,
-    /// Which of its nodes [default: the first]
+    /// The node to connect to [default: the job's first node]
     #[arg(long)]
     node: Option<String>,
-    /// Run this in place of a shell
+    /// A command to run instead of a shell
     #[arg(last = true)]
     command: Vec<String>,
 }
 
 #[derive(clap::Args)]
 pub struct AttachFlags {
-    /// A job by its id, its name or `last`, for the oldest of its steps that run; or a step such as 12.0
+    /// A step such as 12.0, or a job (id, name or `last`) to attach to its oldest running step
     step: String,
     /// Put the task's number before each line
     #[arg(short, long)]
@@ -54,7 +54,7 @@ pub async fn run(words: &[String]) -> CommandResult {
         return Ok(0);
     } else if line.draft.test_only || command.launch.list_mpi {
         return Err(Refusal::invalid(
-            "that option runs nothing; give it to srun, or use `labq submit --test-only`",
+            "`labq run` does not take --test-only or --mpi=list; use them with srun, or use `labq submit --test-only`",
         )
         .into());
     }

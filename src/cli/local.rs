@@ -15,24 +15,24 @@ use std::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make links named sbatch, squeue... in a folder; `labq sbatch ...` works without them
+    /// Create sbatch, squeue and Slurm's other commands as links in a folder; `labq sbatch ...` works without them
     SlurmLinks { folder: PathBuf },
-    /// Copy the head's database, keys and configuration into one file, while it runs
+    /// Back up the head's database, keys and configuration to one file; the head can keep running
     Backup(backup::Flags),
-    /// Make a new head's state folder from a backup
+    /// Restore a backup into the state folder of a new head
     Restore(backup::Flags),
-    /// Set this box up as a head, a worker or both, under systemd; with no flags, upgrade it to this executable
+    /// Install a head, a worker or both as systemd services; with no flags, upgrade them to this version
     Install(install::Flags),
     /// Remove what `labq install` set up, and keep the data
     Uninstall,
     /// Check the head's configuration, or print an example
     #[command(subcommand)]
     Config(config::Command),
-    /// Have commands on this computer go to a lab elsewhere
+    /// Log in to a remote lab, so that labq commands on this computer use it
     Login(login::Flags),
-    /// Forget what `labq login` saved
+    /// Delete the address and token that `labq login` saved
     Logout,
-    /// Print the completions for a shell
+    /// Print the tab-completion script for a shell, such as bash
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
     ManPages { folder: PathBuf },

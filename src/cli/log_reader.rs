@@ -16,10 +16,10 @@ pub struct Options {
     /// Keep printing until the job has ended
     #[arg(short, long, conflicts_with = "json")]
     pub follow: bool,
-    /// Only the last N lines, of each task
+    /// Print only the last N lines of each task's output
     #[arg(short = 'n', long, value_name = "N")]
     pub tail: Option<u32>,
-    /// Read the file named by --error
+    /// Print the job's error file (set with --error) instead of its output
     #[arg(long)]
     pub stderr: bool,
 }

@@ -11,7 +11,7 @@ use std::{env, io};
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The head, such as https://gpu1:7443. The token is read from LABQ_TOKEN, or else from standard input
+    /// The head's address, such as https://gpu1:7443. The token is read from LABQ_TOKEN, or else from standard input
     url: String,
 }
 
@@ -34,9 +34,10 @@ pub fn log_in(Flags { url }: Flags) -> Result<()> {
         file.display()
     ));
     if env::var_os("LABQ_URL").is_some() {
-        terminal::print_notices(
-            &["commands go by LABQ_URL for as long as that is set".to_string()],
-        );
+        terminal::print_notices(&[
+            "LABQ_URL is set, and overrides this login; unset it to use the saved login"
+                .to_string(),
+        ]);
     }
     Ok(())
 }

@@ -12,27 +12,27 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print the line that installs labq on another box and joins it, or upgrades it
+    /// Print a command to paste on another box, to add it as a node or upgrade it
     Add(Format),
-    /// Give a node or one of its cards no new work, and let its jobs finish
+    /// Stop starting new jobs on a node or GPU; running jobs may finish
     Drain {
         #[command(flatten)]
         withdrawal: WithdrawalFlags,
-        /// Only this card, as `labq gpus` numbers it
+        /// Drain only this GPU (its number in `labq gpus`)
         #[arg(long, value_name = "N")]
         gpu: Option<u32>,
     },
-    /// Give up on a node: its jobs end as NODE_FAIL and are requeued
+    /// Mark a node as down: its jobs end as NODE_FAIL and are requeued
     Down(WithdrawalFlags),
-    /// Put a node or one of its cards back into service
+    /// Put a node or GPU back into service
     Resume {
         #[command(flatten)]
         target: Target,
-        /// Only this card: a sick one is cleared, and a missing one forgotten
+        /// Resume only this GPU; this clears its fault, or removes it from the list if it is missing
         #[arg(long, value_name = "N")]
         gpu: Option<u32>,
     },
-    /// Forget a node; it needs a new token to join again
+    /// Remove a node from the lab; it needs a new token to join again
     Remove(Target),
 }
 
@@ -48,7 +48,7 @@ pub struct Target {
 pub struct WithdrawalFlags {
     #[command(flatten)]
     target: Target,
-    /// Shown with the node until it is resumed
+    /// A note such as "fan broken", shown with the node until it is resumed
     #[arg(long)]
     reason: Option<String>,
 }

@@ -9,26 +9,26 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List mail and each webhook, with what is stuck and why
+    /// Show the status of mail and each webhook, with undelivered messages and their errors
     Status(Format),
-    /// Send a test message now, and say how it fared
+    /// Send a test message now, and say whether it was delivered
     Test {
         /// `mail`, or a webhook's name [default: all]
         channel: Option<String>,
-        /// Where the mail goes [default: mail.admins, or else you]
+        /// The address to send the test mail to [default: mail.admins, or else you]
         #[arg(long, value_name = "ADDRESS")]
         to: Option<String>,
         #[command(flatten)]
         format: Format,
     },
-    /// Try undelivered messages again now, refused ones too
+    /// Resend undelivered messages now, including those that were refused
     Retry {
         /// `mail`, or a webhook's name [default: all]
         channel: Option<String>,
         #[command(flatten)]
         format: Format,
     },
-    /// Drop a channel's undelivered messages
+    /// Delete the undelivered messages for mail or a webhook
     Discard {
         /// `mail`, or a webhook's name
         channel: String,

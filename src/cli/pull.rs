@@ -19,19 +19,19 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A job, or tasks of an array: 12, 12_3 or 12_[1-5]. Also the name of a job of yours, or `last`
+    /// A job id (12), array tasks (12_3 or 12_[1-5]), your job's name, or `last` for your latest job
     #[arg(value_name = "JOB")]
     job: String,
-    /// Where to put the files; those that are there already stay [default: results-JOB, which is brought up to date]
+    /// The folder to download into; existing files are kept [default: results-JOB, where files are updated]
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
-    /// Replace files that are there already
+    /// Overwrite existing files in the --into folder
     #[arg(long, requires = "into")]
     force: bool,
-    /// Fetch only what matches, as a line of .gitignore would: '*.csv', 'out/last*' or a folder; it may be repeated
+    /// Download only files that match a .gitignore-style pattern, such as '*.csv' or a folder; may be repeated
     #[arg(long, value_name = "GLOB")]
     only: Vec<String>,
-    /// Read only this node's copy, such as that of an attempt before a requeue
+    /// Download only from this node, such as the node where the job ran before a requeue
     #[arg(long)]
     node: Option<String>,
     #[command(flatten)]
@@ -193,7 +193,7 @@ fn unpack(source: impl Read, place: &Path, replace: bool) -> io::Result<(DiskUsa
         let name = entry.path()?.into_owned();
         if !replace && place.join(&name).symlink_metadata().is_ok() {
             kept.push(format!(
-                "{} is there already, and stays; --force replaces it",
+                "{} is there already and was kept; use --force to overwrite it",
                 place.join(name).display()
             ));
         } else if name.is_relative() && entry.unpack_in(staging.path())? {
@@ -219,7 +219,7 @@ fn unpack(source: impl Read, place: &Path, replace: bool) -> io::Result<(DiskUsa
             .find(|above| place.join(above).is_symlink() || staging.path().join(above).is_symlink())
         {
             return Err(io::Error::other(format!(
-                "{} is a link, and nothing is written through one",
+                "{} is a link, and labq does not write through links",
                 link.display()
             )));
         }

@@ -11,7 +11,7 @@ const FINISHED_ROWS: u32 = 100;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// Only these jobs, with arrays opened into their tasks
+    /// Only these jobs; each task of an array gets its own row
     #[arg(value_name = "JOB")]
     ids: Vec<String>,
     /// Include finished jobs
@@ -23,7 +23,7 @@ pub struct Flags {
     /// Only these users' jobs
     #[arg(short, long, value_name = "NAME,...")]
     user: Option<String>,
-    /// Such as running, failed, finished or unsuccessful
+    /// Only the jobs in these states, such as running, failed, finished or unsuccessful
     #[arg(short, long, value_name = "STATE,...")]
     state: Option<String>,
     /// Only the jobs in these partitions
@@ -35,7 +35,7 @@ pub struct Flags {
     /// Only the jobs with these names
     #[arg(long, value_name = "NAME,...")]
     name: Option<String>,
-    /// The most rows to show [default: all unfinished jobs, or the latest 100]
+    /// Show at most N rows [default: all unfinished jobs, or the latest 100]
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: Option<u32>,
     #[command(flatten)]

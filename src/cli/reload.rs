@@ -11,7 +11,9 @@ pub(super) async fn run(client: &Client, format: Format) -> CommandResult {
     format.print(&reloaded, |reloaded| {
         terminal::println("The configuration is reloaded");
         for key in reloaded.needs_restart.iter() {
-            terminal::println(&format!("The new `{key}` takes a restart of the head"));
+            terminal::println(&format!(
+                "The new `{key}` applies only after a restart of the head"
+            ));
         }
     })
 }

@@ -10,19 +10,19 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// What each row stands for
+    /// How to group the rows
     #[arg(long, value_enum, default_value = "user")]
     by: Grouping,
-    /// Such as 2027-01-01, or now-7days [default: 30 days before the end]
+    /// The start of the period, such as 2027-01-01 or now-7days [default: 30 days before the end]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Time>,
-    /// The end, which is not included [default: now]
+    /// The end of the period, not included [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Time>,
-    /// Only this user's
+    /// Only this user's usage
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
-    /// The hours on this other cluster, in place of the lab's
+    /// Report the hours used on this other cluster instead of in the lab
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
     /// Print CSV

@@ -11,13 +11,13 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Set nodes or cards aside
+    /// Reserve nodes or GPUs
     Add(Add),
     /// List the reservations
     List(Format),
     /// End a reservation
     Remove {
-        /// From `labq reservation list`
+        /// The reservation's name, as shown by `labq reservation list`
         name: String,
         #[command(flatten)]
         format: Format,
@@ -27,18 +27,18 @@ pub enum Command {
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("purpose").required(true)))]
 pub struct Add {
-    /// What to call it
+    /// A name for the reservation
     name: String,
-    /// Such as n1, or n[1-3]
+    /// The nodes to reserve, such as n1 or n[1-3]
     #[arg(long, required_unless_present = "gpus")]
     nodes: Option<String>,
-    /// So many cards, whichever come free first; preemptible jobs may use them meanwhile
+    /// Reserve this many GPUs, whichever become free first; preemptible jobs may use them while idle
     #[arg(long, value_name = "[TYPE:]COUNT", conflicts_with_all = ["gpu", "maintenance"])]
     gpus: Option<String>,
-    /// Only these cards, as `labq gpus` numbers them
+    /// Reserve only these GPUs, such as 0,1 (their numbers in `labq gpus`)
     #[arg(long, value_name = "N,...", value_delimiter = ',')]
     gpu: Vec<u32>,
-    /// Whose jobs may run there
+    /// The users whose jobs may use the reservation
     #[arg(
         long,
         value_name = "NAME,...",
@@ -46,10 +46,10 @@ pub struct Add {
         group = "purpose"
     )]
     user: Vec<String>,
-    /// Nobody's jobs may
+    /// Reserve for maintenance, so that no jobs may run there
     #[arg(long, group = "purpose")]
     maintenance: bool,
-    /// Such as 2027-01-15T09:00, or tomorrow [default: now]
+    /// When the reservation starts, such as 2027-01-15T09:00 or tomorrow [default: now]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     from: Option<Time>,
     #[command(flatten)]

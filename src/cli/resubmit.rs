@@ -14,7 +14,7 @@ const USAGE: &str = "Submit a job again, with its stored script, arguments, fold
 
 Usage: labq resubmit JOB [--failed] [OPTIONS]
 
-The options are those of `labq submit`, and override the job's.";
+You can give any option of `labq submit`; it overrides the original job's value.";
 const FAILED: &str = "--failed";
 
 pub async fn run(client: &Client, words: &[String]) -> CommandResult {
@@ -47,7 +47,7 @@ pub async fn run(client: &Client, words: &[String]) -> CommandResult {
     };
     if draft.wrap.is_some() || draft.command.export_file.is_some() {
         let why =
-            "a resubmission keeps the script and the environment; use `labq submit` for others";
+            "a resubmission keeps the script and the environment; use `labq submit` to change them";
         return Err(Refusal::invalid(why).into());
     }
     let id = client.find_job(word, Purpose::Change).await?;
@@ -70,7 +70,7 @@ pub async fn run(client: &Client, words: &[String]) -> CommandResult {
         .insert("failed".to_string(), (!failed.is_empty()).into());
     if earlier.request.snapshot.is_some() && draft.request.snapshot.is_none() {
         draft.notices.push(
-            "it runs the same snapshot; with --snapshot it takes the folder as it is now"
+            "the new job runs the same snapshot as before; add --snapshot to use the folder as it is now"
                 .to_string(),
         );
     }
@@ -98,6 +98,6 @@ async fn changed_script(client: &Client, earlier: &JobView) -> Option<String> {
     let stored = client.script(&earlier.label).await.ok()?;
     let now = script::clean(&local::read_limited(File::open(path).ok()?, path).ok()?).ok()?;
     (now != stored).then(|| {
-        format!("{path} has changed, and this runs it as it was; `labq submit` takes the new one")
+        format!("{path} has changed, but the new job runs the old version; use `labq submit` to run the new version")
     })
 }

@@ -38,10 +38,10 @@ pub(super) fn parse_time(text: &str) -> Result<Time, String> {
 
 #[derive(clap::Args)]
 pub struct BoostFlags {
-    /// A job or tasks by id, the name of a job of yours, or `last`
+    /// A job id (12), array tasks (12_3), your job's name, or `last` for your latest job
     #[arg(required_unless_present = "user", conflicts_with_all = ["user", "end"])]
     job: Option<String>,
-    /// All jobs of this user, also those that come later
+    /// Boost all jobs of this user, including jobs submitted later
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
     #[command(flatten)]
@@ -55,9 +55,9 @@ pub struct BoostFlags {
 
 #[derive(clap::Args)]
 pub struct LimitFlags {
-    /// Whose limits to change
+    /// The user whose limits to change
     user: String,
-    /// The most that they may have at once, in place of what is configured: gpus=N, cpus=N or jobs=N
+    /// The new limits, which override the configured ones: gpus=N, cpus=N or jobs=N
     #[arg(
         value_name = "WHAT=N",
         required_unless_present = "undo",

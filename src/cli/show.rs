@@ -9,10 +9,10 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A job, or tasks of an array: 12, 12_3 or 12_[1-5]. Also the name of a job of yours, or `last`
+    /// A job id (12), array tasks (12_3 or 12_[1-5]), your job's name, or `last` for your latest job
     #[arg(value_name = "JOB")]
     job: String,
-    /// Print only its script
+    /// Print only the job's script
     #[arg(long, conflicts_with = "json")]
     script: bool,
     /// Print only the tasks of a sweep or an array, as CSV

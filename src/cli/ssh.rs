@@ -16,16 +16,16 @@ const HANG_UP_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct ProxyFlags {
-    /// A job of yours: its id, its name or `last`, with or without `.labq` after it
+    /// Your job's id or name, or `last`; it may end in `.labq`
     job: String,
-    /// Which of its nodes [default: the first]
+    /// The node to connect to [default: the job's first node]
     #[arg(long)]
     node: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub struct ConfigFlags {
-    /// A lab box, as you name it after `ssh` on your laptop [default: this one]
+    /// The lab box that your laptop connects to with ssh, such as gpu1 [default: this box]
     #[arg(value_name = "BOX")]
     via: Option<String>,
 }

@@ -21,9 +21,9 @@ pub struct Flags {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Announce stale files in shared scratch, and remove those whose notice has run out
+    /// Warn owners about long-unused files in shared scratch, and delete files whose warning period is over
     Purge {
-        /// Only list them
+        /// Only list the files; change nothing
         #[arg(long)]
         dry_run: bool,
         #[command(flatten)]

@@ -18,7 +18,7 @@ const USAGE: &str = "Submit a script, or a command after `--`
 Usage: labq submit [OPTIONS] SCRIPT [ARGUMENTS]...
        labq submit [OPTIONS] -- COMMAND...
 
-The same options may stand on #SBATCH and #LABQ lines at the top of the script.";
+You can also put these options on #SBATCH and #LABQ lines at the top of the script.";
 
 pub async fn run(client: &Client, words: &[String]) -> CommandResult {
     let mut arguments = Arguments::read(words)?;
@@ -95,7 +95,7 @@ pub async fn send(
     }
     if !command.quiet && !command.json {
         terminal::eprintln(&format!(
-            "Waiting for its end. After Ctrl-C it goes on; `labq cancel {}` stops it.",
+            "Waiting for the job to end. After Ctrl-C it goes on running; `labq cancel {}` stops it.",
             job.id
         ));
     }

@@ -10,18 +10,18 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print a new token: a personal one, or with --worker one that lets a box join
+    /// Create and print a personal token, or with --worker a token for adding a node
     Create {
-        /// For one worker to join with, within an hour
+        /// Create a token that lets one worker join within an hour
         #[arg(long, conflicts_with = "user")]
         worker: bool,
-        /// Whose it is; only admins may name someone else [default: you]
+        /// The token's owner; only admins may name someone else [default: you]
         #[arg(long, value_name = "NAME")]
         user: Option<String>,
-        /// What it is for, such as laptop
+        /// A name for the token, such as laptop
         #[arg(long)]
         name: Option<String>,
-        /// How long it works, such as 2h or 30d
+        /// How long the token is valid, such as 2h or 30d
         #[arg(long, value_name = "DURATION")]
         valid_for: Option<String>,
         #[command(flatten)]
@@ -29,9 +29,9 @@ pub enum Command {
     },
     /// List tokens and browser sessions
     List(Format),
-    /// Make a token or a session stop working
+    /// Revoke a token or a browser session, so that it stops working
     Revoke {
-        /// From `labq token list`
+        /// The token's id, as shown by `labq token list`
         id: u64,
         #[command(flatten)]
         format: Format,
@@ -81,7 +81,7 @@ pub(super) async fn web(client: &Client, format: Format) -> CommandResult {
 
 #[derive(clap::Args)]
 pub struct FunctionFlags {
-    /// How long its token works, such as 30d [default: until it is revoked]
+    /// How long the function's token is valid, such as 30d [default: until it is revoked]
     #[arg(long, value_name = "DURATION")]
     valid_for: Option<String>,
 }

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// Jobs, or tasks of an array: 12, 12_3 or 12_[1-5]. Also the name of a job of yours, or `last`
+    /// Job ids (12), array tasks (12_3 or 12_[1-5]), your job's name, or `last` for your latest job
     #[arg(value_name = "JOB", required = true)]
     ids: Vec<String>,
     /// Print nothing but errors

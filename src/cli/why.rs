@@ -9,7 +9,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A job, or a task of an array: 12 or 12_3. Also the name of a job of yours, or `last`
+    /// A job id (12), an array task (12_3), your job's name, or `last` for your latest job
     #[arg(value_name = "JOB")]
     job: String,
     #[command(flatten)]

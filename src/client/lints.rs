@@ -60,7 +60,8 @@ pub fn option_after_script(arguments: &[String], settings: &[Setting]) -> Option
     let is_set = |name: &str| settings.iter().any(|setting| setting.option.long == name);
     let name = names.find(|name| RESOURCE_OPTIONS.contains(name) && !is_set(name))?;
     Some(format!(
-        "--{name} stands after the script, so it goes to the script; if it is for labq, put it before"
+        "--{name} stands after the script's name, so it is passed to the script; if it is meant for labq, put it \
+         before the script's name"
     ))
 }
 

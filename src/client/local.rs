@@ -83,7 +83,7 @@ pub fn read_node_files(settings: &mut Vec<Setting>) -> Result<(), Refusal> {
         let bytes = read(&setting.value)?;
         let text = options::sheet::decode(&bytes).map_err(|_| {
             Refusal::invalid(format!(
-                "{setting}: {} is not text in UTF-8; save it as such",
+                "{setting}: {} is not text in UTF-8; save it as UTF-8",
                 setting.value
             ))
         })?;
@@ -130,7 +130,9 @@ pub fn within(folder: &Path, path: &str) -> PathBuf {
 
 pub fn current_folder() -> Result<PathBuf, Refusal> {
     let folder = env::current_dir().map_err(|error| {
-        Refusal::invalid(format!("the current folder is gone ({error}); cd to one"))
+        Refusal::invalid(format!(
+            "the current folder is gone ({error}); cd to a folder that exists"
+        ))
     })?;
     let not_text = || {
         Refusal::invalid(format!(

@@ -53,7 +53,7 @@ pub fn load(
         }),
         (Some(command), []) => unnamed(&script::wrapping(command), "wrap"),
         (Some(_), [word, ..]) => Err(Refusal::invalid(format!(
-            "{word:?} stands beside --wrap; quote the whole command"
+            "{word:?} is an extra argument after --wrap; quote the whole command"
         ))),
         // The words stay arguments, so that no shell reads a parameter's value.
         (None, [program, ..]) if is_command && draft.is_sweep() => Ok(Script {

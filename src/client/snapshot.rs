@@ -142,7 +142,7 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &mut Draft) -> Res
     let failed = |error: io::Error| {
         let folder = folder.display();
         Refusal::invalid(format!(
-            "cannot take a snapshot of {folder}: {error}; mend that, or list it in .labqignore"
+            "cannot take a snapshot of {folder}: {error}; fix that, or list the file in .labqignore"
         ))
     };
     let max_mib = client.cluster().await?.settings.snapshot_limit_mib;
@@ -158,7 +158,7 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &mut Draft) -> Res
     if content.files == 0 {
         let folder = folder.display();
         return Err(Refusal::invalid(format!(
-            "{folder} has no file that git would not ignore; cd to the code"
+            "{folder} has no files to copy, apart from ignored ones; cd to the folder with your code"
         ))
         .into());
     }

@@ -65,7 +65,7 @@ pub fn links(folder: &Path, given: &[String], notices: &mut Vec<String>) -> Resu
         .filter(|_| listed.len() <= limits::SCRIPT_BYTES)
         .ok_or_else(|| {
             Refusal::invalid(format!(
-                "{LINKS_FILE} is not a short list of names in UTF-8; save it as such, with one on each line"
+                "{LINKS_FILE} is not a short list of names in UTF-8; save it as UTF-8, with one name on each line"
             ))
         })?;
     let lines = listed.split(['\r', '\n']).map(str::trim);

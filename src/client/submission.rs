@@ -83,7 +83,7 @@ pub fn prepare(line: Arguments, dialect: Dialect) -> Result<Prepared, Refusal> {
     draft.apply_all(&settings)?;
     if draft.wrap.is_some() && from_command_line.wrap.is_none() {
         return Err(Refusal::invalid(
-            "--wrap cannot stand in a script; write the command as a line of its own",
+            "--wrap cannot be used inside a script; write the command as a line of its own",
         ));
     }
     draft.finish()?;

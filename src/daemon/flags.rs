@@ -17,16 +17,16 @@ pub struct Flags {
     /// Run jobs on this box
     #[arg(long)]
     pub(super) worker: bool,
-    /// Where to keep state, and the socket labq.sock
+    /// The folder for labq's data and its socket, labq.sock
     #[arg(long, value_name = "DIR", requires = "role")]
     pub(super) state_dir: Option<PathBuf>,
-    /// The configuration [default: labq.toml in the state folder, if it is there]
+    /// The configuration file [default: labq.toml in the state folder, if it is there]
     #[arg(long, value_name = "FILE", requires = "head", help_heading = "Head")]
     pub(super) config: Option<PathBuf>,
-    /// Where to serve, such as https://0.0.0.0:7443; may be repeated [default: http://127.0.0.1:7070]
+    /// The address to listen on, such as https://0.0.0.0:7443; may be repeated [default: http://127.0.0.1:7070]
     #[arg(long, value_name = "URL", requires = "head", help_heading = "Head")]
     pub(super) listen: Vec<String>,
-    /// From `labq token create --worker`; needed only the first time. `-` for standard input, or LABQ_JOIN, keeps it out of `ps`
+    /// The token from `labq token create --worker`, needed only once. To hide it from `ps`, give `-` (standard input) or set LABQ_JOIN
     #[arg(
         long,
         value_name = "TOKEN",
@@ -35,37 +35,37 @@ pub struct Flags {
         help_heading = "Worker"
     )]
     pub(super) join: Option<String>,
-    /// The node's name [default: the host's]
+    /// The node's name [default: the host name]
     #[arg(long, requires = "worker", help_heading = "Worker", value_parser = |text: &str| name("node", text))]
     pub(super) name: Option<String>,
     /// Also run jobs of root and system accounts
     #[arg(long, requires = "worker", help_heading = "Worker")]
     pub(super) allow_root: bool,
-    /// Keep logins from computing on the GPUs, so that they can be had only through jobs
+    /// Allow GPU computing only inside jobs, not in ordinary login sessions
     #[arg(long, requires = "worker", help_heading = "Worker")]
     pub(super) gpus_only_in_jobs: bool,
-    /// Offer this many CPUs; 0 makes a login box
+    /// Offer this many CPUs; with 0, the box is only for logging in and submitting
     #[arg(long, value_name = "N", requires = "worker", help_heading = "Worker", value_parser = clap::value_parser!(u32).range(..=65_536))]
     pub(super) cpus: Option<u32>,
     /// Offer this much memory, such as 120G
     #[arg(long, value_name = "SIZE", requires = "worker", help_heading = "Worker", value_parser = units::parse_size)]
     pub(super) mem: Option<u64>,
-    /// Offer these GPUs, such as a100:4, unwatched and in place of those found
+    /// Offer these GPUs instead of the detected ones, such as a100:4; labq does not monitor them
     #[arg(long, value_name = "TYPE:N", requires = "worker", help_heading = "Worker", value_parser = declared_gpus)]
     pub(super) gpus: Option<Gpus>,
     /// A folder on a fast local disk, for jobs' $TMPDIR and copies of snapshots [default: the state folder]
     #[arg(long, value_name = "DIR", requires = "worker", help_heading = "Worker")]
     pub(super) scratch: Option<PathBuf>,
-    /// Words that jobs can ask for with --constraint
+    /// Labels for this node that jobs can ask for with --constraint, such as big,fast
     #[arg(long, value_name = "A,B", requires = "worker", help_heading = "Worker", value_delimiter = ',', value_parser = |text: &str| name("feature", text))]
     pub(super) features: Vec<String>,
-    /// The address at which other nodes reach this one, for MASTER_ADDR [default: that of the default route]
+    /// The address at which other nodes reach this one, for MASTER_ADDR [default: the default route's address]
     #[arg(long, value_name = "IP", requires = "worker", help_heading = "Worker")]
     pub(super) address: Option<std::net::IpAddr>,
-    /// A program of root's to run before each job; if it fails, the job goes elsewhere
+    /// A root-owned program to run before each job; if it fails, the job goes to another node
     #[arg(long, value_name = "FILE", requires = "worker", help_heading = "Worker", value_parser = hook)]
     pub(super) prolog: Option<PathBuf>,
-    /// A program of root's to run after each job
+    /// A root-owned program to run after each job
     #[arg(long, value_name = "FILE", requires = "worker", help_heading = "Worker", value_parser = hook)]
     pub(super) epilog: Option<PathBuf>,
     /// How long the prolog or the epilog may take [default: 5m]

@@ -131,9 +131,9 @@ fn on_cpus(used: &Efficiency) -> Option<String> {
 fn on_gpus(used: &Efficiency) -> Option<String> {
     let percent = used.gpu? * 100.0;
     Some(match (used.gpus, used.unused_gpus) {
-        (1, 1) => "1 GPU, never used: see that the program finds it, or ask for none".to_string(),
+        (1, 1) => "1 GPU, never used: check that the program finds it, or ask for none".to_string(),
         (gpus, unused) if gpus == unused => {
-            format!("{gpus} GPUs, none ever used: see that the program finds them")
+            format!("{gpus} GPUs, none ever used: check that the program finds them")
         }
         (gpus, unused @ 1..) => format!(
             "{gpus} GPUs, {unused} never used: try --gpus {}",
@@ -144,7 +144,7 @@ fn on_gpus(used: &Efficiency) -> Option<String> {
             format!("GPU at {percent:.0}% with every core busy: ask for more cores")
         }
         _ if percent < 25.0 => {
-            format!("GPU at {percent:.0}% with cores to spare: it may wait for data")
+            format!("GPU at {percent:.0}% with cores to spare: the program may be waiting for data")
         }
         _ => return None,
     })

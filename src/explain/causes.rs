@@ -27,7 +27,7 @@ impl Display for Cause {
             Cause::ForwarderEnded { node } => write!(f, "its forwarder on {node} ended early"),
             Cause::LateExtension { node } => write!(
                 f,
-                "it reached its time limit before the extension had reached {node}"
+                "it reached its time limit before {node} learned that the limit was extended"
             ),
             Cause::OutOfMemory {
                 node,
@@ -64,7 +64,7 @@ impl Display for Cause {
                 write!(
                     f,
                     "it put {used} on the scratch disk of {node} without --tmp, and took space that was kept for \
-                     others; ask for what it needs with --tmp"
+                     others; use --tmp to ask for the space that the job needs"
                 )
             }
             Cause::OutOfScratch {

@@ -157,7 +157,7 @@ pub fn diagnose(symptoms: &Symptoms) -> Option<String> {
     } else if has(&GPU_MEMORY) {
         "The GPU ran out of memory: lower the batch size, or use a larger card; `labq gpus` lists them."
     } else if has(&NO_GPU) && resources.wants_gpus() {
-        "The program found no GPU, although the job had one: see that the script leaves CUDA_VISIBLE_DEVICES alone."
+        "The program found no GPU, although the job had one: check that the script does not change CUDA_VISIBLE_DEVICES."
     } else if has(&NO_GPU) {
         "The program found no GPU. A job sees only the cards that it asks for, with --gpus."
     } else {
@@ -191,9 +191,9 @@ fn of_warning_signal(symptoms: &Symptoms) -> Option<String> {
     let is_common = [libc::SIGTERM, libc::SIGKILL, libc::SIGINT].contains(&warning.signal);
     (symptoms.state == State::Failed && was_killed_by_it && !is_common).then(|| match warning.target {
         SignalTarget::Batch => format!(
-            "The script had no handler for {name}, which --signal sends, so that ended it: `trap` it, or start a \
-             program that handles it with `exec`."
+            "The script had no handler for {name}, which --signal sends, so the signal ended the script: `trap` the \
+             signal, or use `exec` to start a program that handles it."
         ),
-        _ => format!("The program had no handler for {name}, which --signal sends, so that ended it."),
+        _ => format!("The program had no handler for {name}, which --signal sends, so the signal ended the program."),
     })
 }

@@ -22,8 +22,8 @@ pub fn infeasible(infeasible: &Infeasible) -> Refusal {
             format!("no node has the features {wanted}; those here are: {}", listed(known))
         }
         Infeasible::NoNodeAdmits { user } => format!(
-            "no node runs jobs of {user}: a worker that is not root runs only its own user's, and root's need \
-             --allow-root. Submit as another user, or restart a worker accordingly"
+            "no node runs jobs of {user}: a worker that is not root runs only its own user's jobs, and root's jobs \
+             need a worker with --allow-root. Submit as another user, or restart a worker as root or with that flag"
         ),
         Infeasible::ClosedNodes { user, nodes, accounts } => {
             let first = nodes.first().map_or("", String::as_str);
@@ -51,8 +51,9 @@ pub fn infeasible(infeasible: &Infeasible) -> Refusal {
                 None => format!("{asked}, and no card's size is known. Ask for --gpus without --gpu-mem"),
             }
         }
-        Infeasible::SeveralInstances => "the job asks for several GPUs on a node, and only MIG instances suit it, of \
-             which a program can use one. Ask for one, as a larger instance or in each task of an array".to_string(),
+        Infeasible::SeveralInstances => "the job asks for several GPUs on a node, but only MIG instances match, and \
+            a program can use one instance at most. Ask for one larger instance, or use an array with one instance for \
+            each task".to_string(),
         Infeasible::Shortage(found) => shortage(found),
         Infeasible::NotTogether { asked, nodes } => {
             let cpus = units::counted(asked.cpus, "CPU");
@@ -96,9 +97,9 @@ fn closed(node: &str, accounts: &Accounts, user: &str) -> String {
     };
     let mend = match accounts {
         Accounts::Only(only) => {
-            format!("its worker is not root. Submit as {only}, or run that as root{allowing_root}")
+            format!("its worker is not root. Submit as {only}, or run the worker as root{allowing_root}")
         }
-        _ => "its worker lacks --allow-root. Submit as another user, or restart it with that"
+        _ => "its worker lacks --allow-root. Submit as another user, or restart the worker with that flag"
             .to_string(),
     };
     format!("{node} does not run jobs of {user}: {mend}")
@@ -177,11 +178,12 @@ pub fn step_misfit(misfit: &StepMisfit) -> Refusal {
         }
         StepMisfit::NoSuchGpu { node, gpus } => {
             let gpus = units::counted(*gpus as u64, "GPU");
-            format!("the step has {gpus} on {node}, and a task would see none; --gpu-bind counts them from 0")
+            format!("the step has {gpus} on {node}, and with this --gpu-bind a task would see none; number the GPUs from 0")
         }
         StepMisfit::NoRuntime { wanted, node } => no_runtime(wanted, node),
         StepMisfit::NoNodeLeft { allocation } => {
-            format!("--exclude, --relative or the GPU type leave none of the job's nodes, {}; change it", node_list(allocation))
+            format!("--exclude, --relative or the GPU type leave none of the job's nodes, {}; change those options \
+                so that a node is left", node_list(allocation))
         }
         StepMisfit::TooLarge { asked, usable } => {
             let mut parts = vec![

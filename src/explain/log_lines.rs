@@ -42,8 +42,8 @@ impl StoppedScript<'_> {
             } => {
                 let used = units::size(*used_mib);
                 let why = format!(
-                    "it put {used} on the scratch disk, and took space that was kept for others; \
-                     ask for what it needs with --tmp"
+                    "it put {used} on the scratch disk, and took space that was kept for others; use --tmp to ask \
+                     for the space that the job needs"
                 );
                 self.explained(&why, "")
             }

@@ -122,7 +122,7 @@ impl Display for GpuOveruse {
         let declared = units::exact_size(self.declared_mib);
         write!(
             f,
-            "it uses {used} of a shared GPU and declared {declared}; it is ended unless it frees the rest"
+            "it uses {used} of a shared GPU and declared {declared}; it will be ended unless it frees the extra memory"
         )
     }
 }

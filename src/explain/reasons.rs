@@ -58,7 +58,7 @@ pub fn reason(found: &TaskReason, now: Time) -> Option<Reason> {
             }
             if !avoided.is_empty() {
                 reason.text += &format!(
-                    "; it keeps away from {}, for a missing folder or a failed launch (see `labq show {}`)",
+                    "; it keeps away from {}, where its folder was missing or it failed to launch (see `labq show {}`)",
                     hostlist::compress(avoided.iter().map(|one| &one.node)),
                     label.id
                 );
@@ -70,7 +70,7 @@ pub fn reason(found: &TaskReason, now: Time) -> Option<Reason> {
                 );
             }
             if !streaks.is_empty() {
-                reason.text += &format!(" (`labq release {}` ends that)", label.id);
+                reason.text += &format!(" (`labq release {}` lets it run there again)", label.id);
             }
             if let Some((cluster, why)) = overflow {
                 let going = remote::not_forwarded(cluster, why, now).text;
@@ -129,7 +129,7 @@ fn pending_reason(id: &str, reason: &PendingReason, now: Time) -> Reason {
             "BeginTime",
             format!(
                 "it was requeued {quick_requeues} times in a row within seconds of starting, so it waits another {}; \
-                 `labq release {id}` ends that",
+                 `labq release {id}` ends the wait",
                 time_until(until)
             ),
         ),
@@ -189,7 +189,7 @@ fn pending_reason(id: &str, reason: &PendingReason, now: Time) -> Reason {
         }
         PendingReason::NoUsablePartition => Reason::new(
             "PartitionConfig",
-            "its partition is gone, or no longer allows its owner or its time limit; update the job or cancel it",
+            "its partition is gone, or no longer allows this user or this time limit; update the job or cancel it",
         ),
         PendingReason::Infeasible(why) => Reason::new("BadConstraints", infeasible(why).detail),
         PendingReason::OverLimit(exceeded) => limit_reason(exceeded, now),
@@ -228,7 +228,8 @@ fn pending_reason(id: &str, reason: &PendingReason, now: Time) -> Reason {
         PendingReason::Claimed { by, is_strict } => {
             let rule = if *is_strict {
                 format!(
-                    "; only a job whose --time ends before that one can start may pass, or while that is unknown, one of up to {}",
+                    "; another job may go first only if its --time ends before that job can start (or, if that start \
+                     is unknown, if its --time is at most {})",
                     units::duration(SHORT_JOB_SECONDS)
                 )
             } else {

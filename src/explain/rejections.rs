@@ -36,8 +36,8 @@ impl From<Rejection> for Refusal {
                 Conflict.because(format!("that Idempotency-Key was used for another job, {job}; use a new one"))
             }
             Rejection::TooManyJobs { user, most } => TooMany.because(format!(
-                "{user} has {most} unfinished jobs, which is the most (`max_jobs_per_user`); wait, cancel some, or use \
-                 an array"
+                "{user} has {most} unfinished jobs, which is the limit (`max_jobs_per_user`); wait, cancel some, or \
+                 use an array"
             )),
             Rejection::NoSuchSnapshot { user, digest } => unknown_snapshot(&user, &digest),
             Rejection::NegativeNice => Forbidden.because("only an admin may set a negative --nice; use 0 or more"),
@@ -60,15 +60,16 @@ impl From<Rejection> for Refusal {
                 Forbidden.because(format!("partition {partition} is not open to {user}; use another, or ask an admin"))
             }
             Rejection::TimeTooLong { partition, asked, most } => TimeLimit.because(format!(
-                "the job asks for {}; partition {partition} allows at most {}. Shorten --time, or use another",
+                "the job asks for {}; partition {partition} allows at most {}. Shorten --time, or use another partition",
                 units::duration(asked),
                 units::duration(most)
             )),
             Rejection::DeadlineTooSoon => {
-                Invalid.because("the job cannot end before its --deadline; move that, or shorten --time")
+                Invalid.because("the job cannot end before its --deadline; set a later deadline, or shorten --time")
             }
             Rejection::AccountClosed { account, user } => {
-                Forbidden.because(format!("{user} may not charge the account {account}; name another, or none"))
+                Forbidden.because(format!("{user} may not charge the account {account}; name another account, or \
+                    leave out --account"))
             }
             Rejection::OverQuota(rule) => {
                 Code::Unsatisfiable.because(format!("{}; ask for less, or submit with --preemptible", quota_rule(&rule)))
@@ -87,8 +88,9 @@ impl From<Rejection> for Refusal {
             Rejection::Unchangeable(what) => Invalid.because(unchangeable(what)),
             Rejection::NothingToUpdate(job) => AlreadyEnded.because(format!("job {job} has already ended")),
             Rejection::FixedWhileRunning(job) => Conflict.because(format!(
-                "job {job} is already running, so only its time limit, deadline, labels, mail, requeueing and a name \
-                 that no file has can change; requeue it with a hold first"
+                "job {job} is already running, so only its time limit, deadline, labels, mail, requeueing and name \
+                 (unless a file is named after it) can change; to change anything else, first run `labq requeue \
+                 --hold {job}`"
             )),
             Rejection::TimeFixedWhileEnding(job) => {
                 Conflict.because(format!("job {job} is already ending, so its time cannot change"))
@@ -125,7 +127,8 @@ impl From<Rejection> for Refusal {
                 Conflict.because(format!("job {job} is being cancelled; it can be requeued once its processes have ended"))
             }
             Rejection::AttemptGivenUp(job) => {
-                Conflict.because(format!("this run of job {job} has been given up, and can no longer requeue it"))
+                Conflict.because(format!("this run of job {job} has been given up by the head, so this run can no \
+                    longer requeue the job"))
             }
             Rejection::RequeueForbidden(job) => Conflict
                 .because(format!("job {job} was submitted with --no-requeue; cancel it, and requeue it once it has ended")),
@@ -140,9 +143,12 @@ impl From<Rejection> for Refusal {
             Rejection::EndedOrEnding(job) => {
                 AlreadyEnded.because(format!("job {job} has ended or is ending; `labq show {job}` says how"))
             }
-            Rejection::RequeuedSince(job) => AlreadyEnded.because(format!("job {job} has been requeued since")),
-            Rejection::StepCannotEndBatchJob => Invalid.because("ends_job: a job that has a script ends with that; remove it"),
-            Rejection::FinishOfBatchJob(job) => Conflict.because(format!("job {job} ends with its script; cancel it instead")),
+            Rejection::RequeuedSince(job) => AlreadyEnded.because(format!("job {job} has been requeued since this \
+                run started")),
+            Rejection::StepCannotEndBatchJob => Invalid.because("ends_job: a batch job ends when its script ends, \
+                not with a step; remove this field"),
+            Rejection::FinishOfBatchJob(job) => Conflict.because(format!("job {job} ends with its script; to end the \
+                job sooner, cancel it")),
             Rejection::StepMisfit(misfit) => step_misfit(&misfit),
             Rejection::StepMustWait(job) => Unavailable.because(format!("other steps of job {job} hold what this one needs")),
             Rejection::NoSuchRank { rank, ranks } => {
@@ -157,27 +163,31 @@ impl From<Rejection> for Refusal {
             Rejection::NoSuchGpu { node, index } => {
                 NotFound.because(format!("{node} has no GPU {index}; `labq gpus` lists them"))
             }
-            Rejection::GpuCannotBeDown => Invalid.because("gpu: only a whole node can be downed; drain the card"),
+            Rejection::GpuCannotBeDown => Invalid.because("gpu: only a whole node can be marked down; drain the card \
+                instead, with `labq node drain NODE --gpu N`"),
             Rejection::ClearNeedsWorker(node) => {
                 Unavailable.because(format!("{node} is not connected; start its worker, then clear the card"))
             }
             Rejection::NodeStillBusy { node, jobs } => Conflict.because(format!(
-                "{node} still runs {}; wait for them, or give them up with `labq node down {node}`",
+                "{node} still runs {}; wait for them, or end them with `labq node down {node}`",
                 units::counted(jobs as u64, "job")
             )),
             Rejection::ReservationWithoutNodes => Invalid.because("nodes: name at least one, or give a number of GPUs"),
             Rejection::ReservationOfCountIsMixed => {
-                Invalid.because("gpu_count: give 1 or more, name the users that they are for, and name no single cards")
+                Invalid.because("gpu_count: to reserve a number of GPUs, give 1 or more, name the users, and do not \
+                    also list specific GPUs")
             }
             Rejection::TooFewGpusToReserve { left } => Code::Unsatisfiable.because(format!(
-                "the lab has only {} of that kind that no other reservation has in that time; `labq gpus` lists them",
+                "the lab has only {} of that kind left to reserve for that period; `labq gpus` lists them",
                 units::counted(left as u64, "GPU")
             )),
             Rejection::RuleEndsTooSoon => Invalid.because("until: the rule must end in the future"),
-            Rejection::FiguresDoNotSuit(RuleKind::Boost) => Invalid.because("max: a boost has none; remove it"),
+            Rejection::FiguresDoNotSuit(RuleKind::Boost) => Invalid.because("max: a boost does not set limits; \
+                remove this field"),
             Rejection::FiguresDoNotSuit(RuleKind::Limit) => Invalid.because("max: name at least one of gpus, cpus and jobs"),
             Rejection::NoSuchRule(user, kind) => {
-                NotFound.because(format!("{user:.64?} has no {kind} to undo; `labq share` lists those that there are"))
+                NotFound.because(format!("{user:.64?} has no {kind} to undo; `labq share` lists the current boosts \
+                    and limits"))
             }
             Rejection::ReservationEndsTooSoon => {
                 Invalid.because("until: the reservation must end after it begins, and in the future")
@@ -202,24 +212,30 @@ fn extension_obstacle(obstacle: &ExtensionObstacle) -> String {
             reserved_for(reservation),
             reservation.name
         ),
-        ExtensionObstacle::Claim { by, .. } => format!("{by} waits for its place, and goes first"),
+        ExtensionObstacle::Claim { by, .. } => format!(
+            "{by} waits for its place on the node, and is entitled to \
+            start first"
+        ),
     }
 }
 
 fn unchangeable(what: Unchangeable) -> &'static str {
     match what {
         Unchangeable::IndicesOrHold => {
-            "neither the indices nor the hold can be updated; use cancel, hold or release"
+            "an update cannot change a job's array indices or its hold; use `labq cancel`, `labq hold` or `labq release`"
         }
-        Unchangeable::ThrottleWithoutArray => "throttle: the job is not an array; remove it",
+        Unchangeable::ThrottleWithoutArray => {
+            "throttle: the job is not an array; remove this option"
+        }
         Unchangeable::FolderOfSnapshot => {
             "chdir: the job runs in its snapshot; submit it again from the other folder"
         }
         Unchangeable::RequeueOfInteractive => {
-            "requeue: an interactive job has no script to run again; remove it"
+            "requeue: an interactive job has no script to run again; remove this option"
         }
         Unchangeable::FilesOfInteractive => {
-            "the files of an interactive job are its client's to choose; start it again"
+            "the input and output files of an interactive job cannot be changed; start a new job with the files that \
+             you want"
         }
     }
 }
@@ -245,13 +261,13 @@ pub fn unknown_snapshot(user: &str, digest: &str) -> Refusal {
 pub fn split_notice(resources: &ResourceRequest) -> Option<String> {
     let split = gpu_split(resources)?;
     let why = if split.by_nodelist {
-        "--nodelist means all of those nodes"
+        "the job uses every node in --nodelist"
     } else {
-        "no node can hold the job alone"
+        "no single node is large enough for the job"
     };
     Some(format!(
-        "{why}, so its {} GPUs will be on several nodes. The script sees only those of the first, and needs srun to \
-         use the rest",
+        "{why}, so its {} GPUs will be on several nodes. The script sees only the first node's GPUs, and needs srun \
+         to use the rest",
         split.gpus
     ))
 }

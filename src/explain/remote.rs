@@ -11,7 +11,7 @@ pub(super) fn status(remote: &RemoteJob, node: &str, is_stopping: bool) -> Optio
     let status = &remote.status;
     let meanwhile = match (is_stopping, remote.number()) {
         (true, _) => "it is cancelled there as soon as that is possible".to_string(),
-        (_, Some(id)) => format!("job {id} goes on there unseen"),
+        (_, Some(id)) => format!("job {id} continues there, but labq cannot see its state"),
         _ => "labq keeps trying to submit it".to_string(),
     };
     if let Some((cause, _)) = &remote.lost {
@@ -100,7 +100,8 @@ pub(super) fn end(cluster: &str, id: Option<&str>, end: &RemoteEnd) -> String {
 pub fn overflow_notice(request: &Request) -> Option<String> {
     let remote = request.remote.as_ref().filter(|remote| remote.skips_lab)?;
     Some(format!(
-        "it could never run in the lab, so it goes to {} at once; --test-only without --overflow says why",
+        "it could never run in the lab, so it goes to {} at once; to see why, submit with --test-only and without \
+         --overflow",
         remote.cluster
     ))
 }

@@ -29,7 +29,7 @@ pub async fn find_step(
         .find_map(|step| step.number);
     let none = || {
         Code::Conflict.because(format!(
-            "job {id} has no step that runs; try `labq logs {id}` or `labq shell {id}`"
+            "job {id} has no running step; try `labq logs {id}` or `labq shell {id}`"
         ))
     };
     let step = client
@@ -85,7 +85,7 @@ pub async fn attach(
         )
     {
         let detail = format!(
-            "step {}.{} has ended, and its client had all its output",
+            "step {}.{} has ended, and its output went to the command that started it",
             step.task, step.number
         );
         return Err(Code::AlreadyEnded.because(detail).into());

@@ -118,9 +118,9 @@ impl CommandLine {
             }
             draft.is_step = true;
             let job_only = settings.extract_if(.., |setting| setting.is_for_jobs());
-            draft.notices.extend(
-                job_only.map(|setting| format!("{setting} has no effect: job {job} has its nodes")),
-            );
+            draft.notices.extend(job_only.map(|setting| {
+                format!("{setting} has no effect: job {job} already has its resources")
+            }));
         }
         draft.apply_all(&settings)?;
         let own = &draft.command.launch;
@@ -229,7 +229,7 @@ impl CommandLine {
         }
         if own.pty && (asked.input.is_some() || asked.output.is_some() || asked.error.is_some()) {
             return Err(Refusal::invalid(
-                "--pty takes the place of --input, --output and --error; keep one",
+                "--pty cannot be combined with --input, --output or --error; keep one or the other",
             ));
         }
         let mut env = self.draft.export.select(&environment)?;

@@ -24,7 +24,7 @@ pub async fn in_kept_job(
     let submitted = InteractiveJob::submit(context, job, immediate).await?;
     let id = &submitted.id;
     context.inform(&format!(
-        "job {id} stays when you go. Ctrl-\\ leaves it, and `labq attach {id}` takes it up again"
+        "job {id} keeps running when you disconnect. Press Ctrl-\\ to disconnect, and run `labq attach {id}` to reconnect"
     ));
     let status = match submitted.await_start(context).await {
         Ok(Err(status)) => status,

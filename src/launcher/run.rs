@@ -279,7 +279,10 @@ async fn start(
             })) if left > seconds => {
                 if !has_waited {
                     has_waited = true;
-                    context.inform(&format!("{detail}; waiting for them (--overlap would not)"));
+                    context.inform(&format!(
+                        "{detail}; waiting for them (use --overlap to share the resources and \
+                        start now)"
+                    ));
                 }
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
@@ -302,13 +305,13 @@ pub async fn report_end(context: &Context, step: &StepDetail, end: SessionEnd) -
         SessionEnd::Left(status) => return status,
         SessionEnd::Detached(status) if step.is_kept => {
             context.inform(&format!(
-                "job {id} runs on; `labq attach {id}` takes it up again"
+                "job {id} runs on in the background; reconnect with `labq attach {id}`"
             ));
             return status;
         }
         SessionEnd::Detached(status) => {
             context.inform(&format!(
-                "step {name} runs on for a while; `labq attach {name}` takes it up again"
+                "step {name} keeps running for a while; reconnect with `labq attach {name}`"
             ));
             return status;
         }

@@ -218,16 +218,15 @@ impl Session<'_> {
                 return error("some output is missing here, as it came too fast".into());
             }
             LinkEvent::Outage if io::stderr().is_terminal() => {
-                let advice =
-                    "the step runs on, and is joined again when that is possible. Ctrl-C leaves it";
+                let advice = "the step keeps running, and labq will reconnect when it can. Press Ctrl-C to stop waiting";
                 return Some(PrintRequest::Note(format!(
                     "{name}: {node} is out of reach; {advice}"
                 )));
             }
             LinkEvent::Outage | LinkEvent::Replaced => return None,
             LinkEvent::Gone(why) => {
-                let why =
-                    why.unwrap_or_else(|| format!("{node} has no word of how its tasks ended"));
+                let why = why
+                    .unwrap_or_else(|| format!("{node} does not know how the step's tasks ended"));
                 progress.ending.get_or_insert(StepEnding::Lost(why));
                 self.terminate(progress);
                 return None;

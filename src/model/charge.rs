@@ -70,11 +70,11 @@ pub enum Grouping {
     Node,
     #[value(alias = "gpu_type")]
     GpuType,
-    /// Each task of an array by itself.
+    /// One row for each job, or for each task of an array.
     Job,
-    /// In UTC.
+    /// Calendar months, in UTC.
     Month,
-    /// Those of the configuration, with the members that they have now.
+    /// The groups in the configuration, with their current members.
     Group,
 }
 

@@ -204,7 +204,7 @@ impl FromStr for Dependency {
             }
             if terms.len() > limits::DEPENDENCIES {
                 return Err(format!(
-                    "a job has at most {} dependencies; depend on an array",
+                    "a job has at most {} dependencies; submit those jobs as one array, and depend on the array",
                     limits::DEPENDENCIES
                 ));
             }

@@ -58,7 +58,7 @@ pub fn expand(
     let mut names = expanded.split('/').enumerate();
     match names.find(|&(position, name)| is_unexpanded(name) && (position, name) != (0, "~")) {
         Some((_, name)) => Err(format!(
-            "no shell will expand the folder {name:?}; write its real name"
+            "no shell will expand the folder {name:?}; write out the folder's actual name"
         )),
         None => Ok(expanded),
     }

@@ -56,7 +56,7 @@ pub fn mounts(draft: &mut Draft, text: &str) -> Result<(), String> {
     }
     if mounts.len() > MAX_MOUNTS {
         return Err(format!(
-            "there are over {MAX_MOUNTS} mounts; mount a folder above them"
+            "there are over {MAX_MOUNTS} mounts; mount their parent folder instead"
         ));
     }
     Ok(())
@@ -96,15 +96,16 @@ fn mount(text: &str) -> Result<BindMount, String> {
 
 pub fn workdir(draft: &mut Draft, text: &str) -> Result<(), String> {
     let folder = values::path(text)?.filter(|folder| folder.starts_with('/'));
-    of(draft).workdir =
-        Some(folder.ok_or("give a whole path in the container, such as /workspace")?);
+    of(draft).workdir = Some(
+        folder.ok_or("give a whole path in the container, starting with /, such as /workspace")?,
+    );
     Ok(())
 }
 
 pub fn env(draft: &mut Draft, text: &str) -> Result<(), String> {
     for name in values::list(text)? {
         if name.contains('=') {
-            return Err("it takes only names; give values with --export=ALL,NAME=value".into());
+            return Err("this option takes only names of variables; give values with --export=ALL,NAME=value".into());
         }
         let names = &mut of(draft).env;
         names.retain(|earlier| *earlier != name);

@@ -184,7 +184,7 @@ impl Draft {
                 if other.option.long != setting.option.long && place(&other) == place(setting) =>
             {
                 Err(format!(
-                    "it and --{} are mutually exclusive; keep one",
+                    "this option and --{} are mutually exclusive; keep one",
                     other.option.long
                 ))
             }
@@ -255,7 +255,8 @@ impl Draft {
         request.throttle = self.throttle.unwrap_or(request.throttle);
         if request.no_requeue && request.retries + request.timeout_requeues > 0 {
             return Err(Refusal::invalid(
-                "--no-requeue forbids what --retries and --requeue-on-timeout ask for; keep one",
+                "--no-requeue forbids running the job again, but --retries and --requeue-on-timeout ask for that; \
+                 remove one of the options",
             ));
         }
         self.finish_resources().map_err(Refusal::invalid)?;
@@ -285,7 +286,7 @@ impl Draft {
     pub(super) fn begin_next_part(&mut self) -> Result<(), String> {
         self.finish_resources()?;
         if self.command.node_file.is_some() || self.command.exclude_file.is_some() {
-            return Err("a part of a heterogeneous job takes no file of nodes; list them".into());
+            return Err("a part of a heterogeneous job cannot read its nodes from a file; list the nodes, such as n1,n2".into());
         }
         self.earlier_parts.add(&mut self.request)
     }
@@ -414,7 +415,7 @@ impl Draft {
         {
             resources.ranks_per_node = None;
             self.notices.push(format!(
-                "--ntasks-per-node={each} has no effect: {ranks} tasks on {} need more",
+                "--ntasks-per-node={each} has no effect: {ranks} tasks on {} need more tasks per node than that",
                 units::counted(nodes.max, "node")
             ));
         }
@@ -422,7 +423,7 @@ impl Draft {
         if let Some(nodes) = resources.nodes.filter(|nodes| nodes.max < least) {
             let most = nodes.max;
             return Err(format!(
-                "the other options need {least} nodes, but --nodes allows {most}; raise it or drop it"
+                "the other options need {least} nodes, but --nodes allows {most}; raise --nodes or remove it"
             ));
         }
         if let Some(gpus) = resources.gpus.as_ref().filter(|gpus| gpus.count < least) {

@@ -14,7 +14,9 @@ pub(super) struct EarlierParts {
 }
 
 pub(super) fn too_many() -> String {
-    format!("a job has at most {MAX_PARTS} parts; use --nodes or --ntasks for those that are alike")
+    format!(
+        "a job has at most {MAX_PARTS} parts; use --nodes or --ntasks to combine parts that are alike"
+    )
 }
 
 impl EarlierParts {
@@ -73,7 +75,8 @@ pub(super) fn check_whole(request: &Request, is_sweep: bool) -> Result<(), &'sta
     };
     if **resources != of_whole_job {
         Err(
-            "the resources of a heterogeneous job are those of its parts; change its script, and submit it again",
+            "the resources of a heterogeneous job are those of its parts, and cannot be changed here; edit the \
+             script, and submit it again",
         )
     } else if request.array.is_some() || is_sweep {
         Err("a heterogeneous job cannot be an array; submit it several times")

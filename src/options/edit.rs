@@ -47,7 +47,7 @@ impl RequestEdit {
                 || matches!(option.effect, Effect::Command(_))
             {
                 return Err(Refusal::invalid(format!(
-                    "{setting}: it is fixed at submission; submit the job again"
+                    "{setting}: this option is fixed at submission; submit the job again to change it"
                 )));
             }
         }
@@ -55,7 +55,7 @@ impl RequestEdit {
         draft.apply_all(&settings)?;
         if draft.command.node_file.is_some() || draft.command.exclude_file.is_some() {
             return Err(Refusal::invalid(
-                "an update takes no file of nodes; list them",
+                "an update cannot read nodes from a file; list the nodes, such as n1,n2",
             ));
         }
         draft.expand_files(owner, |_| None)?;

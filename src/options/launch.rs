@@ -67,7 +67,7 @@ fn immediate(text: &str) -> Result<Option<u32>, String> {
     }
 }
 
-const UNBOUND: &str = "a step's tasks on a node share its CPUs there";
+const UNBOUND: &str = "on each node, a step's tasks share all of the step's CPUs";
 const COPYING: &str = "srun copies no files; copy the program to each node with sbcast first";
 const HOOKS: &str = "labq runs only the command; wrap it in a script";
 const INTERRUPT: &str = "Ctrl-C always goes to the tasks, and a second one kills them";
@@ -75,7 +75,7 @@ const INTERRUPT: &str = "Ctrl-C always goes to the tasks, and a second one kills
 const IMMEDIATE: JobOption = option(
     "immediate",
     "SECONDS",
-    "Give up unless it can start within this time; 1 without a value",
+    "Give up if the job cannot start within this many seconds; 1 if no number is given",
     Command(set!(command.launch.immediate = immediate)),
 )
 .short('I')
@@ -83,34 +83,34 @@ const IMMEDIATE: JobOption = option(
 const LOGIN: JobOption = refused(
     "get-user-env",
     "MODE",
-    "the command gets your variables; run `bash -l` for a login's",
+    "the command gets your current environment; run `bash -l` for a login environment",
 )
 .optional();
 const X11: JobOption = refused(
     "x11",
     "NODES",
-    "labq forwards no displays; use ssh -X to the job's node",
+    "labq does not forward X11 displays; use ssh -X to the job's node",
 )
 .optional();
 
 #[rustfmt::skip]
 static SRUN: &[JobOption] = &[
-    option("jobid", "JOB", "Run inside this job; by default the one that the command runs in",
+    option("jobid", "JOB", "Run inside this existing job; by default the job that you are in",
         Command(set!(command.launch.job = |text| text.parse().map(Some)))),
     option("pty", "", "Give task 0 a terminal", Command(set!(command.launch.pty = flag))),
     option("label", "", "Put the task's number before each line", Command(set!(command.launch.label = flag))).short('l').env(&["SLURM_LABELIO"]),
-    option("unbuffered", "", "Pass output on without waiting for whole lines, and have Python do the same",
+    option("unbuffered", "", "Print output at once, without waiting for whole lines; also turns off Python's buffering",
         Command(set!(command.launch.unbuffered = flag))).short('u').env(&["SLURM_UNBUFFEREDIO"]),
     option("kill-on-bad-exit", "0|1", "End all tasks when one fails",
         Command(set!(command.launch.kill_on_bad_exit = flag))).short('K').optional().env(&["SLURM_KILL_BAD_EXIT"]),
-    option("wait", "SECONDS", "End all tasks this long after the first has ended",
+    option("wait", "SECONDS", "End all tasks this many seconds after the first task ends",
         Command(set!(command.launch.wait = values::count_or_zero))).short('W').env(&["SLURM_WAIT"]),
     IMMEDIATE,
     option("overlap", "", "Share CPUs and GPUs with other steps", Command(set!(command.launch.overlap = flag))).env(&["SLURM_OVERLAP"]),
     option("exact", "", "Run only on the CPUs that the step asks for; implied by --cpus-per-task",
         Command(set!(command.launch.exact = flag))).env(&["SLURM_EXACT"]),
     option("whole", "", "Take all of the job's CPUs on the step's nodes", Command(set!(command.launch.whole = flag))),
-    option("overcommit", "", "Let a step's tasks outnumber its job's CPUs",
+    option("overcommit", "", "Allow a step to run more tasks than the job has CPUs",
         Command(set!(command.launch.overcommit = flag))).short('O').env(&["SLURM_OVERCOMMIT"]),
     option("relative", "N", "Skip the job's first N nodes", Command(set!(command.launch.relative = values::count_or_zero))).short('r'),
     option("het-group", "PARTS", "Run in these parts of a heterogeneous job, such as 0,2-3; the first by default",
@@ -118,9 +118,9 @@ static SRUN: &[JobOption] = &[
     option("preserve-env", "", "Leave the job's SLURM_NNODES and SLURM_NTASKS as they are",
         Command(set!(command.launch.preserve_counts = flag))).short('E'),
     option("mpi", "pmi2|none|list", "Whether tasks get a PMI server, as MPICH needs; they do by default", Command(mpi)).env(&["SLURM_MPI_TYPE"]),
-    option("external-launcher", "", "The tasks start the real ones, so they get all that the job has",
+    option("external-launcher", "", "For launchers such as mpirun: give the tasks all of the job's resources",
         Command(set!(command.launch.external_launcher = flag))),
-    option("cpu-bind", "none", "Do not bind tasks to single CPUs, which labq never does", Command(cpu_bind)).alias(&["cpu_bind"]),
+    option("cpu-bind", "none", "Accepted for compatibility; labq never binds tasks to single CPUs", Command(cpu_bind)).alias(&["cpu_bind"]),
 
     no_effect("accel-bind", "TYPE", UNBOUND),
     no_effect("disable-status", "", INTERRUPT).short('X'),
@@ -130,7 +130,7 @@ static SRUN: &[JobOption] = &[
     no_effect("slurmd-debug", "LEVEL", "errors on the nodes are always reported"),
     no_effect("threads", "N", "labq starts all nodes' tasks at once").short('T'),
     no_effect("treewidth", "N", "labq starts all nodes' tasks at once"),
-    no_effect("wait-for-children", "", "what a task leaves running ends with its step").optional(),
+    no_effect("wait-for-children", "", "processes that a task leaves running are ended when its step ends").optional(),
 
     refused("bcast", "PATH", COPYING).optional(),
     refused("bcast-exclude", "PATHS", COPYING),
@@ -140,7 +140,7 @@ static SRUN: &[JobOption] = &[
     refused("epilog", "PROGRAM", HOOKS),
     refused("task-prolog", "PROGRAM", HOOKS),
     refused("task-epilog", "PROGRAM", HOOKS),
-    refused("multi-prog", "", "all tasks run one command; choose by $SLURM_PROCID in a script"),
+    refused("multi-prog", "", "all tasks run the same command; use a script that picks a program by $SLURM_PROCID"),
     refused("no-allocate", "", "everything runs inside an allocation; remove the option").short('Z'),
     X11,
     LOGIN,
@@ -148,15 +148,15 @@ static SRUN: &[JobOption] = &[
 
 #[rustfmt::skip]
 static RUN: &[JobOption] = &[
-    option("keep", "", "Let the command run on a terminal of its own, which stays when you go; `labq attach` returns to it",
+    option("keep", "", "Keep the command and its terminal running when you disconnect; reconnect with `labq attach`",
         Command(set!(command.launch.keep = flag))).labq_only(),
 ];
 
 #[rustfmt::skip]
 static SALLOC: &[JobOption] = &[
     IMMEDIATE,
-    option("no-shell", "", "Return once the job runs, and leave it for srun --jobid", Command(set!(command.launch.no_shell = flag))),
-    option("kill-command", "SIGNAL", "What the command gets if the job ends first; TERM by default",
+    option("no-shell", "", "Start no shell, and return once the job runs; use the job with srun --jobid", Command(set!(command.launch.no_shell = flag))),
+    option("kill-command", "SIGNAL", "The signal sent to the command if the job ends first; TERM by default",
         Command(set!(command.launch.kill_signal = |text| Some(text).filter(|text| !text.is_empty()).map(signals::parse).transpose())))
         .short('K').optional(),
     no_effect("bell", "", "labq rings no bell"),

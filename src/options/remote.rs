@@ -52,7 +52,7 @@ pub fn check_sbatch_arg(text: &str) -> Result<(), String> {
     };
     if is_kept {
         return Err(format!(
-            "labq sets or keeps track of {text:?} itself; give it as an option of the job"
+            "labq sets or keeps track of {text:?} itself; give it as an option of the job, not through --sbatch-arg"
         ));
     }
     Ok(())

@@ -32,7 +32,8 @@ pub fn gres(draft: &mut Draft, text: &str) -> Result<(), String> {
             ("tmpfs" | "tmp" | "scratch" | "localscratch", size) => {
                 if !size.ends_with(|c: char| c.is_ascii_alphabetic()) {
                     return Err(format!(
-                        "sites count {item:?} in different units; add one, or write --tmp {size}G"
+                        "{item:?} has no unit, and clusters differ in the unit that they assume; add a unit, or \
+                         write --tmp {size}G"
                     ));
                 }
                 resources.tmp_mib = units::parse_size(size)?;
@@ -117,7 +118,7 @@ pub fn distribution(draft: &mut Draft, text: &str) -> Result<(), String> {
     draft.request.distribution = Some(over_nodes.parse::<Distribution>()?);
     if rest.contains(|c: char| c.is_alphabetic()) {
         draft.notices.push(format!(
-            "--distribution: {rest:.64?} has no effect: a step's tasks on a node share its CPUs there"
+            "--distribution: {rest:.64?} has no effect: on each node, a step's tasks share all of the step's CPUs"
         ));
     }
     Ok(())

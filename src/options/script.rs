@@ -20,9 +20,9 @@ pub fn clean(bytes: &[u8]) -> Result<Vec<u8>, Refusal> {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 1..=127, 0, ..] | [1..=127, 0, _, 0, ..] => {
             refuse("line 1: the file is saved as UTF-16; save it as UTF-8")
         }
-        _ if bytes.contains(&0) => {
-            refuse("it has NUL bytes, so it is no text; to run a program, use --wrap ./program")
-        }
+        _ if bytes.contains(&0) => refuse(
+            "it has NUL bytes, so it is not a text file; to run a program, use --wrap ./program",
+        ),
         _ if bytes.trim_ascii().is_empty() => {
             refuse("it is empty; give a script, or a command with --wrap")
         }

@@ -220,7 +220,7 @@ pub fn table(bytes: &[u8]) -> Result<Axis, String> {
     sheet.rows.retain(|row| row.cells != sheet.header);
     if sheet.rows.is_empty() {
         return Err(
-            "it has only one line; a table has the names, and then a row for each task".into(),
+            "it has only one line; a table needs a first row of names, and then a row for each task".into(),
         );
     }
     drop_unnamed_columns(&mut sheet)?;

@@ -57,7 +57,7 @@ fn first_parameter<'a>(names: &[&str], text: &'a str) -> Option<&'a str> {
 
 fn in_shell_text(name: &str) -> String {
     format!(
-        "{{{name}}} stands in text that a shell runs, where a value could be run as a command; write \
+        "{{{name}}} is inside a shell command, where its value could be run as code; write \
          \"${PARAMETER_PREFIX}{name}\" there, within single quotes on your command line"
     )
 }
@@ -96,7 +96,7 @@ fn check_words(names: &[&str], request: &Request, settings: &[Setting]) -> Resul
     for word in words.filter(|word| !names.contains(word)) {
         if let Some(name) = names.iter().find(|name| is_misspelling(word, name)) {
             return Err(format!(
-                "{{{word}}} is no parameter; did you mean {{{name}}}? To keep it as it is, write {{{{{word}}}}}"
+                "{{{word}}} is not a parameter; did you mean {{{name}}}? To keep it as it is, write {{{{{word}}}}}"
             ));
         }
     }
@@ -173,7 +173,8 @@ fn check_length(sweep: &Sweep, arguments: &[String]) -> Result<(), Refusal> {
     if words.filter_map(|word| longest.get(word)).sum::<usize>() > limits::OPTION_BYTES {
         let most = limits::OPTION_BYTES;
         return Err(Refusal::invalid(format!(
-            "args: with their values they have over {most} bytes; pass a file's name"
+            "args: with the parameters filled in, the arguments are over {most} bytes; put long values in a file, \
+             and pass its name"
         )));
     }
     Ok(())
@@ -199,6 +200,7 @@ fn notice(names: &[&str], request: &Request, script: &[u8]) -> Option<String> {
     let unknown = words.iter().find(|word| !names.contains(word))?;
     let unused = names.iter().find(|name| !words.contains(name))?;
     Some(format!(
-        "{{{unknown:.64}}} is no parameter, so it stays as it is, and {{{unused}}} stands nowhere"
+        "{{{unknown:.64}}} is not a parameter, so it is not replaced, and the parameter {{{unused}}} is not used; \
+         check the spelling"
     ))
 }

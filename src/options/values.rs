@@ -144,7 +144,8 @@ pub fn gpu_binding(text: &str) -> Result<Option<Box<GpuBinding>>, String> {
         .transpose()
 }
 
-pub const ONE_GPU_TYPE: &str = "a job takes GPUs of one type; name one, or none to accept any";
+pub const ONE_GPU_TYPE: &str =
+    "a job takes GPUs of one type; name one type, or leave out the type to accept any";
 
 /// `2`, `a100:2`, or `a100` for one. A count of 0 means none.
 pub fn gpus(text: &str) -> Result<Option<Gpus>, String> {
@@ -173,7 +174,7 @@ pub fn warning(text: &str) -> Result<Option<Warning>, String> {
     let (prefix, rest) = text.split_once(':').unwrap_or(("", text));
     if !prefix.chars().all(|c| "BRbr".contains(c)) {
         return Err(format!(
-            "{text:?} is not a warning; write it like USR1@60 or B:USR1@60"
+            "{text:?} is not a valid warning signal; write it like USR1@60 or B:USR1@60"
         ));
     }
     let (signal, seconds) = rest.split_once('@').unwrap_or((rest, "60"));

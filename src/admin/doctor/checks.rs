@@ -12,7 +12,7 @@ use crate::{
 const LIMITS: [(&str, &str, &str); 5] = [
     (
         "memory",
-        "a job that passes its memory is ended",
+        "a job that exceeds its memory limit is ended",
         "a job can take all of the memory",
     ),
     (
@@ -121,7 +121,7 @@ pub fn of_inventory(node: &str, inventory: &Inventory) -> Vec<Finding> {
         ));
     }
     for problem in &inventory.gpu_problems {
-        let fix = "The worker notices by itself when that is mended.";
+        let fix = "The worker notices by itself when that is fixed.";
         findings.push(Finding::wrong("driver", problem, fix));
     }
     for note in &inventory.gpu_notes {
@@ -141,7 +141,7 @@ fn of_gpu(node: &str, gpu: &Gpu) -> Finding {
         let fix = "Start the worker without --gpus, and it finds the cards by itself.";
         return Finding::wrong(
             &topic,
-            "it is declared, so it is neither watched nor isolated",
+            "it is declared with --gpus, so labq neither monitors nor isolates it",
             fix,
         );
     };
@@ -169,7 +169,7 @@ fn of_gpu(node: &str, gpu: &Gpu) -> Finding {
     let resume = format!("`labq node resume {node} --gpu {index}`");
     let usual_fix = match fault.kind {
         FaultKind::Unsupported | FaultKind::Unreachable => {
-            "See `dmesg`. A reboot mends most such faults.".to_string()
+            "See `dmesg`. A reboot fixes most such faults.".to_string()
         }
         FaultKind::Missing => {
             format!("Reboot, and check its seating and power. If it is gone for good: {resume}.")

@@ -17,10 +17,10 @@ use finding::Finding;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// Another node than this box
+    /// The node to check [default: this box]
     #[arg(value_name = "NODE")]
     node: Option<String>,
-    /// Also run jobs on each free card, to see that it computes, is isolated and is measured
+    /// Also run test jobs on each free GPU, to check its results, isolation and usage figures
     #[arg(long)]
     gpu_test: bool,
     #[command(flatten)]
@@ -51,7 +51,7 @@ pub async fn run(client: &Client, flags: Flags) -> CommandResult {
             Ok(node) => findings.extend(gpu_test::run(client, node).await?),
             Err(_) => findings.push(Finding::wrong(
                 "GPU test",
-                "it runs jobs, and so needs a worker",
+                "the test runs jobs, so it needs a worker",
                 "Start one, as with `labq --head --worker`, or name a node.",
             )),
         }
@@ -76,7 +76,7 @@ async fn examine_this_box(why: &str) -> Result<Vec<Finding>, Error> {
         .await
         .map_err(|error| Refusal::invalid(format!("{error:#}")))?;
     let fix = format!(
-        "Start one with `labq --worker`. Run by {}, it would find what follows.",
+        "Start one with `labq --worker`. The lines below show what a worker run by {} would find.",
         places::own_user()
     );
     let mut findings = vec![Finding::wrong("worker", why, fix)];

@@ -184,7 +184,7 @@ pub fn uninstall(slurm_commands: &[&str]) -> Result<()> {
     );
     if !kept.is_empty() {
         terminal::println(&format!(
-            "Kept, for another `labq install` to take up: {}",
+            "Kept, so that a later `labq install` can reuse them: {}",
             kept.join(" ")
         ));
     }
@@ -239,7 +239,7 @@ async fn await_connection(name: &str) -> Result<String> {
         }
     }
     terminal::eprintln(&format!(
-        "labq: the head has not taken {name} in. Its worker says:\n{}",
+        "labq: the head has not accepted {name} as a node. Its worker says:\n{}",
         WORKER.log_tail()
     ));
     Ok(format!("{name}: not connected yet"))

@@ -83,7 +83,7 @@ impl Service {
         run("systemctl", &["enable", self.name])?;
         if run("systemctl", &["restart", self.name]).is_err() {
             bail!(
-                "{} did not start; mend the cause and run this again. Its log ends:\n{}",
+                "{} did not start; fix the cause and run this command again. Its log ends:\n{}",
                 self.name,
                 self.log_tail()
             );

@@ -231,7 +231,7 @@ impl Config {
         {
             let path = path.display();
             config.warning = Some(format!(
-                "every user can read the password or webhooks in {path}; chmod o-r it"
+                "every user can read the password or webhooks in {path}; run `chmod o-r` on the file"
             ));
         }
         for warning in config.warning.iter() {

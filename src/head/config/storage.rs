@@ -71,7 +71,7 @@ impl AreaTable {
         let scratch = self.scratch.unwrap_or(name == "scratch");
         if self.purge_after.is_some() && !scratch {
             return Err(format!(
-                "only shared scratch is purged, and {name} is not that; remove purge_after"
+                "only shared scratch is purged, and {name} is not the scratch area; remove purge_after"
             ));
         }
         if [self.purge_after, self.purge_notice, self.measure_every].contains(&Some(0)) {
