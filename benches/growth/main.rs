@@ -1,4 +1,6 @@
 //! A real head at one, ten and a hundred times a lab's size: `cargo bench --bench growth [-- SCALE...]`.
+//!
+//! `LABQ` names another executable to measure, such as a package's.
 
 mod users;
 mod workers;
@@ -18,7 +20,7 @@ use std::{
 
 use users::{SHAPES, User};
 
-const LABQ: &str = env!("CARGO_BIN_EXE_labq");
+const OWN_LABQ: &str = env!("CARGO_BIN_EXE_labq");
 const USERS: usize = 50;
 const CONNECTIONS: usize = 64;
 const CHURN: Duration = Duration::from_secs(20);
@@ -37,7 +39,7 @@ impl Head {
             "--state-dir",
         ];
         let mut head = Head(
-            Command::new(LABQ)
+            Command::new(std::env::var("LABQ").unwrap_or(OWN_LABQ.into()))
                 .args(flags)
                 .arg(dir)
                 .stdout(Stdio::piped())

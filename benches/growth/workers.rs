@@ -116,7 +116,7 @@ pub async fn run(name: String, join_token: String) -> Result<()> {
             _ = heartbeat.tick() => Some(ToHead::Observation(Observation::default())),
             received = socket.next() => {
                 let Some(Ok(message)) = received else { return Ok(()) };
-                match serde_json::from_slice(&message.into_data()) {
+                match ToWorker::from_json(message.to_text()?) {
                     Ok(ToWorker::Launch(launch)) => {
                         LAUNCHES.fetch_add(1, Relaxed);
                         running.push(pretend(launch.attempt));

@@ -5,6 +5,7 @@ use crate::{
     model::{Code, Refusal},
     terminal,
 };
+use std::pin::Pin;
 
 /// An exit status, or an error that is yet to be reported.
 pub type CommandResult = Result<u8, Error>;
@@ -15,6 +16,8 @@ pub fn block_on<T, E: From<Refusal>>(calls: impl Future<Output = Result<T, E>>) 
         .enable_all()
         .build()
         .map_err(|error| Code::Unavailable.because(format!("cannot start: {error}")))?;
+    // As a trait object, or the compiler would copy each command's code into the runtime's.
+    let calls: Pin<Box<dyn Future<Output = _>>> = Box::pin(calls);
     runtime.block_on(calls)
 }
 

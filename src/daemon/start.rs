@@ -18,6 +18,7 @@ use nix::sys::{
 use sd_notify::NotifyState;
 use std::{
     path::{Path, PathBuf},
+    pin::Pin,
     sync::Arc,
 };
 use tokio::signal::unix::{SignalKind, signal};
@@ -36,7 +37,8 @@ pub fn run(mut flags: Flags) -> Result<()> {
         .enable_all()
         .build();
     let runtime = runtime.context("cannot start its threads; check the limits in `ulimit -a`")?;
-    let served = runtime.block_on(run_until_stopped(flags));
+    let roles: Pin<Box<dyn Future<Output = _>>> = Box::pin(run_until_stopped(flags));
+    let served = runtime.block_on(roles);
     runtime.shutdown_background();
     served
 }

@@ -1,6 +1,6 @@
 //! Why a task waits, or what is amiss while it runs. Each reason gets Slurm's code for it, where Slurm has one.
 //!
-//! The codes are listed in docs/scheduling.md.
+//! The codes are listed in docs/waiting.md.
 
 use super::{infeasible::infeasible, limits::limit_reason, remote, reservations};
 use crate::{

@@ -31,7 +31,7 @@ impl MemoryLimit {
 }
 
 pub fn run(limit: &str, cgroup: &str) -> io::Result<()> {
-    let MemoryLimit { vendor, gpu, mib } = serde_json::from_str(limit)?;
+    let MemoryLimit { vendor, gpu, mib } = serde_json::from_slice(limit.as_bytes())?;
     let vendor = vendors::by_name(&vendor).ok_or(io::ErrorKind::InvalidInput)?;
     helper::answer(&(vendor.limit_memory)(&gpu, Path::new(cgroup), mib << 20))
 }

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, LazyLock, atomic::Ordering},
     thread::available_parallelism,
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 tokio::task_local! {
     /// The one that this task serves. Thus no route has to pass it on, or can forget to.
@@ -79,12 +79,17 @@ pub async fn run_holding<T: Send + 'static>(
     permits: impl Send + 'static,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Refusal> {
-    let done = tokio::task::spawn_blocking(move || {
-        let _permits = permits;
-        work()
+    let (answer, answered) = oneshot::channel();
+    // As a trait object, or the compiler would copy tokio's task code for each route.
+    let task: Box<dyn FnOnce() + Send> = Box::new(move || {
+        let result = work();
+        drop(permits);
+        _ = answer.send(result);
     });
-    done.await
-        .map_err(|error| Code::Unavailable.because(error.to_string()))
+    tokio::task::spawn_blocking(task);
+    answered
+        .await
+        .map_err(|_| Code::Unavailable.because("the head could not finish the call; see its log"))
 }
 
 /// Counts an upload against its sender for as long as it is arriving.

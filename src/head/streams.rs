@@ -114,5 +114,5 @@ pub async fn read_header<T: DeserializeOwned>(
         .read_line(&mut line)
         .await
         .ok()?;
-    serde_json::from_str(&line).ok()
+    serde_json::from_slice(line.as_bytes()).ok()
 }

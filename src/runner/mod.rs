@@ -32,14 +32,14 @@ use crate::{
     model::{NOTEBOOK_SERVER, SSH_SERVER},
     terminal,
 };
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 use user_helpers::{log_reader, storage};
 
 /// Runs the helper that the arguments name. `None` if they name none.
 pub fn run(arguments: &[String]) -> Option<ExitCode> {
     let (word, rest) = arguments.split_first()?;
     let result = match (word.as_str(), rest) {
-        (allocation::COMMAND, []) => allocation::run(),
+        (allocation::COMMAND, [] | [_]) => allocation::run(rest.first().map(Path::new)),
         (step::COMMAND, [dir, number]) => {
             step::run(&spool::Claim::at(dir.into()), number.parse().ok()?)
         }

@@ -14,13 +14,14 @@ use std::{
 /// Debian, Ubuntu and Red Hat all number people from here.
 const FIRST_PERSON: u32 = 1000;
 
+#[derive(Clone)]
 pub struct Account {
     pub name: String,
     pub uid: Uid,
     pub gid: Gid,
     pub home: PathBuf,
     pub shell: PathBuf,
-    groups: Vec<Gid>,
+    pub(super) groups: Vec<Gid>,
 }
 
 /// For the worker's own user, `$HOME` names the home, as it does for any program that they start. `sudo` may have left
@@ -69,6 +70,12 @@ impl Account {
             )),
             _ => Ok(account),
         }
+    }
+
+    /// The first lookup in a process loads the directory service's libraries, which takes longer than the lookup.
+    pub fn load_lookup_libraries() {
+        _ = User::from_name("root");
+        _ = unistd::getgrouplist(c"root", Gid::from_raw(0));
     }
 
     /// Finds the user, and makes this process theirs.

@@ -71,7 +71,7 @@ fn inspect(id: &str) -> Option<Inspection> {
     let request = format!("GET /containers/{id}/json HTTP/1.0\r\n\r\n");
     daemon.write_all(request.as_bytes()).ok()?;
     let answer = io::read_to_string(daemon).ok()?;
-    serde_json::from_str(answer.split_once("\r\n\r\n")?.1).ok()
+    serde_json::from_slice(answer.split_once("\r\n\r\n")?.1.as_bytes()).ok()
 }
 
 fn describe(id: &str, owners: &mut Owners) -> DockerContainer {

@@ -135,7 +135,7 @@ impl Helper {
 
 /// Like [`Helper::call`], but it runs `work` as the user in a copy of this process, which must have one thread.
 ///
-/// This is for the path that every job takes, where starting the executable would cost more than a tiny task does.
+/// This is for supervisors, where starting the executable would cost more than a tiny task does.
 pub fn call_in_fork<T: Serialize + DeserializeOwned>(
     account: &Account,
     timeout: Option<Duration>,
@@ -192,7 +192,7 @@ pub async fn read_answer<T: DeserializeOwned>(
     if size == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    Ok(serde_json::from_str(&line)?)
+    Ok(serde_json::from_slice(line.as_bytes())?)
 }
 
 /// In a helper from [`Helper::for_user`]: returns its two values. It must come before anything is opened.
@@ -201,7 +201,10 @@ pub fn receive<N: DeserializeOwned, R: DeserializeOwned>(
     request: &str,
 ) -> io::Result<(N, R)> {
     close_inherited();
-    Ok((serde_json::from_str(node)?, serde_json::from_str(request)?))
+    Ok((
+        serde_json::from_slice(node.as_bytes())?,
+        serde_json::from_slice(request.as_bytes())?,
+    ))
 }
 
 /// In a helper: closes what leaked from the worker's parent, since a user could name it as `/proc/self/fd/7`. It must

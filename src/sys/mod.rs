@@ -23,6 +23,7 @@ pub mod spawn;
 pub mod state_dir;
 pub mod tree;
 pub mod ulimits;
+pub mod user_thread;
 
 pub fn now() -> crate::model::Time {
     jiff::Timestamp::now().into()

@@ -12,7 +12,10 @@ use tokio::net::UnixListener;
 /// Makes a folder that others can pass through but not list, whatever the umask.
 pub fn make_passable(dir: &Path) -> io::Result<()> {
     super::folders::check_new(dir)?;
-    if let Some(parent) = dir.parent().filter(|parent| !parent.exists()) {
+    if let Some(parent) = dir.parent()
+        && !parent.as_os_str().is_empty()
+        && !parent.exists()
+    {
         make_passable(parent)?;
     }
     DirBuilder::new().recursive(true).mode(0o711).create(dir)?;

@@ -44,8 +44,26 @@ pub enum ToWorker {
     ClearGpu(u32),
     /// The paths of the shared areas that this node should have.
     Areas(Vec<String>),
-    #[serde(untagged)]
+    /// Its JSON is that of the request alone.
+    #[serde(skip)]
     OpenStream(StreamRequest),
+}
+
+/// With serde's `untagged` for `OpenStream`, each launch would be copied once more while it is read.
+impl ToWorker {
+    pub fn to_json(&self) -> serde_json::Result<String> {
+        match self {
+            ToWorker::OpenStream(request) => serde_json::to_string(request),
+            order => serde_json::to_string(order),
+        }
+    }
+
+    pub fn from_json(text: &str) -> serde_json::Result<ToWorker> {
+        serde_json::from_slice(text.as_bytes()).or_else(|error| {
+            let request = serde_json::from_slice(text.as_bytes());
+            request.map(ToWorker::OpenStream).map_err(|_| error)
+        })
+    }
 }
 
 /// Asks a worker for a byte stream. It opens a further connection to the head, and names that by `stream`.

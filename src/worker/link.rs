@@ -126,7 +126,7 @@ fn on_message(
     client: &watch::Sender<Client>,
     on_welcome: &mut dyn FnMut(),
 ) {
-    match serde_json::from_str(text) {
+    match ToWorker::from_json(text) {
         Ok(ToWorker::Welcome) => on_welcome(),
         Ok(ToWorker::Launch(launch)) => node.launch(*launch),
         Ok(ToWorker::Control(attempt, control)) => node.control(attempt, control),

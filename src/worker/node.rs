@@ -217,7 +217,7 @@ impl Node {
         for outcome in self.gpu_checks.take_checked_outcomes(scan) {
             self.finish_with_cards(outcome);
         }
-        self.attempts.dismiss_idle_supervisors();
+        self.attempts.release_unused();
         self.attempts.measure(&self.gpus);
         self.observe();
         self.status.count_scan();
@@ -258,6 +258,7 @@ impl Node {
     }
 
     fn observe(&mut self) {
+        self.attempts.prepare_for_launches();
         let booked = self
             .attempts
             .shares()

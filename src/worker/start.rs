@@ -119,6 +119,7 @@ impl Worker {
             machine,
             accounts,
             hooks: options.hooks,
+            runtimes: Default::default(),
         };
         let areas = Areas::new(setup.storage_helper());
         let attempts = Attempts::adopt(setup).context("cannot read the spool")?;

@@ -6,7 +6,6 @@ use super::{attempts::Attempts, inventory, scratch::Scratch};
 use crate::{
     gpu::GpuMonitor,
     model::{AttemptId, GpuReading, Inventory, Mount, Observation, RemoteStatus},
-    runner::container::Runtimes,
     wire::link::ToHead,
 };
 use std::collections::BTreeMap;
@@ -91,7 +90,7 @@ impl NodeStatus {
             gpus: gpus.all().to_vec(),
             gpu_problems: gpus.problems(),
             gpu_notes: gpus.notes(),
-            container_runtimes: Runtimes::find().kinds(),
+            container_runtimes: attempts.setup().runtimes.kinds(),
             ..self.inventory.clone()
         };
         self.inventory_is_due |= inventory != self.inventory;

@@ -45,6 +45,40 @@ fn a_bare_script_runs_at_home_with_the_login_environment() {
 }
 
 #[test]
+fn an_array_runs_the_login_profile_once_and_the_next_job_runs_it_again() {
+    let lab = Lab::new();
+    let profile = |value| format!("echo $PWD >>~/runs; export FROM_PROFILE='{value}'");
+    lab.write(".profile", profile("two\nlines=2"));
+    let script = "echo \"$FROM_PROFILE $SLURM_ARRAY_TASK_ID\"";
+    lab.call("POST", "jobs?array=1-20&chdir=/&output=~/%25A-%25a", script)
+        .json();
+    lab.await_state("1", "COMPLETED");
+    for index in 1..=20 {
+        assert_eq!(
+            lab.read(&format!("1-{index}")),
+            format!("two\nlines=2 {index}\n")
+        );
+    }
+    let home = lab.path("").components().collect::<std::path::PathBuf>();
+    assert_eq!(lab.read("runs"), format!("{}\n", home.display()));
+
+    lab.write(".profile", profile("mended"));
+    lab.labq("requeue 1_3").ok();
+    until("the task has run again", || {
+        lab.read("1-3").ends_with("mended 3\n")
+    });
+    let next = lab
+        .call("POST", "jobs?array=1-2&output=next-%25a", script)
+        .json();
+    lab.await_state(&next["id"].to_string(), "COMPLETED");
+    assert_eq!(lab.read("next-2"), "mended 2\n");
+    assert_eq!(lab.read("runs").lines().count(), 3);
+    until("the spool has no login environment", || {
+        lab.shell("find . -name 'login-*'").ok().is_empty()
+    });
+}
+
+#[test]
 fn a_job_that_waits_for_a_slow_profile_says_so() {
     let lab = Lab::new();
     lab.write(".profile", "until [ -e ~/go ]; do sleep 0.05; done");

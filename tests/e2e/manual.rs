@@ -50,6 +50,17 @@ fn the_readmes_first_job_runs() {
 }
 
 #[test]
+fn the_tutorials_job_and_sweep_run() {
+    let lab = lab_with_programs(&["python3"]);
+    let tutorial = blocks("docs/tutorial.md");
+    let block = |words| tutorial.iter().find(|block| block.contains(words)).unwrap();
+    assert_has(paste(&lab, block("--name first")), "COMPLETED");
+    paste(&lab, block("--name sweep"));
+    assert_eq!(lab.read("calls").lines().count(), 7);
+    assert_has(lab.read("calls"), "python3 train.py 0.01 3\n");
+}
+
+#[test]
 fn the_recipes_call_their_programs_rightly() {
     let lab = lab_with_programs(&[
         "python3",
@@ -96,7 +107,7 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
         line.trim_start_matches(['#', ' '])
             .to_lowercase()
             .replace(' ', "-")
-            .replace([',', '\'', '`', ':'], "")
+            .replace([',', '\'', '`', ':', '?'], "")
     };
     for page in pages.iter().chain([&readme]) {
         let text = fs::read_to_string(page).unwrap();

@@ -81,7 +81,7 @@ impl TestJob {
         _ = read.await;
         let mut observed = Vec::new();
         for line in String::from_utf8_lossy(&output).lines() {
-            match serde_json::from_str(line) {
+            match serde_json::from_slice(line.as_bytes()) {
                 Ok(one) => observed.push(one),
                 Err(_) => self.complaint = Some(line.to_string()),
             }

@@ -147,7 +147,7 @@ async fn serve_link(head: &Head, name: &str, socket: WebSocket) -> Option<&'stat
 async fn receive(source: &mut SplitStream<WebSocket>, name: &str) -> Option<ToHead> {
     loop {
         if let Message::Text(text) = timeout(SILENCE, source.next()).await.ok()??.ok()? {
-            match serde_json::from_str(&text) {
+            match serde_json::from_slice(text.as_bytes()) {
                 Ok(message) => return Some(message),
                 Err(error) => tracing::warn!(
                     "passed over a message from node {name} ({error}); upgrade the head"
@@ -178,10 +178,13 @@ async fn send_all(
     mut sink: SplitSink<WebSocket, Message>,
     mut outbox: mpsc::UnboundedReceiver<ToWorker>,
 ) {
-    let as_frame =
-        |message: ToWorker| Message::text(serde_json::to_string(&message).unwrap_or_default());
+    let as_frame = |message: ToWorker| Message::text(message.to_json().unwrap_or_default());
     let mut frame = as_frame(ToWorker::Welcome);
-    while sink.send(frame).await.is_ok() {
+    // Orders that are waiting, such as one task's acknowledgement and the next one's launch, go in one write.
+    while sink.feed(frame).await.is_ok() {
+        if outbox.is_empty() && sink.flush().await.is_err() {
+            return;
+        }
         frame = match timeout(HEARTBEAT, outbox.recv()).await {
             Ok(Some(message)) => as_frame(message),
             Ok(None) => return,

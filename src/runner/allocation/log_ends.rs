@@ -5,37 +5,40 @@ use crate::{
     explain::StoppedScript,
     model::{Cause, Ending, LogEnd, limits},
     runner::{job::workspace, spool::Spec},
-    sys::{account::Account, files, helper},
+    sys::{account::Account, files, user_thread},
     wire::link::Batch,
 };
 use std::{
     io::{self, Read, Seek, SeekFrom},
     path::Path,
+    sync::Arc,
     time::Duration,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Leaves out what cannot be read. `asked_for` is the head's cause for a stop. The calling process must have one thread.
+/// Leaves out what cannot be read. `asked_for` is the head's cause for a stop.
 pub fn finish(
-    spec: &Spec,
+    spec: &Arc<Spec>,
     account: &Account,
     ending: &Ending,
     asked_for: Option<&Cause>,
 ) -> Vec<LogEnd> {
-    let Some(batch) = &spec.launch.batch else {
-        return Vec::new();
-    };
-    if batch.stdout == "/dev/null" && batch.stderr == "/dev/null" {
+    let has_log = |batch: &Batch| batch.stdout != "/dev/null" || batch.stderr != "/dev/null";
+    if !spec.launch.batch.as_ref().is_some_and(has_log) {
         return Vec::new();
     }
-    let as_user = || {
-        if *ending != Ending::Exited && spec.launch.forwarding.is_none() {
-            say_why(spec, batch, account, ending, asked_for);
+    let (spec, ending, asked_for) = (spec.clone(), ending.clone(), asked_for.cloned());
+    let as_user = move |account: &Account| {
+        let batch = spec.launch.batch.as_ref()?;
+        if ending != Ending::Exited && spec.launch.forwarding.is_none() {
+            say_why(&spec, batch, account, &ending, asked_for.as_ref());
         }
-        read_all(spec, batch, account)
+        Some(read_all(&spec, batch, account))
     };
-    helper::call_in_fork(account, Some(TIMEOUT), as_user).unwrap_or_default()
+    user_thread::call(account.clone(), TIMEOUT, as_user)
+        .flatten()
+        .unwrap_or_default()
 }
 
 fn say_why(

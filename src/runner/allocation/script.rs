@@ -8,6 +8,7 @@ use crate::{
         forwarder,
         job::{
             copy, environment,
+            login::Login,
             workspace::{self, path_error},
         },
         spool::{Claim, ForwarderPlan, Spec},
@@ -26,7 +27,7 @@ use std::{
     fs::{File, Permissions},
     io::{self, Write},
     os::unix::{
-        fs::{PermissionsExt, fchown},
+        fs::{OpenOptionsExt, PermissionsExt, fchown},
         process::CommandExt,
     },
     path::Path,
@@ -41,6 +42,7 @@ pub fn start(
 ) -> Result<Child, Ending> {
     let script = claim.script();
     write(&script, batch, account).map_err(node_failed_to("write the script to the spool"))?;
+    let login = login(spec, batch);
     if let Some((job, forwarding)) = spec
         .launch
         .share
@@ -58,13 +60,28 @@ pub fn start(
         claim
             .prepare_forwarder(&plan, account.uid.as_raw())
             .map_err(node_failed_to("write to the spool"))?;
-        let in_child = || exec_forwarder(spec, claim, batch, account);
+        let in_child = || exec_forwarder(spec, claim, batch, account, &login);
         return spawn::start(&spec.cgroup, account, &spec.cores, in_child)
             .map_err(node_failed_to("start a process"));
     }
-    let in_child = || exec(spec, batch, account, &script);
+    let in_child = || exec(spec, batch, account, &login, &script);
     spawn::start(&spec.cgroup, account, &spec.cores, in_child)
         .map_err(node_failed_to("start a process"))
+}
+
+fn login(spec: &Spec, batch: &Batch) -> Login {
+    if !batch.login_environment {
+        return Login::No;
+    }
+    let open = |path| {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).mode(0o600);
+        options.open(path).ok()
+    };
+    spec.shared_login
+        .as_ref()
+        .and_then(open)
+        .map_or(Login::Own, Login::Shared)
 }
 
 fn write(script: &Path, batch: &Batch, account: &Account) -> io::Result<()> {
@@ -78,6 +95,7 @@ fn exec(
     spec: &Spec,
     batch: &Batch,
     account: &Account,
+    login: &Login,
     script: &Path,
 ) -> Result<Infallible, Ending> {
     if let Err(error) = unistd::access(script, AccessFlags::R_OK) {
@@ -119,7 +137,7 @@ fn exec(
         spec,
         account,
         &batch.environment,
-        batch.login_environment,
+        login,
         &folder,
     )?;
     if let Some(plan) = &mut container {
@@ -140,6 +158,7 @@ fn exec_forwarder(
     claim: &Claim,
     batch: &Batch,
     account: &Account,
+    login: &Login,
 ) -> Result<Infallible, Ending> {
     let folder = workspace::enter(spec, account, batch.chdir.as_deref(), batch.umask)?;
     // A script that was written for the other cluster may name folders that only that has.
@@ -174,7 +193,7 @@ fn exec_forwarder(
         spec,
         account,
         &batch.environment,
-        batch.login_environment,
+        login,
         &folder,
     )?;
     Err(node_failed_to("start the forwarder")(command.exec()))

@@ -12,33 +12,76 @@ use crate::{
         cgroup::{self, Limits},
     },
 };
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 /// A forwarder books no memory, and needs a few MiB unless its job has very many files.
 const FORWARDER_MEMORY_MIB: u64 = 1024;
+/// Tiny tasks share one lookup, and a change to an account still takes effect at once as people see it.
+const ACCOUNT_LIFETIME: Duration = Duration::from_millis(500);
 
 pub fn node_failed_to(what: &'static str) -> impl Fn(io::Error) -> Ending {
     move |error| Ending::BadNode(format!("cannot {what}: {error}"))
 }
 
-/// `own_cgroup` is where this process is already. A move can stall for tens of milliseconds, even to the same place.
-pub fn leave_workers_service(spec: &Spec, own_cgroup: &mut Option<PathBuf>) -> Result<(), Ending> {
-    if let Some(dir) = &spec.supervisor_cgroup
-        && own_cgroup.as_ref() != Some(dir)
-    {
-        cgroup::write(&dir.join("cgroup.procs"), 0)
-            .map_err(node_failed_to("leave the worker's service"))?;
-        *own_cgroup = Some(dir.clone());
+/// What a supervisor's process keeps from one attempt to the next, because it is slow to do again.
+#[derive(Default)]
+pub struct Preparations {
+    /// The one that this process has moved to.
+    cgroup: Option<PathBuf>,
+    /// With the time of its lookup.
+    account: Option<(Account, Instant)>,
+}
+
+impl Preparations {
+    /// A failure is left for the first attempt to meet again, and to report.
+    pub fn ahead(cgroup: Option<&Path>) -> Preparations {
+        let mut preparations = Preparations::default();
+        _ = preparations.leave_workers_service(cgroup);
+        Account::load_lookup_libraries();
+        preparations
     }
-    Ok(())
+
+    /// A move can stall for tens of milliseconds, even to the same place.
+    fn leave_workers_service(&mut self, cgroup: Option<&Path>) -> io::Result<()> {
+        if let Some(dir) = cgroup
+            && self.cgroup.as_deref() != Some(dir)
+        {
+            cgroup::write(&dir.join("cgroup.procs"), 0)?;
+            self.cgroup = Some(dir.to_path_buf());
+        }
+        Ok(())
+    }
+
+    fn account(&mut self, spec: &Spec) -> Result<Account, String> {
+        if let Some((account, found_at)) = &self.account
+            && account.name == spec.launch.user
+            && found_at.elapsed() < ACCOUNT_LIFETIME
+        {
+            return Ok(account.clone());
+        }
+        let account = Account::find(&spec.launch.user, &spec.accounts)?;
+        self.account = Some((account.clone(), Instant::now()));
+        Ok(account)
+    }
 }
 
 /// Returns the account of the job's user.
-pub fn prepare(spec: &Spec, claim: &Claim) -> Result<Account, Ending> {
+pub fn prepare(
+    spec: &Spec,
+    claim: &Claim,
+    preparations: &mut Preparations,
+) -> Result<Account, Ending> {
+    preparations
+        .leave_workers_service(spec.supervisor_cgroup.as_deref())
+        .map_err(node_failed_to("leave the worker's service"))?;
     claim
         .mark_started(&JobStart::now())
         .map_err(node_failed_to("write to the spool"))?;
-    let account = Account::find(&spec.launch.user, &spec.accounts).map_err(Ending::NoAccount)?;
+    let account = preparations.account(spec).map_err(Ending::NoAccount)?;
     let share = &spec.launch.share;
     let limits = Limits {
         memory_mib: match share.remote {

@@ -5,7 +5,8 @@
 
 use super::{
     clock::{JobClock, is_due},
-    log_ends, run_hooks, script, setup,
+    log_ends, run_hooks, script,
+    setup::{self, Preparations},
     steps::Steps,
     warnings,
     workers::WorkerConnections,
@@ -29,7 +30,7 @@ use nix::{
 use std::{
     io,
     os::{fd::AsFd, unix::net::UnixListener},
-    path::PathBuf,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -41,7 +42,7 @@ const LINGER: Duration = Duration::from_secs(1);
 const ABORT_GRACE: Duration = Duration::from_secs(5);
 
 pub struct Supervisor<'a> {
-    spec: &'a Spec,
+    spec: &'a Arc<Spec>,
     claim: &'a Claim,
     signals: &'a SignalFd,
     workers: WorkerConnections,
@@ -70,7 +71,7 @@ pub struct Supervisor<'a> {
 
 impl<'a> Supervisor<'a> {
     pub fn new(
-        spec: &'a Spec,
+        spec: &'a Arc<Spec>,
         claim: &'a Claim,
         signals: &'a SignalFd,
         listener: UnixListener,
@@ -98,18 +99,16 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// `own_cgroup` is the one that this process has moved to, and lasts from one attempt to the next.
-    pub fn run(&mut self, own_cgroup: &mut Option<PathBuf>) -> io::Result<()> {
-        if let Err(failure) = self.launch(own_cgroup) {
+    pub fn run(&mut self, preparations: &mut Preparations) -> io::Result<()> {
+        if let Err(failure) = self.launch(preparations) {
             self.ending = Some(failure);
         }
         let outcome = self.watch()?;
         self.finish(outcome)
     }
 
-    fn launch(&mut self, own_cgroup: &mut Option<PathBuf>) -> Result<(), Ending> {
-        setup::leave_workers_service(self.spec, own_cgroup)?;
-        let account = setup::prepare(self.spec, self.claim)?;
+    fn launch(&mut self, preparations: &mut Preparations) -> Result<(), Ending> {
+        let account = setup::prepare(self.spec, self.claim, preparations)?;
         self.owes_epilog = true;
         let mut controls = Vec::new();
         if let Some(program) = &self.spec.hooks.prolog {
@@ -143,6 +142,7 @@ impl<'a> Supervisor<'a> {
             }
             // A script that had exited when an order came keeps its own outcome.
             let controls = self.workers.read_controls();
+            let had_script = self.script.is_some();
             let mut children_left = self.reap();
             for control in &controls {
                 self.obey(control);
@@ -151,7 +151,10 @@ impl<'a> Supervisor<'a> {
             children_left |= self.steps.any_live();
             self.act_on_timers(children_left);
             if self.ending.is_some() && !children_left {
-                self.check_memory();
+                // The script's exit has just had it checked.
+                if !had_script {
+                    self.check_memory();
+                }
                 if self.spec.cgroup.remove() {
                     return Ok(self.outcome());
                 }
@@ -163,6 +166,8 @@ impl<'a> Supervisor<'a> {
     }
 
     fn finish(&mut self, mut outcome: Outcome) -> io::Result<()> {
+        // Before the outcome, which gives the space to the next job. It forks, so it also comes before the log's thread.
+        workspace::clean_up(self.spec, self.account.as_ref());
         if outcome.exit.is_some()
             && let Some(account) = &self.account
         {
@@ -173,8 +178,6 @@ impl<'a> Supervisor<'a> {
                 self.stop_cause.as_ref(),
             );
         }
-        // Before the outcome, which gives the space to the next job.
-        workspace::clean_up(self.spec, self.account.as_ref());
         self.claim.put_outcome(&outcome)?;
         // The worker reports the outcome when the control socket closes, so the epilog has the job's cards to itself.
         if self.owes_epilog

@@ -150,7 +150,7 @@ impl Plan {
 
     pub(super) fn receive() -> Result<Plan> {
         let json = env::var(PLAN_VARIABLE).context("this runs only inside a job")?;
-        Ok(serde_json::from_str(&json)?)
+        Ok(serde_json::from_slice(json.as_bytes())?)
     }
 
     pub(super) fn workdir(&self) -> Result<PathBuf> {

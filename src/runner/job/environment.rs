@@ -3,7 +3,7 @@
 //! Later sources win: labq's defaults, the login environment, what was submitted, and the job's own variables.
 
 use super::{
-    login,
+    login::Login,
     workspace::{self, path_error},
 };
 use crate::{
@@ -28,15 +28,16 @@ pub fn set(
     spec: &Spec,
     account: &Account,
     submitted: &BTreeMap<String, String>,
-    with_login: bool,
+    login: &Login,
     folder: &Path,
 ) -> Result<(), Ending> {
-    command.env_clear().envs(&spec.launch.defaults);
-    if with_login {
-        let variables = login::capture(account)
-            .map_err(|error| path_error("get the login environment from", &account.shell, error))?;
-        command.envs(variables);
-    }
+    let of_login = login
+        .variables(account)
+        .map_err(|error| path_error("get the login environment from", &account.shell, error))?;
+    command
+        .env_clear()
+        .envs(&spec.launch.defaults)
+        .envs(of_login);
     command
         .envs(
             submitted

@@ -15,7 +15,7 @@
 //! | `step-N.outcome` | The step's outcome, until the head has committed it |
 //!
 //! Output that no client had fetched when a step's supervisor left lies beside the folder, in `unread-ATTEMPT/N`, since
-//! it outlasts the claim.
+//! it outlasts the claim. So does `login-JOB-USER`, the login environment that an array's tasks share.
 
 mod claim;
 mod forwarder;

@@ -41,6 +41,9 @@ pub struct Spec {
     pub hooks: Hooks,
     #[serde(default)]
     pub runtimes: Runtimes,
+    /// The file in which an array's tasks on this node share their login environment.
+    #[serde(default)]
+    pub shared_login: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -12,6 +12,7 @@ use crate::{
         container::{self, Plan},
         job::{
             environment,
+            login::Login,
             workspace::{self, path_error},
         },
         spool::Spec,
@@ -202,13 +203,17 @@ impl StartingRank<'_> {
             .stdin(stdin)
             .stdout(stdout)
             .stderr(stderr);
-        let login = !request.env.contains_key("PATH");
+        let login = if request.env.contains_key("PATH") {
+            Login::No
+        } else {
+            Login::Own
+        };
         environment::set(
             &mut command,
             self.spec,
             self.account,
             &request.env,
-            login,
+            &login,
             &folder,
         )?;
         for (name, value) in variables::of_rank(

@@ -5,6 +5,7 @@ mod adoption;
 mod job_log;
 mod outbox;
 mod setup;
+mod shared_logins;
 mod supervisor_pool;
 mod table;
 mod unread;

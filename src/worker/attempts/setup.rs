@@ -1,5 +1,6 @@
 //! What all attempts on this node have in common, and the [`Spec`] that follows from it for each launch.
 
+use super::shared_logins;
 use crate::{
     gpu::GpuMonitor,
     model::{Accounts, AttemptId},
@@ -32,6 +33,8 @@ pub struct NodeSetup {
     pub pin_cores: bool,
     pub accounts: Accounts,
     pub hooks: Hooks,
+    /// As of the last scan.
+    pub runtimes: Runtimes,
 }
 
 impl NodeSetup {
@@ -105,7 +108,8 @@ impl NodeSetup {
                 Some(_) => Hooks::default(),
                 None => self.hooks.clone(),
             },
-            runtimes: Runtimes::find(),
+            runtimes: self.runtimes.clone(),
+            shared_login: shared_logins::file_for(&self.spool, &launch),
             cgroup,
             cores,
             launch,

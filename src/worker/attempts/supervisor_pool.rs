@@ -1,5 +1,5 @@
-//! Finding a supervisor for an attempt: one that has just finished another of the same user's, or else a new one. No
-//! supervisor ever serves two users.
+//! Finding a supervisor for an attempt: one that has just finished another of the same user's, or else the spare one
+//! that was started ahead, or else a new one. No supervisor ever serves two users.
 
 use crate::{
     runner::{
@@ -11,6 +11,7 @@ use crate::{
 use std::{
     io,
     os::unix::net::{UnixListener, UnixStream},
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -27,6 +28,8 @@ pub struct Supervisor {
 #[derive(Default)]
 pub struct SupervisorPool {
     idle: Vec<(Instant, Supervisor)>,
+    /// It has served nobody yet.
+    spare: Option<AssignmentChannel>,
 }
 
 impl SupervisorPool {
@@ -36,25 +39,43 @@ impl SupervisorPool {
         claim: &Claim,
         control: &UnixListener,
     ) -> io::Result<Supervisor> {
-        self.dismiss_idle();
         if let Some(at) = self
             .idle
             .iter()
-            .rposition(|(_, supervisor)| supervisor.user == user)
+            .rposition(|(since, supervisor)| supervisor.user == user && since.elapsed() < MAX_IDLE)
         {
             let (_, supervisor) = self.idle.remove(at);
             if supervisor.channel.assign(claim, control).is_ok() {
                 return Ok(supervisor);
             }
         }
-        let (ours, theirs) = UnixStream::pair()?;
-        let channel = AssignmentChannel(ours);
-        channel.assign(claim, control)?;
-        Helper::new(allocation::COMMAND).detach(theirs)?;
+        let channel = match self.spare.take() {
+            Some(spare) if spare.assign(claim, control).is_ok() => spare,
+            _ => {
+                let (ours, theirs) = UnixStream::pair()?;
+                let channel = AssignmentChannel(ours);
+                channel.assign(claim, control)?;
+                Helper::new(allocation::COMMAND).detach(theirs)?;
+                channel
+            }
+        };
         Ok(Supervisor {
             user: user.to_string(),
             channel,
         })
+    }
+
+    /// Starts a spare unless there is one, so that the next job need not wait for that. It moves to `cgroup` at once.
+    pub fn keep_a_spare(&mut self, cgroup: Option<&Path>) {
+        if self.spare.is_none()
+            && let Ok((ours, theirs)) = UnixStream::pair()
+        {
+            let mut helper = Helper::new(allocation::COMMAND);
+            if let Some(dir) = cgroup {
+                helper = helper.arg(dir);
+            }
+            self.spare = helper.detach(theirs).ok().map(|_| AssignmentChannel(ours));
+        }
     }
 
     pub fn take_back(&mut self, supervisor: Supervisor) {

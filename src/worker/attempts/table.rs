@@ -6,6 +6,7 @@ use super::{
     job_log,
     outbox::Outbox,
     setup::NodeSetup,
+    shared_logins::SharedLogins,
     supervisor_pool::{Supervisor, SupervisorPool},
     unread,
     watcher::{self, AttemptEvent},
@@ -15,13 +16,16 @@ use crate::{
     model::{
         AttemptId, Control, Ending, NodeAllocation, Outcome, RemoteStatus, StepOrder, StepOutcome,
     },
-    runner::spool::{Claim, JobStart, Spec, UNREAD_PREFIX},
+    runner::{
+        container::Runtimes,
+        spool::{Claim, JobStart, Spec, UNREAD_PREFIX},
+    },
     sys::{cgroup::Cgroup, folders, state_dir},
     wire::link::{Launch, ToHead},
     worker::meters::{Meters, Subject},
 };
 use anyhow::Result;
-use std::{collections::BTreeMap, io, os::unix::net::UnixStream};
+use std::{collections::BTreeMap, io, os::unix::net::UnixStream, path::PathBuf};
 use tokio::{
     sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
     task::spawn_blocking,
@@ -37,6 +41,7 @@ struct Live {
     cores: Vec<usize>,
     share: NodeAllocation,
     cgroup: Cgroup,
+    shared_login: Option<PathBuf>,
     /// Absent for one that an earlier worker started.
     supervisor: Option<Supervisor>,
 }
@@ -48,6 +53,7 @@ pub struct Attempts {
     outbox: Outbox,
     meters: Meters,
     supervisors: SupervisorPool,
+    shared_logins: SharedLogins,
     event_sender: UnboundedSender<AttemptEvent>,
     events: UnboundedReceiver<AttemptEvent>,
 }
@@ -59,6 +65,7 @@ impl Attempts {
         let in_spool = adoption::read_spool(&setup)?;
         let (event_sender, events) = unbounded_channel();
         let mut attempts = Attempts {
+            shared_logins: SharedLogins::adopt(&setup.spool),
             setup,
             live: BTreeMap::new(),
             ended: BTreeMap::new(),
@@ -183,12 +190,16 @@ impl Attempts {
     fn watch(&mut self, spec: Spec, control: Option<UnixStream>, supervisor: Option<Supervisor>) {
         let id = spec.launch.attempt;
         let (controls, receiver) = unbounded_channel();
+        if let Some(file) = &spec.shared_login {
+            self.shared_logins.note_use(file);
+        }
         let live = Live {
             label: job_log::label(&spec.launch),
             controls,
             cores: spec.cores,
             share: spec.launch.share,
             cgroup: spec.cgroup,
+            shared_login: spec.shared_login,
             supervisor,
         };
         self.live.insert(id, live);
@@ -293,11 +304,28 @@ impl Attempts {
             let claim = self.setup.claim(id);
             unread::expire(&claim);
             spawn_blocking(move || claim.discard());
+            self.keep_a_spare();
         }
     }
 
-    pub fn dismiss_idle_supervisors(&mut self) {
+    /// Lets go of the supervisors and the login environments that no task has needed for a while.
+    pub fn release_unused(&mut self) {
         self.supervisors.dismiss_idle();
+        for file in self.live.values().flat_map(|live| &live.shared_login) {
+            self.shared_logins.note_use(file);
+        }
+        self.shared_logins.remove_unused();
+    }
+
+    /// Does ahead of time what would otherwise delay each launch.
+    pub fn prepare_for_launches(&mut self) {
+        self.setup.runtimes = Runtimes::find();
+        self.keep_a_spare();
+    }
+
+    fn keep_a_spare(&mut self) {
+        self.supervisors
+            .keep_a_spare(self.setup.hierarchy.supervisor_cgroup.as_deref());
     }
 
     /// Samples what each live attempt, and each of its running steps, uses.

@@ -1,4 +1,4 @@
-//! `labq install` and the .deb under a real systemd. `LABQ_DIST` names a folder from `packaging/build` to test in place
+//! `labq install`, the .deb and the wheel under a real systemd. `LABQ_DIST` names a folder from `packaging/build` to test in place
 //! of the debug build.
 
 use crate::{
@@ -10,21 +10,26 @@ use std::{env, fs, os::unix::fs::symlink, path::Path, process::Command};
 
 const UNITS: &str = "labq-head labq-worker";
 
-/// Has `body` install from a folder with the bare executable and the .deb. They are packed outside, where that is quick.
-fn with_packages(name: &str, body: impl FnOnce(&str)) {
+/// Returns a folder with the bare executable, the .deb and the wheel. They are packed outside the VM, where that is quick.
+fn packages(name: &str) -> String {
     let dist = format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"));
     if !is_inside() {
         _ = fs::remove_dir_all(&dist);
+        let source = env!("CARGO_MANIFEST_DIR");
         match env::var("LABQ_DIST") {
             Ok(given) => Ran::of(Command::new("cp").args(["-rT", &given, &dist])).ok(),
             Err(_) => Ran::of(
-                Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/build"))
+                Command::new(format!("{source}/packaging/build"))
+                    .env(
+                        "PATH",
+                        format!("{source}/.ci/venv/bin:{}", env::var("PATH").unwrap()),
+                    )
                     .args([&dist, LABQ]),
             )
             .ok(),
         };
     }
-    in_vm(Init::Systemd, || body(&dist));
+    dist
 }
 
 #[track_caller]
@@ -93,7 +98,8 @@ fn assert_only_the_data_is_left() {
 #[test]
 #[ignore = "needs the VM"]
 fn the_bare_executable_installs_upgrades_and_uninstalls() {
-    with_packages("bare", |dist| {
+    let dist = packages("bare");
+    in_vm(Init::Systemd, || {
         let lab = installed_lab();
         let alice = Person::add("alice");
         hide_real_slurm();
@@ -157,7 +163,8 @@ fn the_bare_executable_installs_upgrades_and_uninstalls() {
 #[test]
 #[ignore = "needs the VM"]
 fn the_deb_installs_upgrades_and_uninstalls() {
-    with_packages("deb", |dist| {
+    let dist = packages("deb");
+    in_vm(Init::Systemd, || {
         let lab = installed_lab();
         let alice = Person::add("alice");
         // An empty database of packages but for libc, since reading this machine's would take the VM a minute.
@@ -191,6 +198,26 @@ fn the_deb_installs_upgrades_and_uninstalls() {
 
         as_root("dpkg --remove labq");
         assert_only_the_data_is_left();
+    });
+}
+
+#[test]
+#[ignore = "needs the VM"]
+fn a_lab_that_is_installed_from_the_wheel_outlives_the_python_environment() {
+    let dist = packages("wheel");
+    if !is_inside() {
+        let script =
+            "python3 -m venv venv && venv/bin/pip install --quiet --no-index --find-links . labq";
+        Ran::of(Command::new("sh").args(["-c", script]).current_dir(&dist)).ok();
+    }
+    in_vm(Init::Systemd, || {
+        let alice = Person::add("alice");
+        hide_real_slurm();
+        as_root(&format!(
+            "{dist}/venv/bin/labq install --head --worker; mount -t tmpfs gone {dist}/venv; systemctl restart {UNITS}"
+        ));
+        let job = "sbatch -Q --wait --mem 64M -o out --wrap 'id -un'; cat out";
+        assert_eq!(Ran::of(&mut alice.command(job)).ok(), "alice\n");
     });
 }
 
