@@ -45,6 +45,29 @@ impl Drop for Person {
 
 #[test]
 #[ignore = "needs root"]
+fn the_end_of_a_log_is_read_with_the_rights_of_the_jobs_owner_alone() {
+    let lab = Lab::with_head("");
+    lab.add_daemon("n1", lab.worker_command("n1", "--cpus 4"));
+    let ada = Person::new(&lab, "ada");
+    lab.shell("mkdir for-root for-users; echo secret >for-root/log; echo shared >for-users/log; chgrp users for-users/log")
+        .ok();
+    lab.shell("chmod 755 for-*; chmod 640 for-*/log").ok();
+    for folder in ["for-root", "for-users"] {
+        let swap = format!("mv {folder} old-{folder}; ln -s ../{folder} {folder}");
+        ada.shell(
+            &lab,
+            &format!("labq submit --wait -o {folder}/log --wrap '{swap}'"),
+        )
+        .ok();
+    }
+    lab.kill("n1");
+    lab.await_node("n1", |node| !node["silent_since"].is_null());
+    assert_eq!(ada.shell(&lab, "labq logs 2").ok(), "shared\n");
+    ada.shell(&lab, "labq logs 1").fails(5, "unreachable");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn each_persons_jobs_run_as_them_and_are_closed_to_the_other() {
     let lab = Lab::with_head("");
     lab.add_daemon("n1", lab.worker_command("n1", "--cpus 4"));

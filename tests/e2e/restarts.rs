@@ -1,6 +1,6 @@
 //! Killing daemons disturbs no job.
 
-use crate::lab::{Lab, assert_has, is_alive, until};
+use crate::lab::{Lab, assert_has, eventually, is_alive, until};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -101,6 +101,35 @@ fn a_killed_supervisor_leaves_a_truthful_record() {
         "supervisor was killed",
     );
     until("the script is gone", || !is_alive(script));
+}
+
+#[test]
+fn a_supervisor_is_started_ahead_and_its_death_or_its_workers_costs_nothing() {
+    let lab = Lab::new();
+    let spare = || {
+        eventually("one supervisor waits", || {
+            let pgrep = format!("pgrep -P {} -f __supervise || true", lab.pid("n1"));
+            lab.shell(&pgrep).ok().trim().parse::<i32>().ok()
+        })
+    };
+    let first = spare();
+    assert_eq!(lab.output_of("", "echo $PPID"), format!("{first}\n"));
+    until("it has been dismissed", || !is_alive(&first.to_string()));
+
+    let second = spare();
+    kill(Pid::from_raw(second), Signal::SIGKILL).unwrap();
+    until("it is dead", || !is_alive(&second.to_string()));
+    let id = lab.submit("", "echo $PPID >parent");
+    assert_eq!(lab.await_state(&id, "COMPLETED")["starts"], 1);
+    until("that one has been dismissed", || {
+        !is_alive(&lab.read("parent"))
+    });
+
+    let third = spare();
+    lab.kill("n1");
+    until("it has left with its worker", || {
+        !is_alive(&third.to_string())
+    });
 }
 
 #[test]

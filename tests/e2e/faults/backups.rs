@@ -33,7 +33,8 @@ fn a_restored_head_repeats_nothing_and_harms_nothing() {
     lab.labq("restore cut.tar --state-dir ../head")
         .fails(1, "not a whole backup");
     assert_has(
-        lab.labq("restore lab.tar --state-dir ../head").ok(),
+        lab.shell("cd ..; labq restore \"$OLDPWD/lab.tar\" --state-dir head")
+            .ok(),
         "1 waiting job",
     );
     lab.start("head");
