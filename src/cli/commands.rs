@@ -82,7 +82,7 @@ enum Command {
     Update(control::UpdateFlags),
     /// Explain why a job is waiting, and what to change so that it starts now
     Why(why::Flags),
-    /// List each user's recent use, limits and budget
+    /// Show fair share: each user's recent use, limits and budget
     Share(Format),
     /// Report the resources that were allocated and used in a period
     Report(report::Flags),

@@ -18,7 +18,13 @@ const USAGE: &str = "Submit a script, or a command after `--`
 Usage: labq submit [OPTIONS] SCRIPT [ARGUMENTS]...
        labq submit [OPTIONS] -- COMMAND...
 
-You can also put these options on #SBATCH and #LABQ lines at the top of the script.";
+Examples:
+  labq submit --gpus 1 --mem 16G --time 2h train.sh
+  labq submit --name sweep --grid lr=0.1,0.01 -- python3 train.py {lr}
+
+You can also put the options on #SBATCH and #LABQ lines at the top of the script. As in Slurm, a task is one run of an array or
+a sweep, except in options such as --ntasks and --cpus-per-task, where it is one of a job's parallel processes. A step is one srun
+inside a job.";
 
 pub async fn run(client: &Client, words: &[String]) -> CommandResult {
     let mut arguments = Arguments::read(words)?;

@@ -150,6 +150,9 @@ pub async fn attach(client: &Client, job: &mut NewJob, draft: &mut Draft) -> Res
     let selected = snapshot_files::select(&folder, &links).map_err(failed)?;
     let left_out = snapshot_files::left_out_notice(&folder, &selected, &links);
     draft.notices.extend(left_out);
+    draft
+        .notices
+        .extend(snapshot_files::environment_notice(&selected));
     let files = selected
         .iter()
         .filter(|(_, found)| !found.is_dir())

@@ -107,6 +107,19 @@ pub fn links(folder: &Path, given: &[String], notices: &mut Vec<String>) -> Resu
     Ok(links)
 }
 
+/// A Python environment has thousands of files, and names its own place in many of them.
+pub fn environment_notice(selected: &Selected) -> Option<String> {
+    let is_mark =
+        |name: &&PathBuf| name.ends_with("pyvenv.cfg") || name.ends_with("conda-meta/history");
+    let mark = selected.keys().find(is_mark)?;
+    let levels = if mark.ends_with("history") { 2 } else { 1 };
+    let folder = mark.ancestors().nth(levels)?.display();
+    Some(format!(
+        "the snapshot includes the Python environment {folder}, which makes the job slow to start; list it in .labqignore, \
+         or in {LINKS_FILE} if the nodes can reach it"
+    ))
+}
+
 /// What git would not ignore, and is not linked.
 pub fn select(folder: &Path, links: &Links) -> io::Result<Selected> {
     let in_repository = folder.ancestors().any(|above| above.join(".git").exists());

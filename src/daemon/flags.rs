@@ -17,7 +17,7 @@ pub struct Flags {
     /// Run jobs on this box
     #[arg(long)]
     pub(super) worker: bool,
-    /// The folder for labq's data and its socket, labq.sock
+    /// The folder for labq's data and its socket, labq.sock [default: ~/.local/state/labq, or /var/lib/labq for root]
     #[arg(long, value_name = "DIR", requires = "role")]
     pub(super) state_dir: Option<PathBuf>,
     /// The configuration file [default: labq.toml in the state folder, if it is there]

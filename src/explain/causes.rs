@@ -94,7 +94,7 @@ impl Display for Cause {
                 if *is_final {
                     write!(
                         f,
-                        ", nor on another node that the job may use; make it, or submit with --snapshot"
+                        ", nor on another node that the job may use; make it, or send a copy of it with --snapshot"
                     )?;
                 }
                 Ok(())

@@ -128,10 +128,10 @@ const IDENTITY: &str = "a job runs as the person who submits it; submit as that 
 
 #[rustfmt::skip]
 pub static TABLE: &[JobOption] = &[
-    option("job-name", "NAME", "The job's name; by default the script's file name",
+    option("job-name", "NAME", "The job's name (--name in labq's own commands); by default the script's file name",
         Works(set!(request.name = |text| Ok(label(text)?.unwrap_or_default())))).short('J').labq_alias("name").env(&["SBATCH_JOB_NAME"]),
     option("cpus-per-task", "N", "CPUs for each task; 1 by default", Works(set!(request.resources.cpus_per_rank = count))).short('c'),
-    option("mem", "SIZE", "Memory on each node, such as 8G; 0 means all of it",
+    option("mem", "SIZE", "Memory on each node, such as 8G; 0 means all of it; by default in proportion to the job's CPUs or GPUs",
         Works(set!(request.resources.memory = |text| memory_each(text, Memory::PerNode)))).env(&["SBATCH_MEM_PER_NODE"]),
     option("mem-per-cpu", "SIZE", "Memory for each CPU",
         Works(set!(request.resources.memory = |text| memory_each(text, Memory::PerCpu)))).env(&["SBATCH_MEM_PER_CPU"]),
@@ -152,7 +152,7 @@ pub static TABLE: &[JobOption] = &[
     option("cpus-per-gpu", "N", "CPUs for each GPU", Works(set!(request.resources.cpus_per_gpu = count))).env(&["SBATCH_CPUS_PER_GPU"]),
     option("tmp", "SIZE", "Space for $TMPDIR on each node's scratch disk", Works(set!(request.resources.tmp_mib = units::parse_size))),
     option("mincpus", "N", "Minimum number of CPUs on each node", Works(set!(request.resources.min_cpus_per_node = count))),
-    option("time", "TIME", "The time limit: minutes, H:M:S, D-H:M:S, or with units such as 2h",
+    option("time", "TIME", "The time limit: minutes, H:M:S, D-H:M:S, or with units such as 2h; by default the partition's limit, if it has one",
         Works(set!(request.resources.time_limit = units::parse_time_limit))).short('t').env(&["SBATCH_TIMELIMIT"]),
     option("nodes", "N[-MAX]", "How many nodes", Works(set!(request.resources.nodes = values::node_count))).short('N'),
     option("ntasks", "N", "How many tasks (parallel processes) the job will run", Works(set!(request.resources.ranks = count))).short('n'),
@@ -165,7 +165,7 @@ pub static TABLE: &[JobOption] = &[
         Works(set!(request.resources.partitions = values::list))).short('p').env(&["SBATCH_PARTITION"]),
     option("constraint", "FEATURES", "Features that each node must have, such as big&fast",
         Works(set!(request.resources.constraint = constraint))).short('C').env(&["SBATCH_CONSTRAINT"]),
-    option("nodelist", "NODES", "Use all of these nodes (or some, if --nodes is lower); a value with a / is read as a file", Works(resources::nodelist)).short('w'),
+    option("nodelist", "NODES", "Run on these nodes, such as gpu[1-2]; with a lower --nodes, on some of them. A value with a / names a file that lists them", Works(resources::nodelist)).short('w'),
     option("nodefile", "FILE", "Read the --nodelist from this file", Command(set!(command.node_file = path))).short('F'),
     option("exclude", "NODES", "Use none of these nodes", Works(resources::exclude)).short('x'),
     option("exclusive", "user", "Take whole nodes; with =user, share them only with your own jobs", Works(resources::exclusive)).optional().env(&["SBATCH_EXCLUSIVE"]),
@@ -221,7 +221,7 @@ pub static TABLE: &[JobOption] = &[
     option("propagate", "LIMITS", "Which of your ulimits the job gets: ALL (the default), NONE, or names such as STACK,NOFILE",
         Works(set!(command.propagate = str::parse))).optional(),
     option("umask", "OCTAL", "The permission mask for new files, such as 022; by default your current umask", Works(set!(request.umask = values::umask))).labq_only(),
-    option("clusters", "NAME", "Run on this other cluster; the lab's own name, or all, keeps the job here", Works(set!(clusters = values::list)))
+    option("clusters", "NAME", "Send the job to this other cluster. The value `all`, or the lab's own name, keeps it in the lab", Works(set!(clusters = values::list)))
         .short('M').alias(&["cluster"]).env(&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"]),
     option("overflow", "CLUSTER", "Wait here first, and go to this other cluster if the job has not started in time",
         Works(remote::overflow)).labq_only(),

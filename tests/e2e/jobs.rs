@@ -135,7 +135,7 @@ fn a_launch_error_names_the_path_and_the_cause() {
             "--chdir /no/such",
             "true",
             "/no/such",
-            "submit with --snapshot",
+            "a copy of it with --snapshot",
         ),
         ("-o file/log", "true", "file/log", "exists"),
         ("-i absent", "true", "absent", "No such file"),

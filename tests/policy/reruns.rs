@@ -37,7 +37,7 @@ fn a_failed_task_is_retried_after_a_pause_and_elsewhere_if_it_can() {
         (
             "--no-requeue forbids it",
             "",
-            "refused ada --retries 1 --no-requeue => keep one",
+            "refused ada --retries 1 --no-requeue => remove one",
         ),
     ]);
 }

@@ -35,7 +35,7 @@ fn a_folder_that_no_node_has_fails_the_job_and_pauses_no_node() {
                 .unwrap()
                 .cause
                 .to_string()
-                .ends_with("submit with --snapshot")
+                .ends_with("a copy of it with --snapshot")
         );
     }
 }

@@ -35,7 +35,7 @@ fn a_job_goes_where_its_folder_and_account_are_or_says_that_there_is_no_such_nod
     );
     assert_eq!(as_ada("labq run printenv SLURMD_NODENAME").ok(), "n3\n");
     as_ada("labq submit --wait -x n3,n2 --wrap true")
-        .fails(1, "make it, or submit with --snapshot");
+        .fails(1, "make it, or send a copy of it with --snapshot");
     as_ada("labq submit --wait -w n2 --wrap true").fails(1, &format!("it has no user {name}"));
     as_ada("labq submit --wait -w n1 --snapshot -- grep n3 out").ok();
 }

@@ -348,6 +348,22 @@ fn what_is_left_out_is_named_and_can_be_linked() {
 }
 
 #[test]
+fn a_python_environment_in_a_snapshot_is_pointed_out() {
+    let lab = Lab::with_head("");
+    lab.shell("mkdir -p code/venv code/envs/a/conda-meta; cd code; touch main.py venv/pyvenv.cfg envs/a/conda-meta/history")
+        .ok();
+    let notes = || {
+        lab.labq("submit --snapshot -D code --hold --wrap true")
+            .stderr
+    };
+    assert_has(notes(), "the Python environment envs/a,");
+    lab.write("code/.labqignore", "envs\n");
+    assert_has(notes(), "the Python environment venv,");
+    lab.write("code/.labqignore", "envs\nvenv\n");
+    assert!(!notes().contains("Python environment"));
+}
+
+#[test]
 fn pull_fetches_only_what_matches() {
     let lab = Lab::with_head("");
     add_worker(&lab, "n1", "");
