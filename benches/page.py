@@ -7,7 +7,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from compare import ROOT, SLOTS, Bench, started
+from compare import ROOT, SLOTS, Bench, folder_with_script, started
 
 UNTIL = """(async () => {
   const began = %s;
@@ -59,7 +59,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=10_000)
     parser.add_argument("--samples", type=int, default=10)
     options = parser.parse_args()
-    with started("labq", options.labq.resolve()) as lab:
+    with folder_with_script() as bare, started("labq", options.labq.resolve(), bare.folder) as lab:
         fill_queue(lab, options.jobs)
         command = ["node", ROOT / "tests/browser/driver.js"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as driver:
