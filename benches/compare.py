@@ -184,7 +184,7 @@ def measure_hyperqueue(bench: Bench, sizes: argparse.Namespace) -> Figures:
     os.environ["TQDM_DISABLE"] = "1"
     import hyperqueue.cluster  # noqa: PLC0415 - only this column needs the package
 
-    with hyperqueue.cluster.LocalCluster(bench.folder / "server") as cluster:
+    with hyperqueue.cluster.LocalCluster(str(bench.folder)) as cluster:
         for _ in range(3):
             cluster.start_worker(hyperqueue.cluster.WorkerConfig(cores=SLOTS // 3))
         client = cluster.client()
