@@ -127,8 +127,10 @@ fn on_an_installed_worker_a_logout_leaves_a_jobs_shared_memory() {
         // To logind, the end of lingering is the same as the last logout.
         let log_in_and_out = || {
             as_root("loginctl enable-linger alice; loginctl disable-linger alice");
+            // `loginctl list-users` asks again about each user, and fails if one has gone meanwhile.
+            let list_users = "busctl call org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager ListUsers";
             until("logind has let go of her", || {
-                !as_root("loginctl list-users").contains("alice")
+                !as_root(list_users).contains("alice")
             });
         };
         Ran::of(&mut alice.command("touch /dev/shm/before")).ok();
