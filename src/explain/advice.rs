@@ -5,7 +5,7 @@ use crate::model::{Cause, Efficiency, State, units};
 /// A shorter run is mostly start-up, and too little to advise on.
 const SECONDS_WORTH_ADVICE: u64 = 60;
 
-/// For what was asked for and not used.
+/// For what the attempt had and did not use.
 pub fn advice(used: &Efficiency, state: State) -> Vec<String> {
     // A job that failed may not have come to the part that needs the most.
     let ran_through = matches!(state, State::Completed | State::Timeout);
@@ -108,9 +108,9 @@ fn on_memory(used: &Efficiency) -> Option<String> {
     if enough * 2 > used.memory_mib || enough + 2048 > used.memory_mib {
         return None;
     }
-    let asked = units::size(used.memory_mib);
     Some(format!(
-        "asked for {asked}, peaked at {}: try --mem {}",
+        "had {}, peaked at {}: try --mem {}",
+        units::size(used.memory_mib),
         units::size(peak),
         units::size(enough)
     ))
@@ -154,7 +154,7 @@ fn on_time(used: &Efficiency) -> Option<String> {
     let enough = (used.seconds * 2).next_multiple_of(600);
     let limit = used.time_limit.filter(|&limit| limit >= enough * 4)?;
     Some(format!(
-        "allowed {}, took {}: --time {}:{:02}:00 would fit more gaps",
+        "allowed {}, took {}: with --time {}:{:02}:00 it may start sooner",
         units::duration(limit),
         units::duration(used.seconds),
         enough / 3600,

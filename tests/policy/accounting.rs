@@ -190,7 +190,7 @@ fn advice_comes_where_the_gap_is_large() {
                 ..fine()
             },
             State::Completed,
-            "asked for 64G, peaked at 6G: try --mem 8G",
+            "had 64G, peaked at 6G: try --mem 8G",
         ),
         (
             Efficiency {
@@ -233,7 +233,7 @@ fn advice_comes_where_the_gap_is_large() {
                 ..fine()
             },
             State::Completed,
-            "allowed 2d, took 1h: --time 2:00:00 would fit more gaps",
+            "allowed 2d, took 1h: with --time 2:00:00 it may start sooner",
         ),
         (
             Efficiency {
