@@ -36,7 +36,8 @@ pub fn run(mut flags: Flags) -> Result<()> {
         .worker_threads(2)
         .enable_all()
         .build();
-    let runtime = runtime.context("cannot start its threads; check the limits in `ulimit -a`")?;
+    let runtime =
+        runtime.context("cannot start labq's threads; check the limits in `ulimit -a`")?;
     let roles: Pin<Box<dyn Future<Output = _>>> = Box::pin(run_until_stopped(flags));
     let served = runtime.block_on(roles);
     runtime.shutdown_background();

@@ -37,7 +37,7 @@ pub async fn run(words: &[String]) -> CommandResult {
     } else if command.version {
         return print_version();
     } else if own.no_shell && !line.command.is_empty() {
-        return Err("--no-shell runs no command; remove one of the two"
+        return Err("--no-shell runs no command; remove the option or the command"
             .to_string()
             .into());
     }

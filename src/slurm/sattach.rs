@@ -14,7 +14,8 @@ use crate::{
     terminal,
 };
 
-pub const USAGE: &str = "Join a step that runs\n\nUsage: sattach [OPTIONS] JOB.STEP";
+pub const USAGE: &str =
+    "Attach to the input and output of a running step\n\nUsage: sattach [OPTIONS] JOB.STEP";
 
 pub static OPTIONS: &[OptionSpec] = &[
     plain("label", "", "Put the task's number before each line").short('l'),
@@ -23,7 +24,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     plain(
         "layout",
         "",
-        "Print which tasks are on which node, and do not join",
+        "Print which tasks are on which node, and do not attach",
     ),
     plain("quiet", "", "Print nothing of its own but errors").short('Q'),
     arguments::HELP.short('h'),
@@ -32,7 +33,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     no_effect(
         "pty",
         "",
-        "a step that has a terminal is always joined as one",
+        "sattach uses a terminal whenever the step has one",
     ),
     refused(
         "input-filter",
@@ -51,9 +52,9 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
         let rank = arguments
             .value(option)
             .map(|text| text.parse().map_err(|_| text));
-        let rank = rank
-            .transpose()
-            .map_err(|text| format!("--{option}: {text:?} is not a task; count from 0"));
+        let rank = rank.transpose().map_err(|text| {
+            format!("--{option}: {text:?} is not a task number; tasks are numbered from 0")
+        });
         rank.map(OutputDestination::Own)
     };
     let destinations = [filter("output-filter")?, filter("error-filter")?];

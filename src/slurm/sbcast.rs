@@ -33,7 +33,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     plain(
         "jobid",
         "JOB",
-        "This job; by default the one that the command runs in",
+        "The job whose nodes get the file; by default the job that sbcast runs in",
     )
     .short('j'),
     arguments::HELP,
@@ -51,7 +51,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     refused(
         "send-libs",
         "yes|no",
-        "it copies one file; use --container-image for a program with its libraries",
+        "sbcast copies one file; use --container-image for a program with its libraries",
     )
     .optional(),
 ];
@@ -88,7 +88,8 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
         .value("jobid")
         .map(String::from)
         .or(env::var("SLURM_JOB_ID").ok());
-    let job = job.ok_or_else(|| "it needs a job; run it in one, or give --jobid".to_string())?;
+    let job =
+        job.ok_or_else(|| "no job is named; run sbcast inside a job, or give --jobid".to_string())?;
     let context = Context::new("sbcast", false)?;
     let nodes = context
         .client

@@ -186,11 +186,13 @@ async fn end_step(
     let name = format!("{job}.{}", step.as_deref().unwrap_or_default());
     let number = step.as_deref().and_then(|step| step.parse().ok());
     let number = number.ok_or_else(|| {
-        format!("Invalid job id {name}: a step has a number; `squeue --steps` lists them")
+        format!(
+            "Invalid job id {name}: a step is named by its number; `squeue --steps` lists the steps"
+        )
     })?;
     if filtered || arguments.has("interactive") {
         return Err(format!(
-            "{name}: filters and --interactive choose among jobs; name the step alone"
+            "{name}: filters and --interactive do not work on a step; name the step without them"
         )
         .into());
     }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub const USAGE: &str =
-    "Show what orders the jobs that wait for their turn\n\nUsage: sprio [OPTIONS]";
+    "Show the factors that decide the priority of waiting jobs\n\nUsage: sprio [OPTIONS]";
 
 pub static OPTIONS: &[OptionSpec] = &[
     plain("jobs", "IDS", "Only these jobs").short('j'),

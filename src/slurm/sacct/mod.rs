@@ -74,7 +74,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     .short('k'),
     plain("timelimit-max", "TIME", "Only time limits up to this").short('K'),
     plain("allocations", "", "No steps").short('X'),
-    plain("array", "", "One line for each task of an array that waits"),
+    plain("array", "", "One line for each waiting task of an array"),
     plain("duplicates", "", "Every run of a requeued job").short('D'),
     plain("format", "FIELDS", "Such as JobID,JobName%30,State")
         .short('o')
@@ -166,7 +166,7 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
     jobs.sort_by_key(|job| (job.array_job_id(), job.first_index()));
     if arguments.has("batch-script") || arguments.has("env-vars") {
         if ids.is_empty() {
-            return Err("--batch-script and --env-vars need jobs; add --jobs"
+            return Err("--batch-script and --env-vars need a job id; add --jobs"
                 .to_string()
                 .into());
         }

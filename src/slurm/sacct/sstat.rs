@@ -35,11 +35,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     plain("format", "FIELDS", "Such as JobID,MaxRSS,AveCPU")
         .short('o')
         .alias(&["fields"]),
-    plain(
-        "noconvert",
-        "",
-        "Leave sizes in the units that they are counted in",
-    ),
+    plain("noconvert", "", "Do not convert sizes to larger units"),
     report::HELP_FORMAT,
     report::NO_HEADER,
     report::PARSABLE,
@@ -106,7 +102,7 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
     report.print(rows.iter().map(|row| report.cells(row)));
     if rows.is_empty() {
         terminal::eprintln(&format!(
-            "sstat: error: no steps running for job {}; sacct has those that ended",
+            "sstat: error: no steps running for job {}; sacct lists the steps that have ended",
             lists.join(",")
         ));
     }

@@ -43,7 +43,7 @@ pub fn run(words: &[String]) -> CommandResult {
     let ids = Id::parse_list(named.map_or("", String::as_str))?;
     if ids.iter().any(|id| id.job.indices.is_some()) {
         return Err(
-            "listpids takes a task by its own id; `squeue -o %A` shows that"
+            "listpids needs the plain job id of an array task; `squeue -o %A` shows it"
                 .to_string()
                 .into(),
         );

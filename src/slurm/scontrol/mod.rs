@@ -46,7 +46,7 @@ pub static OPTIONS: &[OptionSpec] = &[
     plain(
         "details",
         "",
-        "Also what a job holds on each node, and a node's GPUs in use",
+        "Also show a job's resources on each node, and which GPUs of a node are in use",
     )
     .short('d'),
     plain("quiet", "", "Print no notices").short('Q'),

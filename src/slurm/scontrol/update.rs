@@ -206,7 +206,7 @@ async fn changed_limit(
             .map(|start| end.millis_since(start).div_ceil(1000)),
     };
     let detail = format!(
-        "job {id} has no limit or start to count from, or no time would be left; give TimeLimit=TIME"
+        "job {id} has no time limit or start time to count from, or no time would be left; give TimeLimit=TIME"
     );
     Ok(limit
         .filter(|&seconds| seconds > 0)
@@ -223,7 +223,7 @@ async fn update_nodes(session: &Session, list: &str, pairs: &[(&str, &str)]) -> 
             query.reason = Some(value.trim_matches('"').to_string());
         } else {
             return Err(format!(
-                "{key}: a worker measures its node; only State and Reason can be set"
+                "{key} cannot be set, because labq measures each node; set only State and Reason"
             )
             .into());
         }
