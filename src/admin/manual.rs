@@ -2,7 +2,7 @@
 //! always agree.
 
 use crate::{
-    options::{JobOption, Launcher, TABLE, getopt::Takes},
+    options::{JobOption, Launcher, TABLE, getopt::Takes, help},
     terminal,
 };
 use anyhow::{Context, Result};
@@ -60,7 +60,8 @@ fn as_clap_args<'a>(options: impl IntoIterator<Item = &'a JobOption>) -> impl It
             let flag = Arg::new(option.long)
                 .long(option.long)
                 .short(option.short)
-                .help(option.help);
+                .help(option.help)
+                .help_heading(help::heading_of(option));
             match option.takes {
                 Takes::Nothing => flag.action(ArgAction::SetTrue),
                 Takes::Value => flag.value_name(option.placeholder),

@@ -4,7 +4,7 @@
 use super::{
     control,
     errors::{exit_code_of, report_error},
-    forward, gpus, interactive, local, logs, nodes, notify, pull, queue, reload, report,
+    forward, gpus, help, interactive, local, logs, nodes, notify, pull, queue, reload, report,
     reservations, resubmit, rules, share, show, ssh, storage, submit, tokens, wait, why,
 };
 use crate::{
@@ -12,12 +12,14 @@ use crate::{
     client::{Client, CommandResult, Format, JobAction},
     daemon,
 };
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::process::ExitCode;
 
 /// A batch scheduler for a research group with a few GPU boxes.
 ///
 /// Start a one-box lab with `labq --head --worker`. Commands find that lab automatically. To use another lab, set LABQ_URL and LABQ_TOKEN.
+///
+/// `labq COMMAND --help` explains a command and its options.
 #[derive(Parser)]
 #[command(
     name = "labq",
@@ -141,11 +143,12 @@ pub fn run(words: &[String]) -> ExitCode {
     } else {
         words
     };
-    let arguments = Arguments::parse_from(
+    let matches = help::with_sections(Arguments::command()).get_matches_from(
         ["labq"]
             .into_iter()
             .chain(for_clap.iter().map(String::as_str)),
     );
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let command = match arguments.command {
         None => return exit_code_of(daemon::run(arguments.daemon)),
         Some(AnyCommand::Local(local)) => return local.run(Arguments::command),

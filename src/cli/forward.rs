@@ -72,7 +72,7 @@ pub async fn notebook(words: &[String]) -> CommandResult {
             let options = options::TABLE
                 .iter()
                 .filter(|option| option.is_for_notebooks());
-            terminal::print_help(USAGE, options::help_rows(options));
+            terminal::print_help(USAGE, options::help_sections(options));
             return Ok(0);
         }
         Prepared::Version => {

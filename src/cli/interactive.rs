@@ -47,7 +47,7 @@ pub async fn run(words: &[String]) -> CommandResult {
     let command = line.draft.command.clone();
     context.quiet = command.quiet;
     if command.help {
-        terminal::print_help(USAGE, options::help_rows(Launcher::Run.options()));
+        terminal::print_help(USAGE, options::help_sections(Launcher::Run.options()));
         return Ok(0);
     } else if command.version {
         terminal::println(&format!("labq {}", VERSION));

@@ -1,7 +1,8 @@
 //! labq's command line, and its commands for users. They only format what the public API gives them, so whatever they
 //! can do, `curl` can too.
 //!
-//! `commands.rs` lists them all. Each command, or group of commands, has a file here or in `admin/`.
+//! `commands.rs` lists them all, and `help.rs` sorts them under headings. Each command, or group of commands, has a file
+//! here or in `admin/`.
 
 mod array_logs;
 mod commands;
@@ -9,6 +10,7 @@ mod control;
 mod errors;
 mod forward;
 mod gpus;
+mod help;
 mod interactive;
 mod local;
 mod log_reader;

@@ -29,10 +29,9 @@ pub async fn run(client: &Client, words: &[String]) -> CommandResult {
             FAILED.to_string(),
             "Only the tasks that failed, ran out of memory or time, or lost their node".to_string(),
         );
-        terminal::print_help(
-            USAGE,
-            [own].into_iter().chain(options::help_rows(options::TABLE)),
-        );
+        let mut sections = vec![(options::help::OWN_OPTIONS, vec![own])];
+        sections.extend(options::help_sections(options::TABLE));
+        terminal::print_help(USAGE, sections);
         return Ok(0);
     }
     if draft.command.version {

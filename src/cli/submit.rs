@@ -32,7 +32,7 @@ pub async fn run(client: &Client, words: &[String]) -> CommandResult {
     let Submission { job, draft } = match submission::prepare(arguments, Dialect::Labq)? {
         Prepared::Job(ready) => *ready,
         Prepared::Help => {
-            terminal::print_help(USAGE, options::help_rows(options::TABLE));
+            terminal::print_help(USAGE, options::help_sections(options::TABLE));
             return Ok(0);
         }
         Prepared::Version => {

@@ -8,9 +8,10 @@
 //!
 //! 1. Add a field to `Request` in `model/request.rs`, or to `ResourceRequest` in `model/resources.rs` if it decides
 //!    where the job fits. Its default must mean "not given", so that stored jobs still load. No migration is needed.
-//! 2. Add a row to `TABLE` in `options/table.rs`, with `.labq_only()` if Slurm lacks the option. A new kind of value
-//!    gets a parser in `options/values.rs`. The row alone gives the option to `labq submit`, `labq run`, `labq update`,
-//!    sbatch, srun, salloc and the API, and puts it into `--help`, the manual pages and the completions.
+//! 2. Add a row to `TABLE` in `options/table.rs`, in the section where help should list it, with `.labq_only()` if Slurm
+//!    lacks the option. A new kind of value gets a parser in `options/values.rs`. The row alone gives the option to
+//!    `labq submit`, `labq run`, `labq update`, sbatch, srun, salloc and the API, and puts it into `--help`, the manual
+//!    pages and the completions.
 //! 3. Narrow that if need be. `FIXED_AT_SUBMISSION` in `options/edit.rs` keeps it from updates. In `options/launch.rs`,
 //!    `SCRIPT_ONLY` keeps it from srun and salloc, and `STEP_OPTIONS` lets it describe a step inside a job.
 //!    A job that runs cannot have it updated unless `without_changeable_fields` in `cluster/rules/update.rs` lists it.
@@ -30,6 +31,7 @@ mod edit;
 pub mod environment;
 pub mod getopt;
 pub mod given;
+pub mod help;
 mod launch;
 pub mod parts;
 mod remote;
@@ -47,9 +49,10 @@ pub mod when;
 pub use draft::{Draft, JobOption, Setting};
 pub use edit::RequestEdit;
 pub use given::Origin;
+pub use help::help_sections;
 pub use launch::Launcher;
 pub use remote::check_sbatch_arg;
 pub use sources::{from_arguments, from_field, from_variables};
-pub use spec::{Effect, OptionSpec, help_rows};
+pub use spec::{Effect, OptionSpec};
 pub use table::TABLE;
 pub use values::{flag as parse_flag, gpus as parse_gpus, label as parse_label, node_order};

@@ -42,6 +42,8 @@ pub struct OptionSpec<Action = ()> {
     /// The environment variables that set it, unless the command line does.
     pub variables: &'static [&'static str],
     pub help: &'static str,
+    /// The heading in help of this option and those that follow it in the table.
+    pub(super) heading: Option<&'static str>,
     pub effect: Effect<Action>,
 }
 
@@ -67,6 +69,7 @@ pub(super) const fn declare<Action>(
         placeholder,
         variables: &[],
         help,
+        heading: None,
         effect,
     }
 }
@@ -122,6 +125,11 @@ impl<Action> OptionSpec<Action> {
         self
     }
 
+    pub const fn begins_section(mut self, heading: &'static str) -> Self {
+        self.heading = Some(heading);
+        self
+    }
+
     /// Lets the value be left out.
     pub const fn optional(mut self) -> Self {
         self.takes = Takes::OptionalValue;
@@ -169,15 +177,4 @@ impl<Action> OptionSpec<Action> {
         };
         (synopsis, text)
     }
-}
-
-/// The help of the options that have an effect. The others are too many for the help of a command that submits jobs.
-pub fn help_rows<Action: 'static>(
-    options: impl IntoIterator<Item = &'static OptionSpec<Action>>,
-) -> Vec<(String, String)> {
-    options
-        .into_iter()
-        .filter(|option| option.has_effect())
-        .map(OptionSpec::help_row)
-        .collect()
 }

@@ -128,9 +128,8 @@ const IDENTITY: &str = "a job runs as the person who submits it; submit as that 
 
 #[rustfmt::skip]
 pub static TABLE: &[JobOption] = &[
-    option("job-name", "NAME", "The job's name (--name in labq's own commands); by default the script's file name",
-        Works(set!(request.name = |text| Ok(label(text)?.unwrap_or_default())))).short('J').labq_alias("name").env(&["SBATCH_JOB_NAME"]),
-    option("cpus-per-task", "N", "CPUs for each task; 1 by default", Works(set!(request.resources.cpus_per_rank = count))).short('c'),
+    option("cpus-per-task", "N", "CPUs for each task; 1 by default", Works(set!(request.resources.cpus_per_rank = count))).short('c')
+        .begins_section("Resources"),
     option("mem", "SIZE", "Memory on each node, such as 8G; 0 means all of it; by default in proportion to the job's CPUs or GPUs",
         Works(set!(request.resources.memory = |text| memory_each(text, Memory::PerNode)))).env(&["SBATCH_MEM_PER_NODE"]),
     option("mem-per-cpu", "SIZE", "Memory for each CPU",
@@ -144,9 +143,6 @@ pub static TABLE: &[JobOption] = &[
     option("gpus-per-task", "[TYPE:]N", "GPUs for each task",
         Works(set!(request.resources.gpus_per_rank = values::gpus))).env(&["SBATCH_GPUS_PER_TASK"]),
     option("tres-per-task", "cpu=N,gres/gpu=N", "CPUs and GPUs for each task", Works(resources::tres_per_task)).env(&["SBATCH_TRES_PER_TASK"]),
-    option("gpu-bind", "TYPE", "Which of a step's GPUs each task sees: none, closest, single:N, per_task:N, map_gpu:LIST or mask_gpu:LIST",
-        Works(set!(request.gpu_binding = values::gpu_binding))).env(&["SBATCH_GPU_BIND"]),
-    option("tres-bind", "gres/gpu:TYPE", "The same as --gpu-bind", Works(resources::tres_bind)).env(&["SBATCH_TRES_BIND"]),
     option("gpu-mem", "SIZE", "Memory to use on a shared GPU, such as 8G; with --gpus, the minimum memory of each whole GPU",
         Works(set!(request.resources.gpu_memory_mib = |text| Ok(Some(units::parse_size(text)?).filter(|&mib| mib > 0))))).labq_only(),
     option("cpus-per-gpu", "N", "CPUs for each GPU", Works(set!(request.resources.cpus_per_gpu = count))).env(&["SBATCH_CPUS_PER_GPU"]),
@@ -154,35 +150,45 @@ pub static TABLE: &[JobOption] = &[
     option("mincpus", "N", "Minimum number of CPUs on each node", Works(set!(request.resources.min_cpus_per_node = count))),
     option("time", "TIME", "The time limit: minutes, H:M:S, D-H:M:S, or with units such as 2h; by default the partition's limit, if it has one",
         Works(set!(request.resources.time_limit = units::parse_time_limit))).short('t').env(&["SBATCH_TIMELIMIT"]),
-    option("nodes", "N[-MAX]", "How many nodes", Works(set!(request.resources.nodes = values::node_count))).short('N'),
+
+    option("nodes", "N[-MAX]", "How many nodes", Works(set!(request.resources.nodes = values::node_count))).short('N')
+        .begins_section("Several nodes or parallel processes"),
     option("ntasks", "N", "How many tasks (parallel processes) the job will run", Works(set!(request.resources.ranks = count))).short('n'),
     option("ntasks-per-node", "N", "Tasks on each node; with --ntasks, the maximum on each node",
         Works(set!(request.resources.ranks_per_node = count))).alias(&["tasks-per-node"]),
     option("ntasks-per-gpu", "N", "Tasks for each GPU", Works(set!(request.resources.ranks_per_gpu = count))),
     option("span-nodes", "", "Let --gpus use several nodes if no single node has enough; the default with sbatch",
         Works(set!(request.resources.span_nodes = flag))).labq_only(),
+    option("gpu-bind", "TYPE", "Which of a step's GPUs each task sees: none, closest, single:N, per_task:N, map_gpu:LIST or mask_gpu:LIST",
+        Works(set!(request.gpu_binding = values::gpu_binding))).env(&["SBATCH_GPU_BIND"]),
+    option("tres-bind", "gres/gpu:TYPE", "The same as --gpu-bind", Works(resources::tres_bind)).env(&["SBATCH_TRES_BIND"]),
+    option("distribution", "LAYOUT", "How a step's tasks are numbered: block, cyclic, plane=N, or arbitrary for the order of --nodelist",
+        Works(resources::distribution)).short('m').env(&["SBATCH_DISTRIBUTION"]),
+    option(earlier_parts::SEPARATOR, "", "Start the next part of a heterogeneous job, which has its own resources", Works(|draft, _| draft.begin_next_part())).labq_only(),
+
     option("partition", "NAME,...", "Run in whichever of these partitions has room first",
-        Works(set!(request.resources.partitions = values::list))).short('p').env(&["SBATCH_PARTITION"]),
+        Works(set!(request.resources.partitions = values::list))).short('p').env(&["SBATCH_PARTITION"])
+        .begins_section("Where the job runs"),
     option("constraint", "FEATURES", "Features that each node must have, such as big&fast",
         Works(set!(request.resources.constraint = constraint))).short('C').env(&["SBATCH_CONSTRAINT"]),
     option("nodelist", "NODES", "Run on these nodes, such as gpu[1-2]; with a lower --nodes, on some of them. A value with a / names a file that lists them", Works(resources::nodelist)).short('w'),
     option("nodefile", "FILE", "Read the --nodelist from this file", Command(set!(command.node_file = path))).short('F'),
     option("exclude", "NODES", "Use none of these nodes", Works(resources::exclude)).short('x'),
     option("exclusive", "user", "Take whole nodes; with =user, share them only with your own jobs", Works(resources::exclusive)).optional().env(&["SBATCH_EXCLUSIVE"]),
-    option("distribution", "LAYOUT", "How a step's tasks are numbered: block, cyclic, plane=N, or arbitrary for the order of --nodelist",
-        Works(resources::distribution)).short('m').env(&["SBATCH_DISTRIBUTION"]),
-    option(earlier_parts::SEPARATOR, "", "Start the next part of a heterogeneous job, which has its own resources", Works(|draft, _| draft.begin_next_part())).labq_only(),
 
     option("array", "INDICES", "Run once for each index: 0-999, 1,5,9 or 0-99:2; add %4 for at most four at once",
-        Works(array)).short('a').env(&["SBATCH_ARRAY_INX"]),
+        Works(array)).short('a').env(&["SBATCH_ARRAY_INX"])
+        .begins_section("Arrays and sweeps"),
     option("grid", "NAME=VALUE,...", "Run once for each value, which replaces {NAME} in the arguments; repeat it to run every combination",
         Works(grid)).labq_only(),
     option("each", "FILE", "Run once for each row of a table whose first row names the parameters",
         Command(set!(command.table_file = path))).labq_only(),
     option("throttle", "N", "Run at most N tasks of an array or a sweep at once; 0 for no limit",
         Works(set!(throttle = |text| values::count_or_zero(text).map(Some)))).labq_only(),
+
     option("dependency", "KIND:JOB", "Wait for other jobs: after, afterok, afternotok, afterany, aftercorr or singleton",
-        Works(set!(request.dependency = dependency))).short('d'),
+        Works(set!(request.dependency = dependency))).short('d')
+        .begins_section("When the job starts"),
     option("kill-on-invalid-dep", "yes|no", "Cancel the job once its dependency cannot be met",
         Works(set!(request.cancel_if_dependency_fails = flag))),
     option("hold", "", "Do not start the job until you run `labq release`", Works(set!(request.hold = flag))).short('H'),
@@ -191,8 +197,10 @@ pub static TABLE: &[JobOption] = &[
     option("nice", "N", "Lower the job's priority: jobs with a smaller N go first; --nice alone means 100", Works(set!(request.nice = values::nice))).optional(),
     option("preemptible", "", "Use idle hardware beyond your limits; the job is stopped when an ordinary job needs the hardware",
         Works(set!(request.preemptible = flag))),
+
     option("requeue", "", "Run again if a node fails; the default",
-        Works(set!(request.no_requeue = |text| Ok(!flag(text)?)))).env(&["SBATCH_REQUEUE"]),
+        Works(set!(request.no_requeue = |text| Ok(!flag(text)?)))).env(&["SBATCH_REQUEUE"])
+        .begins_section("Failures and the time limit"),
     option("no-requeue", "", "Never rerun the job automatically; you can still requeue it after it has ended",
         Works(set!(request.no_requeue = flag))).env(&["SBATCH_NO_REQUEUE"]),
     option("retries", "N", "Retry a failed task up to N times", Works(set!(request.retries = reruns))).labq_only(),
@@ -201,7 +209,8 @@ pub static TABLE: &[JobOption] = &[
     option("signal", "[B:]SIG[@S]", "Send a signal S seconds before the time limit; with B:, to the script's shell",
         Works(set!(request.warning = values::warning))).env(&["SBATCH_SIGNAL"]),
 
-    option("wrap", "COMMAND", "Run this shell command in place of a script", Works(set!(wrap = |text| Ok(Some(text.to_string()))))),
+    option("wrap", "COMMAND", "Run this shell command in place of a script", Works(set!(wrap = |text| Ok(Some(text.to_string())))))
+        .begins_section("Script, files and environment"),
     option("chdir", "DIR", "The folder to run in", Works(set!(request.chdir = path))).short('D').alias(&["workdir"]),
     option("snapshot", "ID", "Run in a copy of the folder as it is now, on any node; `labq pull` fetches what the job wrote",
         Works(set!(request.snapshot = snapshot))).optional().labq_only(),
@@ -221,17 +230,19 @@ pub static TABLE: &[JobOption] = &[
     option("propagate", "LIMITS", "Which of your ulimits the job gets: ALL (the default), NONE, or names such as STACK,NOFILE",
         Works(set!(command.propagate = str::parse))).optional(),
     option("umask", "OCTAL", "The permission mask for new files, such as 022; by default your current umask", Works(set!(request.umask = values::umask))).labq_only(),
+
     option("clusters", "NAME", "Send the job to this other cluster. The value `all`, or the lab's own name, keeps it in the lab", Works(set!(clusters = values::list)))
-        .short('M').alias(&["cluster"]).env(&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"]),
+        .short('M').alias(&["cluster"]).env(&["SLURM_CLUSTERS", "SBATCH_CLUSTERS"])
+        .begins_section("Other clusters"),
     option("overflow", "CLUSTER", "Wait here first, and go to this other cluster if the job has not started in time",
         Works(remote::overflow)).labq_only(),
     option("overflow-after", "TIME", "How long to wait here with --overflow; by default the lab's setting",
         Works(remote::overflow_after)).labq_only(),
     option("sbatch-arg", "OPTION", "An extra option for the other cluster's sbatch; may be repeated",
         Works(remote::sbatch_arg)).labq_only(),
-    option("test-only", "", "Check the job and say where it would run, without submitting it", Works(set!(test_only = flag))),
 
-    option("container-image", "IMAGE", "Run in a container of this image: a registry reference, a .sif file or a folder", Works(container::image)),
+    option("container-image", "IMAGE", "Run in a container of this image: a registry reference, a .sif file or a folder", Works(container::image))
+        .begins_section("Containers"),
     option("container-mounts", "SRC:DST[:ro],...", "Extra folders and files to mount in the container, such as /data:/data:ro", Works(container::mounts)),
     option("container-workdir", "DIR", "The folder in the container to run in; by default the job's folder", Works(container::workdir)),
     option("container-env", "NAME,...", "Variables whose value in the job overrides the image's", Works(container::env)),
@@ -244,14 +255,9 @@ pub static TABLE: &[JobOption] = &[
     option("container-writable", "", "Let the container change its image's files; the changes are lost when it ends", Works(switch!(writable = true))),
     option("container-readonly", "", "Make the image's files read-only; the default", Works(switch!(writable = false))),
 
-    option("wait", "", "Wait until the job has ended, and exit with its status", Command(set!(command.wait = flag))).short('W').env(&["SBATCH_WAIT"]),
-    option("parsable", "", "Print only the job's id", Command(set!(command.parsable = flag))),
-    option("json", "", "Print the job as JSON", Command(set!(command.json = flag))).labq_only(),
-    option("quiet", "", "Print nothing but errors", Command(set!(command.quiet = flag))).short('Q'),
-    option("verbose", "", "Print the options as they were understood", Command(set!(command.verbose = flag))).short('v').env(&["SBATCH_DEBUG"]),
-    option("help", "", "Print the options", Command(set!(command.help = flag))).short('h').alias(&["usage"]),
-    option("version", "", "Print the version", Command(set!(command.version = flag))).short('V'),
-
+    option("job-name", "NAME", "The job's name (--name in labq's own commands); by default the script's file name",
+        Works(set!(request.name = |text| Ok(label(text)?.unwrap_or_default())))).short('J').labq_alias("name").env(&["SBATCH_JOB_NAME"])
+        .begins_section("Labels and mail"),
     option("comment", "TEXT", "A note shown with the job", Label(set!(request.comment = label))),
     option("commit", "TEXT", "The code's version, shown with the job; --snapshot takes it from git", Label(set!(request.commit = label))).labq_only(),
     option("account", "NAME", "A project name shown with the job", Label(set!(request.account = label))).short('A').env(&["SBATCH_ACCOUNT"]),
@@ -259,6 +265,16 @@ pub static TABLE: &[JobOption] = &[
     option("wckey", "KEY", "A workload key from another cluster; only a label here", Label(set!(request.wckey = label))).env(&["SBATCH_WCKEY"]),
     option("mail-user", "ADDRESS", "The address for mail about the job; by default yours", Works(set!(request.mail_user = label))),
     option("mail-type", "EVENTS", "When to send mail: BEGIN, END, FAIL, ALL...", Works(mail_type)),
+
+    option("test-only", "", "Check the job and say where it would run, without submitting it", Works(set!(test_only = flag)))
+        .begins_section("What this command does"),
+    option("wait", "", "Wait until the job has ended, and exit with its status", Command(set!(command.wait = flag))).short('W').env(&["SBATCH_WAIT"]),
+    option("parsable", "", "Print only the job's id", Command(set!(command.parsable = flag))),
+    option("json", "", "Print the job as JSON", Command(set!(command.json = flag))).labq_only(),
+    option("quiet", "", "Print nothing but errors", Command(set!(command.quiet = flag))).short('Q'),
+    option("verbose", "", "Print the options as they were understood", Command(set!(command.verbose = flag))).short('v').env(&["SBATCH_DEBUG"]),
+    option("help", "", "Print the options", Command(set!(command.help = flag))).short('h').alias(&["usage"]),
+    option("version", "", "Print the version", Command(set!(command.version = flag))).short('V'),
 
     no_effect("acctg-freq", "RATE", "labq chooses how often it measures").env(&["SBATCH_ACCTG_FREQ"]),
     no_effect("container-name", "NAME", "each command gets a new container, and the image is fetched only once anyway"),

@@ -83,7 +83,8 @@ fn start(
 ) -> CommandResult {
     let arguments = Arguments::parse(table, words)?;
     if arguments.has("help") {
-        terminal::print_help(usage, table.iter().map(OptionSpec::help_row));
+        let rows = table.iter().map(OptionSpec::help_row).collect();
+        terminal::print_help(usage, [("Options", rows)]);
         return Ok(0);
     }
     if arguments.has("version") {

@@ -32,14 +32,16 @@ pub async fn run(words: &[String]) -> CommandResult {
     let command = &line.draft.command;
     let own = &line.draft.command.launch;
     if command.help {
-        terminal::print_help(USAGE, options::help_rows(Launcher::Salloc.options()));
+        terminal::print_help(USAGE, options::help_sections(Launcher::Salloc.options()));
         return Ok(0);
     } else if command.version {
         return print_version();
     } else if own.no_shell && !line.command.is_empty() {
-        return Err("--no-shell runs no command; remove the option or the command"
-            .to_string()
-            .into());
+        return Err(
+            "--no-shell runs no command; remove the option or the command"
+                .to_string()
+                .into(),
+        );
     }
     let context = Context::new("salloc", command.quiet)?;
     let job = line.new_job("interactive", true)?;

@@ -28,7 +28,7 @@ pub async fn run(words: &[String]) -> CommandResult {
     {
         Prepared::Job(ready) => *ready,
         Prepared::Help => {
-            terminal::print_help(USAGE, options::help_rows(options::TABLE));
+            terminal::print_help(USAGE, options::help_sections(options::TABLE));
             return Ok(0);
         }
         Prepared::Version => return print_version(),

@@ -24,7 +24,7 @@ pub async fn run(words: &[String]) -> CommandResult {
         .map_err(|why| Failure::from(why).with_status(submission::BAD_OPTIONS))?;
     let command = commands.first().draft.command.clone();
     if command.help {
-        terminal::print_help(USAGE, options::help_rows(Launcher::Srun.options()));
+        terminal::print_help(USAGE, options::help_sections(Launcher::Srun.options()));
         return Ok(0);
     } else if command.version {
         return print_version();

@@ -62,9 +62,16 @@ pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<It
     write(columns(&rows).as_bytes());
 }
 
-/// Each option is its synopsis and its help.
-pub fn print_help(usage: &str, options: impl IntoIterator<Item = (String, String)>) {
-    println(&list(&format!("{usage}\n\nOptions:"), options));
+/// Each section is a heading, and the synopsis and text of each option under it.
+pub fn print_help<'a>(
+    usage: &str,
+    sections: impl IntoIterator<Item = (&'a str, Vec<(String, String)>)>,
+) {
+    let mut text = usage.to_string();
+    for (heading, options) in sections {
+        text += &list(&format!("\n\n{heading}:"), options);
+    }
+    println(&text);
 }
 
 /// Prints a script or the like: unchanged to a file or a pipe, and with control characters escaped to a terminal.

@@ -96,7 +96,8 @@ pub async fn run(arguments: &Arguments) -> CommandResult {
     } else if is("version", 4) {
         print_version()
     } else if is("help", 2) {
-        terminal::print_help(USAGE, OPTIONS.iter().map(OptionSpec::help_row));
+        let rows = OPTIONS.iter().map(OptionSpec::help_row).collect();
+        terminal::print_help(USAGE, [("Options", rows)]);
         Ok(0)
     } else if is("hold", 4) {
         act(JobAction::Hold, ActionQuery::default()).await

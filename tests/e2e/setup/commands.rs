@@ -1,4 +1,4 @@
-//! The commands around a lab: `config`, `login`, and the manual's.
+//! The commands around a lab: `config`, `login`, the manual's, and `--help`.
 
 use crate::lab::{Lab, Ran, assert_has, own_user};
 
@@ -98,4 +98,53 @@ fn manual_pages_and_completions_know_the_job_options() {
     let complete = "source <(labq completions bash); COMP_WORDS=(labq run --gpu-m) COMP_CWORD=2
         _labq labq --gpu-m run; echo \"${COMPREPLY[@]}\"";
     assert_eq!(lab.shell(complete).ok(), "--gpu-mem\n");
+}
+
+/// The headings under which a help text lists a command or an option.
+fn headings(help: &str, name: &str) -> Vec<String> {
+    let names_it = |line: &str| {
+        let synopsis = line
+            .strip_prefix("  ")
+            .and_then(|row| row.split("  ").next());
+        synopsis.is_some_and(|synopsis| synopsis.split(' ').any(|word| word == name))
+    };
+    let sections = help.split("\n\n").filter_map(|text| text.split_once(":\n"));
+    sections
+        .filter(|(_, rows)| rows.lines().any(names_it))
+        .map(|(heading, _)| heading.to_string())
+        .collect()
+}
+
+#[test]
+fn help_lists_each_command_under_one_heading() {
+    let lab = Lab::empty();
+    let help = lab.labq("--help").ok();
+    let complete = "source <(labq completions bash); COMP_WORDS=(labq '') COMP_CWORD=1
+        _labq labq '' labq; echo \"${COMPREPLY[@]}\"";
+    let words = lab.shell(complete).ok();
+    assert_has(&words, " queue ");
+    for command in words.split_whitespace() {
+        if !command.starts_with('-') && command != "help" {
+            assert_eq!(headings(&help, command).len(), 1, "{command}");
+        }
+    }
+    assert_eq!(headings(&help, "why"), ["Watch jobs"]);
+    assert_has(lab.labq("help queue").ok(), "Usage: labq queue");
+    lab.labq("qeue").fails(2, "'queue'");
+}
+
+#[test]
+fn help_lists_job_options_under_headings() {
+    let lab = Lab::empty();
+    for (command, option, heading) in [
+        ("submit", "--tmp", "Resources"),
+        ("sbatch", "--grid", "Arrays and sweeps"),
+        ("resubmit", "--failed", "Options"),
+        ("srun", "--pty", "Options"),
+        // The option that begins this section, --wrap, is only for scripts.
+        ("srun", "--chdir", "Script, files and environment"),
+    ] {
+        let help = lab.labq(&format!("{command} --help")).ok();
+        assert_eq!(headings(&help, option), [heading], "{command} {option}");
+    }
 }
