@@ -25,7 +25,7 @@ fn sbcast_copies_a_file_to_each_node_and_replaces_one_only_if_told_to() {
         sbcast other $TMPDIR/copy 2>&1 | grep -c 'add --force' || true
         sbcast -f other $TMPDIR/copy; srun sh -c 'cat $TMPDIR/*'; cmp 100* shared";
     assert_eq!(lab.in_job("-N2", script), "750\n750\n2\nother\nother\n");
-    lab.shell("sbcast other /tmp/x").fails(1, "it needs a job");
+    lab.shell("sbcast other /tmp/x").fails(1, "give --jobid");
 }
 
 #[test]
